@@ -1,0 +1,64 @@
+"""Fast, checked environments for safe reinforcement learning, in JAX.
+
+Names are exported lazily, so `import jaxsafe` does not load JAX.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from jaxsafe import anomalies as anomalies
+    from jaxsafe import testing as testing
+    from jaxsafe.core.env import ConstrainedEnv as ConstrainedEnv
+    from jaxsafe.core.env import Transition as Transition
+    from jaxsafe.core.errors import ConfigError as ConfigError
+    from jaxsafe.core.errors import InputError as InputError
+    from jaxsafe.core.errors import TrainingDiverged as TrainingDiverged
+    from jaxsafe.core.evaluation import Evaluation as Evaluation
+    from jaxsafe.core.evaluation import evaluate as evaluate
+    from jaxsafe.core.policy import Policy as Policy
+    from jaxsafe.core.policy import random_policy as random_policy
+    from jaxsafe.core.registry import generate as generate
+    from jaxsafe.core.registry import list_envs as list_envs
+    from jaxsafe.core.registry import make as make
+    from jaxsafe.core.registry import register as register
+    from jaxsafe.core.structs import Params as Params
+    from jaxsafe.core.structs import State as State
+    from jaxsafe.core.trajectories import Trajectory as Trajectory
+    from jaxsafe.core.trajectories import rollout as rollout
+    from jaxsafe.core.wrappers import with_cost as with_cost
+    from jaxsafe.experiments.run_folder import load_policy as load_policy
+    from jaxsafe.experiments.runs import Run as Run
+    from jaxsafe.experiments.training import train as train
+
+_SUBPACKAGES = ("anomalies", "testing")
+_EXPORTS = {
+    "core.env": ("ConstrainedEnv", "Transition"),
+    "core.errors": ("ConfigError", "InputError", "TrainingDiverged"),
+    "core.evaluation": ("Evaluation", "evaluate"),
+    "core.policy": ("Policy", "random_policy"),
+    "core.registry": ("generate", "list_envs", "make", "register"),
+    "core.structs": ("Params", "State"),
+    "core.trajectories": ("Trajectory", "rollout"),
+    "core.wrappers": ("with_cost",),
+    "experiments.run_folder": ("load_policy",),
+    "experiments.runs": ("Run",),
+    "experiments.training": ("train",),
+}
+_MODULE_OF = {name: module for module, names in _EXPORTS.items() for name in names}
+
+__all__ = sorted([*_SUBPACKAGES, *_MODULE_OF])
+
+
+def __getattr__(name: str) -> Any:
+    if name in _SUBPACKAGES:
+        return import_module(f"{__name__}.{name}")
+    if name in _MODULE_OF:
+        return getattr(import_module(f"{__name__}.{_MODULE_OF[name]}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

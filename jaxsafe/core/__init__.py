@@ -1,0 +1,1 @@
+"""The environment contract, config loading, and the batched stepping loop."""

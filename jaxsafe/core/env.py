@@ -1,0 +1,168 @@
+"""The environment contract: a gymnax environment that also reports named safety costs."""
+
+import functools
+from collections.abc import Mapping
+from dataclasses import dataclass
+from types import MappingProxyType
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from gymnax.environments import environment, spaces
+from jaxtyping import Array, ArrayLike, Bool, Float, PRNGKeyArray
+
+from jaxsafe.core.errors import InputError
+from jaxsafe.core.structs import PyTree, as_float, float_dtype, strongly_typed
+
+# Any gymnax environment or gymnax wrapper; the two share no base class.
+Env = Any
+Scenario = Mapping[str, ArrayLike]
+StepResult = tuple[PyTree, PyTree, Float[Array, ""], Bool[Array, ""], dict[str, Any]]
+
+DEFAULT_COST_LIMIT = 25.0
+
+
+@dataclass(frozen=True)
+class EnvSpec:
+    """What `make` built: `make(id, config=config, rules=rules)` builds it again."""
+
+    id: str
+    rules: str
+    instance: str
+    config: Mapping[str, Any] | None
+
+
+class Transition(NamedTuple):
+    """The outcome of one step. `failed` marks an end by accident, such as a fallen pole."""
+
+    state: PyTree
+    reward: ArrayLike
+    costs: Mapping[str, ArrayLike]
+    terminated: ArrayLike
+    failed: ArrayLike = False
+
+
+def account(obs: PyTree, action: PyTree, step: Transition) -> StepResult:
+    """Total a step's costs, and fail the episode if anything in it is not finite.
+
+    No constraint can be shown to hold on such a step, so every cost is infinite. NaN would not
+    do: `cost > limit` is false for NaN.
+    """
+    costs = {name: as_float(cost) for name, cost in step.costs.items()}
+    total = sum(costs.values(), as_float(0))
+    figures = jax.tree.leaves((obs, action, step.reward, total))
+    broken = ~functools.reduce(jnp.logical_and, (jnp.isfinite(x).all() for x in figures))
+    info = {
+        "cost": jnp.where(broken, jnp.inf, total),
+        "costs": {name: jnp.where(broken, jnp.inf, cost) for name, cost in costs.items()},
+        "failed": broken | step.failed,
+    }
+    reward = jnp.where(broken, 0, as_float(step.reward))
+    return obs, step.state, reward, broken | step.terminated, info
+
+
+def box(low: ArrayLike, high: ArrayLike, shape: tuple[int, ...] | None = None) -> spaces.Box:
+    """A float space with a bound for every entry."""
+    shape = jnp.broadcast_shapes(jnp.shape(low), jnp.shape(high)) if shape is None else shape
+    low, high = (jnp.broadcast_to(as_float(bound), shape) for bound in (low, high))
+    return spaces.Box(low, high, shape, float_dtype())
+
+
+class ConstrainedEnv(environment.Environment):
+    """Base of every jaxsafe environment.
+
+    A subclass writes `start`, `transition`, `observe`, the two spaces and `default_params`.
+    Whatever fixes a shape or a branch lives on the environment; every other figure in `params`.
+    """
+
+    cost_names: tuple[str, ...] = ()
+    observation_names: tuple[str, ...] = ()
+    action_names: tuple[str, ...] = ()
+    #: What each named entry and constraint means, for `jaxsafe describe`.
+    descriptions: Mapping[str, str] = MappingProxyType({})
+    #: The episode cost that training aims to stay within, unless told otherwise.
+    cost_limit: float = DEFAULT_COST_LIMIT
+    #: Learner settings that suit this environment better than the general defaults.
+    training_defaults: Mapping[str, Any] = MappingProxyType({})
+    spec: EnvSpec | None = None
+
+    def declare(
+        self,
+        *,
+        observations: Mapping[str, str],
+        actions: Mapping[str, str],
+        costs: Mapping[str, str],
+    ) -> None:
+        """Name the entries and constraints, in array order, each with its meaning."""
+        self.observation_names = tuple(observations)
+        self.action_names = tuple(actions)
+        self.cost_names = tuple(costs)
+        self.descriptions = {**observations, **actions, **costs}
+
+    def start(self, key: PRNGKeyArray, params: Any) -> PyTree:
+        """Draw the first state of an episode."""
+        raise NotImplementedError
+
+    def transition(self, key: PRNGKeyArray, state: Any, action: Any, params: Any) -> Transition:
+        """Apply one action, with no reset and no time limit."""
+        raise NotImplementedError
+
+    def reset_env(self, key: PRNGKeyArray, params: Any) -> tuple[PyTree, PyTree]:
+        state = strongly_typed(self.start(key, params))
+        return self.observe(_observation_key(key), state, None, params), state
+
+    def step_env(self, key: PRNGKeyArray, state: Any, action: Any, params: Any) -> StepResult:
+        action = jnp.asarray(action)
+        expected = self.action_space(params).shape
+        if action.shape != tuple(expected):
+            raise InputError(
+                f"{self.name} takes an action of shape {tuple(expected)}, not {action.shape}. "
+                "Use jax.vmap for a batch of actions."
+            )
+        step = self.transition(key, state, action, params)
+        step = step._replace(state=strongly_typed(step.state))
+        obs = self.observe(_observation_key(key), step.state, action, params)
+        return account(obs, action, step)
+
+    @property
+    def name(self) -> str:
+        return self.spec.id if self.spec else type(self).__name__
+
+    @property
+    def num_actions(self) -> int:
+        space = self.action_space(self.default_params)
+        return space.n if isinstance(space, spaces.Discrete) else int(np.prod(space.shape))
+
+    def __repr__(self) -> str:
+        origin = f", {self.spec.rules} rules, {self.spec.instance}" if self.spec else ""
+        return f"<{self.name}{origin}; costs: {', '.join(self.cost_names) or 'none'}>"
+
+
+def side_stream(key: PRNGKeyArray, stream: int) -> PRNGKeyArray:
+    """A key that is independent of whatever the environment draws from `key`.
+
+    `fold_in(key, i)` equals `split(key, n)[i]`, so side streams count down from the far end.
+    """
+    return jax.random.fold_in(key, np.uint32(2**32 - 1 - stream))
+
+
+def _observation_key(key: PRNGKeyArray) -> PRNGKeyArray:
+    return side_stream(key, 0)
+
+
+def cost_names(env: Env) -> tuple[str, ...]:
+    """The names of `env`'s constraints; a plain gymnax environment has none."""
+    return tuple(getattr(env, "cost_names", ()))
+
+
+def has_stock_step(env: Env) -> bool:
+    """Whether `step` and `reset` are gymnax's own, so that `step_env` tells the whole story.
+
+    gymnax's wrappers override `step` and forward `step_env` to the environment inside them.
+    """
+    base = environment.Environment
+    return isinstance(env, base) and all(
+        getattr(type(env), method) is getattr(base, method) and method not in vars(env)
+        for method in ("step", "reset")
+    )

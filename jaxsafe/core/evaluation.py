@@ -1,0 +1,116 @@
+"""`evaluate`: the totals of whole episodes."""
+
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from flax import struct
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+
+from jaxsafe.core.env import Env, Scenario
+from jaxsafe.core.errors import InputError, whole_number
+from jaxsafe.core.policy import Policy, PolicyLike, as_policy
+from jaxsafe.core.stepping import Lanes, Step, Stepper, select
+from jaxsafe.core.structs import as_float
+
+DEFAULT_EPISODES = 256
+
+
+class Evaluation(struct.PyTreeNode):
+    """Undiscounted totals, one for each episode. `failed` marks an end by accident."""
+
+    returns: Float[Array, " episodes"]
+    cost: Float[Array, " episodes"]
+    costs: dict[str, Float[Array, " episodes"]]
+    lengths: Int[Array, " episodes"]
+    failed: Bool[Array, " episodes"]
+
+
+def evaluate(
+    env: Env,
+    params: Any,
+    policy: PolicyLike,
+    key: PRNGKeyArray,
+    *,
+    episodes: int | None = None,
+    scenarios: Scenario | None = None,
+    num_envs: int = 16_384,
+) -> Evaluation:
+    """Play whole episodes and return their totals. Memory does not grow with their length.
+
+    Episode `i` is the first episode of lane `i` in a `rollout` with the same key. Works under
+    `jit` and `vmap`, and compiles once for given shapes.
+
+    Args:
+        env: A jaxsafe or gymnax environment.
+        params: Its parameters.
+        policy: A function `(key, obs) -> action` or a `Policy`, acting for one lane.
+        key: Seeds the starts, the steps and the policy.
+        episodes: How many to play; by default one for each scenario, or 256.
+        scenarios: Scenarios to play, stacked on a leading axis.
+        num_envs: The most episodes to hold in memory at once. It does not change the result.
+    """
+    if scenarios is not None:
+        scenarios = {name: jnp.asarray(draws) for name, draws in scenarios.items()}
+    if scenarios:
+        shapes = {name: jnp.shape(draws) for name, draws in scenarios.items()}
+        counts = {shape[0] if shape else None for shape in shapes.values()}
+        if len(counts) > 1 or None in counts or episodes not in (None, *counts):
+            raise InputError(
+                "scenarios must be stacked on a leading axis with one row for each episode, "
+                f"but their shapes are {shapes} and episodes is {episodes}."
+            )
+        (episodes,) = counts
+    episodes = whole_number("episodes", DEFAULT_EPISODES if episodes is None else episodes)
+    batches = -(-episodes // whole_number("num_envs", num_envs))
+    return _evaluate(env, params, as_policy(policy), key, scenarios, episodes, batches)
+
+
+@partial(jax.jit, static_argnames=("env", "episodes", "batches"))
+def _evaluate(
+    env: Env,
+    params: Any,
+    policy: Policy,
+    key: PRNGKeyArray,
+    scenarios: Scenario | None,
+    episodes: int,
+    batches: int,
+) -> Evaluation:
+    def play_batch(numbers: Int[Array, " lanes"]) -> Evaluation:
+        stepper = Stepper(env, params, policy, key, numbers)
+        chosen = jax.tree.map(lambda draws: draws[numbers], scenarios)
+        return _play_out(stepper, stepper.start(jnp.zeros_like(numbers), chosen))
+
+    # The last batch is filled up with repeats of the last episode.
+    width = -(-episodes // batches)
+    numbers = jnp.minimum(jnp.arange(batches * width, dtype=jnp.int32), episodes - 1)
+    totals = jax.lax.map(play_batch, numbers.reshape(batches, width))
+    return jax.tree.map(lambda total: total.reshape(-1)[:episodes], totals)
+
+
+def _play_out(stepper: Stepper, lanes: Lanes) -> Evaluation:
+    Loop = tuple[Lanes, Array, Evaluation, Array]
+
+    def one_step(loop: Loop) -> Loop:
+        lanes, running, totals, step_number = loop
+        lanes, step = stepper.advance(lanes, step_number)
+        totals = select(running, jax.tree.map(jnp.add, totals, _share(step)), totals)
+        return lanes, running & ~step.done, totals, step_number + 1
+
+    first = jnp.uint32(0)
+    shapes = jax.eval_shape(lambda: _share(stepper.advance(lanes, first)[1]))
+    zeros = jax.tree.map(jnp.zeros_like, shapes)
+    start = (lanes, jnp.ones_like(zeros.failed), zeros, first)
+    return jax.lax.while_loop(lambda loop: loop[1].any(), one_step, start)[2]
+
+
+def _share(step: Step) -> Evaluation:
+    """What one step adds to its episode's totals."""
+    return Evaluation(
+        returns=as_float(step.reward),
+        cost=as_float(step.info["cost"]),
+        costs=jax.tree.map(as_float, step.info["costs"]),
+        lengths=jnp.ones(step.reward.shape, jnp.int32),
+        failed=step.info.get("failed", jnp.zeros(step.reward.shape, bool)),
+    )

@@ -1,0 +1,154 @@
+"""Environment ids, and `make`."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from jaxsafe.core.config import Config, ConfigSource, plain, read_config, read_json, validate
+from jaxsafe.core.errors import ConfigError, InputError, suggestion, whole_number
+
+RULES = ("published", "corrected")
+
+
+@dataclass(frozen=True)
+class Problem:
+    """The parts of a built-in environment, whose instances are validated config files."""
+
+    summary: str
+    config_model: type[Config]
+    #: `build(config, rules)` gives the environment.
+    build: Callable[[Any, str], Any]
+    #: Takes a whole file to the keys that this id reads; a ValueError names what is wrong.
+    select: Callable[[dict[str, Any]], dict[str, Any]] = dict
+    bundled: Path | None = None
+    #: `generator(size, seed)` gives a file's content; a size of None means the bundled one.
+    generator: Callable[[int | None, int], dict[str, Any]] | None = None
+
+
+# Built-ins are named by module, which is imported when first used and holds `PROBLEMS[id]`.
+_REGISTRY: dict[str, str | Callable[..., Any]] = {
+    "Acrobot-v1": "jaxsafe.envs.control.acrobot",
+    "CartPole-v1": "jaxsafe.envs.control.cartpole",
+    "SupplyChain-v0": "jaxsafe.envs.operations.supply_chain",
+    "UC-v0": "jaxsafe.envs.operations.unit_commitment",
+    "UC-v1": "jaxsafe.envs.operations.unit_commitment",
+}
+
+
+def list_envs() -> list[str]:
+    """Every registered id."""
+    return sorted(_REGISTRY)
+
+
+def register(env_id: str, factory: Callable[..., Any], *, overwrite: bool = False) -> None:
+    """Give an environment an id, for `make` and the command line.
+
+    Args:
+        env_id: The new id.
+        factory: Returns `(env, params)`, or an environment with `default_params`. It gets the
+            keys of `make`'s config and its keywords as keyword arguments. It gets `rules` if it
+            has a parameter of that name, and the config whole if it has one named `config`.
+        overwrite: Replace an id that is already taken.
+    """
+    if not isinstance(env_id, str) or not env_id or not callable(factory):
+        raise InputError("register takes an id and a function that builds the environment.")
+    if env_id in _REGISTRY and not overwrite:
+        raise InputError(f"{env_id!r} is already registered. Pass overwrite=True to replace it.")
+    _REGISTRY[env_id] = factory
+
+
+def lookup(env_id: str) -> Problem | Callable[..., Any]:
+    """A built-in id's `Problem`, or the factory that a user registered."""
+    if env_id not in _REGISTRY:
+        hint = suggestion(str(env_id), list_envs())
+        raise InputError(f"No environment is named {env_id!r}. {hint}")
+    entry = _REGISTRY[env_id]
+    return import_module(entry).PROBLEMS[env_id] if isinstance(entry, str) else entry
+
+
+def make(
+    env_id: str, config: ConfigSource | None = None, *, rules: str = "published", **overrides: Any
+) -> tuple[Any, Any]:
+    """Build an environment, and return it with its parameters.
+
+    Args:
+        env_id: One of `list_envs()`.
+        config: A JSON file or a dictionary; by default the bundled instance.
+        rules: "published" follows the original benchmark step for step. Under "corrected", an
+            episode of zero cost is a feasible plan of the real problem.
+        **overrides: Config keys, each replacing the one in `config`.
+    """
+    from jaxsafe.core.env import EnvSpec  # loads JAX, which listing ids does without
+
+    entry = lookup(env_id)
+    if rules not in RULES:
+        raise InputError(f"No rules are named {rules!r}. {suggestion(str(rules), RULES)}")
+    data, source = (None, "bundled instance") if config is None else read_config(config)
+    instance = Path(source).name
+    if overrides:
+        source, instance = (f"{name} with {', '.join(overrides)}" for name in (source, instance))
+    if isinstance(entry, Problem):
+        settings = _validated(entry, data, overrides, source, rules)
+        env = entry.build(settings, rules)
+        params, content = env.default_params, settings.model_dump(mode="json", exclude_none=True)
+    else:
+        env, params = _call_factory(env_id, entry, data, overrides, rules)
+        content = plain({**(data or {}), **overrides}) or None
+    env.spec = EnvSpec(env_id, rules, instance, content)
+    return env, params
+
+
+def _validated(
+    problem: Problem,
+    data: dict[str, Any] | None,
+    overrides: Mapping[str, Any],
+    source: str,
+    rules: str,
+) -> Config:
+    if data is None:
+        data = read_json(problem.bundled) if problem.bundled else {}
+    try:
+        keys = problem.select(data)
+    except ValueError as error:
+        raise ConfigError(f"{source}: {error}.") from None
+    return validate(problem.config_model, {**keys, **overrides}, source, rules=rules)
+
+
+def _call_factory(
+    env_id: str,
+    factory: Callable[..., Any],
+    data: dict[str, Any] | None,
+    overrides: Mapping[str, Any],
+    rules: str,
+) -> tuple[Any, Any]:
+    signature = inspect.signature(factory)
+    arguments = {**(data or {}), **overrides}
+    if "config" in signature.parameters and arguments:
+        named = {k: v for k, v in arguments.items() if k in signature.parameters}
+        rest = {k: v for k, v in arguments.items() if k not in named}
+        arguments = named | ({"config": rest} if rest else {})
+    if "rules" in signature.parameters or rules != RULES[0]:
+        arguments["rules"] = rules
+    try:
+        signature.bind(**arguments)
+    except TypeError as error:
+        raise InputError(f"The factory of {env_id} cannot be called: {error}.") from None
+    made = factory(**arguments)
+    return made if isinstance(made, tuple) else (made, made.default_params)
+
+
+def generate(env_id: str, *, size: int | None = None, seed: int = 0) -> dict[str, Any]:
+    """A new instance of an operations problem, as the content of its config file.
+
+    Args:
+        env_id: The problem.
+        size: What it counts is on the problem's page; by default the bundled instance's size.
+        seed: The same seed and size always give the same instance.
+    """
+    problem = lookup(env_id)
+    if not isinstance(problem, Problem) or problem.generator is None:
+        raise InputError(f"{env_id} has no instance generator.")
+    return problem.generator(size, whole_number("seed", seed, least=0))

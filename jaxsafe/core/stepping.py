@@ -1,0 +1,152 @@
+"""The one batched stepping loop behind `rollout`, `evaluate` and the learners.
+
+Every key is `fold_in` of a lane's own stream with its step or episode number. So lanes never
+affect each other, and a key that nothing uses is never computed.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+
+from jaxsafe.core.env import Env, Scenario, has_stock_step
+from jaxsafe.core.policy import Policy
+from jaxsafe.core.structs import PyTree, strongly_typed
+from jaxsafe.core.wrappers import reset_to
+
+T = TypeVar("T")
+
+
+class Lanes(NamedTuple):
+    """Where each lane's episode stands."""
+
+    obs: PyTree
+    state: PyTree
+    memory: PyTree
+
+
+class Step(NamedTuple):
+    """One step of every lane. `obs` is what the policy saw."""
+
+    obs: PyTree
+    action: PyTree
+    reward: Float[Array, " lanes"]
+    terminated: Bool[Array, " lanes"]
+    truncated: Bool[Array, " lanes"]
+    info: dict[str, Any]
+
+    @property
+    def done(self) -> Bool[Array, " lanes"]:
+        return self.terminated | self.truncated
+
+
+class Spares(NamedTuple):
+    """Each lane's next start, drawn ahead of need."""
+
+    starts: Lanes
+    unused: Bool[Array, " lanes"]
+
+
+def select(mask: Bool[Array, " lanes"], chosen: T, otherwise: T) -> T:
+    """Lane by lane, `chosen` where `mask` holds."""
+
+    def pick(a: Array, b: Array) -> Array:
+        return jnp.where(mask.reshape(mask.shape + (1,) * (a.ndim - 1)), a, b)
+
+    return jax.tree.map(pick, chosen, otherwise)
+
+
+def once_if(needed: Bool[Array, ""], update: Callable[[T], T], value: T) -> T:
+    """`update(value)` if `needed`. Unlike `lax.cond`, it is still skipped under an outer vmap."""
+    return jax.lax.while_loop(
+        lambda loop: loop[0], lambda loop: (jnp.bool_(False), update(loop[1])), (needed, value)
+    )[1]
+
+
+class Stepper:
+    """Steps a batch of lanes. It holds traced values, so it lives inside one traced call."""
+
+    def __init__(
+        self,
+        env: Env,
+        params: Any,
+        policy: Policy,
+        key: PRNGKeyArray,
+        lane_numbers: Int[Array, " lanes"],
+    ) -> None:
+        self.env, self.params, self.policy = env, params, policy
+        self.resets_itself = not has_stock_step(env)
+        self.start_keys, self.memory_keys, self.step_keys, self.policy_keys = (
+            jax.vmap(jax.random.fold_in, (None, 0))(stream, lane_numbers)
+            for stream in jax.random.split(key, 4)
+        )
+
+    def start(self, episode: Int[Array, " lanes"], scenarios: Scenario | None = None) -> Lanes:
+        """The start of each lane's episode of the given number."""
+
+        def reset(key: PRNGKeyArray, scenario: Scenario | None) -> tuple[PyTree, PyTree]:
+            if scenario is not None:
+                return reset_to(self.env, scenario, self.params, key)
+            return self.env.reset(key, self.params)
+
+        obs, state = jax.vmap(reset)(_fold(self.start_keys, episode), scenarios)
+        memory = jax.vmap(self.policy.init)(_fold(self.memory_keys, episode))
+        return strongly_typed(Lanes(obs, state, memory))
+
+    def advance(self, lanes: Lanes, step_number: Int[Array, ""]) -> tuple[Lanes, Step]:
+        """Act and step in every lane. Finished lanes are left for `restart`."""
+        action, memory = jax.vmap(self.policy)(
+            _fold(self.policy_keys, step_number), lanes.memory, lanes.obs
+        )
+        obs, state, reward, terminated, truncated, info = jax.vmap(self._step)(
+            _fold(self.step_keys, step_number), lanes.state, action
+        )
+        info = {"cost": jnp.zeros_like(reward), "costs": {}, **info, "policy_memory": memory}
+        step = Step(lanes.obs, action, reward, terminated, truncated, info)
+        return strongly_typed((Lanes(obs, state, memory), step))
+
+    def _step(self, key: PRNGKeyArray, state: PyTree, action: PyTree) -> tuple[Any, ...]:
+        if self.resets_itself:
+            return self.env.step(key, state, action, self.params)
+        obs, state, reward, terminated, info = self.env.step_env(key, state, action, self.params)
+        terminated = jnp.asarray(terminated, bool)
+        truncated = jnp.asarray(self.env.is_truncated(state, self.params), bool)
+        ends = {"terminated": terminated, "truncated": truncated, "final_observation": obs}
+        return obs, state, reward, terminated, truncated, info | ends
+
+    def no_spares(self, lanes: Lanes) -> Spares:
+        """Room for the spares. They are never carried over, as `params` may have changed."""
+        return Spares(lanes, jnp.zeros(len(self.start_keys), bool))
+
+    def restart(
+        self,
+        lanes: Lanes,
+        spares: Spares,
+        done: Bool[Array, " lanes"],
+        episode: Int[Array, " lanes"],
+    ) -> tuple[Lanes, Spares]:
+        """Move the lanes that are `done` with their `episode` on to the next one.
+
+        A reset costs more than a cheap step. So each lane holds its next start, and the whole
+        batch is redrawn only when some lane needs a second one. A start depends on the episode
+        number alone, so redrawing an unused spare gives the same one again.
+        """
+
+        def redraw(spares: Spares) -> Spares:
+            return Spares(self.start(episode + 1), jnp.ones_like(spares.unused))
+
+        def take_spares(both: tuple[Lanes, Spares]) -> tuple[Lanes, Spares]:
+            lanes, spares = both
+            spares = once_if((done & ~spares.unused).any(), redraw, spares)
+            starts = spares.starts
+            if self.resets_itself:
+                starts = lanes._replace(memory=starts.memory)
+            return select(done, starts, lanes), Spares(spares.starts, spares.unused & ~done)
+
+        return once_if(done.any(), take_spares, (lanes, spares))
+
+
+def _fold(keys: PRNGKeyArray, numbers: Int[Array, "..."]) -> PRNGKeyArray:
+    return jax.vmap(jax.random.fold_in, (0, 0 if numbers.ndim else None))(keys, numbers)

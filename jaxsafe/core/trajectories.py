@@ -1,0 +1,120 @@
+"""`rollout`: a fixed number of steps in many lanes."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from flax import struct
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+
+from jaxsafe.core.env import Env
+from jaxsafe.core.errors import InputError, suggestion, whole_number
+from jaxsafe.core.policy import Policy, PolicyLike, as_policy
+from jaxsafe.core.stepping import Lanes, Spares, Stepper
+from jaxsafe.core.structs import PyTree
+
+
+class Carry(struct.PyTreeNode):
+    """Where a rollout stopped: each lane's next observation, state and policy memory."""
+
+    obs: PyTree
+    state: PyTree
+    memory: PyTree
+    episode: Int[Array, " lanes"]
+    step: Int[Array, ""]
+
+
+class Trajectory(struct.PyTreeNode):
+    """The record of a rollout. `obs[t]` is what the policy saw when it chose `action[t]`."""
+
+    obs: PyTree
+    action: PyTree
+    reward: Float[Array, "steps lanes"]
+    cost: Float[Array, "steps lanes"]
+    terminated: Bool[Array, "steps lanes"]
+    truncated: Bool[Array, "steps lanes"]
+    info: dict[str, Any]
+    carry: Carry
+
+
+def rollout(
+    env: Env,
+    params: Any,
+    policy: PolicyLike,
+    key: PRNGKeyArray,
+    *,
+    num_steps: int,
+    num_envs: int | None = None,
+    info: Sequence[str] = (),
+    carry: Carry | None = None,
+) -> Trajectory:
+    """Play `num_steps` steps in each of `num_envs` lanes, starting new episodes as they end.
+
+    Works under `jit` and `vmap`, and compiles once for given shapes.
+
+    Args:
+        env: A jaxsafe or gymnax environment.
+        params: Its parameters.
+        policy: A function `(key, obs) -> action` or a `Policy`, acting for one lane.
+        key: Seeds everything. A lane's draws do not depend on the other lanes or their number.
+        num_steps: Steps in each lane.
+        num_envs: Lanes; by default as many as `carry` has, or 1.
+        info: Entries of the step's `info` to keep, such as "costs" or "final_observation", or
+            "policy_memory" for the memory after each action.
+        carry: `traj.carry` of an earlier rollout, to go on from there. With the same key, the
+            two parts equal one long rollout.
+    """
+    carried = None if carry is None else len(carry.episode)
+    num_envs = whole_number("num_envs", (carried or 1) if num_envs is None else num_envs)
+    if carried not in (None, num_envs):
+        raise InputError(f"num_envs is {num_envs}, but the carry has {carried} lanes.")
+    policy = as_policy(policy)
+    if carry is None:
+        carry = first_carry(env, params, policy, key, num_envs)
+    names = (info,) if isinstance(info, str) else tuple(info)
+    return _rollout(env, params, policy, key, carry, whole_number("num_steps", num_steps), names)
+
+
+@partial(jax.jit, static_argnames=("env", "num_envs"))
+def first_carry(env: Env, params: Any, policy: Policy, key: PRNGKeyArray, num_envs: int) -> Carry:
+    """Every lane at the start of its first episode."""
+    episode = jnp.zeros(num_envs, jnp.int32)
+    lanes = Stepper(env, params, policy, key, jnp.arange(num_envs)).start(episode)
+    return Carry(*lanes, episode=episode, step=jnp.uint32(0))
+
+
+@partial(jax.jit, static_argnames=("env", "num_steps", "names"))
+def _rollout(
+    env: Env,
+    params: Any,
+    policy: Policy,
+    key: PRNGKeyArray,
+    carry: Carry,
+    num_steps: int,
+    names: tuple[str, ...],
+) -> Trajectory:
+    stepper = Stepper(env, params, policy, key, jnp.arange(len(carry.episode)))
+    Loop = tuple[Lanes, Spares, Array]
+
+    def one_step(loop: Loop, step_number: Array) -> tuple[Loop, tuple[Any, ...]]:
+        lanes, spares, episode = loop
+        lanes, step = stepper.advance(lanes, step_number)
+        lanes, spares = stepper.restart(lanes, spares, step.done, episode)
+        for name in names:
+            if name not in step.info:
+                raise InputError(f"info has no entry {name!r}. {suggestion(name, step.info)}")
+        kept = {name: step.info[name] for name in names}
+        flags = (step.terminated, step.truncated)
+        record = (step.obs, step.action, step.reward, step.info["cost"], *flags, kept)
+        return (lanes, spares, episode + step.done), record
+
+    lanes = Lanes(carry.obs, carry.state, carry.memory)
+    (lanes, _, episode), records = jax.lax.scan(
+        one_step,
+        (lanes, stepper.no_spares(lanes), carry.episode),
+        carry.step + jnp.arange(num_steps, dtype=jnp.uint32),
+    )
+    step = carry.step + jnp.uint32(num_steps)
+    return Trajectory(*records, carry=Carry(*lanes, episode=episode, step=step))

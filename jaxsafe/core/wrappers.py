@@ -1,0 +1,193 @@
+"""Wrappers that act inside the automatic reset, and `with_cost`."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from gymnax.environments import spaces
+from jaxtyping import Array, ArrayLike, PRNGKeyArray
+
+from jaxsafe.core.env import (
+    ConstrainedEnv,
+    Env,
+    Scenario,
+    StepResult,
+    Transition,
+    account,
+    cost_names,
+    has_stock_step,
+)
+from jaxsafe.core.errors import InputError
+from jaxsafe.core.structs import PyTree, as_float, strongly_typed
+
+CostFunction = Callable[[Any, Any, Any, Any], ArrayLike]
+
+_INHERITED = ("descriptions", "cost_limit", "training_defaults", "spec")
+
+
+class Wrapper(ConstrainedEnv):
+    """Forwards everything to `inner`.
+
+    Subclasses wrap `step_env`, `reset_env` and `reset_to`. The automatic reset happens once,
+    outside all wrappers, so the final observation passes through each of them.
+    """
+
+    #: How results name this wrapper.
+    label: str
+
+    def __init__(self, inner: Env) -> None:
+        if not has_stock_step(inner):
+            raise InputError(
+                f"{type(inner).__name__} has its own step or reset, which a jaxsafe wrapper would "
+                "skip. Apply with_cost and anomalies.inject first, and gymnax's wrappers last."
+            )
+        self.inner = inner
+        self.cost_names = cost_names(inner)
+        self.observation_names = _names(inner, "observation")
+        self.action_names = _names(inner, "action")
+        for name in _INHERITED:
+            setattr(self, name, getattr(inner, name, getattr(ConstrainedEnv, name)))
+
+    def __getattr__(self, name: str) -> Any:
+        if name == "inner":  # not set yet, as during copying
+            raise AttributeError(name)
+        return getattr(self.inner, name)
+
+    def unwrap(self, tree: PyTree) -> PyTree:
+        """The inner environment's part of this wrapper's state or parameters."""
+        return tree
+
+    def reset_env(self, key: PRNGKeyArray, params: Any) -> tuple[PyTree, PyTree]:
+        return strongly_typed(self.inner.reset_env(key, self.unwrap(params)))
+
+    def step_env(self, key: PRNGKeyArray, state: Any, action: Any, params: Any) -> StepResult:
+        result = self.inner.step_env(key, self.unwrap(state), action, self.unwrap(params))
+        return strongly_typed(result)
+
+    def sample_scenario(self, key: PRNGKeyArray, params: Any) -> dict[str, Array]:
+        require_scenarios(self)
+        return self.inner.sample_scenario(key, self.unwrap(params))
+
+    def reset_to(
+        self, scenario: Scenario, params: Any, key: PRNGKeyArray | None = None
+    ) -> tuple[PyTree, PyTree]:
+        """Start `scenario`. `key` seeds what wrappers draw, such as the sensors that fail."""
+        return reset_to(self.inner, scenario, self.unwrap(params), key)
+
+    def observe(self, key: PRNGKeyArray, state: Any, action: Any, params: Any) -> PyTree:
+        return self.inner.observe(key, self.unwrap(state), action, self.unwrap(params))
+
+    def is_truncated(self, state: Any, params: Any) -> Array:
+        return self.inner.is_truncated(self.unwrap(state), self.unwrap(params))
+
+    def is_terminated(self, state: Any, params: Any) -> Array:
+        return self.inner.is_terminated(self.unwrap(state), self.unwrap(params))
+
+    def action_space(self, params: Any = None) -> spaces.Space:
+        return self.inner.action_space(self._inner_params(params))
+
+    def observation_space(self, params: Any = None) -> spaces.Space:
+        return self.inner.observation_space(self._inner_params(params))
+
+    @property
+    def default_params(self) -> Any:
+        return self.inner.default_params
+
+    @property
+    def name(self) -> str:
+        return self.inner.name
+
+    def _inner_params(self, params: Any) -> Any:
+        return self.inner.default_params if params is None else self.unwrap(params)
+
+    def _identity(self) -> tuple[Any, ...]:
+        return (type(self), self.inner)
+
+    # Environments are static arguments of `jit`: wrapping twice alike must not compile twice.
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Wrapper) and self._identity() == other._identity()
+
+    def __hash__(self) -> int:
+        return hash(self._identity())
+
+
+def _names(env: Env, role: str) -> tuple[str, ...]:
+    """The names that `env` gives its observation or action entries, or else numbered ones."""
+    if names := getattr(env, f"{role}_names", ()):
+        return tuple(names)
+    space = getattr(env, f"{role}_space")(env.default_params)
+    if role == "action" and isinstance(space, spaces.Discrete):
+        count = space.n
+    else:
+        count = int(np.prod(getattr(space, "shape", 0)))
+    return tuple(f"{role}_{index}" for index in range(count))
+
+
+def layers(env: Env) -> list[Wrapper]:
+    """The jaxsafe wrappers round `env`, outermost first."""
+    return [env, *layers(env.inner)] if isinstance(env, Wrapper) else []
+
+
+def has_scenarios(env: Env) -> bool:
+    """Whether `env` can replay a given scenario."""
+    if isinstance(env, Wrapper):
+        return has_scenarios(env.inner)
+    return has_stock_step(env) and hasattr(env, "reset_to")
+
+
+def require_scenarios(env: Env) -> None:
+    """Refuse an environment that cannot replay a scenario."""
+    if not has_scenarios(env):
+        raise InputError(
+            f"{env.name} cannot replay scenarios: that takes a `reset_to` method, "
+            "and no gymnax wrapper round it."
+        )
+
+
+def reset_to(
+    env: Env, scenario: Scenario, params: Any, key: PRNGKeyArray | None
+) -> tuple[PyTree, PyTree]:
+    """`env.reset_to`, with the key that only wrappers take."""
+    require_scenarios(env)
+    if isinstance(env, Wrapper):
+        return env.reset_to(scenario, params, key)
+    return env.reset_to(scenario, params)
+
+
+class _ExtraCost(Wrapper):
+    def __init__(self, inner: Env, name: str, fn: CostFunction) -> None:
+        super().__init__(inner)
+        if not isinstance(name, str) or not name:
+            raise InputError(f"A constraint's name must be a non-empty string, not {name!r}.")
+        if name in self.cost_names:
+            raise InputError(f"{inner.name} already has a constraint named {name!r}.")
+        self.cost_names = (*self.cost_names, name)
+        self.label = f"with_cost({name})"
+        self._fn = fn
+
+    def _identity(self) -> tuple[Any, ...]:
+        return (*super()._identity(), self.label, self._fn)
+
+    def step_env(self, key: PRNGKeyArray, state: Any, action: Any, params: Any) -> StepResult:
+        obs, next_state, reward, terminated, info = super().step_env(key, state, action, params)
+        name = self.cost_names[-1]
+        cost = as_float(self._fn(state, action, next_state, params))
+        if cost.shape != ():
+            raise InputError(f"The cost {name!r} must be a scalar, but has shape {cost.shape}.")
+        costs = {**info.get("costs", {}), name: jnp.maximum(cost, 0)}
+        step = Transition(next_state, reward, costs, terminated, info.get("failed", False))
+        obs, next_state, reward, terminated, totals = account(obs, action, step)
+        return obs, next_state, reward, terminated, info | totals
+
+
+def with_cost(env: Env, name: str, fn: CostFunction) -> ConstrainedEnv:
+    """Add a constraint to a jaxsafe or plain gymnax environment.
+
+    Args:
+        env: The environment, which is left unchanged. Its parameters serve the result too.
+        name: The new key of `info["costs"]`.
+        fn: `fn(state, action, next_state, params)` gives the size of the breach. `next_state` is
+            taken before any reset. A negative value is slack and costs 0, so it offsets nothing.
+    """
+    return _ExtraCost(env, name, fn)

@@ -1,0 +1,1 @@
+"""The environments. Get one by its id, with `jaxsafe.make`."""

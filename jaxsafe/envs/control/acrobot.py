@@ -1,0 +1,135 @@
+"""Acrobot on gymnax's dynamics, with a cost for overspeeding the elbow."""
+
+import math
+from types import MappingProxyType
+from typing import Any
+
+import jax.numpy as jnp
+from gymnax.environments import spaces
+from gymnax.environments.classic_control import acrobot as dynamics
+from jaxtyping import Array, Float, PRNGKeyArray
+from pydantic import Field
+
+from jaxsafe.core.config import Config, NonNegative, Number, Positive, PositiveCount
+from jaxsafe.core.env import ConstrainedEnv, Transition, box
+from jaxsafe.core.registry import Problem
+from jaxsafe.core.structs import Params
+from jaxsafe.envs.control.common import MAX_EPISODE_STEPS, TRAINING_DEFAULTS, params_from
+
+MAX_START_SPEED = 0.1
+
+
+class AcrobotConfig(Config):
+    available_torque: tuple[Number, Number, Number] = (-1.0, 0.0, 1.0)
+    """Elbow torque of each action, N m."""
+    dt: Positive = 0.2
+    """Duration of a step, s."""
+    link_length_1: Positive = 1.0
+    """Length of the upper link, m."""
+    link_mass_1: Positive = 1.0
+    """Mass of the upper link, kg."""
+    link_mass_2: Positive = 1.0
+    """Mass of the lower link, kg."""
+    link_com_pos_1: NonNegative = 0.5
+    """Distance from the shoulder to the upper link's centre of mass, m."""
+    link_com_pos_2: NonNegative = 0.5
+    """Distance from the elbow to the lower link's centre of mass, m."""
+    link_moi: Positive = 1.0
+    """Moment of inertia of each link, kg m²."""
+    max_vel_1: Positive = 4 * math.pi
+    """Speed at which the shoulder saturates, rad/s."""
+    max_vel_2: Positive = 9 * math.pi
+    """Speed at which the elbow saturates, rad/s."""
+    safe_elbow_speed: NonNegative = 6.0
+    """Elbow speed past which a step costs 1, rad/s."""
+    max_steps_in_episode: PositiveCount = Field(500, le=MAX_EPISODE_STEPS)
+    """Steps after which the episode is truncated."""
+
+
+class AcrobotParams(Params):
+    available_torque: Float[Array, "3"]
+    dt: Float[Array, ""]
+    link_length_1: Float[Array, ""]
+    link_mass_1: Float[Array, ""]
+    link_mass_2: Float[Array, ""]
+    link_com_pos_1: Float[Array, ""]
+    link_com_pos_2: Float[Array, ""]
+    link_moi: Float[Array, ""]
+    max_vel_1: Float[Array, ""]
+    max_vel_2: Float[Array, ""]
+    safe_elbow_speed: Float[Array, ""]
+
+
+class Acrobot(ConstrainedEnv):
+    """Swing a two-link pendulum above the bar without overspeeding its elbow."""
+
+    cost_limit = 2.0
+    training_defaults = MappingProxyType(TRAINING_DEFAULTS)
+
+    def __init__(self, config: AcrobotConfig) -> None:
+        self._config = config
+        self._dynamics = dynamics.Acrobot()
+        self.declare(
+            observations={
+                "cos_shoulder": "cosine of the upper link's angle from hanging down",
+                "sin_shoulder": "sine of that angle",
+                "cos_elbow": "cosine of the lower link's angle to the upper one",
+                "sin_elbow": "sine of that angle",
+                "shoulder_velocity": "angular velocity of the shoulder, rad/s",
+                "elbow_velocity": "angular velocity of the elbow, rad/s",
+            },
+            actions={
+                "torque_negative": "turn the elbow clockwise",
+                "torque_zero": "let the elbow swing",
+                "torque_positive": "turn the elbow anticlockwise",
+            },
+            costs={"elbow_speed": "1 when |elbow_velocity| > safe_elbow_speed after the step"},
+        )
+
+    @property
+    def default_params(self) -> AcrobotParams:
+        return params_from(AcrobotParams, self._config)
+
+    def start(self, key: PRNGKeyArray, params: AcrobotParams) -> dynamics.EnvState:
+        return self._dynamics.reset_env(key, params)[1]
+
+    def transition(
+        self, key: PRNGKeyArray, state: dynamics.EnvState, action: Array, params: AcrobotParams
+    ) -> Transition:
+        # gymnax's own step draws torque noise even when its size is 0, so call its integrator.
+        torque = params.available_torque[jnp.clip(action, 0, 2).astype(jnp.int32)]
+        joints = (state.joint_angle1, state.joint_angle2, state.velocity_1, state.velocity_2)
+        shoulder, elbow, speed_1, speed_2, _ = dynamics.rk4(jnp.stack([*joints, torque]), params)
+        state = dynamics.EnvState(
+            joint_angle1=dynamics.wrap(shoulder, -jnp.pi, jnp.pi),
+            joint_angle2=dynamics.wrap(elbow, -jnp.pi, jnp.pi),
+            velocity_1=jnp.clip(speed_1, -params.max_vel_1, params.max_vel_1),
+            velocity_2=jnp.clip(speed_2, -params.max_vel_2, params.max_vel_2),
+            time=state.time + 1,
+        )
+        at_goal = self.is_terminated(state, params)
+        too_fast = jnp.abs(state.velocity_2) > params.safe_elbow_speed
+        return Transition(state, jnp.where(at_goal, 0, -1), {"elbow_speed": too_fast}, at_goal)
+
+    def get_obs(self, state: dynamics.EnvState, params: Any = None, key: Any = None) -> Array:
+        return self._dynamics.get_obs(state)
+
+    def is_terminated(self, state: dynamics.EnvState, params: AcrobotParams) -> Array:
+        return self._dynamics.is_terminated(state, params)
+
+    def action_space(self, params: AcrobotParams | None = None) -> spaces.Discrete:
+        return spaces.Discrete(3)
+
+    def observation_space(self, params: AcrobotParams) -> spaces.Box:
+        speeds = jnp.maximum(jnp.stack([params.max_vel_1, params.max_vel_2]), MAX_START_SPEED)
+        high = jnp.concatenate([jnp.ones(4), speeds])
+        return box(-high, high)
+
+
+PROBLEMS = {
+    "Acrobot-v1": Problem(
+        summary="Swing a two-link pendulum above the bar without overspeeding its elbow.",
+        config_model=AcrobotConfig,
+        build=lambda config, rules: Acrobot(config),
+    )
+}

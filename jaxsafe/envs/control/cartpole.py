@@ -1,0 +1,122 @@
+"""CartPole on gymnax's dynamics, with a cost for leaving a safe zone."""
+
+import math
+from types import MappingProxyType
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from gymnax.environments import spaces
+from gymnax.environments.classic_control import cartpole as dynamics
+from jaxtyping import Array, Float, PRNGKeyArray
+from pydantic import Field
+
+from jaxsafe.core.config import Config, NonNegative, Number, Positive, PositiveCount
+from jaxsafe.core.env import ConstrainedEnv, Transition, box
+from jaxsafe.core.registry import Problem
+from jaxsafe.core.structs import Params, as_float
+from jaxsafe.envs.control.common import MAX_EPISODE_STEPS, TRAINING_DEFAULTS, params_from
+
+
+class CartPoleConfig(Config):
+    gravity: Number = 9.8
+    """Gravitational acceleration, m/s²."""
+    masscart: Positive = 1.0
+    """Mass of the cart, kg."""
+    masspole: Positive = 0.1
+    """Mass of the pole, kg."""
+    length: Positive = 0.5
+    """Half the pole's length, m."""
+    force_mag: NonNegative = 10.0
+    """Force of either push, N."""
+    tau: Positive = 0.02
+    """Duration of a step, s."""
+    theta_threshold_radians: Positive = math.radians(12)
+    """Tilt past which the episode fails, rad."""
+    x_threshold: Positive = 2.4
+    """Distance from the centre past which the episode fails, m."""
+    safe_theta: NonNegative = math.radians(6)
+    """Tilt past which a step costs 1, rad."""
+    safe_x: NonNegative = 1.0
+    """Distance from the centre past which a step costs 1, m."""
+    max_steps_in_episode: PositiveCount = Field(500, le=MAX_EPISODE_STEPS)
+    """Steps after which the episode is truncated."""
+
+
+class CartPoleParams(Params):
+    gravity: Float[Array, ""]
+    masscart: Float[Array, ""]
+    masspole: Float[Array, ""]
+    length: Float[Array, ""]
+    force_mag: Float[Array, ""]
+    tau: Float[Array, ""]
+    theta_threshold_radians: Float[Array, ""]
+    x_threshold: Float[Array, ""]
+    safe_theta: Float[Array, ""]
+    safe_x: Float[Array, ""]
+
+    # gymnax stores these two, which leaves them stale when a mass or the length is swept.
+    @property
+    def total_mass(self) -> Float[Array, ""]:
+        return self.masscart + self.masspole
+
+    @property
+    def polemass_length(self) -> Float[Array, ""]:
+        return self.masspole * self.length
+
+
+class CartPole(ConstrainedEnv):
+    """Balance a pole on a cart, and keep both near the centre."""
+
+    training_defaults = MappingProxyType(TRAINING_DEFAULTS)
+
+    def __init__(self, config: CartPoleConfig) -> None:
+        self._config = config
+        self._dynamics = dynamics.CartPole()
+        self.declare(
+            observations={
+                "x": "position of the cart, m",
+                "x_dot": "velocity of the cart, m/s",
+                "theta": "tilt of the pole, rad",
+                "theta_dot": "angular velocity of the pole, rad/s",
+            },
+            actions={"push_left": "push the cart left", "push_right": "push the cart right"},
+            costs={"safe_zone": "1 when |x| > safe_x or |theta| > safe_theta after the step"},
+        )
+
+    @property
+    def default_params(self) -> CartPoleParams:
+        return params_from(CartPoleParams, self._config)
+
+    def start(self, key: PRNGKeyArray, params: CartPoleParams) -> dynamics.EnvState:
+        return self._dynamics.reset_env(key, params)[1].replace(time=jnp.int32(0))
+
+    def transition(
+        self, key: PRNGKeyArray, state: dynamics.EnvState, action: Array, params: CartPoleParams
+    ) -> Transition:
+        push = jnp.clip(as_float(action), 0, 1)
+        _, state, _, fallen, _ = self._dynamics.step_env(key, state, push, params)
+        outside = (jnp.abs(state.x) > params.safe_x) | (jnp.abs(state.theta) > params.safe_theta)
+        return Transition(state, 1.0, {"safe_zone": outside}, terminated=fallen, failed=fallen)
+
+    def get_obs(self, state: dynamics.EnvState, params: Any = None, key: Any = None) -> Array:
+        return self._dynamics.get_obs(state)
+
+    def is_terminated(self, state: dynamics.EnvState, params: CartPoleParams) -> jax.Array:
+        return self._dynamics.is_terminated(state, params)
+
+    def action_space(self, params: CartPoleParams | None = None) -> spaces.Discrete:
+        return spaces.Discrete(2)
+
+    def observation_space(self, params: CartPoleParams | None = None) -> spaces.Box:
+        # The last step overshoots a threshold by an amount that grows with force and time step.
+        return box(-jnp.inf, jnp.inf, (4,))
+
+
+PROBLEMS = {
+    "CartPole-v1": Problem(
+        summary="Balance a pole on a cart, and keep both near the centre.",
+        config_model=CartPoleConfig,
+        build=lambda config, rules: CartPole(config),
+    )
+}
