@@ -1,0 +1,1 @@
+"""The operations-research problems of SafeOR-Gym."""

@@ -1,0 +1,105 @@
+"""What every operations problem shares: a fixed horizon, scenarios, and size limits."""
+
+from collections.abc import Mapping
+from types import MappingProxyType
+from typing import Annotated, Any
+
+import jax
+import jax.numpy as jnp
+from gymnax.environments import spaces
+from jaxtyping import Array, ArrayLike, Bool, Float, PRNGKeyArray
+from pydantic import Field
+
+from jaxsafe.core.config import PositiveCount, require
+from jaxsafe.core.env import ConstrainedEnv, Scenario, box
+from jaxsafe.core.errors import InputError
+from jaxsafe.core.structs import Params, PyTree, as_float, static, strongly_typed
+
+MAX_HORIZON = 100_000
+MAX_ITEMS = 10_000
+MAX_OBSERVATION = 200_000
+MAX_STATE = 5_000_000
+
+Horizon = Annotated[PositiveCount, Field(le=MAX_HORIZON)]
+ItemCount = Annotated[PositiveCount, Field(le=MAX_ITEMS)]
+
+# Long horizons are trained in pieces, to bound the memory of a batch.
+_LONGEST_ROLLOUT = 128
+
+
+def require_size(keys: str, what: str, entries: int, limit: int = MAX_STATE) -> None:
+    """Inside a validator, refuse an instance whose arrays would be too large."""
+    require(
+        entries <= limit, keys, f"{what} would have {entries:,} entries; the limit is {limit:,}"
+    )
+
+
+def without_envelope(data: dict[str, Any], envelope: str = "env_init_cfgs") -> dict[str, Any]:
+    """A file's keys, whether or not they are wrapped in SafeOR-Gym's envelope."""
+    if envelope not in data:
+        return data
+    for key in data:
+        require(key == envelope, key, f"stands beside {envelope}; move it inside")
+    require(isinstance(data[envelope], Mapping), envelope, "must be an object, {...}")
+    return dict(data[envelope])
+
+
+def excess(value: ArrayLike, limit: ArrayLike) -> Float[Array, ""]:
+    """The total amount by which `value` exceeds `limit`."""
+    return jnp.maximum(jnp.subtract(value, limit), 0).sum()
+
+
+def from_unit_box(action: Array, low: ArrayLike, high: ArrayLike) -> Array:
+    """Map [-1, 1] onto [low, high]. Values outside are not clipped."""
+    return low + (action + 1) / 2 * jnp.subtract(high, low)
+
+
+def join_boxes(*blocks: spaces.Box) -> spaces.Box:
+    """The space of the blocks laid end to end."""
+    return box(jnp.concatenate([b.low for b in blocks]), jnp.concatenate([b.high for b in blocks]))
+
+
+class OperationsParams(Params):
+    #: The horizon, for tools that read it here. It fixes shapes, so set it with `make`.
+    max_steps_in_episode: int = static()
+
+
+class OperationsEnv(ConstrainedEnv):
+    """A planning problem. It terminates at its horizon and never truncates.
+
+    Every random draw of an episode is made at its start, as a scenario. A subclass writes
+    `sample_scenario` and `begin` in place of `start`.
+    """
+
+    def __init__(self, horizon: int) -> None:
+        self.horizon = horizon
+        rollout_steps = min(horizon, _LONGEST_ROLLOUT)
+        self.training_defaults = MappingProxyType({"gamma": 0.9, "rollout_steps": rollout_steps})
+
+    def sample_scenario(self, key: PRNGKeyArray, params: Any) -> dict[str, Array]:
+        """Every random draw of one episode, by name; empty where nothing is random."""
+        return {}
+
+    def begin(self, scenario: Mapping[str, Array], params: Any) -> PyTree:
+        """The first state of the episode that `scenario` describes."""
+        raise NotImplementedError
+
+    def start(self, key: PRNGKeyArray, params: Any) -> PyTree:
+        return self.begin(self.sample_scenario(key, params), params)
+
+    def reset_to(self, scenario: Scenario, params: Any) -> tuple[Array, PyTree]:
+        """Start the episode that `scenario` describes: a sampled one, or your own data."""
+        given = {name: as_float(draws) for name, draws in scenario.items()}
+        sample = jax.eval_shape(lambda: self.sample_scenario(jax.random.key(0), params))
+        expected, found = ({name: x.shape for name, x in s.items()} for s in (sample, given))
+        if found != expected:
+            wanted = f"has the shapes {expected}" if expected else "is {}, as nothing is random"
+            raise InputError(f"A scenario of this {self.name} instance {wanted}, not {found}.")
+        state = strongly_typed(self.begin(given, params))
+        return self.get_obs(state, params), state
+
+    def is_terminated(self, state: Any, params: Any) -> Bool[Array, ""]:
+        return state.time >= self.horizon
+
+    def is_truncated(self, state: Any, params: Any) -> Bool[Array, ""]:
+        return jnp.bool_(False)

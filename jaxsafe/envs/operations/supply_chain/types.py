@@ -1,0 +1,96 @@
+"""The parameters, state and rules of the supply chain."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from jaxtyping import Array, Float
+
+from jaxsafe.core.structs import State, as_float
+from jaxsafe.envs.operations.base import OperationsParams
+from jaxsafe.envs.operations.supply_chain.config import SupplyChainConfig
+
+PerNode = Float[Array, " stock_nodes"]
+PerOrder = Float[Array, " order_routes"]
+PerSale = Float[Array, " sales_routes"]
+Scalar = Float[Array, ""]
+
+
+class Corrections(NamedTuple):
+    """Each way in which the corrected rules differ from the published ones."""
+
+    charge_stock_limits: bool
+    no_credit_for_negative_stock: bool
+    yield_consumes_input: bool
+    settle_after_sales: bool
+    fresh_nonnegative_demand: bool
+
+
+class SupplyChainParams(OperationsParams):
+    """Named as in the config file, by stock node in number order or by route in file order."""
+
+    initial_inv: PerNode
+    inventory_holding_cost: PerNode
+    inv_capacity: PerNode
+    operating_cost: PerNode
+    production_yield: PerNode
+    #: `unit_price` on order routes. Only raw suppliers are paid; other payments stay in the firm.
+    order_price: PerOrder
+    material_holding_cost: PerOrder
+    reordering_route_capacity: PerOrder
+    #: `unit_price` on sales routes.
+    sales_price: PerSale
+    unfulfilled_utility_penalty: PerSale
+    demand_mean: Scalar
+    demand_std: Scalar
+    #: Standard normal draws, where the config's seed fixes the demand path.
+    demand_noise: Float[Array, "periods sales_routes"] | None
+    penalty_action: Scalar
+    penalty_inventory: Scalar
+
+
+class SupplyChainState(State):
+    #: On hand after the last period's sales.
+    stock: PerNode
+    sales: PerSale
+    #: Unserved after the last period's sales, and before them.
+    backlog: PerSale
+    backlog_before: PerSale
+    #: For each route in turn, its last `lead_time` shipments, oldest first.
+    shipments: Float[Array, " transit"]
+    #: In the same layout, the route's total in transit in each of those periods.
+    in_transit: Float[Array, " transit"]
+    #: The episode's demand, followed by a window of zeros.
+    demand: Float[Array, "padded_periods sales_routes"]
+
+
+def params_from(config: SupplyChainConfig, corrections: Corrections) -> SupplyChainParams:
+    """The figures of a config as arrays."""
+
+    def over(keys: Iterable[Any], figures: Mapping[Any, float], default: float = 0) -> Array:
+        return as_float([figures.get(key, default) for key in keys])
+
+    nodes, orders, sales = config.stock_nodes, config.order_routes, config.sales_routes
+    demand, noise = config.demand_parameters, None
+    if demand.seed is not None and not corrections.fresh_nonnegative_demand:
+        # SafeOR-Gym's path: NumPy's legacy generator, one sales route after another.
+        draws = np.random.RandomState(demand.seed).standard_normal((len(sales), config.T))
+        noise = as_float(draws.T)
+    return SupplyChainParams(
+        max_steps_in_episode=config.T,
+        initial_inv=over(nodes, config.initial_inv),
+        inventory_holding_cost=over(nodes, config.inventory_holding_cost),
+        inv_capacity=over(nodes, config.inv_capacity, np.inf),
+        operating_cost=over(nodes, config.operating_cost),
+        production_yield=over(nodes, config.production_yield, 1),
+        order_price=over(orders, config.unit_price),
+        material_holding_cost=over(orders, config.material_holding_cost),
+        reordering_route_capacity=over(orders, config.reordering_route_capacity),
+        sales_price=over(sales, config.unit_price),
+        unfulfilled_utility_penalty=over(sales, config.unfulfilled_utility_penalty),
+        demand_mean=as_float(demand.mean),
+        demand_std=as_float(demand.std),
+        demand_noise=noise,
+        penalty_action=as_float(config.penalty_factors.action),
+        penalty_inventory=as_float(config.penalty_factors.inventory),
+    )

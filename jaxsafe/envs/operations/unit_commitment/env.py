@@ -1,0 +1,244 @@
+"""The step of unit commitment: judge the request, repair it, then pay for the result."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from gymnax.environments import spaces
+from jax.nn import relu
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from jaxsafe.core.env import Transition, box
+from jaxsafe.core.structs import as_float, float_dtype
+from jaxsafe.envs.operations.base import OperationsEnv, excess, from_unit_box, join_boxes
+from jaxsafe.envs.operations.groups import GroupSum
+from jaxsafe.envs.operations.unit_commitment import names
+from jaxsafe.envs.operations.unit_commitment.config import UnitCommitmentConfig
+from jaxsafe.envs.operations.unit_commitment.types import (
+    Corrections,
+    PerBus,
+    PerLine,
+    PerUnit,
+    Scalar,
+    params_from,
+)
+from jaxsafe.envs.operations.unit_commitment.types import UnitCommitmentParams as Params
+from jaxsafe.envs.operations.unit_commitment.types import UnitCommitmentState as State
+
+
+class Request(NamedTuple):
+    """An action in physical units. Published rules let `on` be any real number."""
+
+    on: PerUnit
+    power: PerUnit
+    angles: PerBus
+
+
+def ramp_limits(was_on: PerUnit, on: PerUnit, params: Params) -> tuple[PerUnit, PerUnit]:
+    """How far each unit's output may rise and fall in this hour."""
+    rise = params.RU * was_on + params.SU * relu(on - was_on)
+    fall = params.RD * on + params.SD * relu(was_on - on)
+    return rise, fall
+
+
+class UnitCommitment(OperationsEnv):
+    """Switch and dispatch thermal generators, hour by hour, to serve a load at least expense."""
+
+    def __init__(self, config: UnitCommitmentConfig, rules: str = "published") -> None:
+        super().__init__(config.T)
+        self.config = config
+        corrected = rules == "corrected"
+        self.corrections = Corrections(
+            charge_each_breach_once=corrected,
+            idle_units_burn_no_fuel=corrected,
+            keep_requests_in_range=corrected,
+            ramp_down_before_stopping=corrected,
+            charge_cold_starts=corrected and config.cold_cost is not None,
+        )
+        self.declare(
+            observations=names.observations(config),
+            actions=names.actions(config),
+            costs=names.COSTS,
+        )
+
+        # Tables over the entries of the history.
+        lengths = np.array(config.history_lengths)
+        self._unit = np.repeat(np.arange(config.num_gen), lengths)
+        self._newest = np.cumsum(lengths) - lengths
+        self._lag = np.arange(lengths.sum()) - self._newest[self._unit]
+        self._within_up_time, self._within_down_time = (
+            GroupSum(
+                np.where(self._lag < np.array(hours)[self._unit] - 1, self._unit, -1)[:-1],
+                config.num_gen,
+            )
+            for hours in (config.UT, config.DT)
+        )
+
+        bus_of = {unit: bus for bus, units in config.bus_gen.items() for unit in units}
+        self._at_bus = GroupSum([bus_of[unit] for unit in range(config.num_gen)], config.num_bus)
+        ends = [(config.line_bus or {})[line] for line in range(config.num_line)]
+        self._from_bus, self._to_bus = np.array(ends, np.int32).reshape(-1, 2).T
+        self._out_of_bus = GroupSum(self._from_bus, config.num_bus)
+        self._into_bus = GroupSum(self._to_bus, config.num_bus)
+
+    @property
+    def default_params(self) -> Params:
+        return params_from(self.config, self.corrections)
+
+    def sample_scenario(self, key: PRNGKeyArray, params: Params) -> dict[str, Array]:
+        """Under "normal", `forecast[hour, ahead, bus]`, of which only `ahead` = 0 is served."""
+        if self.config.model_type != "normal":
+            return {}
+        shape = (self.horizon, self.config.forecast_length, self.config.num_bus)
+        noise = jax.random.normal(key, shape, float_dtype())
+        return {"forecast": as_float(params.loc) + as_float(params.scale) * noise}
+
+    def begin(self, scenario: Mapping[str, Array], params: Params) -> State:
+        history = as_float(params.initial_history)
+        hours_off = totals = None
+        if self.corrections.charge_cold_starts:
+            latest_on = jnp.where(history > 0, self._lag, len(history))
+            hours = jax.ops.segment_min(latest_on, self._unit, self.config.num_gen)
+            hours_off = as_float(jnp.minimum(hours, np.array(self.config.history_lengths)))
+        if not self.corrections.charge_each_breach_once:
+            totals = {name: as_float(0) for name in self.cost_names}
+        return State(
+            time=jnp.int32(0),
+            history=history,
+            commitment=history[self._newest],
+            power=as_float(params.p0),
+            angles=as_float(params.pi0),
+            hours_off=hours_off,
+            cost_totals=totals,
+            forecast=scenario.get("forecast"),
+        )
+
+    def transition(
+        self, key: PRNGKeyArray, state: State, action: Array, params: Params
+    ) -> Transition:
+        request = self._decode(as_float(action), params)
+        early_stop, early_start = self._timing_breaches(state, request.on)
+        flows = params.B * (request.angles[self._from_bus] - request.angles[self._to_bus])
+        judged_power = request.on * jnp.clip(request.power, params.P_min, params.P_max)
+        rise, fall = ramp_limits(state.commitment, request.on, params)
+        costs = {
+            "min_up": params.penalty_factor_UT * excess(early_stop, 0),
+            "min_down": params.penalty_factor_DT * excess(early_start, 0),
+            "ramp_up": params.penalty_factor_RampUp * excess(judged_power - state.power, rise),
+            "ramp_down": params.penalty_factor_RampDown * excess(state.power - judged_power, fall),
+            "flow_min": params.penalty_factor_fmin * excess(params.F_min, flows),
+            "flow_max": params.penalty_factor_fmax * excess(flows, params.F_max),
+        }
+        if state.cost_totals is not None:
+            costs = {name: state.cost_totals[name] + cost for name, cost in costs.items()}
+
+        on = jnp.where(early_start > 0, 0, jnp.where(early_stop > 0, 1, request.on))
+        on, power = self._repair_output(state, on, request.power, params)
+        flows = jnp.clip(flows, params.F_min, params.F_max)
+        expense = self._running_expense(state, on, power, params) + self._shortfall_expense(
+            state, on, power, flows, params
+        )
+
+        state = state.replace(
+            time=state.time + 1,
+            history=jnp.where(self._lag == 0, on[self._unit], jnp.roll(state.history, 1)),
+            commitment=on,
+            power=power,
+            angles=request.angles,
+            hours_off=None if state.hours_off is None else (state.hours_off + 1) * (1 - on),
+            cost_totals=None if state.cost_totals is None else costs,
+        )
+        return Transition(state, -expense, costs, self.is_terminated(state, params))
+
+    def _decode(self, action: Array, params: Params) -> Request:
+        units = self.config.num_gen
+        on, power, angles = jnp.split(action, [units, 2 * units])
+        angles = jnp.pad(angles, (self.config.num_bus - len(angles), 0))
+        if self.config.scale_action:
+            on = as_float(on >= 0)
+            power = from_unit_box(power, params.P_min, params.P_max)
+            angles = from_unit_box(angles, params.Pi_min, params.Pi_max)
+        if self.corrections.keep_requests_in_range:
+            on = as_float(on >= 0.5)
+            power = jnp.clip(power, params.P_min, params.P_max)
+            angles = jnp.clip(angles, params.Pi_min, params.Pi_max)
+        return Request(on, power, angles)
+
+    def _timing_breaches(self, state: State, on: PerUnit) -> tuple[PerUnit, PerUnit]:
+        """Positive for a unit asked to stop too soon after a start, and for the reverse."""
+        change = state.history[:-1] - state.history[1:]
+        starts = relu(on - state.commitment) + self._within_up_time(relu(change))
+        stops = relu(state.commitment - on) + self._within_down_time(relu(-change))
+        return starts - on, stops - (1 - on)
+
+    def _repair_output(
+        self, state: State, on: PerUnit, target: PerUnit, params: Params
+    ) -> tuple[PerUnit, PerUnit]:
+        """The commitment and output nearest to the request that the ramp limits allow."""
+        if self.corrections.ramp_down_before_stopping:
+            too_high_to_stop = (on < state.commitment) & (state.power > params.SD)
+            on = jnp.where(too_high_to_stop, 1, on)
+            target = jnp.where(too_high_to_stop, params.P_min, target)
+        rise, fall = ramp_limits(state.commitment, on, params)
+        return on, on * jnp.minimum(jnp.maximum(target, state.power - fall), state.power + rise)
+
+    def _running_expense(self, state: State, on: PerUnit, power: PerUnit, params: Params) -> Scalar:
+        """Fuel, starts and stops."""
+        standing = params.c * on if self.corrections.idle_units_burn_no_fuel else params.c
+        start_price = params.hot_cost
+        if state.hours_off is not None:
+            cold = state.hours_off > as_float(self.config.DT) + as_float(params.cold_hrs)
+            start_price = jnp.where(cold, as_float(params.cold_cost), start_price)
+        change = on - state.commitment
+        switching = start_price * relu(change) + params.C_SD * relu(-change)
+        return jnp.sum(params.a * power**2 + params.b * power + standing + switching)
+
+    def _shortfall_expense(
+        self, state: State, on: PerUnit, power: PerUnit, flows: PerLine, params: Params
+    ) -> Scalar:
+        """Load shed and missing reserve. A surplus is dumped free of charge."""
+        supply = self._at_bus(power) + (self._into_bus(flows) - self._out_of_bus(flows))
+        shed = excess(self._demand_window(state, params)[0], supply)
+        rise, _ = ramp_limits(state.commitment, on, params)
+        reserve = relu(jnp.minimum(params.P_max * on - power, rise + state.power - power))
+        return params.C_LS * shed + params.C_RP * excess(params.R, reserve.sum())
+
+    def _demand_window(self, state: State, params: Params) -> Float[Array, "window buses"]:
+        hour = jnp.minimum(state.time, self.horizon - 1)
+        if state.forecast is not None:
+            return state.forecast[hour]
+        table, length = as_float(params.deterministic_demand), self.config.forecast_length
+        return table[(hour + np.arange(length)) % len(table)]
+
+    def get_obs(self, state: State, params: Any = None, key: Any = None) -> Array:
+        demand = self._demand_window(state, self.default_params if params is None else params)
+        angles = [state.angles] if self.config.networked else []
+        return jnp.concatenate([state.history, demand.ravel(), state.power, *angles])
+
+    def action_space(self, params: Params) -> spaces.Box:
+        if self.config.scale_action:
+            return box(-1, 1, (len(self.action_names),))
+        free = slice(1, None) if self.config.networked else slice(0)
+        off = jnp.zeros(self.config.num_gen)
+        return box(
+            jnp.concatenate([off, params.P_min, params.Pi_min[free]]),
+            jnp.concatenate([off + 1, params.P_max, params.Pi_max[free]]),
+        )
+
+    def observation_space(self, params: Params) -> spaces.Box:
+        """Demand is unbounded; so are power and angles, where requests are not kept in range."""
+        config = self.config
+        power = box(-jnp.inf, jnp.inf, (config.num_gen,))
+        angles = box(-jnp.inf, jnp.inf, (config.num_bus,))
+        if self.corrections.keep_requests_in_range:
+            power = box(0, jnp.maximum(params.P_max, params.p0))
+            first = params.pi0
+            angles = box(jnp.minimum(params.Pi_min, first), jnp.maximum(params.Pi_max, first))
+        return join_boxes(
+            box(0, 1, (len(self._lag),)),
+            box(-jnp.inf, jnp.inf, (config.forecast_length * config.num_bus,)),
+            power,
+            *([angles] if config.networked else []),
+        )

@@ -1,0 +1,47 @@
+"""The names and meanings of unit commitment's entries and constraints."""
+
+from jaxsafe.envs.operations.unit_commitment.config import UnitCommitmentConfig
+
+COSTS = {
+    "min_up": "a unit is asked to stop within its minimum up time, per unit",
+    "min_down": "a unit is asked to start within its minimum down time, per unit",
+    "ramp_up": "output is asked to rise past the ramp or start-up limit, per MW",
+    "ramp_down": "output is asked to fall past the ramp or shut-down limit, per MW",
+    "flow_min": "the angles ask a line for less than F_min, per MW (0 without lines)",
+    "flow_max": "the angles ask a line for more than F_max, per MW (0 without lines)",
+}
+
+
+def observations(config: UnitCommitmentConfig) -> dict[str, str]:
+    buses = range(config.num_bus)
+    history = {
+        f"on_{unit}_lag{lag}": f"1 if unit {unit} was on {lag} h before the last hour"
+        if lag
+        else f"1 if unit {unit} was on in the last hour"
+        for unit, length in enumerate(config.history_lengths)
+        for lag in range(length)
+    }
+    demand = {
+        f"demand_{bus}_ahead{ahead}": f"forecast at bus {bus}, {ahead} h after the coming hour, MW"
+        if ahead
+        else f"demand at bus {bus} in the coming hour, MW"
+        for ahead in range(config.forecast_length)
+        for bus in buses
+    }
+    power = {f"power_{unit}": f"output of unit {unit}, MW" for unit in range(config.num_gen)}
+    angles = {f"angle_{bus}": f"angle at bus {bus}, rad" for bus in buses if config.networked}
+    return history | demand | power | angles
+
+
+def actions(config: UnitCommitmentConfig) -> dict[str, str]:
+    units = range(config.num_gen)
+    if config.scale_action:
+        switch, power, angle = "on if 0 or more", "from P_min to P_max", "from Pi_min to Pi_max"
+    else:
+        switch, power, angle = "0 for off, 1 for on", "MW", "rad"
+    buses = range(1, config.num_bus) if config.networked else ()
+    return (
+        {f"commit_{unit}": f"switch of unit {unit}: {switch}" for unit in units}
+        | {f"set_power_{unit}": f"output asked of unit {unit}, {power}" for unit in units}
+        | {f"set_angle_{bus}": f"angle at bus {bus}, {angle}" for bus in buses}
+    )

@@ -1,0 +1,93 @@
+"""The parameters, state and rules of unit commitment."""
+
+from typing import NamedTuple
+
+from jaxtyping import Array, Float
+
+from jaxsafe.core.structs import State, as_float
+from jaxsafe.envs.operations.base import OperationsParams
+from jaxsafe.envs.operations.unit_commitment.config import UnitCommitmentConfig
+
+PerUnit = Float[Array, " units"]
+PerBus = Float[Array, " buses"]
+PerLine = Float[Array, " lines"]
+Scalar = Float[Array, ""]
+
+
+class Corrections(NamedTuple):
+    """Each way in which the corrected rules differ from the published ones."""
+
+    charge_each_breach_once: bool
+    idle_units_burn_no_fuel: bool
+    keep_requests_in_range: bool
+    ramp_down_before_stopping: bool
+    charge_cold_starts: bool
+
+
+class UnitCommitmentParams(OperationsParams):
+    """Named as in the config file. A figure that this instance does not use is None."""
+
+    P_min: PerUnit
+    P_max: PerUnit
+    a: PerUnit
+    b: PerUnit
+    c: PerUnit
+    RU: PerUnit
+    RD: PerUnit
+    SU: PerUnit
+    SD: PerUnit
+    hot_cost: PerUnit
+    cold_cost: PerUnit | None
+    cold_hrs: PerUnit | None
+    C_SD: PerUnit
+    C_LS: Scalar
+    C_RP: Scalar
+    R: Scalar
+    penalty_factor_UT: Scalar
+    penalty_factor_DT: Scalar
+    penalty_factor_RampUp: Scalar
+    penalty_factor_RampDown: Scalar
+    penalty_factor_fmin: Scalar
+    penalty_factor_fmax: Scalar
+    B: PerLine
+    F_min: PerLine
+    F_max: PerLine
+    Pi_min: PerBus
+    Pi_max: PerBus
+    pi0: PerBus
+    deterministic_demand: Float[Array, "rows buses"] | None
+    loc: PerBus | None
+    scale: PerBus | None
+    p0: PerUnit
+    #: The first block of the first observation, from `u0` or `u0_seq`.
+    initial_history: Float[Array, " history"]
+
+
+class UnitCommitmentState(State):
+    #: Each unit's last max(UT, DT) + 1 commitments, newest first, one unit after another.
+    history: Float[Array, " history"]
+    commitment: PerUnit
+    power: PerUnit
+    angles: PerBus
+    #: Kept only where cold starts are charged.
+    hours_off: PerUnit | None
+    #: Kept only under the published rules, which report costs as running totals.
+    cost_totals: dict[str, Scalar] | None
+    #: Every hour's demand window, kept only where demand is drawn.
+    forecast: Float[Array, "hours window buses"] | None
+
+
+def params_from(config: UnitCommitmentConfig, corrections: Corrections) -> UnitCommitmentParams:
+    """The figures of a config as arrays."""
+    figures = {
+        name: getattr(config, name, None) for name in UnitCommitmentParams.__annotations__
+    } | {"initial_history": [on for history in config.initial_history for on in history]}
+    unused = ["deterministic_demand"] if config.model_type == "normal" else ["loc", "scale"]
+    if not corrections.charge_cold_starts:
+        unused += ["cold_cost", "cold_hrs"]
+    if not config.num_line:
+        figures |= {name: [] for name in ("B", "F_min", "F_max")}
+    if not (config.networked and config.pi0):
+        figures |= {name: [0.0] * config.num_bus for name in ("Pi_min", "Pi_max", "pi0")}
+    arrays = {name: None if name in unused else as_float(x) for name, x in figures.items()}
+    return UnitCommitmentParams(max_steps_in_episode=config.T, **arrays)  # type: ignore[arg-type]

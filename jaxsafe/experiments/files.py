@@ -1,0 +1,49 @@
+"""Writing files so that a reader never meets half of one."""
+
+import json
+import math
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from jaxsafe.core.errors import InputError
+
+_LINE_WIDTH = 100
+
+
+def to_json(value: Any, indent: str = "") -> str:
+    """Strict JSON, with short members on one line and null for numbers that are not finite."""
+    if isinstance(value, dict):
+        brackets, members = "{}", [(f"{json.dumps(str(k))}: ", v) for k, v in value.items()]
+    elif isinstance(value, list | tuple):
+        brackets, members = "[]", [("", member) for member in value]
+    else:
+        return json.dumps(None if isinstance(value, float) and not math.isfinite(value) else value)
+    inner = indent + "  "
+    texts = [prefix + to_json(member, inner) for prefix, member in members]
+    is_series = brackets == "[]" and not any(isinstance(m, dict | list) for _, m in members)
+    if is_series or sum(len(text) + 2 for text in texts) + len(inner) < 0.7 * _LINE_WIDTH:
+        return brackets[0] + ", ".join(texts) + brackets[1]
+    return f"{brackets[0]}\n{inner}" + f",\n{inner}".join(texts) + f"\n{indent}{brackets[1]}"
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Report a failure to write `path` as the caller's to mend."""
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"{path}: cannot be written: {error.strerror or error}.") from None
+
+
+def write_json(path: Path, value: Any) -> None:
+    """Write or replace a JSON file in one step."""
+    draft = path.with_name(f".{path.name}.{os.getpid()}.part")
+    with writing(path):
+        try:
+            draft.write_text(to_json(value) + "\n", encoding="utf-8")
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)

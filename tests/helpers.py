@@ -1,0 +1,59 @@
+"""Small tools that several test files share."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+KEY = jax.random.key(0)
+
+
+class Played(NamedTuple):
+    """An episode; `obs` starts with the first observation and ends with the final one."""
+
+    obs: np.ndarray
+    reward: np.ndarray
+    cost: np.ndarray
+    costs: dict
+    terminated: np.ndarray
+    truncated: np.ndarray
+
+
+def replay(env, params, actions, scenario):
+    """Play `actions` through the public `step`, from the start of `scenario`."""
+
+    def step(state, action):
+        _, state, reward, terminated, truncated, info = env.step(KEY, state, action, params)
+        played = (info["final_observation"], reward, info["cost"], info["costs"])
+        return state, Played(*played, terminated, truncated)
+
+    first, state = env.reset_to(scenario, params)
+    _, played = jax.lax.scan(step, state, actions)
+    return played._replace(obs=jnp.concatenate([first[None], played.obs]))
+
+
+def play(env, params, actions, scenario=None):
+    """`replay` for a script of actions written as lists."""
+    scenario = env.sample_scenario(KEY, params) if scenario is None else scenario
+    return jax.device_get(replay(env, params, jnp.array(actions, float), scenario))
+
+
+def assert_close(found, expected, atol=1e-4, rtol=1e-5):
+    np.testing.assert_allclose(found, expected, atol=atol, rtol=rtol)
+
+
+def assert_same_trees(first, second):
+    assert jax.tree.structure(first) == jax.tree.structure(second)
+    jax.tree.map(np.testing.assert_array_equal, first, second)
+
+
+def counting(fn):
+    """`fn` with a `traces` list that grows each time Python runs it."""
+
+    def counted(*args):
+        counted.traces.append(None)
+        return fn(*args)
+
+    counted.traces = []
+    return counted
