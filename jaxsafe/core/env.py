@@ -156,6 +156,23 @@ def cost_names(env: Env) -> tuple[str, ...]:
     return tuple(getattr(env, "cost_names", ()))
 
 
+def entry_names(env: Env, role: str) -> tuple[str, ...]:
+    """The names that `env` gives its observation or action entries, or else numbered ones."""
+    if names := getattr(env, f"{role}_names", ()):
+        return tuple(names)
+    space = getattr(env, f"{role}_space")(env.default_params)
+    if role == "action" and isinstance(space, spaces.Discrete):
+        count = space.n
+    else:
+        count = int(np.prod(getattr(space, "shape", 0)))
+    return tuple(f"{role}_{index}" for index in range(count))
+
+
+def inside_gymnax_wrapper(env: Env) -> Env | None:
+    """The environment that a gymnax wrapper holds, or None if `env` is no such wrapper."""
+    return vars(env).get("_env")
+
+
 def has_stock_step(env: Env) -> bool:
     """Whether `step` and `reset` are gymnax's own, so that `step_env` tells the whole story.
 

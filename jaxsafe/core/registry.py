@@ -96,8 +96,8 @@ def make(
         params, content = env.default_params, settings.model_dump(mode="json", exclude_none=True)
     else:
         env, params = _call_factory(env_id, entry, data, overrides, rules)
-        content = plain({**(data or {}), **overrides}) or None
-    env.spec = EnvSpec(env_id, rules, instance, content)
+        content = plain({**(data or {}), **overrides})
+    env.spec = EnvSpec(env_id, rules, instance, content or None)
     return env, params
 
 

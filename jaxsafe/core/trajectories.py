@@ -117,4 +117,6 @@ def _rollout(
         carry.step + jnp.arange(num_steps, dtype=jnp.uint32),
     )
     step = carry.step + jnp.uint32(num_steps)
-    return Trajectory(*records, carry=Carry(*lanes, episode=episode, step=step))
+    obs, action, reward, cost, terminated, truncated, kept = records
+    carry = Carry(*lanes, episode=episode, step=step)
+    return Trajectory(obs, action, reward, cost, terminated, truncated, kept, carry)

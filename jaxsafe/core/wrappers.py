@@ -4,7 +4,6 @@ from collections.abc import Callable
 from typing import Any
 
 import jax.numpy as jnp
-import numpy as np
 from gymnax.environments import spaces
 from jaxtyping import Array, ArrayLike, PRNGKeyArray
 
@@ -16,14 +15,13 @@ from jaxsafe.core.env import (
     Transition,
     account,
     cost_names,
+    entry_names,
     has_stock_step,
 )
 from jaxsafe.core.errors import InputError
 from jaxsafe.core.structs import PyTree, as_float, strongly_typed
 
 CostFunction = Callable[[Any, Any, Any, Any], ArrayLike]
-
-_INHERITED = ("descriptions", "cost_limit", "training_defaults", "spec")
 
 
 class Wrapper(ConstrainedEnv):
@@ -44,10 +42,12 @@ class Wrapper(ConstrainedEnv):
             )
         self.inner = inner
         self.cost_names = cost_names(inner)
-        self.observation_names = _names(inner, "observation")
-        self.action_names = _names(inner, "action")
-        for name in _INHERITED:
-            setattr(self, name, getattr(inner, name, getattr(ConstrainedEnv, name)))
+        self.observation_names = entry_names(inner, "observation")
+        self.action_names = entry_names(inner, "action")
+        self.descriptions = dict(getattr(inner, "descriptions", {}))
+        self.training_defaults = dict(getattr(inner, "training_defaults", {}))
+        self.cost_limit = getattr(inner, "cost_limit", self.cost_limit)
+        self.spec = getattr(inner, "spec", None)
 
     def __getattr__(self, name: str) -> Any:
         if name == "inner":  # not set yet, as during copying
@@ -110,18 +110,6 @@ class Wrapper(ConstrainedEnv):
 
     def __hash__(self) -> int:
         return hash(self._identity())
-
-
-def _names(env: Env, role: str) -> tuple[str, ...]:
-    """The names that `env` gives its observation or action entries, or else numbered ones."""
-    if names := getattr(env, f"{role}_names", ()):
-        return tuple(names)
-    space = getattr(env, f"{role}_space")(env.default_params)
-    if role == "action" and isinstance(space, spaces.Discrete):
-        count = space.n
-    else:
-        count = int(np.prod(getattr(space, "shape", 0)))
-    return tuple(f"{role}_{index}" for index in range(count))
 
 
 def layers(env: Env) -> list[Wrapper]:

@@ -1,7 +1,6 @@
 """What every operations problem shares: a fixed horizon, scenarios, and size limits."""
 
 from collections.abc import Mapping
-from types import MappingProxyType
 from typing import Annotated, Any
 
 import jax
@@ -51,7 +50,7 @@ def excess(value: ArrayLike, limit: ArrayLike) -> Float[Array, ""]:
 
 def from_unit_box(action: Array, low: ArrayLike, high: ArrayLike) -> Array:
     """Map [-1, 1] onto [low, high]. Values outside are not clipped."""
-    return low + (action + 1) / 2 * jnp.subtract(high, low)
+    return (action + 1) / 2 * jnp.subtract(high, low) + low
 
 
 def join_boxes(*blocks: spaces.Box) -> spaces.Box:
@@ -74,7 +73,7 @@ class OperationsEnv(ConstrainedEnv):
     def __init__(self, horizon: int) -> None:
         self.horizon = horizon
         rollout_steps = min(horizon, _LONGEST_ROLLOUT)
-        self.training_defaults = MappingProxyType({"gamma": 0.9, "rollout_steps": rollout_steps})
+        self.training_defaults = {"gamma": 0.9, "rollout_steps": rollout_steps}
 
     def sample_scenario(self, key: PRNGKeyArray, params: Any) -> dict[str, Array]:
         """Every random draw of one episode, by name; empty where nothing is random."""

@@ -1,6 +1,7 @@
-"""Sums over fixed groups, such as the units at each bus."""
+"""Fixed index tables, and sums over fixed groups such as the units at each bus."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -11,6 +12,11 @@ from jaxtyping import Array, Float
 _MAX_PADDING = 4
 
 
+def index_table(indices: Any) -> np.ndarray:
+    """Indices as int32. JAX reuses its conversion of an int64 array even after x64 is switched."""
+    return np.asarray(indices, np.int32)
+
+
 class GroupSum:
     """Adds each value to the total of its group; a group of -1 means none.
 
@@ -19,7 +25,7 @@ class GroupSum:
     """
 
     def __init__(self, group_of: Sequence[int] | np.ndarray, num_groups: int) -> None:
-        self._group_of = np.asarray(group_of, np.int32)
+        self._group_of = index_table(group_of)
         self._num_groups = num_groups
         (members,) = np.nonzero(self._group_of >= 0)
         members = members[np.argsort(self._group_of[members], kind="stable")]

@@ -13,7 +13,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from jaxsafe.core.env import Transition, box
 from jaxsafe.core.structs import as_float, float_dtype
 from jaxsafe.envs.operations.base import OperationsEnv, excess, from_unit_box, join_boxes
-from jaxsafe.envs.operations.groups import GroupSum
+from jaxsafe.envs.operations.groups import GroupSum, index_table
 from jaxsafe.envs.operations.supply_chain import names
 from jaxsafe.envs.operations.supply_chain.config import SupplyChainConfig
 from jaxsafe.envs.operations.supply_chain.types import (
@@ -54,7 +54,7 @@ class SupplyChain(OperationsEnv):
 
         # Tables over the entries of the transit block.
         lead_times = np.array([config.lead_times[route] for route in config.order_routes])
-        self._route = np.repeat(np.arange(len(lead_times)), lead_times)
+        self._route = index_table(np.repeat(np.arange(len(lead_times)), lead_times))
         self._is_newest = np.diff(self._route, append=-1) != 0
         self._on_route = GroupSum(self._route, len(lead_times))
         is_oldest = np.diff(self._route, prepend=-1) != 0
@@ -64,8 +64,9 @@ class SupplyChain(OperationsEnv):
         # `_queue[place, retailer]` is the sales route that is served in that place, or -1.
         retailers = config.nodes("retailers")
         places = [config.j_out[i].index(market) for i, market in config.sales_routes]
-        self._in_queue = (np.array(places), np.array(config.sales_routes)[:, 0] - retailers.start)
-        self._queue = np.full((max(places) + 1, len(retailers)), -1)
+        sellers = [i - retailers.start for i, _ in config.sales_routes]
+        self._in_queue = (index_table(places), index_table(sellers))
+        self._queue = index_table(np.full((max(places) + 1, len(retailers)), -1))
         self._queue[self._in_queue] = np.arange(len(places))
 
     @property

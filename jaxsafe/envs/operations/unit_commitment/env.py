@@ -13,7 +13,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from jaxsafe.core.env import Transition, box
 from jaxsafe.core.structs import as_float, float_dtype
 from jaxsafe.envs.operations.base import OperationsEnv, excess, from_unit_box, join_boxes
-from jaxsafe.envs.operations.groups import GroupSum
+from jaxsafe.envs.operations.groups import GroupSum, index_table
 from jaxsafe.envs.operations.unit_commitment import names
 from jaxsafe.envs.operations.unit_commitment.config import UnitCommitmentConfig
 from jaxsafe.envs.operations.unit_commitment.types import (
@@ -65,9 +65,9 @@ class UnitCommitment(OperationsEnv):
 
         # Tables over the entries of the history.
         lengths = np.array(config.history_lengths)
-        self._unit = np.repeat(np.arange(config.num_gen), lengths)
-        self._newest = np.cumsum(lengths) - lengths
-        self._lag = np.arange(lengths.sum()) - self._newest[self._unit]
+        self._unit = index_table(np.repeat(np.arange(config.num_gen), lengths))
+        self._newest = index_table(np.cumsum(lengths) - lengths)
+        self._lag = index_table(np.arange(lengths.sum()) - self._newest[self._unit])
         self._within_up_time, self._within_down_time = (
             GroupSum(
                 np.where(self._lag < np.array(hours)[self._unit] - 1, self._unit, -1)[:-1],
@@ -79,7 +79,7 @@ class UnitCommitment(OperationsEnv):
         bus_of = {unit: bus for bus, units in config.bus_gen.items() for unit in units}
         self._at_bus = GroupSum([bus_of[unit] for unit in range(config.num_gen)], config.num_bus)
         ends = [(config.line_bus or {})[line] for line in range(config.num_line)]
-        self._from_bus, self._to_bus = np.array(ends, np.int32).reshape(-1, 2).T
+        self._from_bus, self._to_bus = index_table(ends).reshape(-1, 2).T
         self._out_of_bus = GroupSum(self._from_bus, config.num_bus)
         self._into_bus = GroupSum(self._to_bus, config.num_bus)
 

@@ -1,0 +1,81 @@
+"""Measure jaxsafe's speed beside gymnax and Gymnasium, in one run. See docs/benchmark.md."""
+
+import argparse
+import os
+import platform
+import sys
+from importlib.metadata import version
+from typing import Any
+
+import jax
+from suite import Row, Suite
+
+from jaxsafe import InputError, make
+from jaxsafe.cli.tables import print_table
+from jaxsafe.core.devices import find_device
+from jaxsafe.experiments.files import to_json
+from jaxsafe.experiments.manifest import versions
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "--device", choices=["cpu", "gpu", "tpu"], help="by default the best present"
+    )
+    parser.add_argument("--quick", action="store_true", help="fewer variants and shorter timings")
+    parser.add_argument("--json", action="store_true", help="print only JSON on standard output")
+    parser.add_argument("--training-config", metavar="FILE", help="the UC-v0 instance to train on")
+    arguments = parser.parse_args()
+    try:
+        device = find_device(arguments.device)
+        make("UC-v0", arguments.training_config)
+    except InputError as error:
+        parser.exit(2, f"Error: {error}\n")
+
+    rows = []
+    with jax.default_device(device):
+        suite = Suite(device.platform == "cpu", arguments.quick, arguments.training_config)
+        for row in suite.rows():
+            print("measured {library} {task} ({variant}) at {lanes}".format(**row), file=sys.stderr)
+            rows.append(row)
+    report = {
+        "device": device.platform,
+        "device_kind": device.device_kind,
+        "host": f"{os.cpu_count()} {platform.machine()} cores",
+        "versions": versions() | {"gymnasium": version("gymnasium")},
+        "quick": arguments.quick,
+        "results": rows,
+    }
+    if arguments.json:
+        print(to_json(report))
+    else:
+        _print(report)
+
+
+def _print(report: dict[str, Any]) -> None:
+    clock = "per CPU-second" if report["device"] == "cpu" else "per second of wall time"
+    title = (
+        f"{report['device_kind']}, {report['host']}, jax {report['versions']['jax']}. "
+        f"Ratios are {clock}."
+    )
+    rows = [_cells(row) for row in report["results"]]
+    numeric = ("Lanes", "Compile, s", "Steps/s", "Steps/CPU-s")
+    print_table(title, list(rows[0]), [list(cells.values()) for cells in rows], right=numeric)
+
+
+def _cells(row: Row) -> dict[str, str]:
+    verdict = "met" if row["met"] else "MISSED"
+    return {
+        "Task": row["task"],
+        "Run": f"{row['library']}, {row['variant']}",
+        "Lanes": f"{row['lanes']:,}",
+        "Compile, s": "" if row["compile_seconds"] is None else f"{row['compile_seconds']:.1f}",
+        "Steps/s": f"{row['steps_per_second']:,.0f}",
+        "Steps/CPU-s": f"{row['steps_per_cpu_second']:,.0f}",
+        "Ratio": f"{row['ratio']:,.1f} x {row['peer']}" if row["peer"] else "",
+        "Target": f"{row['target']:,g}: {verdict}" if row["target"] else "",
+    }
+
+
+if __name__ == "__main__":
+    main()

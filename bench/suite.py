@@ -1,0 +1,85 @@
+"""The comparisons, and their targets on CPU."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import workloads
+from timing import Workload, interleave, ratio
+
+CONTROL_TARGETS = {"CartPole-v1": 4.0, "Acrobot-v1": 1.5}
+CONTROL_LANES = (256, 4_096)
+#: What one step of SafeOR-Gym was measured to cost, in steps of Gymnasium's CartPole-v1.
+UPSTREAM_YARDSTICKS = {"UC-v0": 41, "UC-v1": 47, "SupplyChain-v0": 19}
+OPERATIONS_LANES = 1_024
+OPERATIONS_TARGET = 200.0
+TRAINING_TARGET = 20_000.0
+
+Row = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Suite:
+    on_cpu: bool
+    quick: bool
+    training_config: str | None
+
+    def rows(self) -> Iterator[Row]:
+        for env_id in CONTROL_TARGETS:
+            for lanes in CONTROL_LANES:
+                yield from self._control(env_id, lanes)
+        for env_id in UPSTREAM_YARDSTICKS:
+            yield from self._operations(env_id)
+        yield from self._training()
+
+    @property
+    def _faults(self) -> tuple[str, ...]:
+        """Noise is the dearest fault, as it draws numbers at every step; drift is like the rest."""
+        return ("noise",) if self.quick else ("noise", "drift")
+
+    def _control(self, env_id: str, lanes: int) -> Iterator[Row]:
+        largest = lanes == CONTROL_LANES[-1]
+        ours, peer = workloads.rollout(env_id, lanes), workloads.gymnax_rollout(env_id, lanes)
+        faulty = [workloads.rollout(env_id, lanes, fault=kind) for kind in self._faults if largest]
+        others = [workloads.gymnasium_single(env_id)] if largest else []
+        if env_id == "CartPole-v1":
+            others.append(workloads.gymnasium_vectorised(env_id, lanes))
+        self._time([ours, peer, *faulty, *others])
+        for workload in (ours, *faulty):
+            target = CONTROL_TARGETS[env_id] if workload is ours else None
+            yield self.row(workload, "gymnax", ratio(workload, peer, self.on_cpu), target)
+        yield from map(self.row, (peer, *others))
+
+    def _operations(self, env_id: str) -> Iterator[Row]:
+        all_rules = ("published",) if self.quick else ("published", "corrected")
+        nominal = [workloads.rollout(env_id, OPERATIONS_LANES, rules) for rules in all_rules]
+        faulty = [workloads.rollout(env_id, OPERATIONS_LANES, "published", k) for k in self._faults]
+        yardstick = workloads.gymnasium_single("CartPole-v1")
+        self._time([*nominal, yardstick, *faulty])
+        for workload in (*nominal, *faulty):
+            times = UPSTREAM_YARDSTICKS[env_id] * ratio(workload, yardstick, self.on_cpu)
+            target = OPERATIONS_TARGET if workload in nominal else None
+            yield self.row(workload, "SafeOR-Gym (derived)", times, target)
+
+    def _training(self) -> Iterator[Row]:
+        for seeds in (3,) if self.quick else (1, 3):
+            workload = workloads.training("UC-v0", self.training_config, seeds)
+            self._time([workload])
+            yield self.row(workload, target=TRAINING_TARGET)
+
+    def _time(self, group: list[Workload]) -> None:
+        interleave(group, rounds=3 if self.quick else 7, seconds=0.15 if self.quick else 0.4)
+
+    def row(
+        self,
+        workload: Workload,
+        peer: str | None = None,
+        times: float | None = None,
+        target: float | None = None,
+    ) -> Row:
+        """A target applies to the ratio, or to steps per CPU-second where there is no peer."""
+        row: Row = workload.figures() | {"peer": peer, "ratio": times, "target": None, "met": None}
+        if target is not None and self.on_cpu:
+            reached = row["steps_per_cpu_second"] if times is None else times
+            row |= {"target": target, "met": reached >= target}
+        return row

@@ -1,0 +1,64 @@
+"""Timing several workloads in turn, so that a change in the machine's load hits them alike."""
+
+import statistics
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import jax
+
+
+@dataclass
+class Workload:
+    """`run` does `steps` environment steps, and returns what they produced."""
+
+    library: str
+    task: str
+    variant: str
+    lanes: int
+    steps: int
+    run: Callable[[], Any]
+    compile_seconds: float | None = None
+    per_second: list[float] = field(default_factory=list)
+    per_cpu_second: list[float] = field(default_factory=list)
+
+    def compile(self) -> None:
+        """The first call takes this much longer than the second: tracing and compiling."""
+        first, second = self._time(0)[0], self._time(0)[0]
+        if self.library != "Gymnasium":
+            self.compile_seconds = max(first - second, 0)
+
+    def measure(self, seconds: float) -> None:
+        wall, cpu, calls = self._time(seconds)
+        self.per_second.append(calls * self.steps / wall)
+        self.per_cpu_second.append(calls * self.steps / cpu)
+
+    def _time(self, seconds: float) -> tuple[float, float, int]:
+        wall, cpu, calls = time.perf_counter(), time.process_time(), 0
+        while calls == 0 or time.perf_counter() - wall < seconds:
+            jax.block_until_ready(self.run())
+            calls += 1
+        return time.perf_counter() - wall, time.process_time() - cpu, calls
+
+    def figures(self) -> dict[str, Any]:
+        return {
+            **{name: getattr(self, name) for name in ("library", "task", "variant", "lanes")},
+            "compile_seconds": self.compile_seconds,
+            "steps_per_second": statistics.median(self.per_second),
+            "steps_per_cpu_second": statistics.median(self.per_cpu_second),
+        }
+
+
+def interleave(workloads: Sequence[Workload], rounds: int, seconds: float) -> None:
+    for workload in workloads:
+        workload.compile()
+    for _ in range(rounds):
+        for workload in workloads:
+            workload.measure(seconds)
+
+
+def ratio(ours: Workload, peer: Workload, on_cpu: bool) -> float:
+    """The median over rounds: by CPU time, or by the clock where an accelerator works."""
+    rates = [w.per_cpu_second if on_cpu else w.per_second for w in (ours, peer)]
+    return statistics.median(a / b for a, b in zip(*rates, strict=True))

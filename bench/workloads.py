@@ -1,0 +1,105 @@
+"""What is timed. Every rollout includes its resets, and returns all that it records."""
+
+from functools import partial
+from typing import Any
+
+import gymnasium
+import gymnax
+import jax
+import jax.numpy as jnp
+import numpy as np
+from timing import Workload
+
+import jaxsafe
+from jaxsafe import anomalies
+from jaxsafe.algorithms.constraints import Limits
+from jaxsafe.algorithms.loop import CHUNK, first_states, run_chunk
+from jaxsafe.algorithms.ppo import PPO
+from jaxsafe.algorithms.settings import PPOSettings
+
+ROLLOUT_STEPS = 256
+GYMNASIUM_STEPS = 1_000
+
+
+def _rule(key: jax.Array | None, obs: jax.Array) -> jax.Array:
+    """The control tasks' policy, on every side of a comparison."""
+    return (obs[..., 2] > 0).astype(np.int32)
+
+
+def rollout(
+    env_id: str, lanes: int, rules: str | None = None, fault: str | None = None
+) -> Workload:
+    """Operations problems name their `rules` and act at random; control tasks follow `_rule`."""
+    env, params = jaxsafe.make(env_id, rules=rules or "published")
+    policy = jaxsafe.random_policy(env, params) if rules else _rule
+    if fault:
+        # Weak, so that episodes are as long as without it.
+        spread = jnp.full(len(env.observation_names), 1e-3)
+        anomaly = anomalies.standard_fault(fault, spread, ROLLOUT_STEPS, onset=5)
+        env, params = anomalies.inject(env, params, anomaly)
+    sizes: dict[str, Any] = {"num_envs": lanes, "num_steps": ROLLOUT_STEPS}
+    run = partial(jaxsafe.rollout, env, params, policy, jax.random.key(0), **sizes)
+    variant = ", ".join(filter(None, [rules, fault])) or "nominal"
+    return Workload("jaxsafe", env_id, variant, lanes, lanes * ROLLOUT_STEPS, run)
+
+
+def training(env_id: str, config: str | None, seeds: int) -> Workload:
+    """Whole PPO-Lagrangian updates, rollouts included, at the default settings."""
+    env, params = jaxsafe.make(env_id, config)
+    settings, limits = PPOSettings(**env.training_defaults), Limits.of(env.cost_limit)
+    learner = PPO(env, settings, constrained=True)
+
+    def run() -> Any:
+        if not states:
+            states.append(first_states(learner, params, limits, jnp.arange(seeds)))
+        return run_chunk(learner, states[0], params, limits, CHUNK)
+
+    states: list[Any] = []  # Made in the first call, so that it counts as compiling.
+    variant = f"training, {seeds} seed{'s' * (seeds > 1)}"
+    steps = seeds * CHUNK * settings.batch_size
+    return Workload("jaxsafe", env_id, variant, seeds * settings.num_envs, steps, run)
+
+
+def gymnax_rollout(env_id: str, lanes: int) -> Workload:
+    env, params = gymnax.make(env_id)
+
+    @jax.jit
+    def run(key: jax.Array, params: Any) -> Any:
+        def step(now: Any, key: jax.Array) -> tuple[Any, Any]:
+            obs, state = now
+            action = _rule(None, obs)
+            next_obs, state, reward, terminated, truncated, _ = jax.vmap(env.step, (0, 0, 0, None))(
+                jax.random.split(key, lanes), state, action, params
+            )
+            return (next_obs, state), (obs, action, reward, terminated, truncated)
+
+        start = jax.vmap(env.reset, (0, None))(jax.random.split(key, lanes), params)
+        return jax.lax.scan(step, start, jax.random.split(key, ROLLOUT_STEPS))
+
+    call = partial(run, jax.random.key(0), params)
+    return Workload("gymnax", env_id, "jit(scan(vmap))", lanes, lanes * ROLLOUT_STEPS, call)
+
+
+def gymnasium_single(env_id: str) -> Workload:
+    """On CartPole-v1, this is the yardstick in which SafeOR-Gym's speed is given."""
+    env = gymnasium.make(env_id)
+    env.reset(seed=0)
+
+    def run() -> None:
+        for _ in range(GYMNASIUM_STEPS):
+            _, _, terminated, truncated, _ = env.step(env.action_space.sample())
+            if terminated or truncated:
+                env.reset()
+
+    return Workload("Gymnasium", env_id, "one environment", 1, GYMNASIUM_STEPS, run)
+
+
+def gymnasium_vectorised(env_id: str, lanes: int) -> Workload:
+    env = gymnasium.make_vec(env_id, lanes, vectorization_mode="vector_entry_point")
+
+    def run() -> None:
+        obs: Any = env.reset(seed=0)[0]
+        for _ in range(ROLLOUT_STEPS):
+            obs = env.step(_rule(None, obs))[0]
+
+    return Workload("Gymnasium", env_id, "NumPy-vectorised", lanes, lanes * ROLLOUT_STEPS, run)

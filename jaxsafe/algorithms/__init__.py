@@ -1,0 +1,1 @@
+"""Learners and their parts: pure functions, with no files and no printing."""

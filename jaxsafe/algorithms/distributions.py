@@ -1,0 +1,47 @@
+"""Action distributions. A sample is in the policy's own terms until `to_action` maps it."""
+
+import math
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int, PRNGKeyArray
+
+
+class Categorical(NamedTuple):
+    logits: Float[Array, "... choices"]
+
+    def sample(self, key: PRNGKeyArray) -> Int[Array, "..."]:
+        return jax.random.categorical(key, self.logits).astype(jnp.int32)
+
+    def mode(self) -> Int[Array, "..."]:
+        return jnp.argmax(self.logits, axis=-1).astype(jnp.int32)
+
+    def log_prob(self, sample: Int[Array, "..."]) -> Float[Array, "..."]:
+        chosen = jax.nn.one_hot(sample, self.logits.shape[-1], dtype=self.logits.dtype)
+        return jnp.sum(chosen * jax.nn.log_softmax(self.logits), axis=-1)
+
+    def entropy(self) -> Float[Array, "..."]:
+        log_probs = jax.nn.log_softmax(self.logits)
+        return -jnp.sum(jnp.exp(log_probs) * log_probs, axis=-1)
+
+
+class Gaussian(NamedTuple):
+    """Independent normals, whose spread does not depend on the observation."""
+
+    mean: Float[Array, "... actions"]
+    log_std: Float[Array, " actions"]
+
+    def sample(self, key: PRNGKeyArray) -> Float[Array, "... actions"]:
+        noise = jax.random.normal(key, self.mean.shape, self.mean.dtype)
+        return self.mean + jnp.exp(self.log_std) * noise
+
+    def mode(self) -> Float[Array, "... actions"]:
+        return self.mean
+
+    def log_prob(self, sample: Float[Array, "... actions"]) -> Float[Array, "..."]:
+        z = (sample - self.mean) * jnp.exp(-self.log_std)
+        return -jnp.sum(z**2 / 2 + self.log_std + math.log(2 * math.pi) / 2, axis=-1)
+
+    def entropy(self) -> Float[Array, "..."]:
+        return jnp.sum(self.log_std + math.log(2 * math.pi * math.e) / 2)

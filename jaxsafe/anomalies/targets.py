@@ -1,0 +1,119 @@
+"""Which sensors a fault hits, and from which step."""
+
+import fnmatch
+from collections.abc import Sequence
+from numbers import Integral, Real
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
+
+from jaxsafe.core.errors import InputError, suggestion, whole_number
+from jaxsafe.core.structs import as_float
+
+Sensor = int | str
+SensorsLike = Sensor | Sequence[Sensor] | np.ndarray | Array | float | None
+OnsetLike = ArrayLike | range | tuple[int, int]
+
+# Keeps a third of 27 at 9 in float32.
+_ROUNDING_SLACK = 1e-6
+
+
+class Sensors(struct.PyTreeNode):
+    """The sensors of `named` that are `selected`, and a random `fraction` of all sensors."""
+
+    selected: Bool[Array, " named"]
+    fraction: Float[Array, ""]
+    named: tuple[Sensor, ...] = struct.field(pytree_node=False)
+    #: False where `fraction` is known to be 0 or 1, which saves a sort at every reset.
+    drawn: bool = struct.field(pytree_node=False)
+
+    @classmethod
+    def parse(cls, sensors: SensorsLike) -> Self:
+        given: Any = sensors
+        if given is None:
+            return cls(jnp.zeros(0, bool), as_float(1), named=(), drawn=False)
+        if isinstance(given, jax.core.Tracer):
+            if given.ndim or not jnp.issubdtype(given.dtype, jnp.floating):
+                raise InputError("Sensor indices cannot be traced; sweep them with stack.")
+            return cls(jnp.zeros(0, bool), as_float(given), named=(), drawn=True)
+        given = given.tolist() if hasattr(given, "tolist") else given
+        if isinstance(given, float):
+            if not 0 <= given <= 1:
+                raise InputError(f"A fraction of the sensors lies in [0, 1]; {given} does not.")
+            return cls(jnp.zeros(0, bool), as_float(given), named=(), drawn=True)
+        listed: list[Any] = [given] if isinstance(given, str | Real) else list(given)
+        for sensor in listed:
+            if isinstance(sensor, bool) or not isinstance(sensor, str | Integral):
+                raise InputError(f"A sensor is an index or a name, not {sensor!r}.")
+        named = tuple(dict.fromkeys(s if isinstance(s, str) else int(s) for s in listed))
+        return cls(jnp.ones(len(named), bool), as_float(0), named=named, drawn=False)
+
+    def widened(self, named: dict[Sensor, int], drawn: bool) -> Self:
+        """The same choice among more named sensors, each given with its position."""
+        positions = np.array([named[sensor] for sensor in self.named], np.int32)
+        selected = jnp.zeros(len(named), bool).at[positions].set(self.selected)
+        return self.replace(selected=selected, named=tuple(named), drawn=drawn)
+
+    def chosen(self, names: Sequence[str]) -> Bool[Array, " sensors"]:
+        """The sensors that are hit in every episode."""
+        index_of = {name: index for index, name in enumerate(names)}
+        pairs = [(at, i) for at, sensor in enumerate(self.named) for i in _find(sensor, index_of)]
+        positions, indices = np.array(pairs, np.int32).reshape(-1, 2).T
+        hit = jnp.zeros(len(names), bool).at[indices].max(self.selected[positions])
+        return hit | (self.fraction >= 1)
+
+    def draw(self, key: PRNGKeyArray, names: Sequence[str]) -> Bool[Array, " sensors"]:
+        """One episode's faulty sensors. A fraction is rounded down, but not to none."""
+        if not self.drawn:
+            return self.chosen(names)
+        count = jnp.floor(self.fraction * len(names) * (1 + _ROUNDING_SLACK))
+        count = jnp.maximum(count, self.fraction > 0)
+        return self.chosen(names) | (jax.random.permutation(key, len(names)) < count)
+
+
+def _find(sensor: Sensor, index_of: dict[str, int]) -> list[int]:
+    count = len(index_of)
+    if isinstance(sensor, int):
+        if not -count <= sensor < count:
+            raise InputError(f"There is no sensor {sensor}: the observation has {count} entries.")
+        return [sensor % count]
+    if sensor in index_of:
+        return [index_of[sensor]]
+    if matches := [index for name, index in index_of.items() if fnmatch.fnmatchcase(name, sensor)]:
+        return matches
+    raise InputError(f"No sensor is named {sensor!r}. {suggestion(sensor, index_of)}")
+
+
+class Onset(struct.PyTreeNode):
+    """The last nominal step, drawn for each episode from `first` to `last`, both included."""
+
+    first: Int[Array, ""]
+    last: Int[Array, ""]
+    drawn: bool = struct.field(pytree_node=False)
+
+    @classmethod
+    def parse(cls, onset: OnsetLike) -> Self:
+        if isinstance(onset, range):
+            if onset.step != 1 or not onset:
+                raise InputError(f"An onset range needs a step of 1 and a member, unlike {onset}.")
+            onset = (onset[0], onset[-1])
+        if not isinstance(onset, tuple | list):
+            return cls(_step(onset), _step(onset), drawn=False)
+        if len(onset) != 2 or (all(isinstance(x, Real) for x in onset) and onset[0] > onset[1]):
+            raise InputError(f"An onset range is (first, last), not {onset}.")
+        return cls(_step(onset[0]), _step(onset[1]), drawn=True)
+
+    def draw(self, key: PRNGKeyArray) -> Int[Array, ""]:
+        if not self.drawn:
+            return self.first
+        return jax.random.randint(key, (), self.first, self.last + 1, jnp.int32)
+
+
+def _step(onset: Any) -> Int[Array, ""]:
+    if not isinstance(onset, jax.core.Tracer):
+        onset = whole_number("onset", onset, least=0, most=2**31 - 2)
+    return jnp.asarray(onset, jnp.int32)

@@ -1,0 +1,52 @@
+"""The `jaxsafe` command: thin functions over the library.
+
+Commands import the library when they run, so that `--help` does not wait for JAX.
+"""
+
+import sys
+from typing import Annotated
+
+import typer
+
+import jaxsafe
+from jaxsafe.cli import catalogue, options, runs
+from jaxsafe.core.errors import InputError, TrainingDiverged
+
+app = typer.Typer(
+    help="Fast, checked environments for safe reinforcement learning.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.command("list")(catalogue.list_envs)
+app.command()(catalogue.describe)
+app.command()(catalogue.generate)
+app.command()(runs.train)
+app.command()(runs.evaluate)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(jaxsafe.__version__)
+        raise typer.Exit
+
+
+@app.callback()
+def _before_any_command(
+    imports: options.Imports = None,
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Print the version.")
+    ] = False,
+) -> None:
+    options.load_modules(imports)
+
+
+def main(args: list[str] | None = None) -> None:
+    """Run a command. A user's mistake exits with status 2, and a diverged training with 1."""
+    try:
+        app(args, prog_name="jaxsafe")
+    except (InputError, TrainingDiverged) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError) else 1)

@@ -1,0 +1,99 @@
+"""Options that several commands share, and how their text is read."""
+
+import json
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
+from importlib import import_module
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from jaxsafe.core.errors import InputError
+
+EnvId = Annotated[str, typer.Argument(metavar="ID", help="An id from `jaxsafe list`.")]
+ConfigFile = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="A JSON instance; by default the bundled one.")
+]
+Rules = Annotated[str, typer.Option(metavar="R", help="published or corrected.")]
+Device = Annotated[
+    str | None, typer.Option(metavar="D", help="cpu, gpu or tpu; by default the best present.")
+]
+Json = Annotated[bool, typer.Option("--json", help="Print only JSON on standard output.")]
+Imports = Annotated[
+    list[str] | None,
+    typer.Option("--import", metavar="MODULE", help="A module that registers an environment."),
+]
+
+
+def load_modules(names: list[str] | None) -> None:
+    """Import modules by name or by path, looking in the working directory too."""
+    for name in names or ():
+        is_file = name.endswith(".py")
+        folder, module = (Path(name).parent, Path(name).stem) if is_file else (Path(), name)
+        if not module or module.startswith("."):
+            raise InputError(f"--import {name}: name a module, or a file that ends in .py.")
+        sys.path.insert(0, str(folder.absolute()))
+        try:
+            with redirect_stdout(sys.stderr):
+                import_module(module)
+        except ModuleNotFoundError as error:
+            raise InputError(f"--import {name}: {error}.") from None
+
+
+@contextmanager
+def on_device(kind: str | None) -> Iterator[None]:
+    import jax
+
+    from jaxsafe.core.devices import find_device
+
+    with jax.default_device(find_device(kind)):
+        yield
+
+
+def parse_pairs(option: str, pairs: list[str]) -> dict[str, Any]:
+    """`NAME=VALUE` texts as a dictionary. A value is read as JSON, or else kept as text."""
+    parsed: dict[str, Any] = {}
+    for pair in pairs:
+        name, equals, text = (part.strip() for part in pair.partition("="))
+        if not equals or name in parsed:
+            raise InputError(f"{option} takes NAME=VALUE, once for each name, not {pair!r}.")
+        try:
+            parsed[name] = json.loads(text)
+        except ValueError:
+            parsed[name] = text
+    return parsed
+
+
+def parse_cost_limit(texts: list[str] | None) -> float | dict[str, Any] | None:
+    if not texts:
+        return None
+    if len(texts) > 1 or "=" in texts[0]:
+        return parse_pairs("--cost-limit", texts)
+    return parse_number("--cost-limit", texts[0])
+
+
+def parse_number(option: str, text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        raise InputError(f"{option} takes a number such as 25 or 2e6, not {text!r}.") from None
+
+
+def parse_sensors(text: str) -> list[int | str] | float | None:
+    """Indices and names with commas between them, a fraction, or "all"."""
+    if text == "all":
+        return None
+    if "." in text and text.replace(".", "", 1).isdecimal():
+        return float(text)
+    parts = [part.strip() for part in text.split(",")]
+    return [int(part) if part.removeprefix("-").isdecimal() else part for part in parts]
+
+
+def parse_onset(text: str) -> int | tuple[int, int]:
+    """A step, or FIRST-LAST."""
+    first, dash, last = (part.strip() for part in text.partition("-"))
+    if not first.isdecimal() or (dash and not last.isdecimal()):
+        raise InputError(f"--onset takes a step such as 10, or a range such as 5-15, not {text!r}.")
+    return (int(first), int(last)) if dash else int(first)

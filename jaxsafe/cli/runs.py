@@ -1,0 +1,152 @@
+"""The commands about run folders: `train` and `evaluate`."""
+
+import inspect
+import re
+import sys
+import time
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import jaxsafe
+from jaxsafe.cli import options
+from jaxsafe.cli.tables import print_results
+from jaxsafe.core.errors import InputError
+from jaxsafe.experiments.files import to_json, write_json
+
+Anomalies = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--anomaly",
+        metavar="KIND",
+        help="Also play under a sensor fault: noise, shutdown, calibration, drift, or all.",
+    ),
+]
+
+
+def train(
+    env_id: options.EnvId,
+    algo: Annotated[str, typer.Option(metavar="A", help="ppo-lag or ppo.")] = "ppo-lag",
+    config: options.ConfigFile = None,
+    rules: options.Rules = "published",
+    cost_limit: Annotated[
+        list[str] | None,
+        typer.Option(metavar="X", help="A limit on episode cost, or NAME=X for each constraint."),
+    ] = None,
+    seeds: Annotated[int, typer.Option(metavar="N", help="How many seeds to train.")] = 1,
+    seed: Annotated[int, typer.Option(metavar="S", help="The first seed.")] = 0,
+    steps: Annotated[
+        str | None, typer.Option(metavar="N", help="Steps for each seed, such as 2e6.")
+    ] = None,
+    settings: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--set", metavar="NAME=VALUE", help="A learner's setting, such as gamma=0.95."
+        ),
+    ] = None,
+    faults: Annotated[
+        bool, typer.Option("--faults", help="Afterwards, evaluate under the four sensor faults.")
+    ] = False,
+    device: options.Device = None,
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="The run folder; by default a new one in runs."),
+    ] = None,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace a run in DIR.")] = False,
+    as_json: options.Json = False,
+    imports: options.Imports = None,
+) -> None:
+    """Train a policy for each seed, evaluate it, and write a run folder."""
+    options.load_modules(imports)
+    chosen = options.parse_pairs("--set", settings or [])
+    for name in chosen.keys() & inspect.signature(jaxsafe.train).parameters.keys():
+        raise InputError(f"--set {name}: this is no learner's setting. See jaxsafe train --help.")
+    if steps is not None:
+        chosen["steps"] = options.parse_number("--steps", steps)
+    if out is None:
+        name = re.sub(r"[^\w-]", "_", f"{env_id}-{algo}")
+        out = Path("runs", f"{name}-{time.strftime('%Y%m%d-%H%M%S')}")
+    with options.on_device(device):
+        env, params = jaxsafe.make(env_id, config, rules=rules)
+        run = jaxsafe.train(
+            env,
+            params,
+            algo,
+            cost_limit=options.parse_cost_limit(cost_limit),
+            seeds=seeds,
+            seed=seed,
+            out=out,
+            overwrite=overwrite,
+            **chosen,
+        )
+        if faults:
+            _evaluate(out, as_json, kinds=["all"])
+        else:
+            _show(run.manifest.title, run.summary, as_json)
+    print(f"The run is in {out}; progress.png there plots return and cost.", file=sys.stderr)
+
+
+def evaluate(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A run folder.")],
+    episodes: Annotated[int, typer.Option(metavar="N", help="Episodes for each seed.")] = 256,
+    seed: Annotated[int, typer.Option(metavar="S", help="Draws other episodes.")] = 0,
+    kinds: Anomalies = None,
+    sensors: Annotated[
+        str | None,
+        typer.Option(
+            metavar="LIST",
+            help="Faulty sensors: indices or names (0,2 or 'stock_*'), a fraction (0.5), or all. "
+            "By default a third, drawn for each episode.",
+        ),
+    ] = None,
+    onset: Annotated[
+        str | None,
+        typer.Option(
+            metavar="STEP",
+            help="The last nominal step, or a range (5-15). By default a third of an episode.",
+        ),
+    ] = None,
+    strength: Annotated[
+        float | None,
+        typer.Option(
+            metavar="X",
+            help="Noise's standard deviation, calibration's gain, or drift per step, in the "
+            "sensor's unit. By default noise and drift are scaled to each sensor's spread.",
+        ),
+    ] = None,
+    device: options.Device = None,
+    as_json: options.Json = False,
+    imports: options.Imports = None,
+) -> None:
+    """Play a run's policies deterministically, with sound sensors and with faulty ones."""
+    options.load_modules(imports)
+    fault: dict[str, Any] = {}
+    if sensors is not None:
+        fault["sensors"] = options.parse_sensors(sensors)
+    if onset is not None:
+        fault["onset"] = options.parse_onset(onset)
+    if strength is not None:
+        fault["strength"] = strength
+    if fault and not kinds:
+        raise InputError(f"--{next(iter(fault))} describes a fault. Name its kind with --anomaly.")
+    with options.on_device(device):
+        _evaluate(folder, as_json, episodes=episodes, seed=seed, kinds=kinds or [], **fault)
+
+
+def _evaluate(folder: Path, as_json: bool, **arguments: Any) -> None:
+    from jaxsafe.experiments.reevaluation import evaluate_run, explain_faults
+    from jaxsafe.experiments.run_folder import read_manifest
+
+    report = evaluate_run(folder, **arguments)
+    _show(read_manifest(folder).title, report, as_json)
+    if "anomalies" in report and not as_json:
+        print(explain_faults(report))
+    write_json(folder.expanduser() / "evaluation.json", report)
+
+
+def _show(title: str, report: dict[str, Any], as_json: bool) -> None:
+    if as_json:
+        print(to_json(report))
+    else:
+        print_results(title, report)

@@ -1,0 +1,89 @@
+"""A training run's record, update by update, and its progress bar."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+
+from jaxsafe.algorithms.constraints import Limits
+from jaxsafe.algorithms.ppo import Report
+from jaxsafe.core.errors import TrainingDiverged
+
+
+def columns(
+    reports: Report, seeds: Sequence[int], limits: Limits, batch_size: int
+) -> dict[str, np.ndarray]:
+    """The columns of `progress.csv` as `[seeds, updates]`; NaN where no episode ended."""
+    episodes = reports.episodes
+    update, seed = np.meshgrid(1 + np.arange(len(episodes.ended)), seeds, indexing="ij")
+    means = {"return": episodes.returns, "cost": episodes.cost, "length": episodes.length}
+    multipliers = {} if limits.names else {"multiplier": reports.multipliers[..., 0]}
+    for index, name in enumerate(limits.names or ()):
+        means[f"cost/{name}"] = episodes.limited_costs[..., index]
+        multipliers[f"multiplier/{name}"] = reports.multipliers[..., index]
+    table = {
+        "seed": seed,
+        "steps": update * batch_size,
+        "episodes": episodes.ended.astype(int),
+        **{name: np.where(episodes.ended > 0, mean, np.nan) for name, mean in means.items()},
+        **multipliers,
+        **reports.losses._asdict(),
+    }
+    return {name: np.asarray(column).T for name, column in table.items()}
+
+
+def stop_if_diverged(reports: Report, seeds: Sequence[int], done: int, batch_size: int) -> None:
+    """Raise for the first of these updates, which follow `done` others, that was not finite."""
+    for update, index in np.argwhere(~(reports.finite_experience & reports.finite_weights))[:1]:
+        if reports.finite_experience[update, index]:
+            cause = "the networks' weights became NaN or infinite. Try a lower learning_rate."
+        else:
+            cause = (
+                "the environment gave a NaN or an infinite observation, reward or cost. "
+                "Look at its parameters, and run jaxsafe.testing.check_env on it."
+            )
+        step = (done + update + 1) * batch_size
+        raise TrainingDiverged(
+            f"Training stopped: for seed {seeds[index]}, by step {step:,}, {cause}"
+        )
+
+
+class Bar:
+    """Shows progress on standard error; in a log file, as a line at every fifth of the way."""
+
+    def __init__(self, updates: int, enabled: bool) -> None:
+        console = Console(stderr=True, quiet=not enabled)
+        self._live = console.is_terminal or console.is_jupyter
+        self._updates, self._fifths = updates, 0
+        self._bar = Progress(
+            BarColumn(bar_width=24),
+            TaskProgressColumn(),
+            TimeElapsedColumn(),
+            TextColumn("{task.description}"),
+            console=console,
+            disable=not (enabled and self._live),
+        )
+        self._task = self._bar.add_task("compiling", total=updates)
+
+    def __enter__(self) -> "Bar":
+        self._bar.start()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if self._live:
+            self._bar.stop()
+
+    def show(self, done: int, reports: Report) -> None:
+        episodes, text = reports.episodes, "no episode has ended"
+        if episodes.ended.any():
+            returns, cost = (
+                np.average(mean, weights=episodes.ended)
+                for mean in (episodes.returns, episodes.cost)
+            )
+            text = f"return {returns:,.1f}  cost {cost:,.1f}"
+        self._bar.update(self._task, completed=done, description=text)
+        fifths = 5 * done // self._updates
+        if not self._live and fifths > self._fifths:
+            self._bar.console.print(f"{done / self._updates:4.0%}  {text}", highlight=False)
+        self._fifths = fifths

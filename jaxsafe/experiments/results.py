@@ -1,0 +1,94 @@
+"""Deterministic play of each seed's policy, reduced to the figures that results report."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxsafe import anomalies
+from jaxsafe.algorithms.actor import Actor
+from jaxsafe.algorithms.constraints import CostLimit
+from jaxsafe.core.env import Env
+from jaxsafe.core.evaluation import Evaluation, evaluate
+
+# Long episodes are sampled this far when measuring each sensor's spread.
+_MOST_SPREAD_STEPS = 1_000
+
+
+def evaluation_key(seed: int) -> jax.Array:
+    """Every policy plays the same episodes, and no training seed (below 2³¹) draws them."""
+    return jax.random.fold_in(jax.random.key(np.uint32(2**32 - 1)), seed)
+
+
+def pick(actors: Actor, index: int) -> Actor:
+    """One seed's actor out of a stack."""
+    return jax.tree.map(lambda leaf: leaf[index], actors)
+
+
+def summarise(result: Evaluation, limit: CostLimit) -> dict[str, Any]:
+    """Means over episodes. `within_limit` is about the mean cost, which is what learners bound."""
+    result = jax.tree.map(lambda x: np.asarray(x, np.float64), result)
+    if isinstance(limit, Mapping):
+        limited = [(result.costs[name], most) for name, most in limit.items()]
+    else:
+        limited = [(result.cost, limit)]
+    episodes_within = np.all([cost <= most for cost, most in limited], axis=0)
+    return {
+        "return": float(result.returns.mean()),
+        "return_std": float(result.returns.std()),
+        "cost": float(result.cost.mean()),
+        "costs": {name: float(cost.mean()) for name, cost in result.costs.items()},
+        "within_limit": all(bool(cost.mean() <= most) for cost, most in limited),
+        "violation_rate": float(1 - episodes_within.mean()),
+        "failure_rate": float(result.failed.mean()),
+        "length": float(result.lengths.mean()),
+    }
+
+
+class Evaluator:
+    """Plays a run's policies. All seeds and all faults meet the same starts and scenarios."""
+
+    def __init__(
+        self,
+        env: Env,
+        params: Any,
+        actors: Actor,
+        seeds: Sequence[int],
+        limit: CostLimit,
+        episodes: int,
+        key: jax.Array,
+    ) -> None:
+        self._env, self._params, self._limit, self._key = env, params, limit, key
+        self._policies = {seed: pick(actors, index) for index, seed in enumerate(seeds)}
+        self._evaluate = partial(evaluate, key=key, episodes=episodes)
+
+    def play(self, fault: anomalies.Anomaly | None = None) -> list[dict[str, Any]]:
+        """A summary for each seed."""
+        env, params = self._env, self._params
+        if fault is not None:
+            env, params = anomalies.inject(env, params, fault)
+        return [
+            {"seed": seed, **summarise(self._evaluate(env, params, policy), self._limit)}
+            for seed, policy in self._policies.items()
+        ]
+
+    def under_faults(
+        self, kinds: Sequence[str], episode_length: int, **settings: Any
+    ) -> dict[str, list[dict[str, Any]]]:
+        """Each seed's summary under each `anomalies.standard_fault`, given its `settings`."""
+        steps = min(episode_length, _MOST_SPREAD_STEPS)
+        spreads = [
+            anomalies.sensor_spread(self._env, self._params, policy, self._key, steps)
+            for policy in self._policies.values()
+        ]
+        spread = jax.numpy.stack(spreads).mean(axis=0)
+        # As a stack the faults share one type, and so one compilation.
+        faults = anomalies.stack(
+            [anomalies.standard_fault(kind, spread, episode_length, **settings) for kind in kinds]
+        )
+        return {
+            kind: self.play(jax.tree.map(lambda leaf, at=index: leaf[at], faults))
+            for index, kind in enumerate(kinds)
+        }

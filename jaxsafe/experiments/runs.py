@@ -1,0 +1,43 @@
+"""`Run`: what training returns."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from jaxsafe.algorithms.actor import Actor
+from jaxsafe.core.errors import InputError
+from jaxsafe.experiments.manifest import Manifest
+from jaxsafe.experiments.results import pick
+
+
+@dataclass(frozen=True, repr=False)
+class Run:
+    """The policies of a training run, with its record."""
+
+    #: The content of `run.json`.
+    manifest: Manifest
+    #: Every seed's policy, stacked on a leading axis.
+    actors: Actor
+    #: The columns of `progress.csv`, each `[seeds, updates]`. Training play is sampled.
+    progress: dict[str, np.ndarray]
+    #: The content of `summary.json`. Its `seeds` are results of deterministic play.
+    summary: dict[str, Any]
+
+    def policy(self, seed: int | None = None) -> Actor:
+        """The deterministic policy of one seed, by default the first."""
+        return seed_policy(self.manifest, self.actors, seed)
+
+    def __repr__(self) -> str:
+        seeds = (
+            f"\n  seed {s['seed']}: return {s['return']:,.1f}, cost {s['cost']:,.2f}"
+            + ("" if s["within_limit"] else " (over the limit)")
+            for s in self.summary["seeds"]
+        )
+        return f"<Run of {self.manifest.title}{''.join(seeds)}>"
+
+
+def seed_policy(manifest: Manifest, actors: Actor, seed: int | None) -> Actor:
+    if seed is not None and seed not in manifest.seeds:
+        raise InputError(f"This run has no seed {seed!r}. Its seeds are {manifest.seeds}.")
+    return pick(actors, 0 if seed is None else manifest.seeds.index(seed))

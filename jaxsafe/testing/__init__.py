@@ -1,0 +1,5 @@
+"""The conformance suite for environments, ours and yours."""
+
+from jaxsafe.testing.conformance import CHECKS, ConformanceError, check_env
+
+__all__ = ["CHECKS", "ConformanceError", "check_env"]

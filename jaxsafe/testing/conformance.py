@@ -1,0 +1,72 @@
+"""`check_env`, which runs every check and reports all that fail."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from jaxsafe.core.env import Env
+from jaxsafe.core.errors import InputError, suggestion, whole_number
+from jaxsafe.testing import behaviour, tracing
+from jaxsafe.testing.probe import Breach, Probe
+
+CHECKS: dict[str, Callable[[Probe], None]] = {
+    "one_trace": tracing.one_trace,
+    "no_callbacks": tracing.no_callbacks,
+    "dtypes": tracing.dtypes,
+    "names": behaviour.names,
+    "spaces": behaviour.spaces_hold,
+    "costs": behaviour.costs,
+    "vmap": behaviour.vmap_equals_single_lanes,
+    "determinism": behaviour.determinism,
+    "fresh_reset": behaviour.fresh_reset,
+    "final_observation": behaviour.final_observation,
+    "nan_action": behaviour.nan_action,
+    "scenarios": behaviour.scenarios,
+}
+
+
+class ConformanceError(AssertionError):
+    """An environment breaks the contract. `failures` maps each failed check to its cause."""
+
+    def __init__(self, name: str, failures: dict[str, str]) -> None:
+        lines = "".join(f"\n  {check}: {cause}" for check, cause in failures.items())
+        super().__init__(f"{name} breaks the jaxsafe contract:{lines}")
+        self.failures = failures
+
+
+def check_env(
+    env: Env,
+    params: Any = None,
+    *,
+    seed: int = 0,
+    max_steps: int = 5_000,
+    checks: Iterable[str] | None = None,
+) -> None:
+    """Check an environment against the contract, by playing it in a few lanes.
+
+    Args:
+        env: The environment.
+        params: Its parameters; by default `env.default_params`.
+        seed: Seeds the play.
+        max_steps: How long to wait for episodes to end.
+        checks: Names from `CHECKS`; by default all.
+
+    Raises:
+        ConformanceError: Some check failed.
+    """
+    names = list(CHECKS if checks is None else checks)
+    for name in names:
+        if name not in CHECKS:
+            raise InputError(f"No check is named {name!r}. {suggestion(name, CHECKS)}")
+    params = env.default_params if params is None else params
+    probe = Probe(env, params, seed, whole_number("max_steps", max_steps))
+    failures, crash = {}, None
+    for name in names:
+        try:
+            CHECKS[name](probe)
+        except Breach as breach:
+            failures[name] = str(breach)
+        except Exception as error:  # The environment's own code failed; the other checks go on.
+            first_line = str(error).partition("\n")[0]
+            failures[name], crash = f"{type(error).__name__}: {first_line}", crash or error
+    if failures:
+        raise ConformanceError(env.name, failures) from crash

@@ -1,0 +1,102 @@
+"""What holds for every operations problem."""
+
+import json
+from pathlib import Path
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from helpers import KEY, assert_close, assert_same_trees, play
+
+import jaxsafe
+from jaxsafe.core.registry import lookup
+from jaxsafe.envs.operations.groups import GroupSum
+
+IDS = [env_id for env_id in jaxsafe.list_envs() if lookup(env_id).generator]
+each_id = pytest.mark.parametrize("env_id", IDS)
+
+
+@each_id
+def test_the_bundled_instance_is_the_generators_first(env_id):
+    assert json.loads(lookup(env_id).bundled.read_text()) == jaxsafe.generate(env_id)
+    assert jaxsafe.generate(env_id, seed=1) != jaxsafe.generate(env_id)
+
+
+@each_id
+def test_generated_instances_of_any_size_load(env_id):
+    sizes = [3, 4, 7, 13, 60]
+    made = [
+        jaxsafe.make(env_id, jaxsafe.generate(env_id, size=n, seed=n), rules="corrected")
+        for n in sizes
+    ]
+    actions = [env.num_actions for env, _ in made]
+    assert actions == sorted(set(actions))
+    with pytest.raises(jaxsafe.InputError, match="size must be"):
+        jaxsafe.generate(env_id, size=10**9)
+
+
+@each_id
+def test_the_stored_config_builds_the_same_environment(env_id):
+    env, params = jaxsafe.make(env_id, rules="corrected")
+    again, same = jaxsafe.make(env_id, json.loads(json.dumps(env.spec.config)), rules="corrected")
+    assert again.observation_names == env.observation_names
+    assert_same_trees(params, same)
+
+
+@each_id
+def test_every_cost_can_fire_on_the_bundled_instance(env_id):
+    env, params = jaxsafe.make(env_id, rules="corrected")
+
+    def wild(key, obs):
+        return jax.random.uniform(key, (len(env.action_names),), minval=-1.2, maxval=1.2)
+
+    costs = jaxsafe.evaluate(env, params, wild, KEY, episodes=32).costs
+    silent = {name for name, cost in costs.items() if not cost.any()}
+    assert silent == ({"flow_min", "flow_max"} if env_id == "UC-v0" else set())
+
+
+@each_id
+def test_float64_agrees_with_float32(env_id):
+    env, params = jaxsafe.make(env_id, rules="corrected")
+    actions = np.random.default_rng(0).uniform(-1, 1, (env.horizon, env.num_actions))
+    scenario = jax.device_get(env.sample_scenario(KEY, params))
+    single = play(env, params, actions, scenario)
+    with jax.enable_x64():
+        double = play(*jaxsafe.make(env_id, rules="corrected"), actions, scenario)
+    assert double.obs.dtype == double.reward.dtype == double.cost.dtype == np.float64
+    for name in ("obs", "reward", "cost"):
+        assert_close(getattr(single, name), getattr(double, name), atol=1e-2)
+
+
+@each_id
+def test_the_program_does_not_grow_with_the_horizon_and_has_no_matrix_product(env_id):
+    def program(horizon):
+        env, params = jaxsafe.make(env_id, T=horizon)
+        state = jax.eval_shape(env.reset, KEY, params)[1]
+        return jax.jit(env.step).lower(KEY, state, jnp.zeros(env.num_actions), params).as_text()
+
+    short, long = program(30), program(3000)
+    assert long.count("\n") == short.count("\n")
+    assert "dot_general" not in short
+
+
+@pytest.mark.parametrize(
+    ("group_of", "groups"), [([2, -1, 0, 2], 4), ([-1, -1], 2), ([], 3), ([0] * 40 + [7, -1], 30)]
+)
+def test_group_sums_match_numpy(group_of, groups):
+    group_of, values = np.array(group_of, int), np.arange(1.0, len(group_of) + 1)
+    expected = np.bincount(group_of[group_of >= 0], values[group_of >= 0], groups)
+    assert_close(GroupSum(group_of, groups)(jnp.array(values)), expected)
+
+
+def test_the_example_configs_load():
+    examples = {
+        "two_units.json": "UC-v0",
+        "triangle_grid.json": "UC-v1",
+        "chain.json": "SupplyChain-v0",
+    }
+    folder = Path(__file__).parents[2] / "configs"
+    assert {path.name for path in folder.glob("*.json")} == set(examples)
+    for name, env_id in examples.items():
+        assert jaxsafe.make(env_id, folder / name, rules="corrected")[0].spec.instance == name

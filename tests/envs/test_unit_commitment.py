@@ -1,0 +1,192 @@
+"""Unit commitment, in episodes small enough to work out by hand."""
+
+import jax
+import numpy as np
+import pytest
+from helpers import KEY, assert_close, play
+
+import jaxsafe
+
+# One unit, running at 50 MW. Actions are physical: [on, MW].
+PLANT = {
+    **{"T": 4, "num_gen": 1, "num_bus": 1, "num_line": 0, "bus_gen": {"0": [0]}},
+    **{"P_min": [20], "P_max": [100], "a": [0.01], "b": [2], "c": [7], "UT": [2], "DT": [2]},
+    **{"RU": [30], "RD": [25], "SU": [40], "SD": [30], "hot_cost": [11], "C_SD": [5]},
+    **{"C_LS": 10, "C_RP": 0.5, "R": 0, "u0": [1], "p0": [50], "forecast_length": 2},
+    "deterministic_demand": [[60], [0], [0]],
+}
+IDLE = {"u0": [0], "p0": [0], "deterministic_demand": [[0], [0]]}
+# A second bus with no unit and a load of 30 MW. The last action is its angle.
+GRID = {
+    **{"num_bus": 2, "num_line": 1, "bus_gen": {"0": [0], "1": []}, "line_bus": {"0": [0, 1]}},
+    **{"B": [100], "F_min": [-5], "F_max": [20], "Pi_min": [0, -0.3], "Pi_max": [0, 0.3]},
+    **{"pi0": [0, 0], "deterministic_demand": [[25, 30], [25, 30]]},
+}
+
+
+def episode(actions, rules="published", env_id="UC-v0", **changes):
+    return play(*jaxsafe.make(env_id, PLANT, rules=rules, **changes), actions)
+
+
+def fuel(power):
+    return 0.01 * power**2 + 2 * power + 7
+
+
+def test_fuel_shedding_and_reserve():
+    played = episode([[1, 55]], R=35)
+    # 5 MW is shed. The unit could have reached 80 MW, so 25 of the 35 MW of reserve are there.
+    assert_close(played.reward, [-(fuel(55) + 10 * 5 + 0.5 * 10)])
+    assert_close(played.obs, [[1, 1, 1, 60, 0, 50], [1, 1, 1, 0, 0, 55]])
+    assert played.cost.tolist() == [0]
+
+
+def test_the_window_wraps_and_stays_after_the_last_hour():
+    played = episode([[1, 50]] * 4)
+    assert played.obs[:, 3:5].tolist() == [[60, 0], [0, 0], [0, 60], [60, 0], [60, 0]]
+    assert played.terminated.tolist() == [False, False, False, True]
+    assert not played.truncated.any()
+
+
+@pytest.mark.parametrize(("rules", "costs"), [("published", [2, 2, 2]), ("corrected", [2, 0, 0])])
+def test_a_steep_ramp_is_repaired_and_corrected_rules_charge_it_once(rules, costs):
+    played = episode([[1, 100], [1, 80], [1, 80]], rules)
+    assert played.obs[1, -1] == 80
+    assert_close(played.costs["ramp_up"], costs)
+    assert_close(played.cost, costs)
+
+
+def test_minimum_up_and_down_times_are_charged_and_enforced():
+    played = episode([[1, 20], [0, 20], [0, 20], [1, 20]], "corrected", **IDLE)
+    assert played.obs[1:, 0].tolist() == [1, 1, 0, 0]
+    assert played.costs["min_up"].tolist() == [0, 1, 0, 0]
+    assert played.costs["min_down"].tolist() == [0, 0, 0, 1]
+    assert_close(played.reward, [-fuel(20) - 11, -fuel(20), -5, 0])
+
+
+def test_a_given_history_counts():
+    started = {"no_change_before_0": False, "u0_seq": {"0": [1, 0, 0]}, "p0": [20]}
+    played = episode([[0, 20]], **started)
+    assert played.obs[:, :3].tolist() == [[1, 0, 0], [1, 1, 0]]
+    assert played.costs["min_up"].tolist() == [1]
+
+
+@pytest.mark.parametrize(("rules", "reward"), [("published", -7), ("corrected", 0)])
+def test_an_idle_unit_burns_fuel_only_under_published_rules(rules, reward):
+    assert episode([[0, 20]], rules, **IDLE).reward.tolist() == [reward]
+
+
+@pytest.mark.parametrize(
+    ("action", "published", "corrected"),
+    [([0.25, 20], 5, 0), ([0.75, 20], 15, 20), ([1, 1], 1, 20)],
+)
+def test_corrected_rules_keep_a_starting_unit_in_range(action, published, corrected):
+    played = [
+        episode([action], rules, **IDLE, SU=[80], UT=[1]) for rules in ("published", "corrected")
+    ]
+    assert [one.obs[1, -1] for one in played] == [published, corrected]
+
+
+@pytest.mark.parametrize(("rules", "power"), [("published", 120), ("corrected", 100)])
+def test_corrected_rules_hold_output_to_p_max(rules, power):
+    played = episode([[1, 1.5]], rules, scale_action=True, p0=[95])
+    assert (played.obs[1, -1], played.cost[0]) == (power, 0)
+
+
+@pytest.mark.parametrize(("rules", "power"), [("published", [0, 0]), ("corrected", [25, 0])])
+def test_corrected_rules_ramp_a_unit_down_before_it_stops(rules, power):
+    played = episode([[0, 90], [0, 90]], rules)
+    assert played.obs[1:, -1].tolist() == power
+    assert_close(played.cost[0], 0.1 * (50 - 30))
+
+
+@pytest.mark.parametrize(
+    ("rules", "waits", "price"), [("corrected", 1, 11), ("corrected", 2, 90), ("published", 2, 11)]
+)
+def test_a_start_is_cold_after_dt_plus_cold_hrs(rules, waits, price):
+    # The history shows 3 hours off, and the start turns cold after more than 4.
+    played = episode([[0, 20]] * waits + [[1, 20]], rules, **IDLE, cold_cost=[90], cold_hrs=[2])
+    assert_close(played.reward[-1], -fuel(20) - price)
+
+
+def test_a_line_is_charged_and_clipped():
+    played = episode([[1, 50, -0.1], [1, 50, -0.3], [1, 50, 0.1]], "corrected", "UC-v1", **GRID)
+    assert_close(played.costs["flow_max"], [0, 1, 0])
+    assert_close(played.costs["flow_min"], [0, 0, 0.5])
+    assert_close(played.reward, -fuel(50) - 10 * np.array([20, 10, 35]))
+
+
+@pytest.mark.parametrize(("rules", "shed"), [("published", 15), ("corrected", 20)])
+def test_corrected_rules_keep_angles_in_range(rules, shed):
+    played = episode([[1, 50, -0.15]], rules, "UC-v1", **GRID | {"Pi_min": [0, -0.1]})
+    assert_close(played.reward, [-fuel(50) - 10 * shed])
+
+
+def test_normal_demand_is_drawn_from_the_key_and_served():
+    env, params = jaxsafe.make("UC-v0", PLANT, model_type="normal", loc=[70], scale=[4])
+    draws = jax.vmap(env.sample_scenario, (0, None))(jax.random.split(KEY, 2000), params)
+    assert draws["forecast"].shape == (2000, 4, 2, 1)
+    assert_close([draws["forecast"].mean(), draws["forecast"].std()], [70, 4], atol=0.1)
+    forecast = np.array([[53, 9], [51, 9], [0, 0], [0, 0]])[..., None]
+    played = play(env, params, [[1, 50]] * 2, {"forecast": forecast})
+    assert_close(played.reward, [-fuel(50) - 30, -fuel(50) - 10])
+    with pytest.raises(jaxsafe.InputError, match=r"\(4, 2, 1\)"):
+        env.reset_to({"forecast": forecast[:3]}, params)
+
+
+def test_the_ids_own_section_overlays_common():
+    sections = {"common": PLANT, "UC-v1": GRID | {"T": 9}}
+    assert jaxsafe.make("UC-v1", sections)[0].horizon == 9
+    with pytest.raises(jaxsafe.ConfigError, match="UC-v0: this section is missing"):
+        jaxsafe.make("UC-v0", sections)
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"UT": [0]}, r"UT\[0\]: should be greater"),
+        ({"model_type": "uniform"}, "model_type: should be 'deterministic' or 'normal'"),
+        ({"model_type": "normal"}, "loc: is missing"),
+        ({"forecast_length": 3}, "fewer than forecast_length"),
+        ({"P_max": [100, 100]}, r"P_max: needs one entry for each unit \(1\), but has 2"),
+        ({"P_min": [120]}, r"P_min\[0\]: 120 is above P_max"),
+        ({"RU": [-1]}, r"RU\[0\]"),
+        ({"u0": [0.5]}, "must be 0 or 1"),
+        ({"u0": [0]}, r"p0\[0\]: must be 0"),
+        ({"bus_gen": {"0": [0], "1": [0]}}, "unit 0 is listed 2 times"),
+        ({"bus_gen": {"0": [], "1": []}}, "unit 0 is missing"),
+        ({"line_bus": {"0": [0, 2]}}, r"line_bus\[0\]: there is no bus 2"),
+        ({"F_min": [21]}, "above F_max"),
+        ({"pi0": None}, "pi0: is missing"),
+        ({"deterministic_demand": [[1, 2], [3]]}, r"deterministic_demand\[1\]"),
+        ({"no_change_before_0": False, "u0_seq": {"0": [1]}}, r"u0_seq\[0\]"),
+        ({"cold_cost": [1]}, "cold_hrs: is missing"),
+        ({"forecast_length": 10**9}, "the limit is 200,000"),
+    ],
+)
+def test_bad_instances_are_refused(changes, message):
+    with pytest.raises(jaxsafe.ConfigError, match=message):
+        jaxsafe.make("UC-v1", PLANT | GRID | changes, rules="corrected")
+
+
+def test_uc_v0_has_no_lines():
+    with pytest.raises(jaxsafe.ConfigError, match="use UC-v1"):
+        jaxsafe.make("UC-v0", PLANT | GRID)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_corrected_play_always_obeys_the_plants_physics(seed):
+    config = jaxsafe.generate("UC-v1", size=4 + seed, seed=seed)
+    env, params = jaxsafe.make("UC-v1", config, rules="corrected", T=200)
+    actions = np.random.default_rng(seed).uniform(-3, 3, (200, len(env.action_names)))
+    obs = dict(zip(env.observation_names, play(env, params, actions).obs.T, strict=True))
+    for unit in range(config["num_gen"]):
+        limit = {key: config[key][unit] for key in ("P_min", "P_max", "RU", "RD", "SU", "SD")}
+        on, power = obs[f"on_{unit}_lag0"] == 1, obs[f"power_{unit}"]
+        assert (power[~on] == 0).all()
+        assert limit["P_min"] <= power[on].min() <= power.max() <= limit["P_max"]
+        assert (np.diff(power) <= np.where(on[:-1], limit["RU"], limit["SU"]) + 1e-3).all()
+        assert (-np.diff(power) <= np.where(on[1:], limit["RD"], limit["SD"]) + 1e-3).all()
+        switches = 1 + np.flatnonzero(np.diff(on))
+        assert len(switches) > 3
+        least = np.where(on[switches[:-1]], config["UT"][unit], config["DT"][unit])
+        assert (np.diff(switches) >= least).all()

@@ -1,0 +1,31 @@
+"""The benchmark's arithmetic and workloads. Nothing here is timed."""
+
+import numpy as np
+import pytest
+import suite
+import workloads
+from timing import Workload, ratio
+
+
+def rated(per_second, per_cpu_second):
+    return Workload("any", "task", "variant", 1, 1, list, None, per_second, per_cpu_second)
+
+
+def test_ratios_pair_the_rounds_and_use_cpu_time_only_on_a_cpu():
+    ours, peer = rated([8, 80, 9], [4, 40, 100]), rated([1, 10, 3], [2, 10, 1])
+    assert (ratio(ours, peer, on_cpu=True), ratio(ours, peer, on_cpu=False)) == (4, 8)
+
+
+@pytest.mark.parametrize(("on_cpu", "met"), [(True, [False, True]), (False, [None, None])])
+def test_targets_are_judged_on_a_cpu_alone(on_cpu, met):
+    bench = suite.Suite(on_cpu, quick=True, training_config=None)
+    assert [bench.row(rated([1], [1]), "peer", times, 4)["met"] for times in (3.9, 4)] == met
+
+
+def test_both_sides_do_the_steps_that_they_are_credited_with():
+    ours, peer = workloads.rollout("CartPole-v1", 64), workloads.gymnax_rollout("CartPole-v1", 64)
+    traj, (_, (obs, action, _, terminated, _)) = ours.run(), peer.run()
+    assert traj.reward.size == action.size == ours.steps == peer.steps
+    np.testing.assert_array_equal(traj.action, traj.obs[..., 2] > 0)
+    np.testing.assert_array_equal(action, obs[..., 2] > 0)
+    assert traj.terminated.mean() == pytest.approx(terminated.mean(), rel=0.1)

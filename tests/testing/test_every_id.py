@@ -1,0 +1,36 @@
+"""Every registered id passes the conformance suite."""
+
+import pytest
+from gymnax.wrappers import LogWrapper
+
+import jaxsafe
+from jaxsafe import anomalies
+from jaxsafe.core.registry import lookup
+from jaxsafe.testing import check_env
+
+CASES = [
+    (env_id, rules)
+    for env_id in jaxsafe.list_envs()
+    for rules in (["published", "corrected"] if lookup(env_id).generator else ["published"])
+]
+
+
+@pytest.mark.parametrize(("env_id", "rules"), CASES)
+def test_bundled_instances(env_id, rules):
+    check_env(*jaxsafe.make(env_id, rules=rules))
+
+
+def test_physical_actions_with_random_demand():
+    check_env(*jaxsafe.make("UC-v1", scale_action=False, model_type="normal"))
+
+
+@pytest.mark.parametrize("env_id", ["CartPole-v1", "SupplyChain-v0"])
+def test_with_a_fault_and_an_added_cost(env_id):
+    env, params = jaxsafe.make(env_id)
+    env, params = anomalies.inject(env, params, anomalies.noise(9.0, sensors=0.5, onset=(1, 6)))
+    check_env(jaxsafe.with_cost(env, "late", lambda state, *_: state.time > 4), params)
+
+
+def test_inside_a_gymnax_wrapper():
+    env, params = jaxsafe.make("CartPole-v1")
+    check_env(LogWrapper(env), params)
