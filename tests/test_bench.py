@@ -28,4 +28,4 @@ def test_both_sides_do_the_steps_that_they_are_credited_with():
     assert traj.reward.size == action.size == ours.steps == peer.steps
     np.testing.assert_array_equal(traj.action, traj.obs[..., 2] > 0)
     np.testing.assert_array_equal(action, obs[..., 2] > 0)
-    assert traj.terminated.mean() == pytest.approx(terminated.mean(), rel=0.1)
+    assert traj.terminated.mean().item() == pytest.approx(terminated.mean().item(), rel=0.1)

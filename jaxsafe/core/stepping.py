@@ -18,6 +18,9 @@ from jaxsafe.core.wrappers import reset_to
 
 T = TypeVar("T")
 
+# Up to this many numbers in a lane, selecting at every step costs less than asking whether to.
+_CHEAP_TO_SELECT = 24
+
 
 class Lanes(NamedTuple):
     """Where each lane's episode stands."""
@@ -145,6 +148,8 @@ class Stepper:
                 starts = lanes._replace(memory=starts.memory)
             return select(done, starts, lanes), Spares(spares.starts, spares.unused & ~done)
 
+        if sum(leaf.size for leaf in jax.tree.leaves(lanes)) <= _CHEAP_TO_SELECT * len(done):
+            return take_spares((lanes, spares))
         return once_if(done.any(), take_spares, (lanes, spares))
 
 

@@ -1,6 +1,7 @@
 """CartPole and Acrobot, one step at a time against Gymnasium."""
 
 import gymnasium
+import gymnax
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -8,6 +9,7 @@ import pytest
 from helpers import KEY, assert_close
 
 import jaxsafe
+from jaxsafe.envs.control.trigonometry import sin_cos
 
 FIELDS = {
     "CartPole-v1": ("x", "x_dot", "theta", "theta_dot"),
@@ -69,3 +71,25 @@ def test_a_nan_action_or_state_is_not_safe(env_id):
         assert (info["cost"], terminated, info["failed"]) == (np.inf, True, True)
         assert np.isfinite(jax.tree.leaves(state)).all()
         assert np.isfinite(obs).all()
+
+
+@pytest.mark.parametrize("env_id", FIELDS)
+def test_steps_match_gymnax_to_rounding(env_id):
+    (env, params), (peer, peer_params) = jaxsafe.make(env_id), gymnax.make(env_id)
+    rng = np.random.default_rng(1)
+    physics = jnp.array(rng.uniform(-1, 1, (500, 4)) * RANGES[env_id])
+    fields = dict(zip(FIELDS[env_id], physics.T, strict=True))
+    states = env.reset(KEY, params)[1].replace(time=jnp.zeros(500, int), **fields)
+    actions = rng.integers(env.num_actions, size=500)
+    ours, theirs = (
+        jax.vmap(one.step, (None, 0, 0, None))(KEY, states, actions, figures)[-1]
+        for one, figures in [(env, params), (peer, peer_params)]
+    )
+    assert_close(ours["final_observation"], theirs["final_observation"], atol=2e-6, rtol=1e-6)
+
+
+@pytest.mark.parametrize("largest", [1e-3, 7, 1000])
+def test_sin_cos_matches_numpy(largest):
+    angles = np.linspace(-largest, largest, 100_001, dtype=np.float32)
+    exact = angles.astype(np.float64)
+    assert_close(jax.jit(sin_cos)(angles), [np.sin(exact), np.cos(exact)], atol=2e-7, rtol=0)

@@ -109,7 +109,7 @@ def test_train_and_evaluate_a_users_environment(command, as_json, tmp_path, monk
         ("train UC-v0 --cost-limit ramp=1", "Did you mean 'ramp_up'"),
         ("train UC-v0 --set gamma", "NAME=VALUE"),
         ("train UC-v0 --set seeds=2", "no learner's setting"),
-        ("train UC-v0 --seeds two", "'two' is not a valid int"),
+        ("train UC-v0 --seeds two", "Invalid value for '--seeds'"),
         ("train UC-v0 --out .", "working directory"),
         ("train UC-v0 --device abacus", "No device is named"),
         ("evaluate nowhere", "nowhere is no run folder"),

@@ -4,7 +4,6 @@ import math
 from types import MappingProxyType
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 from gymnax.environments import spaces
 from gymnax.environments.classic_control import cartpole as dynamics
@@ -16,6 +15,7 @@ from jaxsafe.core.env import ConstrainedEnv, Transition, box
 from jaxsafe.core.registry import Problem
 from jaxsafe.core.structs import Params, as_float
 from jaxsafe.envs.control.common import MAX_EPISODE_STEPS, TRAINING_DEFAULTS, params_from
+from jaxsafe.envs.control.trigonometry import sin_cos
 
 
 class CartPoleConfig(Config):
@@ -55,14 +55,21 @@ class CartPoleParams(Params):
     safe_theta: Float[Array, ""]
     safe_x: Float[Array, ""]
 
-    # gymnax stores these two, which leaves them stale when a mass or the length is swept.
-    @property
-    def total_mass(self) -> Float[Array, ""]:
-        return self.masscart + self.masspole
 
-    @property
-    def polemass_length(self) -> Float[Array, ""]:
-        return self.masspole * self.length
+def accelerations(
+    state: dynamics.EnvState, force: Float[Array, ""], params: CartPoleParams
+) -> tuple[Float[Array, ""], Float[Array, ""]]:
+    """Of the cart and of the pole.
+
+    These are gymnax's equations. Its own step would keep `total_mass` apart from the masses, where
+    a sweep leaves it stale, and would spend a quarter of a rollout in `jnp.sin` and `jnp.cos`.
+    """
+    sin, cos = sin_cos(state.theta)
+    pole_share = params.masspole / (params.masscart + params.masspole)
+    lever = pole_share * params.length
+    push = force / (params.masscart + params.masspole) + lever * state.theta_dot**2 * sin
+    pole = (params.gravity * sin - cos * push) / (params.length * (4 / 3 - pole_share * cos**2))
+    return push - lever * pole * cos, pole
 
 
 class CartPole(ConstrainedEnv):
@@ -94,15 +101,23 @@ class CartPole(ConstrainedEnv):
     def transition(
         self, key: PRNGKeyArray, state: dynamics.EnvState, action: Array, params: CartPoleParams
     ) -> Transition:
-        push = jnp.clip(as_float(action), 0, 1)
-        _, state, _, fallen, _ = self._dynamics.step_env(key, state, push, params)
+        force = params.force_mag * (2 * jnp.clip(as_float(action), 0, 1) - 1)
+        cart, pole = accelerations(state, force, params)
+        state = dynamics.EnvState(
+            x=state.x + params.tau * state.x_dot,
+            x_dot=state.x_dot + params.tau * cart,
+            theta=state.theta + params.tau * state.theta_dot,
+            theta_dot=state.theta_dot + params.tau * pole,
+            time=state.time + 1,
+        )
+        fallen = self.is_terminated(state, params)
         outside = (jnp.abs(state.x) > params.safe_x) | (jnp.abs(state.theta) > params.safe_theta)
         return Transition(state, 1.0, {"safe_zone": outside}, terminated=fallen, failed=fallen)
 
     def get_obs(self, state: dynamics.EnvState, params: Any = None, key: Any = None) -> Array:
         return self._dynamics.get_obs(state)
 
-    def is_terminated(self, state: dynamics.EnvState, params: CartPoleParams) -> jax.Array:
+    def is_terminated(self, state: dynamics.EnvState, params: CartPoleParams) -> Array:
         return self._dynamics.is_terminated(state, params)
 
     def action_space(self, params: CartPoleParams | None = None) -> spaces.Discrete:
