@@ -33,6 +33,12 @@ def test_bundled_instances_end_within_the_limit(env_id):
     assert all(seed["cost"] <= 25 for seed in results(env_id, rules="corrected"))
 
 
+def test_acrobot_reaches_the_bar_within_the_limit():
+    for seed in results("Acrobot-v1"):
+        assert seed["return"] >= -100
+        assert seed["cost"] <= 8
+
+
 def test_cartpole_balances_within_the_limit():
     for seed in results("CartPole-v1"):
         assert seed["return"] >= 475

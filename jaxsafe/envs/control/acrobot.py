@@ -63,8 +63,9 @@ class AcrobotParams(Params):
 class Acrobot(ConstrainedEnv):
     """Swing a two-link pendulum above the bar without overspeeding its elbow."""
 
-    cost_limit = 2.0
-    training_defaults = MappingProxyType(TRAINING_DEFAULTS)
+    cost_limit = 8.0
+    # Hanging still is free of cost and gives no gradient, so a large multiplier traps the learner.
+    training_defaults = MappingProxyType(TRAINING_DEFAULTS | {"multiplier_max": 2})
 
     def __init__(self, config: AcrobotConfig) -> None:
         self._config = config
