@@ -1,9 +1,19 @@
 import os
+from importlib.metadata import version
 from pathlib import Path
 
 import pytest
 
 from jaxsafe.core import registry
+
+
+def pytest_configure(config):
+    """Quick tests spend their time compiling, and unoptimised code compiles far sooner."""
+    if config.option.markexpr == "not slow":
+        flags = "--xla_backend_optimization_level=0"
+        if version("jaxlib").startswith("0.10."):
+            flags += " --xla_cpu_use_fusion_emitters=false"
+        os.environ.setdefault("XLA_FLAGS", flags)
 
 
 @pytest.fixture

@@ -1,9 +1,12 @@
 """The supply chain, in episodes small enough to work out by hand."""
 
+from functools import partial
+
 import jax
 import numpy as np
 import pytest
-from helpers import KEY, assert_close, play
+from helpers import KEY, assert_close, play, replay
+from recordings import assert_recordings_replay
 
 import jaxsafe
 
@@ -146,3 +149,29 @@ def test_goods_are_conserved(seed):
 def test_bad_instances_are_refused(changes, message):
     with pytest.raises(jaxsafe.ConfigError, match=message):
         jaxsafe.make("SupplyChain-v0", CHAIN | changes)
+
+
+def test_recordings_replay(reference):
+    assert_recordings_replay(reference / "or" / "supply_chain", atol=1e-3, rtol=1e-5)
+
+
+def test_supply_chain_seed_gives_upstreams_demand(reference):
+    folder = reference / "or" / "supply_chain"
+    env, params = jaxsafe.make("SupplyChain-v0", config=folder / "supply_chain_config.json")
+    recorded = np.load(folder / "default.npz")["exo__demand"][0]
+    np.testing.assert_allclose(env.sample_scenario(KEY, params)["demand"], recorded, rtol=1e-6)
+
+
+def test_corrected_stock_costs_match_figures_worked_out_from_upstream(reference):
+    folder = reference / "or" / "supply_chain"
+    env, params = jaxsafe.make(
+        "SupplyChain-v0", config=folder / "supply_chain_config.json", rules="corrected"
+    )
+    recording = np.load(folder / "default.npz")
+    scenarios = {"demand": recording["exo__demand"]}
+    played = jax.vmap(partial(replay, env, params))(recording["actions"], scenarios)
+    all_zero, unbounded_plan, bounded_plan = 3, 9, 10
+    assert played.costs["stock_negative"][all_zero].sum() == pytest.approx(346_100, abs=1)
+    assert played.costs["stock_over_capacity"][all_zero].sum() == pytest.approx(901_574, abs=1)
+    assert played.cost[unbounded_plan].sum() == pytest.approx(89_181, abs=1)
+    assert played.cost[bounded_plan].sum() < 0.1

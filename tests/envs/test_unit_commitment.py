@@ -3,7 +3,8 @@
 import jax
 import numpy as np
 import pytest
-from helpers import KEY, assert_close, play
+from helpers import KEY, assert_close, play, replay
+from recordings import assert_recordings_replay
 
 import jaxsafe
 
@@ -190,3 +191,17 @@ def test_corrected_play_always_obeys_the_plants_physics(seed):
         assert len(switches) > 3
         least = np.where(on[switches[:-1]], config["UT"][unit], config["DT"][unit])
         assert (np.diff(switches) >= least).all()
+
+
+def test_recordings_replay(reference):
+    assert_recordings_replay(reference / "or" / "unit_commitment", atol=1e-5, rtol=1e-5)
+
+
+@pytest.mark.parametrize(("case", "expense"), [("v0_scaled", 139_419), ("v1_scaled", 248_264)])
+def test_corrected_expense_of_the_optimal_plan(reference, case, expense):
+    folder = reference / "or" / "unit_commitment"
+    config = folder / "unit_commitment_scaled.json"
+    env, params = jaxsafe.make(f"UC-{case[:2]}", config=config, rules="corrected")
+    played = replay(env, params, np.load(folder / f"{case}.npz")["actions"][-1], {})
+    assert played.reward.sum() == pytest.approx(-expense, abs=1)
+    assert played.cost.sum() < 1e-3
