@@ -171,7 +171,8 @@ def _problem(model: type[pydantic.BaseModel], error: Any) -> str:
     key = "".join(f"[{part}]" if index else str(part) for index, part in enumerate(location))
     if error["type"] == "extra_forbidden":
         for part in location[:-1]:
-            model = nested_model(model.model_fields[part].annotation) or model
+            if part in model.model_fields:  # and is no name or index within a field
+                model = nested_model(model.model_fields[part].annotation) or model
         return f"{key}: unknown key. {suggestion(str(location[-1]), model.model_fields)}"
     if error["type"] == "missing":
         cause = "is missing"

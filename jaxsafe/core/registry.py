@@ -35,12 +35,14 @@ _REGISTRY: dict[str, str | Callable[..., Any]] = {
     "SupplyChain-v0": "jaxsafe.envs.operations.supply_chain",
     "UC-v0": "jaxsafe.envs.operations.unit_commitment",
     "UC-v1": "jaxsafe.envs.operations.unit_commitment",
+    "rtn-v0": "jaxsafe.envs.operations.task_network",
+    "stn-v0": "jaxsafe.envs.operations.task_network",
 }
 
 
 def list_envs() -> list[str]:
     """Every registered id."""
-    return sorted(_REGISTRY)
+    return sorted(_REGISTRY, key=str.lower)
 
 
 def register(env_id: str, factory: Callable[..., Any], *, overwrite: bool = False) -> None:

@@ -59,12 +59,16 @@ def _keys(
 ) -> list[dict[str, Any]]:
     keys = []
     for name, field in model.model_fields.items():
-        if inner := nested_model(field.annotation):
+        inner = nested_model(field.annotation)
+        if inner is not None and inner is field.annotation:
             keys += _keys(inner, values.get(name, {}), f"{prefix}{name}.")
             continue
         default = "required" if field.is_required() else brief(field.default)
-        about = {"value": values.get(name), "default": default, "meaning": field.description}
+        meaning = " ".join((field.description or "").split())
+        about = {"value": values.get(name), "default": default, "meaning": meaning}
         keys.append({"name": prefix + name, **about})
+        if inner is not None:  # a collection of them
+            keys += _keys(inner, {}, f"{prefix}{name}.*.")
     return keys
 
 

@@ -1,0 +1,186 @@
+"""The step of a task network: deliver, start the batches that fit, sell, and buy."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from gymnax.environments import spaces
+from jax.nn import relu
+from jaxtyping import Array, Bool, PRNGKeyArray
+
+from jaxsafe.core.env import Transition, box
+from jaxsafe.core.structs import as_float, float_dtype
+from jaxsafe.envs.operations.base import OperationsEnv, from_unit_box, join_boxes
+from jaxsafe.envs.operations.groups import index_table
+from jaxsafe.envs.operations.task_network import names
+from jaxsafe.envs.operations.task_network.config import TaskNetworkConfig
+from jaxsafe.envs.operations.task_network.layout import Layout, tasks_of
+from jaxsafe.envs.operations.task_network.types import (
+    Corrections,
+    PerMode,
+    PerResource,
+    Scalar,
+    params_from,
+)
+from jaxsafe.envs.operations.task_network.types import TaskNetworkParams as Params
+from jaxsafe.envs.operations.task_network.types import TaskNetworkState as State
+
+# In units of batch: a smaller request is idle, a smaller change is free, a smaller batch is none.
+IDLE, ALTERED, STARTED = 1e-3, 1e-4, 1e-8
+# Above this stock, a few float32 roundings would exceed the default tolerance.
+LARGE_STOCK = 500.0
+
+
+def slack(stock: Array, params: Params) -> Array:
+    """How near a bound counts as on it. A cut batch lands exactly there, give or take rounding."""
+    return params.tolerance * jnp.maximum(1, jnp.abs(stock) / LARGE_STOCK)
+
+
+class TaskNetwork(OperationsEnv):
+    """Choose every task's batch, period by period, to serve known demand for most profit."""
+
+    def __init__(self, config: TaskNetworkConfig, rules: str = "published") -> None:
+        super().__init__(config.horizon)
+        self.config, self.layout = config, Layout(config)
+        self.corrections = Corrections(*[rules == "corrected"] * len(Corrections._fields))
+        self.declare(
+            observations=names.observations(config, self.corrections),
+            actions=names.actions(config, self.corrections),
+            costs=names.costs(config, self.corrections),
+        )
+
+    @property
+    def default_params(self) -> Params:
+        return params_from(self.config, self.layout)
+
+    def begin(self, scenario: Mapping[str, Array], params: Params) -> State:
+        queue = jnp.zeros(self.layout.queue_length, float_dtype())
+        return State(time=jnp.int32(0), stock=as_float(params.X0), queue=queue)
+
+    def transition(
+        self, key: PRNGKeyArray, state: State, action: Array, params: Params
+    ) -> Transition:
+        layout, corrections = self.layout, self.corrections
+        arriving, later = jnp.split(state.queue, [layout.num_bounded])
+        delivered = state.stock + jnp.pad(arriving, (layout.num_reactants, 0))
+
+        asked = self._decode(as_float(action)[layout.live_entries], params)
+        request = jnp.where(asked > IDLE, asked, 0)
+        batches, blocked = self._allocate(request, delivered, params)
+        per_task = layout.per_task(batches)
+        stock = self._consume(delivered, per_task, params)
+
+        low, high = self._out_of_bounds(stock, params)
+        infeasible = (low | high).any()
+        if self.config.chooses_equipment and not corrections.count_stocks_after_use:
+            low, high = (infeasible & side for side in self._out_of_bounds(delivered, params))
+        held = as_float((batches > 0) & (~infeasible | corrections.equipment_is_conserved))
+        held = held[layout.holder]
+        outputs = params.made * per_task[tasks_of(layout.outputs)]
+        queue = jnp.pad(later, (0, len(arriving))) + layout.per_slot(jnp.append(outputs, held))
+
+        stock, profit = self._trade(stock - layout.per_held(held), state.time, params)
+        repaired = layout.is_bounded & ~(layout.is_equipment & corrections.equipment_is_conserved)
+        stock = jnp.where(infeasible & repaired, jnp.clip(stock, params.Xmin, params.Xmax), stock)
+
+        weight = params.cost_coefficient
+        altered = weight * params.sanitization_cost_weight
+        charges = {
+            "stock_cut": (altered, ~blocked & (request - batches > ALTERED)),
+            "equipment_busy": (altered, blocked),
+            "tiny_batch": (altered, (asked > ALTERED) & (asked <= IDLE)),
+            "inventory_low": (weight, low),
+            "inventory_high": (weight, high),
+            "inventory_bounds": (weight, low | high),
+        }
+        costs = {name: charges[name][0] * charges[name][1].sum() for name in self.cost_names}
+        reward = profit - self._utility_expense(per_task, state.time, params)
+        state = state.replace(time=state.time + 1, stock=stock, queue=queue)
+        return Transition(state, reward, costs, self.is_terminated(state, params))
+
+    def _decode(self, action: PerMode, params: Params) -> PerMode:
+        action = jnp.clip(action, -1, 1)
+        if self.corrections.tasks_can_idle:
+            return jnp.where(action > 0, params.Vmin + action * (params.Vmax - params.Vmin), 0)
+        return from_unit_box(action, params.Vmin, params.Vmax)
+
+    def _allocate(
+        self, request: PerMode, stock: PerResource, params: Params
+    ) -> tuple[PerMode, Bool[Array, " modes"]]:
+        """The batches that start, and the requests that find their equipment taken.
+
+        Modes go in turn, since one that is blocked must leave its other needs to the next.
+        """
+        layout, corrections = self.layout, self.corrections
+        # What can be drawn on; the padding in the tables reads and writes the extra last entry.
+        floor = jnp.where(
+            layout.is_equipment & (not corrections.equipment_is_conserved), 0, params.Xmin
+        )
+        spare = jnp.append(stock - floor, jnp.inf)
+        margin = slack(jnp.append(stock, 0), params)
+        rates = jnp.append(params.consumed, 0)[layout.limiting_links]
+
+        def start(spare: Array, mode: tuple[Array, ...]) -> tuple[Array, tuple[Array, Array]]:
+            wanted, smallest, stocks, rate, equipment = mode
+            room = jnp.where(spare[stocks] > margin[stocks], spare[stocks], 0)
+            most = jnp.min(jnp.where(rate > 0, room / jnp.where(rate > 0, rate, 1), jnp.inf))
+            size = jnp.where(wanted <= most, wanted, jnp.where(most >= smallest, most, 0))
+            ready, equipped = size > STARTED, (spare[equipment] > 0).all()
+            batch = jnp.where(ready & equipped, size, 0)
+            spare = spare.at[equipment].add(-as_float(batch > 0))
+            if corrections.batches_share_their_inputs:
+                spare = spare.at[stocks].add(-rate * batch)
+            return spare, (batch, ready & ~equipped)
+
+        modes = (request, params.Vmin, layout.limiting_stocks, rates, layout.needed_equipment)
+        return jax.lax.scan(start, as_float(spare), modes)[1]
+
+    def _consume(self, stock: PerResource, per_task: Array, params: Params) -> PerResource:
+        layout = self.layout
+        used = layout.per_input(params.consumed * per_task[tasks_of(layout.inputs)])
+        # The rounding error of a large stock must not outlive it.
+        emptied = (used > 0) & (jnp.abs(stock - used - params.Xmin) <= slack(stock, params))
+        return jnp.where(emptied & layout.is_bounded, params.Xmin, stock - used)
+
+    def _out_of_bounds(self, stock: PerResource, params: Params) -> tuple[Array, Array]:
+        return (
+            self.layout.is_bounded & (stock < params.Xmin - slack(params.Xmin, params)),
+            self.layout.is_bounded & (stock > params.Xmax + slack(params.Xmax, params)),
+        )
+
+    def _trade(self, stock: PerResource, time: Array, params: Params) -> tuple[PerResource, Scalar]:
+        """Serve the period's demand, and buy the reactants that ran short."""
+        products = self.layout.products
+        cuts = [self.layout.num_reactants, products.start, products.stop]
+        reactants, intermediates, on_hand, equipment = jnp.split(stock, cuts)
+        demand, floor = params.demand[time], jnp.minimum(params.Xmin[products], on_hand)
+        sold = jnp.minimum(on_hand - floor, demand)
+        sales = params.product_price * (sold - params.shortage_factor * (demand - sold))
+        purchases = params.reactant_price * relu(-reactants)
+        left = jnp.maximum(on_hand - demand, floor)
+        stock = jnp.concatenate([relu(reactants), intermediates, left, equipment])
+        return stock, sales.sum() - purchases.sum()
+
+    def _utility_expense(self, per_task: Array, time: Array, params: Params) -> Scalar:
+        uses = self.layout.utilities
+        prices = params.utility_costs[time][index_table([use.target for use in uses])]
+        return jnp.sum(params.utility_use * prices * per_task[tasks_of(uses)])
+
+    def get_obs(self, state: State, params: Any = None, key: Any = None) -> Array:
+        demand = (self.default_params if params is None else params).demand
+        first = state.time if self.corrections.show_coming_demand else relu(state.time - 1)
+        padded = jnp.pad(-as_float(demand), ((0, self.horizon), (0, 0)))
+        ahead = jax.lax.dynamic_slice_in_dim(padded, first, self.horizon)
+        return jnp.concatenate([state.stock, state.queue, ahead.ravel()])
+
+    def action_space(self, params: Params | None = None) -> spaces.Box:
+        return box(-1, 1, (len(self.action_names),))
+
+    def observation_space(self, params: Params) -> spaces.Box:
+        fullest = jnp.maximum(params.X0, params.Xmax + slack(params.Xmax, params))
+        return join_boxes(
+            box(0, fullest),
+            box(0, jnp.inf, (self.layout.queue_length,)),
+            box(-jnp.inf, 0, (params.demand.size,)),
+        )

@@ -1,0 +1,90 @@
+"""A plant's fixed structure, as index tables."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxsafe.envs.operations.groups import GroupSum, index_table
+from jaxsafe.envs.operations.task_network.config import TaskNetworkConfig
+from jaxsafe.envs.operations.task_network.parts import Mode
+
+
+class Link(NamedTuple):
+    """A task's use or output of one resource or utility, for each unit of batch."""
+
+    task: int
+    target: int
+    amount: float
+    delay: int = 0
+
+
+class Layout:
+    """Resources run reactants, intermediates, products, equipment. Modes run in action order."""
+
+    def __init__(self, config: TaskNetworkConfig) -> None:
+        index = {name: j for j, name in enumerate(config.resources)}
+        self.num_reactants = len(config.reactants)
+        first_product = self.num_reactants + len(config.intermediates)
+        self.products = slice(first_product, first_product + len(config.products))
+        self.first_equipment = self.products.stop
+        self.is_bounded = np.arange(len(index)) >= self.num_reactants
+        self.is_equipment = np.arange(len(index)) >= self.first_equipment
+        self.num_bounded = len(index) - self.num_reactants
+        self.queue_length = config.longest_task * self.num_bounded
+
+        tasks = list(config.tasks.values())
+        utilities = {name: u for u, name in enumerate(config.used_utilities)}
+        self.inputs: list[Link] = []
+        self.outputs: list[Link] = []
+        self.utilities: list[Link] = []
+        entries: dict[int, tuple[int, Mode]] = {}
+        for i, task in enumerate(tasks):
+            for name, amount in task.net.items():
+                if amount < 0:
+                    self.inputs.append(Link(i, index[name], -amount))
+                else:
+                    self.outputs.append(Link(i, index[name], amount, task.delay(name)))
+            self.utilities += [Link(i, utilities[u], rate) for u, rate in task.utilities.items()]
+            for mode in task.modes:
+                entry = i
+                if config.chooses_equipment:
+                    entry = i * len(config.equipments) + index[mode.equipment[0]]
+                    entry -= self.first_equipment
+                entries[entry] = (i, mode)
+        self.live_entries = index_table(sorted(entries))
+        task_of, self.modes = zip(*(entries[entry] for entry in sorted(entries)), strict=True)
+        self.per_task = GroupSum(task_of, len(tasks))
+        self.per_input = GroupSum([link.target for link in self.inputs], len(index))
+
+        # Row s lists what mode s draws on. Rows are padded with -1.
+        limiting: list[list[int]] = [[] for _ in tasks]
+        for number, link in enumerate(self.inputs):
+            if self.is_bounded[link.target]:
+                limiting[link.task].append(number)
+        self.limiting_links = _padded([limiting[i] for i in task_of])
+        self.limiting_stocks = _padded(
+            [[self.inputs[n].target for n in limiting[i]] for i in task_of]
+        )
+        needs = [[index[name] for name in mode.equipment] for mode in self.modes]
+        self.needed_equipment = _padded(needs)
+
+        holds = [
+            (s, j, tasks[task_of[s]].duration) for s, needed in enumerate(needs) for j in needed
+        ]
+        self.holder = index_table([s for s, _, _ in holds])
+        self.per_held = GroupSum([j for _, j, _ in holds], len(index))
+        arrivals = [(link.target, link.delay) for link in self.outputs]
+        arrivals += [(j, delay) for _, j, delay in holds]
+        slots = [(delay - 1) * self.num_bounded + j - self.num_reactants for j, delay in arrivals]
+        #: Takes the outputs, followed by the held equipment, to their places in the queue.
+        self.per_slot = GroupSum(slots, self.queue_length)
+
+
+def tasks_of(links: Sequence[Link]) -> np.ndarray:
+    return index_table([link.task for link in links])
+
+
+def _padded(rows: list[list[int]]) -> np.ndarray:
+    width = max(1, *map(len, rows))
+    return index_table([row + [-1] * (width - len(row)) for row in rows])

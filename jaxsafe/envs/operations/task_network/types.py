@@ -1,0 +1,84 @@
+"""The parameters, state and rules of a task network."""
+
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Array, Float
+
+from jaxsafe.core.structs import State, as_float
+from jaxsafe.envs.operations.base import OperationsParams
+from jaxsafe.envs.operations.task_network.config import TaskNetworkConfig
+from jaxsafe.envs.operations.task_network.layout import Layout
+
+PerResource = Float[Array, " resources"]
+PerMode = Float[Array, " modes"]
+Scalar = Float[Array, ""]
+
+
+class Corrections(NamedTuple):
+    """Each way in which the corrected rules differ from the published ones."""
+
+    batches_share_their_inputs: bool
+    equipment_is_conserved: bool
+    tasks_can_idle: bool
+    count_stocks_after_use: bool
+    show_coming_demand: bool
+
+
+class TaskNetworkParams(OperationsParams):
+    """By resource in the observation's order, by live action entry, or task by task."""
+
+    X0: PerResource
+    Xmin: PerResource
+    Xmax: PerResource
+    Vmin: PerMode
+    Vmax: PerMode
+    #: Net amounts for a unit of batch.
+    consumed: Float[Array, " inputs"]
+    made: Float[Array, " outputs"]
+    utility_use: Float[Array, " uses"]
+    utility_costs: Float[Array, "periods utilities"]
+    #: These two are positive, unlike in the file.
+    reactant_price: Float[Array, " reactants"]
+    demand: Float[Array, "periods products"]
+    product_price: Float[Array, " products"]
+    shortage_factor: Scalar
+    sanitization_cost_weight: Scalar
+    cost_coefficient: Scalar
+    tolerance: Scalar
+
+
+class TaskNetworkState(State):
+    #: Of each material, and the idle units of each equipment.
+    stock: PerResource
+    #: What arrives in each coming period, row by row, without the reactants.
+    queue: Float[Array, " queue"]
+
+
+def params_from(config: TaskNetworkConfig, layout: Layout) -> TaskNetworkParams:
+    """The figures of a config as arrays."""
+    resources, periods = config.resources.values(), range(1, config.horizon + 1)
+    demand = np.zeros((config.horizon, len(config.products)))
+    for column, name in enumerate(config.products):
+        series = list(config.demand.get(name, {}).values())
+        demand[: len(series), column] = np.abs(series)
+    prices = [config.utility_costs[name] for name in config.used_utilities]
+    return TaskNetworkParams(
+        max_steps_in_episode=config.horizon,
+        X0=as_float([resource.X0 for resource in resources]),
+        Xmin=as_float([resource.Xmin for resource in resources]),
+        Xmax=as_float([resource.Xmax for resource in resources]),
+        Vmin=as_float([mode.smallest for mode in layout.modes]),
+        Vmax=as_float([mode.largest for mode in layout.modes]),
+        consumed=as_float([link.amount for link in layout.inputs]),
+        made=as_float([link.amount for link in layout.outputs]),
+        utility_use=as_float([link.amount for link in layout.utilities]),
+        utility_costs=as_float([[series[period] for series in prices] for period in periods]),
+        reactant_price=as_float([-reactant.cost for reactant in config.reactants.values()]),
+        demand=as_float(demand),
+        product_price=as_float([product.cost for product in config.products.values()]),
+        shortage_factor=as_float(config.shortage_factor),
+        sanitization_cost_weight=as_float(config.sanitization_cost_weight),
+        cost_coefficient=as_float(config.cost_coefficient),
+        tolerance=as_float(config.tolerance),
+    )
