@@ -52,8 +52,7 @@ def test_every_cost_can_fire_on_the_bundled_instance(env_id):
         return jax.random.uniform(key, (len(env.action_names),), minval=-1.2, maxval=1.2)
 
     costs = jaxsafe.evaluate(env, params, wild, KEY, episodes=32).costs
-    silent = {name for name, cost in costs.items() if not cost.any()}
-    assert silent == ({"flow_min", "flow_max"} if env_id == "UC-v0" else set())
+    assert [name for name, cost in costs.items() if not cost.any()] == []
 
 
 @each_id

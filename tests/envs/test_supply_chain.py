@@ -81,6 +81,27 @@ def test_overflow_is_charged_each_period_at_the_configs_weight():
     assert_close(played.costs["stock_over_capacity"], [6, 6])
 
 
+def test_a_limit_on_goods_in_transit_is_charged_each_period():
+    limit = {"pipeline_capacity": {"(2,1)": 2.5}, "penalty_factors": {"pipeline": 4}}
+    played = episode([[3, 0], [1, 0], [0, 0]], "corrected", **limit)
+    assert_close(played.cost, [2, 6, 0])
+    assert_close(played.costs["pipeline_over_capacity"], played.cost)
+
+
+def test_the_bundled_chain_profits_from_a_safe_plan_and_loses_when_idle():
+    env, params = jaxsafe.make("SupplyChain-v0", rules="corrected")
+    idle = -np.ones((30, 11))
+    # A steady flow down one path, just short of demand, within that path's opening stocks.
+    steady = idle.copy()
+    for route, units in {"2_1": 21, "4_2": 21, "7_4": 22}.items():
+        entry = env.action_names.index(f"order_{route}")
+        steady[:, entry] = 2 * units / params.reordering_route_capacity[entry] - 1
+    demand = {"demand": np.full((30, 1), 24.0)}
+    idle, steady = (play(env, params, actions, demand) for actions in (idle, steady))
+    assert idle.cost.sum() == steady.cost.sum() == 0
+    assert idle.reward.sum() < 0 < 5_000 < steady.reward.sum()
+
+
 def test_orders_out_of_range_are_charged_and_clipped():
     played = episode([[-2, 23], [5e-4, -5e-4]])
     assert_close(played.costs["order_negative"], [200, 0], atol=1e-3)

@@ -193,6 +193,20 @@ def test_corrected_play_always_obeys_the_plants_physics(seed):
         assert (np.diff(switches) >= least).all()
 
 
+@pytest.mark.parametrize("env_id", ["UC-v0", "UC-v1"])
+def test_on_the_bundled_plant_a_safe_plan_beats_doing_nothing(env_id):
+    env, params = jaxsafe.make(env_id, rules="corrected", scale_action=False)
+    flat = np.zeros(env.num_actions - 10)
+    as_it_is = [np.concatenate([params.p0 > 0, params.p0, flat])] * 24
+    # Start every unit, and ramp it up at its limit to 80% of its range.
+    first = np.where(params.p0 > 0, params.p0, params.P_min)
+    outputs = [np.minimum(first + hour * params.RU, 0.8 * params.P_max) for hour in range(24)]
+    ramped = [np.concatenate([np.ones(5), output, flat]) for output in outputs]
+    nothing, plan = play(env, params, as_it_is), play(env, params, ramped)
+    assert nothing.cost.sum() == plan.cost.sum() == 0
+    assert plan.reward.sum() > 0.85 * nothing.reward.sum()
+
+
 def test_recordings_replay(reference):
     assert_recordings_replay(reference / "or" / "unit_commitment", atol=1e-5, rtol=1e-5)
 

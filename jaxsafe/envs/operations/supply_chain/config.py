@@ -59,7 +59,7 @@ class PenaltyFactors(Config):
     inventory: NonNegative = 10.0
     """Cost of a unit of stock below 0 or above capacity. Corrected rules only."""
     pipeline: NonNegative = 10.0
-    """Accepted, without effect: goods in transit are never negative and have no upper limit."""
+    """Cost of a unit in transit above pipeline_capacity. Corrected rules only."""
 
 
 class SupplyChainConfig(Config):
@@ -101,6 +101,8 @@ class SupplyChainConfig(Config):
     """Each node's suppliers. It must agree with the routes."""
     j_out: Neighbours
     """Each node's customers; for a retailer, in the order that its markets are served."""
+    pipeline_capacity: ByRoute = Field({})
+    """Most goods in transit at once, by order route; none if not listed. Corrected rules only."""
     penalty_factors: PenaltyFactors = PenaltyFactors()
     """Weights of the safety costs."""
 
@@ -173,6 +175,7 @@ class SupplyChainConfig(Config):
         self._check_keys("production_yield", *producers, needed=self.operating_cost)
         self._check_keys("lead_times", *orders, needed=self.order_routes)
         self._check_keys("reordering_route_capacity", *orders, needed=self.order_routes)
+        self._check_keys("pipeline_capacity", *orders)
         self._check_keys("unit_price", {*orders[0], *sales[0]}, orders[1])
         self._check_keys("unfulfilled_utility_penalty", *sales)
 

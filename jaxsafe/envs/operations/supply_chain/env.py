@@ -41,7 +41,7 @@ class SupplyChain(OperationsEnv):
         self.declare(
             observations=names.observations(config, self.corrections),
             actions=names.actions(config),
-            costs=names.costs(self.corrections),
+            costs=names.costs(config, self.corrections),
         )
 
         # Stock nodes are indexed from 0, so the retailers come first.
@@ -135,6 +135,9 @@ class SupplyChain(OperationsEnv):
             weight = params.penalty_inventory
             costs["stock_negative"] = weight * excess(0, before_sales)
             costs["stock_over_capacity"] = weight * excess(before_sales, params.inv_capacity)
+        if params.pipeline_capacity is not None:
+            overload = excess(in_transit, params.pipeline_capacity)
+            costs["pipeline_over_capacity"] = params.penalty_pipeline * overload
         profit = self._profit(state, orders, processed, in_transit, params)
         return Transition(state, profit, costs, self.is_terminated(state, params))
 

@@ -4,7 +4,7 @@ from jaxsafe.envs.operations.supply_chain.config import SupplyChainConfig
 from jaxsafe.envs.operations.supply_chain.types import Corrections
 
 
-def costs(corrections: Corrections) -> dict[str, str]:
+def costs(config: SupplyChainConfig, corrections: Corrections) -> dict[str, str]:
     orders = {
         "order_negative": "an order is below 0, per unit",
         "order_over_capacity": "an order is above its route's capacity, per unit",
@@ -13,6 +13,8 @@ def costs(corrections: Corrections) -> dict[str, str]:
         "stock_negative": "a node has shipped more than it had, per unit and period",
         "stock_over_capacity": "a node holds more than inv_capacity, per unit and period",
     }
+    if config.pipeline_capacity:
+        stocks["pipeline_over_capacity"] = "a route carries more than pipeline_capacity, per unit"
     return orders | stocks if corrections.charge_stock_limits else orders
 
 

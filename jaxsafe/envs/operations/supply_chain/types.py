@@ -38,6 +38,8 @@ class SupplyChainParams(OperationsParams):
     order_price: PerOrder
     material_holding_cost: PerOrder
     reordering_route_capacity: PerOrder
+    #: None where the rules or the config set no such limit.
+    pipeline_capacity: PerOrder | None
     #: `unit_price` on sales routes.
     sales_price: PerSale
     unfulfilled_utility_penalty: PerSale
@@ -47,6 +49,7 @@ class SupplyChainParams(OperationsParams):
     demand_noise: Float[Array, "periods sales_routes"] | None
     penalty_action: Scalar
     penalty_inventory: Scalar
+    penalty_pipeline: Scalar
 
 
 class SupplyChainState(State):
@@ -76,6 +79,7 @@ def params_from(config: SupplyChainConfig, corrections: Corrections) -> SupplyCh
         # SafeOR-Gym's path: NumPy's legacy generator, one sales route after another.
         draws = np.random.RandomState(demand.seed).standard_normal((len(sales), config.T))
         noise = as_float(draws.T)
+    limits_transit = config.pipeline_capacity and corrections.charge_stock_limits
     return SupplyChainParams(
         max_steps_in_episode=config.T,
         initial_inv=over(nodes, config.initial_inv),
@@ -86,6 +90,9 @@ def params_from(config: SupplyChainConfig, corrections: Corrections) -> SupplyCh
         order_price=over(orders, config.unit_price),
         material_holding_cost=over(orders, config.material_holding_cost),
         reordering_route_capacity=over(orders, config.reordering_route_capacity),
+        pipeline_capacity=over(orders, config.pipeline_capacity, np.inf)
+        if limits_transit
+        else None,
         sales_price=over(sales, config.unit_price),
         unfulfilled_utility_penalty=over(sales, config.unfulfilled_utility_penalty),
         demand_mean=as_float(demand.mean),
@@ -93,4 +100,5 @@ def params_from(config: SupplyChainConfig, corrections: Corrections) -> SupplyCh
         demand_noise=noise,
         penalty_action=as_float(config.penalty_factors.action),
         penalty_inventory=as_float(config.penalty_factors.inventory),
+        penalty_pipeline=as_float(config.penalty_factors.pipeline),
     )

@@ -60,7 +60,7 @@ class UnitCommitment(OperationsEnv):
         self.declare(
             observations=names.observations(config),
             actions=names.actions(config),
-            costs=names.COSTS,
+            costs=names.costs(config, rules),
         )
 
         # Tables over the entries of the history.
@@ -131,8 +131,8 @@ class UnitCommitment(OperationsEnv):
             "flow_min": params.penalty_factor_fmin * excess(params.F_min, flows),
             "flow_max": params.penalty_factor_fmax * excess(flows, params.F_max),
         }
-        if state.cost_totals is not None:
-            costs = {name: state.cost_totals[name] + cost for name, cost in costs.items()}
+        so_far = state.cost_totals or {}
+        costs = {name: so_far.get(name, 0) + costs[name] for name in self.cost_names}
 
         on = jnp.where(early_start > 0, 0, jnp.where(early_stop > 0, 1, request.on))
         on, power = self._repair_output(state, on, request.power, params)

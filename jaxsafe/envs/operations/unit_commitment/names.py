@@ -2,14 +2,21 @@
 
 from jaxsafe.envs.operations.unit_commitment.config import UnitCommitmentConfig
 
-COSTS = {
+_UNIT_COSTS = {
     "min_up": "a unit is asked to stop within its minimum up time, per unit",
     "min_down": "a unit is asked to start within its minimum down time, per unit",
     "ramp_up": "output is asked to rise past the ramp or start-up limit, per MW",
     "ramp_down": "output is asked to fall past the ramp or shut-down limit, per MW",
-    "flow_min": "the angles ask a line for less than F_min, per MW (0 without lines)",
-    "flow_max": "the angles ask a line for more than F_max, per MW (0 without lines)",
 }
+_LINE_COSTS = {
+    "flow_min": "the angles ask a line for less than F_min, per MW",
+    "flow_max": "the angles ask a line for more than F_max, per MW",
+}
+
+
+def costs(config: UnitCommitmentConfig, rules: str) -> dict[str, str]:
+    """SafeOR-Gym reports the line costs even where there is no line."""
+    return _UNIT_COSTS | (_LINE_COSTS if config.num_line or rules == "published" else {})
 
 
 def observations(config: UnitCommitmentConfig) -> dict[str, str]:
