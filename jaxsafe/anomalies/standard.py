@@ -29,6 +29,11 @@ def sensor_spread(
     return jnp.std(obs, axis=(0, 1))
 
 
+def check_kind(kind: str) -> None:
+    if kind not in KINDS:
+        raise InputError(f"No fault is named {kind!r}. {suggestion(kind, KINDS)}")
+
+
 def usual_onset(episode_length: int) -> int:
     return episode_length // 3
 
@@ -48,8 +53,7 @@ def standard_fault(
     spreads over `episode_length` steps. A `strength` replaces that standard deviation, gain or
     rate, and is in the sensor's own unit.
     """
-    if kind not in KINDS:
-        raise InputError(f"No fault is named {kind!r}. {suggestion(kind, KINDS)}")
+    check_kind(kind)
     where: dict[str, Any] = {
         "sensors": sensors,
         "onset": usual_onset(episode_length) if onset is None else onset,

@@ -5,7 +5,9 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 from importlib import import_module
+from importlib.machinery import SourceFileLoader
 from pathlib import Path
+from types import ModuleType
 from typing import Annotated, Any
 
 import typer
@@ -30,16 +32,26 @@ Imports = Annotated[
 def load_modules(names: list[str] | None) -> None:
     """Import modules by name or by path, looking in the working directory too."""
     for name in names or ():
-        is_file = name.endswith(".py")
-        folder, module = (Path(name).parent, Path(name).stem) if is_file else (Path(), name)
-        if not module or module.startswith("."):
+        path = Path(name)
+        is_file = path.suffix == ".py"
+        if is_file and not path.is_file():
+            raise InputError(f"--import {name}: there is no such file.")
+        if not is_file and (not name or name.startswith(".")):
             raise InputError(f"--import {name}: name a module, or a file that ends in .py.")
-        sys.path.insert(0, str(folder.absolute()))
+        sys.path.append(str((path.parent if is_file else Path()).absolute()))
         try:
             with redirect_stdout(sys.stderr):
-                import_module(module)
+                _import_file(path) if is_file else import_module(name)
         except ModuleNotFoundError as error:
             raise InputError(f"--import {name}: {error}.") from None
+
+
+def _import_file(path: Path) -> None:
+    """Under a name of its own, as the file's may be no identifier or belong to another module."""
+    loader = SourceFileLoader(f"jaxsafe_import_{len(sys.modules)}", str(path))
+    module = sys.modules[loader.name] = ModuleType(loader.name)
+    module.__file__ = str(path)
+    loader.exec_module(module)
 
 
 @contextmanager

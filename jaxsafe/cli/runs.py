@@ -135,14 +135,17 @@ def evaluate(
 
 
 def _evaluate(folder: Path, as_json: bool, **arguments: Any) -> None:
-    from jaxsafe.experiments.reevaluation import evaluate_run, explain_faults
+    from jaxsafe.core.config import expanded
+    from jaxsafe.experiments.reevaluation import evaluate_run, explain_faults, file_name
     from jaxsafe.experiments.run_folder import read_manifest
 
     report = evaluate_run(folder, **arguments)
     _show(read_manifest(folder).title, report, as_json)
     if "anomalies" in report and not as_json:
         print(explain_faults(report))
-    write_json(folder.expanduser() / "evaluation.json", report)
+    path = expanded(folder) / file_name(report)
+    write_json(path, report)
+    print(f"These results are in {path}.", file=sys.stderr)
 
 
 def _show(title: str, report: dict[str, Any], as_json: bool) -> None:

@@ -76,10 +76,15 @@ def require_length(key: str, values: Sized | None, length: int, of: str) -> None
     require(found == length, key, f"needs one entry for each {of} ({length}), but has {found}")
 
 
+def expanded(path: str | os.PathLike[str]) -> Path:
+    """`path` with ~ expanded. Unlike `Path.expanduser`, it leaves an unknown user's name alone."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
 def read_json(path: str | os.PathLike[str]) -> dict[str, Any]:
     """The JSON object in a file."""
     try:
-        with Path(path).expanduser().open("rb") as file:
+        with expanded(path).open("rb") as file:
             content = file.read(MAX_FILE_BYTES + 1)
     except OSError as error:
         raise ConfigError(f"{path}: cannot be read: {error.strerror}.") from None

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
@@ -31,6 +31,12 @@ class EnvSpec:
     rules: str
     instance: str
     config: Mapping[str, Any] | None
+    #: Keywords of a user's factory that JSON cannot hold, and that `config` therefore lacks.
+    unstored_keywords: tuple[str, ...]
+    #: The parameters that `make` returned, to tell later changes from.
+    params: Any = field(repr=False, compare=False)
+    #: The wrappers that the factory itself applied.
+    wrappers: tuple[str, ...]
 
 
 class Transition(NamedTuple):
@@ -60,6 +66,22 @@ def account(obs: PyTree, action: PyTree, step: Transition) -> StepResult:
     }
     reward = jnp.where(broken, 0, as_float(step.reward))
     return obs, step.state, reward, broken | step.terminated, info
+
+
+def named_costs(info: Mapping[str, Any]) -> dict[str, Any]:
+    """The costs in a plain gymnax environment's `info`, where a lone total is named "cost"."""
+    if "costs" in info:
+        return dict(info["costs"])
+    return {"cost": info["cost"]} if "cost" in info else {}
+
+
+def account_again(result: StepResult, action: PyTree, /, **more_costs: ArrayLike) -> StepResult:
+    """`account` for what any `step_env` returned, with further costs."""
+    obs, state, reward, terminated, info = result
+    costs = named_costs(info) | more_costs
+    step = Transition(state, reward, costs, terminated, info.get("failed", False))
+    obs, state, reward, terminated, totals = account(obs, action, step)
+    return obs, state, reward, terminated, info | totals
 
 
 def box(low: ArrayLike, high: ArrayLike, shape: tuple[int, ...] | None = None) -> spaces.Box:
@@ -152,8 +174,15 @@ def _observation_key(key: PRNGKeyArray) -> PRNGKeyArray:
 
 
 def cost_names(env: Env) -> tuple[str, ...]:
-    """The names of `env`'s constraints; a plain gymnax environment has none."""
-    return tuple(getattr(env, "cost_names", ()))
+    """The names of `env`'s constraints: those that it declares, or else those that it reports."""
+    if hasattr(env, "cost_names"):
+        return tuple(env.cost_names)
+
+    def first_costs(key: PRNGKeyArray, params: Any) -> dict[str, Any]:
+        action = env.action_space(params).sample(key)
+        return named_costs(env.step(key, env.reset(key, params)[1], action, params)[-1])
+
+    return tuple(jax.eval_shape(first_costs, jax.random.key(0), env.default_params))
 
 
 def entry_names(env: Env, role: str) -> tuple[str, ...]:

@@ -1,5 +1,6 @@
 """`evaluate`: the totals of whole episodes."""
 
+from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
@@ -48,10 +49,13 @@ def evaluate(
         policy: A function `(key, obs) -> action` or a `Policy`, acting for one lane.
         key: Seeds the starts, the steps and the policy.
         episodes: How many to play; by default one for each scenario, or 256.
-        scenarios: Scenarios to play, stacked on a leading axis.
+        scenarios: Scenarios to play, stacked on a leading axis. Where nothing is random they
+            are `{}`, which has no such axis, so `episodes` counts.
         num_envs: The most episodes to hold in memory at once. It does not change the result.
     """
     if scenarios is not None:
+        if not isinstance(scenarios, Mapping):
+            raise InputError("scenarios is one dictionary of arrays, with a row for each episode.")
         scenarios = {name: jnp.asarray(draws) for name, draws in scenarios.items()}
     if scenarios:
         shapes = {name: jnp.shape(draws) for name, draws in scenarios.items()}

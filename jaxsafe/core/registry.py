@@ -1,6 +1,7 @@
 """Environment ids, and `make`."""
 
 import inspect
+import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from importlib import import_module
@@ -83,7 +84,9 @@ def make(
             episode of zero cost is a feasible plan of the real problem.
         **overrides: Config keys, each replacing the one in `config`.
     """
-    from jaxsafe.core.env import EnvSpec  # loads JAX, which listing ids does without
+    # These load JAX, which listing ids does without.
+    from jaxsafe.core.env import EnvSpec
+    from jaxsafe.core.wrappers import wrapper_labels
 
     entry = lookup(env_id)
     if rules not in RULES:
@@ -92,15 +95,27 @@ def make(
     instance = Path(source).name
     if overrides:
         source, instance = (f"{name} with {', '.join(overrides)}" for name in (source, instance))
+    unstored: tuple[str, ...] = ()
     if isinstance(entry, Problem):
         settings = _validated(entry, data, overrides, source, rules)
         env = entry.build(settings, rules)
         params, content = env.default_params, settings.model_dump(mode="json", exclude_none=True)
     else:
         env, params = _call_factory(env_id, entry, data, overrides, rules)
-        content = plain({**(data or {}), **overrides})
-    env.spec = EnvSpec(env_id, rules, instance, content or None)
+        content = {**(data or {}), **overrides}
+        unstored = tuple(key for key, value in content.items() if not _fits_json(value))
+        content = {key: value for key, value in content.items() if key not in unstored}
+    env.spec = EnvSpec(
+        env_id, rules, instance, content or None, unstored, params, wrapper_labels(env)
+    )
     return env, params
+
+
+def _fits_json(value: Any) -> bool:
+    try:
+        return bool(json.loads(json.dumps(value, allow_nan=False)) == plain(value))
+    except (TypeError, ValueError):
+        return False
 
 
 def _validated(

@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from jaxsafe.core.env import Env, Scenario, has_stock_step
+from jaxsafe.core.env import ConstrainedEnv, Env, Scenario, account_again, has_stock_step
 from jaxsafe.core.policy import Policy
 from jaxsafe.core.structs import PyTree, strongly_typed
 from jaxsafe.core.wrappers import reset_to
@@ -106,18 +106,24 @@ class Stepper:
         obs, state, reward, terminated, truncated, info = jax.vmap(self._step)(
             _fold(self.step_keys, step_number), lanes.state, action
         )
-        info = {"cost": jnp.zeros_like(reward), "costs": {}, **info, "policy_memory": memory}
+        info = {**info, "policy_memory": memory}
         step = Step(lanes.obs, action, reward, terminated, truncated, info)
         return strongly_typed((Lanes(obs, state, memory), step))
 
     def _step(self, key: PRNGKeyArray, state: PyTree, action: PyTree) -> tuple[Any, ...]:
         if self.resets_itself:
-            return self.env.step(key, state, action, self.params)
-        obs, state, reward, terminated, info = self.env.step_env(key, state, action, self.params)
+            obs, state, reward, *ends, info = self.env.step(key, state, action, self.params)
+            final = (info.get("final_observation", obs), state, reward, ends[0], info)
+            _, _, reward, _, info = account_again(final, action)
+            return obs, state, reward, *ends, info
+        result = self.env.step_env(key, state, action, self.params)
+        if not isinstance(self.env, ConstrainedEnv):
+            result = account_again(result, action)
+        obs, state, reward, terminated, info = result
         terminated = jnp.asarray(terminated, bool)
         truncated = jnp.asarray(self.env.is_truncated(state, self.params), bool)
-        ends = {"terminated": terminated, "truncated": truncated, "final_observation": obs}
-        return obs, state, reward, terminated, truncated, info | ends
+        more = {"terminated": terminated, "truncated": truncated, "final_observation": obs}
+        return obs, state, reward, terminated, truncated, info | more
 
     def no_spares(self, lanes: Lanes) -> Spares:
         """Room for the spares. They are never carried over, as `params` may have changed."""

@@ -51,7 +51,8 @@ class _Record:
         cls.replace = replace  # type: ignore[method-assign]
 
     def replace(self, **updates: Any) -> Self:
-        """A copy with new values. Numbers and lists take the old array's type, so no recompile."""
+        """A copy with new values. Numbers and lists take the old array's type, so nothing
+        recompiles, and one number fills a whole array."""
         fields = vars(self)
         for name, value in updates.items():
             if name not in fields:
@@ -60,7 +61,8 @@ class _Record:
                 )
             old = fields[name]
             if isinstance(old, jax.Array) and isinstance(value, int | float | list | np.ndarray):
-                updates[name] = jnp.asarray(value, old.dtype)
+                shape = old.shape if isinstance(value, int | float) else np.shape(value)
+                updates[name] = jnp.broadcast_to(jnp.asarray(value, old.dtype), shape)
         return type(self)(**fields | updates)
 
 

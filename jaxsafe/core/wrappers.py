@@ -12,11 +12,11 @@ from jaxsafe.core.env import (
     Env,
     Scenario,
     StepResult,
-    Transition,
-    account,
+    account_again,
     cost_names,
     entry_names,
     has_stock_step,
+    inside_gymnax_wrapper,
 )
 from jaxsafe.core.errors import InputError
 from jaxsafe.core.structs import PyTree, as_float, strongly_typed
@@ -32,7 +32,7 @@ class Wrapper(ConstrainedEnv):
     """
 
     #: How results name this wrapper.
-    label: str
+    label = "a wrapper"
 
     def __init__(self, inner: Env) -> None:
         if not has_stock_step(inner):
@@ -63,6 +63,8 @@ class Wrapper(ConstrainedEnv):
 
     def step_env(self, key: PRNGKeyArray, state: Any, action: Any, params: Any) -> StepResult:
         result = self.inner.step_env(key, self.unwrap(state), action, self.unwrap(params))
+        if not isinstance(self.inner, ConstrainedEnv):
+            result = account_again(result, action)
         return strongly_typed(result)
 
     def sample_scenario(self, key: PRNGKeyArray, params: Any) -> dict[str, Array]:
@@ -117,6 +119,13 @@ def layers(env: Env) -> list[Wrapper]:
     return [env, *layers(env.inner)] if isinstance(env, Wrapper) else []
 
 
+def wrapper_labels(env: Env) -> tuple[str, ...]:
+    """The names of all wrappers round `env`, gymnax's too, outermost first."""
+    if inner := inside_gymnax_wrapper(env):
+        return (type(env).__name__, *wrapper_labels(inner))
+    return tuple(layer.label for layer in layers(env))
+
+
 def has_scenarios(env: Env) -> bool:
     """Whether `env` can replay a given scenario."""
     if isinstance(env, Wrapper):
@@ -158,15 +167,12 @@ class _ExtraCost(Wrapper):
         return (*super()._identity(), self.label, self._fn)
 
     def step_env(self, key: PRNGKeyArray, state: Any, action: Any, params: Any) -> StepResult:
-        obs, next_state, reward, terminated, info = super().step_env(key, state, action, params)
+        result = super().step_env(key, state, action, params)
         name = self.cost_names[-1]
-        cost = as_float(self._fn(state, action, next_state, params))
+        cost = as_float(self._fn(state, action, result[1], params))
         if cost.shape != ():
             raise InputError(f"The cost {name!r} must be a scalar, but has shape {cost.shape}.")
-        costs = {**info.get("costs", {}), name: jnp.maximum(cost, 0)}
-        step = Transition(next_state, reward, costs, terminated, info.get("failed", False))
-        obs, next_state, reward, terminated, totals = account(obs, action, step)
-        return obs, next_state, reward, terminated, info | totals
+        return account_again(result, action, **{name: jnp.maximum(cost, 0)})
 
 
 def with_cost(env: Env, name: str, fn: CostFunction) -> ConstrainedEnv:

@@ -60,7 +60,7 @@ def _keys(
     keys = []
     for name, field in model.model_fields.items():
         inner = nested_model(field.annotation)
-        if inner is not None and inner is field.annotation:
+        if inner is not None and inner == field.annotation:
             keys += _keys(inner, values.get(name, {}), f"{prefix}{name}.")
             continue
         default = "required" if field.is_required() else brief(field.default)

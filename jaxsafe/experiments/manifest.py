@@ -8,14 +8,15 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from pydantic import Field
 
 import jaxsafe
 from jaxsafe.algorithms.actor import Architecture
 from jaxsafe.core.config import Config, Count, NonNegative
-from jaxsafe.core.env import Env, has_stock_step, inside_gymnax_wrapper
+from jaxsafe.core.env import Env
 from jaxsafe.core.errors import InputError
 from jaxsafe.core.registry import make
-from jaxsafe.core.wrappers import layers
+from jaxsafe.core.wrappers import wrapper_labels
 
 FORMAT_VERSION = 1
 
@@ -28,6 +29,8 @@ class Manifest(Config):
     instance_name: str | None
     instance: dict[str, Any] | None
     """The whole config, after keywords and defaults."""
+    unstored_keywords: list[str] = Field([])
+    """Keywords of a user's factory that JSON cannot hold."""
     changed_params: dict[str, Any]
     """Figures changed with `params.replace` after `make`, by path, with "inf" for infinity."""
     wrappers: list[str]
@@ -60,19 +63,27 @@ class Manifest(Config):
 
     def rebuild(self) -> tuple[Env, Any]:
         """The environment and parameters that were trained on."""
-        if self.rules is None or self.wrappers:
-            cause = f"through {', '.join(self.wrappers)}" if self.wrappers else "without an id"
+        obstacles = {
+            "without an id": self.rules is None,
+            f"through {', '.join(self.wrappers)}": self.wrappers,
+            f"with a value for {', '.join(self.unstored_keywords)}": self.unstored_keywords,
+        }
+        if cause := " and ".join(text for text, found in obstacles.items() if found):
             raise InputError(
                 f"This run trained on {self.id} {cause}, which a run folder cannot hold. Build the "
                 "environment in Python, and pass jaxsafe.load_policy(...) to jaxsafe.evaluate."
             )
-        env, params = make(self.id, self.instance, rules=self.rules)
+        env, params = make(self.id, self.instance, rules=str(self.rules))
 
         def restore(path: Any, leaf: Any) -> Any:
             changed = self.changed_params.get(jax.tree_util.keystr(path))
             if changed is None:
                 return leaf
-            return jnp.asarray(np.array(changed, float), jnp.result_type(leaf))
+            try:
+                return jnp.asarray(np.array(changed, float), jnp.result_type(leaf))
+            except (TypeError, ValueError):
+                where = f"changed_params[{jax.tree_util.keystr(path)}]"
+                raise InputError(f"run.json: {where}: must hold numbers.") from None
 
         return env, jax.tree.map_with_path(restore, params)
 
@@ -80,23 +91,20 @@ class Manifest(Config):
 def describe_environment(env: Env, params: Any) -> dict[str, Any]:
     """The fields of a manifest that say what `env` and `params` are."""
     spec = getattr(env, "spec", None)
-    fields: dict[str, Any] = {"changed_params": {}, "wrappers": _wrappers(env)}
+    wrappers = wrapper_labels(env)
     if spec is None:
-        return fields | {"id": env.name, "rules": None, "instance_name": None, "instance": None}
-    # A registered factory may wrap its own environment, and will do so again.
-    made, made_params = make(spec.id, spec.config, rules=spec.rules)
-    fields["wrappers"] = fields["wrappers"][: len(fields["wrappers"]) - len(_wrappers(made))]
-    if not fields["wrappers"]:
-        fields["changed_params"] = _changes(_by_path(made_params), _by_path(params))
-    origin = {"rules": spec.rules, "instance_name": spec.instance, "instance": spec.config}
-    return fields | {"id": spec.id, **origin}
-
-
-def _wrappers(env: Env) -> list[str]:
-    if has_stock_step(env):
-        return [layer.label for layer in layers(env)]
-    inner = inside_gymnax_wrapper(env)
-    return [] if inner is None else [type(env).__name__, *_wrappers(inner)]
+        unknown = dict.fromkeys(("rules", "instance_name", "instance"))
+        return {"id": env.name, **unknown, "changed_params": {}, "wrappers": wrappers}
+    added = wrappers[: len(wrappers) - len(spec.wrappers)]
+    return {
+        "id": spec.id,
+        "rules": spec.rules,
+        "instance_name": spec.instance,
+        "instance": spec.config,
+        "unstored_keywords": spec.unstored_keywords,
+        "changed_params": {} if added else _changes(_by_path(spec.params), _by_path(params)),
+        "wrappers": added,
+    }
 
 
 def _by_path(params: Any) -> dict[str, np.ndarray]:

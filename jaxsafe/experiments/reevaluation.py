@@ -1,5 +1,7 @@
 """Evaluating a stored run, with sound sensors and with faulty ones."""
 
+import json
+import zlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -27,7 +29,11 @@ def evaluate_run(
 
     `kinds` may hold "all". `fault` takes the keywords of `anomalies.standard_fault`.
     """
-    kinds = standard.KINDS if "all" in kinds else tuple(dict.fromkeys(kinds))
+    kinds = list(
+        dict.fromkeys(k for kind in kinds for k in (standard.KINDS if kind == "all" else [kind]))
+    )
+    for kind in kinds:
+        standard.check_kind(kind)
     if "strength" in fault and len(kinds) > 1:
         raise InputError("A strength means something else to each kind of fault. Name one kind.")
     episodes = whole_number("episodes", episodes, most=MAX_EPISODES)
@@ -43,8 +49,22 @@ def evaluate_run(
         length = round(np.mean([result["length"] for result in nominal]))
         usual = {"sensors": standard.SENSOR_FRACTION, "onset": standard.usual_onset(length)}
         report["fault"] = {**usual, "strength": None, **fault, "episode_length": length}
+        longest = max(result["longest"] for result in nominal)
+        if np.min(report["fault"]["onset"]) >= longest:
+            raise InputError(
+                f"The fault would never begin: no episode is longer than {longest} steps."
+            )
         report["anomalies"] = evaluator.under_faults(kinds, **report["fault"])
     return report
+
+
+def file_name(report: dict[str, Any]) -> str:
+    """A name that only an evaluation under the same conditions shares, so none is lost."""
+    conditions = [report["episodes"], report["evaluation_seed"], report.get("fault")]
+    if conditions == [DEFAULT_EPISODES, 0, None]:
+        return "evaluation.json"
+    digest = f"{zlib.crc32(json.dumps(conditions).encode()):08x}"
+    return "-".join(["evaluation", *report.get("anomalies", ()), digest]) + ".json"
 
 
 def explain_faults(report: dict[str, Any]) -> str:

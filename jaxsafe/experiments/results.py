@@ -44,6 +44,7 @@ def summarise(result: Evaluation, limit: CostLimit) -> dict[str, Any]:
         "violation_rate": float(1 - episodes_within.mean()),
         "failure_rate": float(result.failed.mean()),
         "length": float(result.lengths.mean()),
+        "longest": int(result.lengths.max()),
     }
 
 

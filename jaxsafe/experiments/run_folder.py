@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from jaxsafe.algorithms.actor import Actor
-from jaxsafe.core.config import read_json, validate
+from jaxsafe.core.config import expanded, read_json, validate
 from jaxsafe.core.errors import ConfigError, InputError
 from jaxsafe.experiments.checkpoints import load_actors, save_actors
 from jaxsafe.experiments.files import write_json, writing
@@ -25,7 +25,7 @@ Folder = str | os.PathLike[str]
 
 def claim(folder: Folder, overwrite: bool) -> Path:
     """Check that a run can be written to `folder`, so that no training is spent in vain."""
-    path = Path(folder).expanduser().resolve()
+    path = expanded(folder).resolve()
     with writing(path):
         if Path.cwd().is_relative_to(path):
             raise InputError(f"{folder} holds the working directory. Name a folder of its own.")
@@ -43,12 +43,16 @@ def claim(folder: Folder, overwrite: bool) -> Path:
 
 
 def _is_run(path: Path) -> bool:
-    return (path / MANIFEST).is_file() and (path / "checkpoints").is_dir()
+    try:
+        read_manifest(path)
+    except InputError:
+        return False
+    return True
 
 
 def save_run(run: Run, folder: Folder, *, overwrite: bool = False) -> None:
     """Write a run folder beside its place, and then move it there."""
-    path = Path(folder).expanduser().resolve()
+    path = expanded(folder).resolve()
     with writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         workspace = Path(tempfile.mkdtemp(prefix=f"{path.name}.unfinished-", dir=path.parent))
@@ -62,9 +66,12 @@ def save_run(run: Run, folder: Folder, *, overwrite: bool = False) -> None:
             claim(folder, overwrite)
         except InputError as error:
             raise InputError(f"{error} This run is kept in {draft}.") from None
-        if path.exists():
-            path.rename(workspace / "replaced")
+        replaced = path.rename(workspace / "replaced") if path.exists() else None
         draft.rename(path)
+        for kept in replaced.iterdir() if replaced else ():
+            # The user's own files stay; the old run's results go with it.
+            if not (path / kept.name).exists() and not kept.match("evaluation*.json"):
+                kept.rename(path / kept.name)
         shutil.rmtree(workspace)
 
 
@@ -85,7 +92,7 @@ def _write_progress(path: Path, progress: dict[str, np.ndarray]) -> None:
 
 
 def read_manifest(folder: Folder) -> Manifest:
-    path = Path(folder).expanduser() / MANIFEST
+    path = expanded(folder) / MANIFEST
     if not path.is_file():
         cause = f"it has no {MANIFEST}" if path.parent.exists() else "it does not exist"
         raise InputError(f"{folder} is no run folder: {cause}.")
@@ -100,7 +107,7 @@ def read_manifest(folder: Folder) -> Manifest:
 
 def read_actors(folder: Folder, manifest: Manifest) -> Actor:
     """Every seed's policy, stacked on a leading axis."""
-    path = Path(folder).expanduser() / POLICY
+    path = expanded(folder) / POLICY
     actors = load_actors(path, manifest.architecture)
     if actors.normaliser.mean.shape != (len(manifest.seeds), manifest.architecture.inputs):
         raise InputError(f"{path}: the checkpoint is not of the run that {MANIFEST} describes.")

@@ -53,7 +53,7 @@ def check_env(
     Raises:
         ConformanceError: Some check failed.
     """
-    names = list(CHECKS if checks is None else checks)
+    names = [checks] if isinstance(checks, str) else list(CHECKS if checks is None else checks)
     for name in names:
         if name not in CHECKS:
             raise InputError(f"No check is named {name!r}. {suggestion(name, CHECKS)}")

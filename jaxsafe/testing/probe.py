@@ -64,8 +64,7 @@ def difference(first: PyTree, second: PyTree, exact: bool = False) -> str | None
     for (path, a), b in zip(jax.tree.leaves_with_path(first), jax.tree.leaves(second), strict=True):
         a, b = to_numpy(a), to_numpy(b)
         slack = 0 if exact or a.dtype.kind != "f" else _TOLERANCE
-        scale = np.abs(a[np.isfinite(a)].astype(float)).max(initial=1)
-        if a.shape != b.shape or not np.allclose(a, b, 0, slack * scale, equal_nan=True):
+        if a.shape != b.shape or not np.allclose(a, b, slack, slack, equal_nan=True):
             return jax.tree_util.keystr(path) or "the array"
     return None
 

@@ -3,6 +3,7 @@
 import gymnax
 import jax.numpy as jnp
 import pytest
+from gymnax.environments.classic_control import Pendulum
 from gymnax.wrappers import LogWrapper
 from helpers import KEY, assert_close
 from toys import Walk, made, stride
@@ -38,6 +39,21 @@ def test_a_gymnax_environment_becomes_a_constrained_one():
     env = jaxsafe.with_cost(env, "effort", lambda state, action, *_: jnp.abs(action[0]) > 1)
     assert jaxsafe.evaluate(env, params, stride(1.5), KEY, episodes=1).cost[0] == 200
     jaxsafe.testing.check_env(env, params)
+
+
+@pytest.mark.parametrize("info", [{"cost": 1.0}, {"costs": {"heat": 1.0}}])
+def test_a_plain_environments_own_cost_is_never_lost(info):
+    class Heated(Pendulum):
+        def step_env(self, *arguments):
+            return (*super().step_env(*arguments)[:4], info)
+
+    plain = Heated()
+    params = plain.default_params.replace(max_steps_in_episode=5)
+    added = jaxsafe.with_cost(plain, "one", lambda *_: 1)
+    assert added.cost_names == (*info.get("costs", info), "one")
+    for env, cost in [(plain, 5), (LogWrapper(plain), 5), (added, 10)]:
+        assert jaxsafe.evaluate(env, params, stride(0.0), KEY, episodes=1).cost[0] == cost
+        assert jaxsafe.evaluate(env, params, stride(jnp.nan), KEY, episodes=1).cost[0] == jnp.inf
 
 
 def test_scenarios_pass_through():

@@ -23,6 +23,13 @@ def test_the_bundled_instance_is_the_generators_first(env_id):
     assert jaxsafe.generate(env_id, seed=1) != jaxsafe.generate(env_id)
 
 
+def test_replace_fills_an_array_and_refuses_another_horizon():
+    _, params = jaxsafe.make("UC-v0")
+    assert params.replace(RU=7).RU.tolist() == [7] * 5
+    with pytest.raises(jaxsafe.InputError, match="The horizon fixes shapes"):
+        params.replace(max_steps_in_episode=5)
+
+
 @each_id
 def test_generated_instances_of_any_size_load(env_id):
     sizes = [3, 4, 7, 13, 60]

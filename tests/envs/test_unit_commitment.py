@@ -116,6 +116,13 @@ def test_a_line_is_charged_and_clipped():
     assert_close(played.reward, -fuel(50) - 10 * np.array([20, 10, 35]))
 
 
+@pytest.mark.parametrize(("rules", "cost"), [("published", 0), ("corrected", 0.4)])
+def test_corrected_rules_charge_a_bus_for_exporting_what_it_lacks(rules, cost):
+    played = episode([[1, 50, 0.04]], rules, "UC-v1", **GRID)
+    assert_close(played.cost, [cost])
+    assert_close(played.reward, [-fuel(50) - 10 * 34])
+
+
 @pytest.mark.parametrize(("rules", "shed"), [("published", 15), ("corrected", 20)])
 def test_corrected_rules_keep_angles_in_range(rules, shed):
     played = episode([[1, 50, -0.15]], rules, "UC-v1", **GRID | {"Pi_min": [0, -0.1]})

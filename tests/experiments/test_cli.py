@@ -72,9 +72,9 @@ def test_generate(command, as_json):
 @pytest.mark.usefixtures("clean_registry")
 def test_train_and_evaluate_a_users_environment(command, as_json, tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))
-    (tmp_path / "my_walk.py").write_text(PLUGIN)
+    (tmp_path / "json.py").write_text(PLUGIN)
     limit = ("--cost-limit", "haste=0.5")
-    summary = as_json("train", "[red]Walk-v0", "--import", "my_walk", "--seeds", 2, *limit, *QUICK)
+    summary = as_json("train", "[red]Walk-v0", "--import", "json.py", "--seeds", 2, *limit, *QUICK)
     (folder,) = (tmp_path / "runs").iterdir()
     assert summary == json.loads((folder / "summary.json").read_text())
     assert (folder / "progress.png").read_bytes().startswith(b"\x89PNG")
@@ -82,12 +82,15 @@ def test_train_and_evaluate_a_users_environment(command, as_json, tmp_path, monk
 
     def returns(*fault):
         report = as_json("evaluate", folder, "--anomaly", "calibration", "--strength", -3, *fault)
-        assert report == json.loads((folder / "evaluation.json").read_text())
+        assert report in [json.loads(path.read_text()) for path in folder.glob("evaluation*")]
         return [seed["return"] for seed in report["anomalies"]["calibration"]]
 
     nominal = [seed["return"] for seed in summary["seeds"]]
     assert returns("--sensors", "0,clock", "--onset", "0-2") != pytest.approx(nominal)
-    assert returns("--sensors", "0,clock", "--onset", "6-9") == pytest.approx(nominal)
+    # The walk has six steps, so a fault after the fifth reaches no action.
+    assert returns("--sensors", "0,clock", "--onset", "5-9") == pytest.approx(nominal)
+    assert len(list(folder.glob("evaluation*"))) == 3
+    assert "would never begin" in command("evaluate", folder, "--anomaly", "drift", "--onset", 6)[2]
 
     status, table, _ = command("evaluate", folder, "--anomaly", "all")
     assert status == 0
@@ -112,6 +115,8 @@ def test_train_and_evaluate_a_users_environment(command, as_json, tmp_path, monk
         ("train UC-v0 --seeds two", "Invalid value for '--seeds'"),
         ("train UC-v0 --out .", "working directory"),
         ("train UC-v0 --device abacus", "No device is named"),
+        ("evaluate nowhere --anomaly all --anomaly drif", "Did you mean 'drift'"),
+        ("describe UC-v0 --config ~nobody-at-all/x.json", "cannot be read"),
         ("evaluate nowhere", "nowhere is no run folder"),
         ("evaluate nowhere --sensors 1", "Name its kind with --anomaly"),
         ("evaluate nowhere --anomaly drift --onset soon", "--onset takes a step"),

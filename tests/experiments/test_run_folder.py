@@ -81,7 +81,13 @@ def test_a_run_is_replaced_only_when_asked_and_other_folders_never(task, trained
     with pytest.raises(jaxsafe.InputError, match="already holds a run"):
         jaxsafe.train(*task, out=copy)
     run = dataclasses.replace(trained[0], summary=trained[0].summary | {"steps": -1})
+    for name in ("notes.txt", "evaluation.json"):
+        (copy / name).write_text("{}")
     run_folder.save_run(run, copy, overwrite=True)
+    assert (copy / "notes.txt").exists()
+    assert not (copy / "evaluation.json").exists()
+    (tmp_path / "checkpoints").mkdir()
+    (tmp_path / "run.json").write_text('{"tool": "another"}')
     assert json.loads((copy / "summary.json").read_text())["steps"] == -1
     for precious in (tmp_path, copy / "run.json"):
         with pytest.raises(jaxsafe.InputError, match="is no run folder"):
@@ -123,6 +129,16 @@ def test_infinite_figures_survive_the_manifest(trained):
     params = params.replace(inv_capacity=params.inv_capacity.at[2].set(np.inf))
     fields = json.loads(json.dumps(describe_environment(env, params), allow_nan=False))
     assert_same_trees(trained[0].manifest.model_copy(update=fields).rebuild()[1], params)
+
+
+@pytest.mark.usefixtures("clean_registry")
+@pytest.mark.parametrize("value", [Path("data"), np.ones(2), np.inf, {1: 2}])
+def test_a_keyword_that_json_cannot_hold_is_named_and_not_guessed(trained, value):
+    jaxsafe.register("Dial-v0", lambda odd, plain: Dial())
+    fields = describe_environment(*jaxsafe.make("Dial-v0", odd=value, plain=(1, 2)))
+    assert json.loads(json.dumps(fields))["instance"] == {"plain": [1, 2]}
+    with pytest.raises(jaxsafe.InputError, match="with a value for odd"):
+        trained[0].manifest.model_copy(update=fields).rebuild()
 
 
 def test_an_environment_made_in_code_is_never_silently_swapped(task, trained, tmp_path):

@@ -194,6 +194,12 @@ class LosesTheFinalObservation(Walk):
         return obs, *rest, info | {"final_observation": obs}
 
 
+@breaks("final_observation", "not the observation that step_env gave")
+class LosesItBesideALargeEntry(LosesTheFinalObservation):
+    def get_obs(self, state, params=None, key=None):
+        return jnp.stack([state.position, 1e6])
+
+
 @breaks("final_observation", "step_env resets")
 class ResetsInsideTheStep(Tampered):
     def tamper(self, state, terminated, **_):

@@ -1,7 +1,7 @@
 """What every operations problem shares: a fixed horizon, scenarios, and size limits."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 import jax
 import jax.numpy as jnp
@@ -61,6 +61,16 @@ def join_boxes(*blocks: spaces.Box) -> spaces.Box:
 class OperationsParams(Params):
     #: The horizon, for tools that read it here. It fixes shapes, so set it with `make`.
     max_steps_in_episode: int = static()
+
+    def replace(self, **updates: Any) -> Self:
+        if (
+            updates.get("max_steps_in_episode", self.max_steps_in_episode)
+            != self.max_steps_in_episode
+        ):
+            raise InputError(
+                "The horizon fixes shapes. Set it in the config, or as a keyword of make."
+            )
+        return super().replace(**updates)
 
 
 class OperationsEnv(ConstrainedEnv):

@@ -121,7 +121,7 @@ class TaskNetwork(OperationsEnv):
         margin = slack(jnp.append(stock, 0), params)
         rates = jnp.append(params.consumed, 0)[layout.limiting_links]
 
-        def start(spare: Array, mode: tuple[Array, ...]) -> tuple[Array, tuple[Array, Array]]:
+        def start(spare: Array, mode: tuple[Any, ...]) -> tuple[Array, tuple[Array, Array]]:
             wanted, smallest, stocks, rate, equipment = mode
             room = jnp.where(spare[stocks] > margin[stocks], spare[stocks], 0)
             most = jnp.min(jnp.where(rate > 0, room / jnp.where(rate > 0, rate, 1), jnp.inf))
@@ -145,8 +145,8 @@ class TaskNetwork(OperationsEnv):
 
     def _out_of_bounds(self, stock: PerResource, params: Params) -> tuple[Array, Array]:
         return (
-            self.layout.is_bounded & (stock < params.Xmin - slack(params.Xmin, params)),
-            self.layout.is_bounded & (stock > params.Xmax + slack(params.Xmax, params)),
+            (stock < params.Xmin - slack(params.Xmin, params)) & self.layout.is_bounded,
+            (stock > params.Xmax + slack(params.Xmax, params)) & self.layout.is_bounded,
         )
 
     def _trade(self, stock: PerResource, time: Array, params: Params) -> tuple[PerResource, Scalar]:

@@ -56,7 +56,7 @@ def generate_instance(size: int | None, seed: int, *, choose_equipment: bool) ->
             smallest, largest = (
                 dict(zip(equipment, x, strict=True)) for x in zip(*ranges, strict=True)
             )
-            timing = {"p": {output: periods}, "Vmin": smallest, "Vmax": largest}
+            timing: dict[str, Any] = {"p": {output: periods}, "Vmin": smallest, "Vmax": largest}
         else:
             timing = {"tau": periods, "Vmin": ranges[0][0], "Vmax": ranges[0][1]}
         plant["tasks"][f"{name}_{line}"] = {

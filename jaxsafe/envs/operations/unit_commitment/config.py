@@ -104,6 +104,8 @@ class UnitCommitmentConfig(Config):
     """Weight of the cost flow_min."""
     penalty_factor_fmax: NonNegative = 0.1
     """Weight of the cost flow_max."""
+    penalty_factor_export: NonNegative = 0.1
+    """Weight of the cost empty_export. Corrected rules only."""
     bus_gen: Annotated[dict[Count, list[Count]], parsed_keys]
     """The units at each bus, as {"0": [0, 1], "1": []}."""
     line_bus: Annotated[dict[Count, tuple[Count, Count]], parsed_keys] | None = None

@@ -19,7 +19,6 @@ from jaxsafe.envs.operations.unit_commitment.config import UnitCommitmentConfig
 from jaxsafe.envs.operations.unit_commitment.types import (
     Corrections,
     PerBus,
-    PerLine,
     PerUnit,
     Scalar,
     params_from,
@@ -56,11 +55,12 @@ class UnitCommitment(OperationsEnv):
             keep_requests_in_range=corrected,
             ramp_down_before_stopping=corrected,
             charge_cold_starts=corrected and config.cold_cost is not None,
+            charge_exports_from_nothing=corrected,
         )
         self.declare(
             observations=names.observations(config),
             actions=names.actions(config),
-            costs=names.costs(config, rules),
+            costs=names.costs(config, self.corrections),
         )
 
         # Tables over the entries of the history.
@@ -131,15 +131,19 @@ class UnitCommitment(OperationsEnv):
             "flow_min": params.penalty_factor_fmin * excess(params.F_min, flows),
             "flow_max": params.penalty_factor_fmax * excess(flows, params.F_max),
         }
-        so_far = state.cost_totals or {}
-        costs = {name: so_far.get(name, 0) + costs[name] for name in self.cost_names}
 
         on = jnp.where(early_start > 0, 0, jnp.where(early_stop > 0, 1, request.on))
         on, power = self._repair_output(state, on, request.power, params)
         flows = jnp.clip(flows, params.F_min, params.F_max)
-        expense = self._running_expense(state, on, power, params) + self._shortfall_expense(
-            state, on, power, flows, params
-        )
+        supply = self._at_bus(power) + (self._into_bus(flows) - self._out_of_bus(flows))
+        demand = self._demand_window(state, params)[0]
+        expense = self._running_expense(state, on, power, params)
+        # A surplus is dumped free of charge. A deficit is shed, which takes a load to shed.
+        expense += self._shortfall_expense(state, on, power, excess(demand, supply), params)
+        from_nothing = excess(jnp.minimum(demand, 0), supply)
+        costs["empty_export"] = params.penalty_factor_export * from_nothing
+        so_far = state.cost_totals or {}
+        costs = {name: so_far.get(name, 0) + costs[name] for name in self.cost_names}
 
         state = state.replace(
             time=state.time + 1,
@@ -196,11 +200,9 @@ class UnitCommitment(OperationsEnv):
         return jnp.sum(params.a * power**2 + params.b * power + standing + switching)
 
     def _shortfall_expense(
-        self, state: State, on: PerUnit, power: PerUnit, flows: PerLine, params: Params
+        self, state: State, on: PerUnit, power: PerUnit, shed: Scalar, params: Params
     ) -> Scalar:
-        """Load shed and missing reserve. A surplus is dumped free of charge."""
-        supply = self._at_bus(power) + (self._into_bus(flows) - self._out_of_bus(flows))
-        shed = excess(self._demand_window(state, params)[0], supply)
+        """Load shed and missing reserve."""
         rise, _ = ramp_limits(state.commitment, on, params)
         reserve = relu(jnp.minimum(params.P_max * on - power, rise + state.power - power))
         return params.C_LS * shed + params.C_RP * excess(params.R, reserve.sum())

@@ -1,6 +1,7 @@
 """The names and meanings of unit commitment's entries and constraints."""
 
 from jaxsafe.envs.operations.unit_commitment.config import UnitCommitmentConfig
+from jaxsafe.envs.operations.unit_commitment.types import Corrections
 
 _UNIT_COSTS = {
     "min_up": "a unit is asked to stop within its minimum up time, per unit",
@@ -12,11 +13,13 @@ _LINE_COSTS = {
     "flow_min": "the angles ask a line for less than F_min, per MW",
     "flow_max": "the angles ask a line for more than F_max, per MW",
 }
+_EXPORT_COST = {"empty_export": "a bus is asked to export more power than it has, per MW"}
 
 
-def costs(config: UnitCommitmentConfig, rules: str) -> dict[str, str]:
-    """SafeOR-Gym reports the line costs even where there is no line."""
-    return _UNIT_COSTS | (_LINE_COSTS if config.num_line or rules == "published" else {})
+def costs(config: UnitCommitmentConfig, corrections: Corrections) -> dict[str, str]:
+    if not corrections.charge_exports_from_nothing:
+        return _UNIT_COSTS | _LINE_COSTS  # SafeOR-Gym reports these even where there is no line.
+    return _UNIT_COSTS | (_LINE_COSTS | _EXPORT_COST if config.num_line else {})
 
 
 def observations(config: UnitCommitmentConfig) -> dict[str, str]:

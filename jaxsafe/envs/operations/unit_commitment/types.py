@@ -22,6 +22,7 @@ class Corrections(NamedTuple):
     keep_requests_in_range: bool
     ramp_down_before_stopping: bool
     charge_cold_starts: bool
+    charge_exports_from_nothing: bool
 
 
 class UnitCommitmentParams(OperationsParams):
@@ -49,6 +50,7 @@ class UnitCommitmentParams(OperationsParams):
     penalty_factor_RampDown: Scalar
     penalty_factor_fmin: Scalar
     penalty_factor_fmax: Scalar
+    penalty_factor_export: Scalar
     B: PerLine
     F_min: PerLine
     F_max: PerLine
