@@ -31,6 +31,9 @@ class Problem:
 # Built-ins are named by module, which is imported when first used and holds `PROBLEMS[id]`.
 _REGISTRY: dict[str, str | Callable[..., Any]] = {
     "Acrobot-v1": "jaxsafe.envs.control.acrobot",
+    "ASU1": "jaxsafe.envs.operations.air_separation",
+    "Battery-v0": "jaxsafe.envs.operations.grid_storage",
+    "Capacity-Expansion": "jaxsafe.envs.operations.capacity_expansion",
     "CartPole-v1": "jaxsafe.envs.control.cartpole",
     "SupplyChain-v0": "jaxsafe.envs.operations.supply_chain",
     "UC-v0": "jaxsafe.envs.operations.unit_commitment",
