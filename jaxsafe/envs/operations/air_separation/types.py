@@ -1,0 +1,67 @@
+"""The parameters, state and rules of the air separation unit."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from jaxtyping import Array, Float
+
+from jaxsafe.core.structs import State, as_float
+from jaxsafe.envs.operations.air_separation.config import HOURS, PRODUCTS, AirSeparationConfig
+from jaxsafe.envs.operations.base import OperationsParams
+
+PerProduct = Float[Array, " products"]
+Scalar = Float[Array, ""]
+
+
+class Corrections(NamedTuple):
+    """Each way in which the corrected rules differ from the published ones."""
+
+    small_weights_mean_off: bool
+    charge_overflow_in_full: bool
+    hide_orders_past_the_end: bool
+
+
+class AirSeparationParams(OperationsParams):
+    """Named as in the config file. Products are in the order LIN, LOX, LAR."""
+
+    price: Float[Array, " hours"]
+    demand: Float[Array, "days products"]
+    IV_u: PerProduct
+    IV_i: PerProduct
+    fixed_cost: Scalar
+    dynamic_cost: Scalar
+    #: The points of `liq_prod_data` that are corners of the operating region.
+    vertices: Float[Array, "vertices products"]
+    overflow_penalty: Scalar
+    shortfall_penalty: Scalar
+    overflow_discount_above: Scalar
+    overflow_discount: Scalar
+    run_threshold: Scalar
+
+
+class AirSeparationState(State):
+    stock: PerProduct
+
+
+def params_from(config: AirSeparationConfig, vertices: Sequence[str]) -> AirSeparationParams:
+    """The figures of a config as arrays, given the labels of its vertices."""
+
+    def by_product(figures: Mapping[str, float]) -> list[float]:
+        return [figures[product] for product in PRODUCTS]
+
+    points, hours = config.operating_points, range(1, HOURS + 1)
+    return AirSeparationParams(
+        max_steps_in_episode=config.T,
+        price=as_float([config.price[day][hour] for day in config.days for hour in hours]),
+        demand=as_float([by_product(config.demand[day]) for day in config.days]),
+        IV_u=as_float(by_product(config.IV_u)),
+        IV_i=as_float(by_product(config.IV_i)),
+        fixed_cost=as_float(config.fixed_cost[0]),
+        dynamic_cost=as_float(config.dynamic_cost[0]),
+        vertices=as_float([points[vertex] for vertex in vertices]),
+        overflow_penalty=as_float(config.overflow_penalty),
+        shortfall_penalty=as_float(config.shortfall_penalty),
+        overflow_discount_above=as_float(config.overflow_discount_above),
+        overflow_discount=as_float(config.overflow_discount),
+        run_threshold=as_float(config.run_threshold),
+    )
