@@ -1,0 +1,20 @@
+"""Generation and transmission expansion, `Capacity-Expansion`."""
+
+from pathlib import Path
+
+from jaxsafe.core.registry import Problem
+from jaxsafe.envs.operations.base import without_envelope
+from jaxsafe.envs.operations.capacity_expansion.config import CapacityExpansionConfig
+from jaxsafe.envs.operations.capacity_expansion.env import CapacityExpansion
+from jaxsafe.envs.operations.capacity_expansion.generator import generate_instance
+
+PROBLEMS = {
+    "Capacity-Expansion": Problem(
+        summary="Build generators and lines to keep up with the growing demand of several regions.",
+        config_model=CapacityExpansionConfig,
+        build=CapacityExpansion,
+        select=without_envelope,
+        bundled=Path(__file__).with_name("instance.json"),
+        generator=generate_instance,
+    )
+}

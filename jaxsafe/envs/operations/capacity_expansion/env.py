@@ -1,0 +1,132 @@
+"""The step of capacity expansion: build, send power along the lines, and meet demand."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from gymnax.environments import spaces
+from jax.nn import relu
+from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
+
+from jaxsafe.core.env import Transition, box
+from jaxsafe.core.structs import as_float, float_dtype
+from jaxsafe.envs.operations.base import OperationsEnv, from_unit_box, join_boxes
+from jaxsafe.envs.operations.capacity_expansion import names
+from jaxsafe.envs.operations.capacity_expansion.config import CapacityExpansionConfig
+from jaxsafe.envs.operations.capacity_expansion.demand import demand_path
+from jaxsafe.envs.operations.capacity_expansion.types import CapacityExpansionParams as Params
+from jaxsafe.envs.operations.capacity_expansion.types import CapacityExpansionState as State
+from jaxsafe.envs.operations.capacity_expansion.types import Corrections, Scalar, params_from
+from jaxsafe.envs.operations.groups import GroupSum, index_table
+
+
+def charge(violations: Array, params: Params, tolerance: ArrayLike = 0) -> Scalar:
+    """A quadratic and a fixed charge for each violation above `tolerance`."""
+    # Tested this way round so that a NaN is charged.
+    return jnp.where(violations <= tolerance, 0, params.D * violations**2 + params.P).sum()
+
+
+class CapacityExpansion(OperationsEnv):
+    """Add generators and lines, period by period, to meet demand for the least expense."""
+
+    def __init__(self, config: CapacityExpansionConfig, rules: str = "published") -> None:
+        super().__init__(config.T)
+        self.config = config
+        self.corrections = Corrections(*[rules == "corrected"] * len(Corrections._fields))
+        self.declare(
+            observations=names.observations(config),
+            actions=names.actions(config),
+            costs=names.COSTS,
+        )
+
+        place = {entry: index for index, entry in enumerate(config.action_entries)}
+        additions = index_table([place[site] for site in config.sites])
+        self._additions = additions.reshape(len(config.gencap), len(config.demand))
+        self._flows = index_table([place[line] for line in config.tlcap])
+
+        regions = {region: index for index, region in enumerate(config.demand)}
+        self._exports = GroupSum([regions[start] for start, _ in config.line_ends], len(regions))
+        self._imports = GroupSum([regions[end] for _, end in config.line_ends], len(regions))
+
+    @property
+    def default_params(self) -> Params:
+        return params_from(self.config)
+
+    def sample_scenario(self, key: PRNGKeyArray, params: Params) -> dict[str, Array]:
+        """`demand[period, region]`, where demand is random."""
+        if not self.config.is_random:
+            return {}
+        noise_key, spike_key = jax.random.split(key)
+        normal = jax.random.normal(noise_key, params.demand.shape, float_dtype())
+        uniform = jax.random.uniform(spike_key, params.demand.shape, float_dtype())
+        lingers = self.config.env_type == "stochastic-noniid"
+        return {"demand": demand_path(normal, uniform, params, lingers=lingers)}
+
+    def begin(self, scenario: Mapping[str, Array], params: Params) -> State:
+        return State(
+            time=jnp.int32(0),
+            generators=jnp.zeros(self._additions.shape, float_dtype()),
+            built=jnp.zeros(self._flows.shape, bool),
+            demand=relu(scenario["demand"]) if self.config.is_random else None,
+        )
+
+    def transition(
+        self, key: PRNGKeyArray, state: State, action: Array, params: Params
+    ) -> Transition:
+        action = jnp.clip(as_float(action), -1, 1)
+        ordered = jnp.round(from_unit_box(action[self._additions], 0, params.maxgen))
+        room = params.maxgen - state.generators
+        added = jnp.minimum(ordered, room)
+        generators = state.generators + added
+
+        flows = action[self._flows] * params.tlcap
+        in_use = jnp.abs(flows) > params.eps
+        flows = jnp.where(in_use, flows, 0)
+        new_lines = in_use & ~state.built
+
+        capacity = (params.gencap[:, None] * generators).sum(axis=0)
+        supply = capacity + self._imports(flows) - self._exports(flows)
+        shortfall = self._demand_ahead(state, params, 1)[0] - supply
+        tolerance = params.shortfall_tolerance if self.corrections.forgive_rounding else 0
+        costs = {
+            "max_generators": charge(ordered - room, params),
+            "demand": charge(shortfall, params, tolerance),
+        }
+        expense = jnp.sum(params.generator_cost[:, None] * added)
+        expense += jnp.where(new_lines, params.line_cost, 0).sum()
+        state = state.replace(
+            time=state.time + 1, generators=generators, built=state.built | in_use
+        )
+        return Transition(state, -expense, costs, self.is_terminated(state, params))
+
+    def _demand_ahead(
+        self, state: State, params: Params, length: int
+    ) -> Float[Array, "length regions"]:
+        """Demand from the coming period on; 0 past the horizon."""
+        path = as_float(params.demand) if state.demand is None else state.demand
+        periods = state.time + jnp.arange(length)
+        is_shown = periods < self.horizon
+        if not self.corrections.reset_shows_last_period:
+            is_shown &= (state.time > 0) | (periods < self.horizon - 1)
+        return jnp.where(is_shown[:, None], path[jnp.minimum(periods, self.horizon - 1)], 0)
+
+    def get_obs(self, state: State, params: Any = None, key: Any = None) -> Array:
+        params = self.default_params if params is None else params
+        window = self._demand_ahead(state, params, self.config.window_len)
+        clock = as_float(state.time)[None]
+        return jnp.concatenate(
+            [state.generators.ravel(), as_float(state.built), window.T.ravel(), clock]
+        )
+
+    def action_space(self, params: Params | None = None) -> spaces.Box:
+        return box(-1, 1, (len(self.action_names),))
+
+    def observation_space(self, params: Params) -> spaces.Box:
+        return join_boxes(
+            box(0, params.maxgen.ravel()),
+            box(0, 1, self._flows.shape),
+            # A user's scenario may pass the cap on sampled demand.
+            box(0, jnp.inf, (len(self.config.demand) * self.config.window_len,)),
+            box(0, self.horizon, (1,)),
+        )
