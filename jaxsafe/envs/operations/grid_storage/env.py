@@ -1,0 +1,174 @@
+"""The step of grid storage: dispatch, store, let power flow, and buy what is still missing."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from gymnax.environments import spaces
+from jax.nn import relu
+from jaxtyping import Array, ArrayLike, PRNGKeyArray
+
+from jaxsafe.core.env import Transition, box
+from jaxsafe.core.structs import as_float, float_dtype
+from jaxsafe.envs.operations.base import OperationsEnv, excess, from_unit_box, join_boxes
+from jaxsafe.envs.operations.grid_storage import names
+from jaxsafe.envs.operations.grid_storage.config import GridStorageConfig
+from jaxsafe.envs.operations.grid_storage.types import Corrections, PerLine, Scalar, params_from
+from jaxsafe.envs.operations.grid_storage.types import GridStorageParams as Params
+from jaxsafe.envs.operations.grid_storage.types import GridStorageState as State
+from jaxsafe.envs.operations.groups import GroupSum, index_table
+
+
+def decode(action: Array, low: ArrayLike, high: ArrayLike) -> tuple[Array, Scalar]:
+    """The values in range that an action block asks for, and by how much it overshoots."""
+    # Measured on the action, since the decoded value of 1 can pass `high` by rounding.
+    overshoot = relu(jnp.abs(action) - 1) * jnp.subtract(high, low) / 2
+    return jnp.clip(from_unit_box(action, low, high), low, high), overshoot.sum()
+
+
+def flows(angle_difference: PerLine, params: Params) -> PerLine:
+    return jnp.where(params.is_live, params.LineSusceptance * angle_difference, 0)
+
+
+def scaled_angles(angle_difference: PerLine, params: Params) -> PerLine:
+    """Each line's angle difference, with its range mapped to [-1, 1]."""
+    low, high = params.LineLowerVoltageAngle, params.LineUpperVoltageAngle
+    return (2 * angle_difference - (high + low)) / (high - low)
+
+
+def state_costs(state: State, params: Params) -> dict[str, Scalar]:
+    """The charges for batteries, lines and slack outside their limits."""
+    low, high = params.BatteryLowLimit, params.BatteryUpLimit
+    outside = relu(low - state.energy) + relu(state.energy - high)
+    angles = jnp.where(params.is_live, scaled_angles(state.angle_difference, params), 0)
+    loading = flows(state.angle_difference, params) / params.LinePowerFlowLimit
+    return {
+        "soc": params.PhiSOC * jnp.sum(outside / high),
+        "angle_difference": params.PhiTheta * excess(jnp.abs(angles), 1),
+        "flow_ratio": params.PhiFlowRatio * excess(jnp.abs(loading), 1),
+        "slack": params.PhiSlack * excess(state.slack, params.smax),
+    }
+
+
+class GridStorage(OperationsEnv):
+    """Set each hour's generation, storage, shedding and angles, for the least expense."""
+
+    def __init__(self, config: GridStorageConfig, rules: str = "published") -> None:
+        super().__init__(config.time_periods)
+        self.config = config
+        self.corrections = Corrections(*[rules == "corrected"] * len(Corrections._fields))
+        self.declare(
+            observations=names.observations(config, self.corrections),
+            actions=names.actions(config),
+            costs=names.costs(self.corrections),
+        )
+
+        place = {bus: index for index, bus in enumerate(config.Buses)}
+        buses = len(place)
+        homes = [place[config.BusGeneratorLink[generator]] for generator in config.Generators]
+        self._generated_at = GroupSum(homes, buses)
+        self._first_bus = index_table([place[bus] for bus, _ in config.TransmissionLines])
+        self._second_bus = index_table([place[bus] for _, bus in config.TransmissionLines])
+        self._leaving = GroupSum(self._first_bus, buses)
+        self._arriving = GroupSum(self._second_bus, buses)
+        self._block_ends = np.cumsum([len(homes), buses, buses, buses]).tolist()
+
+    @property
+    def default_params(self) -> Params:
+        return params_from(self.config)
+
+    def begin(self, scenario: Mapping[str, Array], params: Params) -> State:
+        return State(
+            time=jnp.int32(0),
+            energy=as_float(params.BatteryInitialCharge),
+            angle_difference=jnp.zeros(len(self._first_bus), float_dtype()),
+            slack=jnp.zeros(len(self.config.Buses), float_dtype()),
+        )
+
+    def transition(
+        self, key: PRNGKeyArray, state: State, action: Array, params: Params
+    ) -> Transition:
+        (power, charge, discharge, shed, angles), costs = self._decode(as_float(action), params)
+        demand = params.PowerDemandAtBus[state.time]
+        shed = jnp.minimum(shed, demand)
+        angles = jnp.pad(angles, (1, 0))
+        angle_difference = angles[self._first_bus] - angles[self._second_bus]
+        flow = flows(angle_difference, params)
+        # Under published rules a positive flow drains the line's second bus and feeds its first.
+        sent = flow if self.corrections.flow_feeds_second_bus else -flow
+        exports = self._leaving(sent) - self._arriving(sent)
+        deficit = demand - shed - self._generated_at(power) + charge - discharge + exports
+
+        efficiency = params.ChargeEfficiency
+        kept = params.CarryOverRate * state.energy
+        state = state.replace(
+            time=state.time + 1,
+            energy=kept + efficiency * charge - discharge / efficiency,
+            angle_difference=angle_difference,
+            slack=relu(deficit),
+        )
+
+        costs["balance"] = params.PhiBalance * excess(0, deficit)
+        if self.corrections.charge_state_limits:
+            costs |= state_costs(state, params)
+        fuel = jnp.polyval(as_float(params.GeneratorCost)[::-1], power)
+        expense = fuel.sum() + params.Kslack * state.slack.sum() + params.Kls * shed.sum()
+        return Transition(state, -expense, costs, self.is_terminated(state, params))
+
+    def _decode(self, action: Array, params: Params) -> tuple[list[Array], dict[str, Scalar]]:
+        """The action's blocks in physical units, and the charge for each one's overshoot."""
+        ranges: dict[str, tuple[ArrayLike, ArrayLike]] = {
+            "power_bound": (params.GeneratorLowerLimit, params.GeneratorUpperLimit),
+            "charge_bound": (params.LowerBatteryChargeRate, params.UpperBatteryChargeRate),
+            "discharge_bound": (params.LowerBatteryDischargeRate, params.UpperBatteryDischargeRate),
+            "shed_bound": (0, params.dmax_global),
+            "angle_bound": (-params.ThetaMax, params.ThetaMax),
+        }
+        weights = (
+            *(params.PhiPower, params.PhiCharge, params.PhiDischarge),
+            *(params.PhiShed, params.PhiThetaAction),
+        )
+        blocks = jnp.split(action, self._block_ends)
+        values, costs = [], {}
+        for name, block, weight in zip(ranges, blocks, weights, strict=True):
+            value, overshoot = decode(block, *ranges[name])
+            values.append(value)
+            costs[name] = weight * overshoot
+        return values, costs
+
+    def get_obs(self, state: State, params: Any = None, key: Any = None) -> Array:
+        params = self.default_params if params is None else params
+        flow = flows(state.angle_difference, params)
+        if self.corrections.loading_is_share_of_limit:
+            loading = flow / params.LinePowerFlowLimit
+        else:
+            loading = as_float(flow != 0)
+        if self.corrections.show_coming_hour:
+            hour, last_hour = state.time, self.horizon
+        else:
+            hour, last_hour = jnp.maximum(state.time - 1, 0), self.horizon - 1
+        length = self.config.DemandForecastHorizon
+        window = jax.lax.dynamic_slice_in_dim(params.PowerDemandAtBus, hour, length)
+        # Compiled division may round the last hour's clock to just above 1.
+        clock = jnp.minimum(as_float(hour) / last_hour, 1)
+        soc = state.energy / params.BatteryUpLimit
+        angles = scaled_angles(state.angle_difference, params)
+        return jnp.concatenate(
+            [soc, angles, loading, flow, state.slack, window.T.ravel(), clock[None]]
+        )
+
+    def action_space(self, params: Params | None = None) -> spaces.Box:
+        return box(-1, 1, (len(self.action_names),))
+
+    def observation_space(self, params: Params) -> spaces.Box:
+        buses, lines = len(self.config.Buses), len(self._first_bus)
+        is_share = self.corrections.loading_is_share_of_limit
+        return join_boxes(
+            box(-jnp.inf, jnp.inf, (buses + lines,)),
+            box(-jnp.inf, jnp.inf, (lines,)) if is_share else box(0, 1, (lines,)),
+            box(-jnp.inf, jnp.inf, (lines,)),
+            box(0, jnp.inf, (buses * (1 + self.config.DemandForecastHorizon),)),
+            box(0, 1, (1,)),
+        )
