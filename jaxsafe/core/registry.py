@@ -32,6 +32,9 @@ class Problem:
 _REGISTRY: dict[str, str | Callable[..., Any]] = {
     "Acrobot-v1": "jaxsafe.envs.control.acrobot",
     "CartPole-v1": "jaxsafe.envs.control.cartpole",
+    "Blending-simple": "jaxsafe.envs.operations.blending",
+    "GASU-v0": "jaxsafe.envs.operations.maintenance",
+    "GASU-v1": "jaxsafe.envs.operations.maintenance",
     "SupplyChain-v0": "jaxsafe.envs.operations.supply_chain",
     "UC-v0": "jaxsafe.envs.operations.unit_commitment",
     "UC-v1": "jaxsafe.envs.operations.unit_commitment",
