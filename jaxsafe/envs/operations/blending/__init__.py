@@ -1,0 +1,19 @@
+"""Multiperiod blending, `Blending-simple`."""
+
+from pathlib import Path
+
+from jaxsafe.core.registry import Problem
+from jaxsafe.envs.operations.blending.config import BlendingConfig, select_keys
+from jaxsafe.envs.operations.blending.env import Blending
+from jaxsafe.envs.operations.blending.generator import generate_instance
+
+PROBLEMS = {
+    "Blending-simple": Problem(
+        summary="Buy raw streams, mix them in blenders, and sell products on specification.",
+        config_model=BlendingConfig,
+        build=Blending,
+        select=select_keys,
+        bundled=Path(__file__).with_name("instance.json"),
+        generator=generate_instance,
+    )
+}

@@ -1,0 +1,237 @@
+"""The step of the blending problem: charge and repair the flows tier by tier, then mix."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from gymnax.environments import spaces
+from jax.nn import relu
+from jaxtyping import Array, Bool, PRNGKeyArray
+
+from jaxsafe.core.env import Transition, box
+from jaxsafe.core.structs import as_float, float_dtype
+from jaxsafe.envs.operations.base import OperationsEnv, join_boxes
+from jaxsafe.envs.operations.blending import names
+from jaxsafe.envs.operations.blending.config import BlendingConfig
+from jaxsafe.envs.operations.blending.network import EVERY, Network
+from jaxsafe.envs.operations.blending.types import BlendingParams as Params
+from jaxsafe.envs.operations.blending.types import BlendingState as State
+from jaxsafe.envs.operations.blending.types import (
+    Composition,
+    Corrections,
+    Flows,
+    PerBlender,
+    PerProduct,
+    PerSource,
+    Scalar,
+    params_from,
+)
+
+
+def bounds_cost(level: Array, low: Array, high: Array, params: Params) -> Scalar:
+    """The cost of the tanks whose `level` is past a limit by more than the tolerance."""
+    beyond = jnp.maximum(level - high, low - level)
+    return params.B * jnp.where(beyond > params.eps, params.L0_pen + beyond, 0).sum()
+
+
+def holds_something(stock: PerBlender, params: Params) -> Bool[Array, " blenders"]:
+    return (stock >= params.eps) & (stock > 0)
+
+
+class Blending(OperationsEnv):
+    """Set every flow, purchase and sale of a blending plant, period by period, for most profit."""
+
+    def __init__(self, config: BlendingConfig, rules: str = "published") -> None:
+        super().__init__(config.T)
+        self.config = config
+        self.repair = config.illegal_act_handling
+        self.corrections = Corrections(*[rules == "corrected"] * len(Corrections._fields))
+        self.declare(
+            observations=names.observations(config),
+            actions=names.actions(config),
+            costs=names.costs(self.corrections),
+        )
+        self.network = Network(config)
+
+    @property
+    def default_params(self) -> Params:
+        return params_from(self.config)
+
+    def begin(self, scenario: Mapping[str, Array], params: Params) -> State:
+        blenders, dtype = len(params.b_inv_ub), float_dtype()
+        return State(
+            time=jnp.int32(0),
+            source_stock=jnp.zeros(len(params.s_inv_ub), dtype),
+            blender_stock=jnp.zeros(blenders, dtype),
+            product_stock=jnp.zeros(len(params.d_inv_ub), dtype),
+            concentration=jnp.zeros((blenders, len(self.config.qualities)), dtype),
+        )
+
+    def transition(
+        self, key: PRNGKeyArray, state: State, action: Array, params: Params
+    ) -> Transition:
+        costs = {}
+        flows, bought, sold = self._decode(action, state, params)
+        flows, bought, sources, costs["source_bounds"] = self._sources(flows, bought, state, params)
+        flows, costs["in_out_rule"] = self._fill_or_draw(flows, params)
+        if self.corrections.test_what_is_delivered:
+            flows, costs["quality"] = self._inspect(flows, state, params)
+        flows, blenders, costs["blender_bounds"] = self._blenders(flows, state, params)
+        sold, products, costs["product_bounds"] = self._products(flows, sold, state, params)
+        concentration = self._mix(flows, blenders, state, params)
+        if not self.corrections.test_what_is_delivered:
+            breaches = self._off_specification(concentration, flows.deliveries > 0, params)
+            costs["quality"] = params.Q * breaches.sum()
+
+        piping = sum(jnp.where(f > 0, params.alpha + params.beta * f, 0).sum() for f in flows)
+        profit = jnp.sum(params.betaT_d * sold) - jnp.sum(params.betaT_s * bought) - piping
+        state = State(
+            time=state.time + 1,
+            source_stock=sources,
+            blender_stock=blenders,
+            product_stock=products,
+            concentration=concentration,
+        )
+        return Transition(state, profit, costs, self.is_terminated(state, params))
+
+    def _decode(
+        self, action: Array, state: State, params: Params
+    ) -> tuple[Flows, PerSource, PerProduct]:
+        """The flows, purchases and sales that an action asks for."""
+        share = (jnp.clip(as_float(action), -1, 1) + 1) / 2
+        bought = share[self.network.purchases_in_action] * params.tau0[state.time]
+        sold = share[self.network.sales_in_action] * params.delta0[state.time]
+        flows = self.network.flows(share * params.MAXFLOW)
+        return flows, jnp.minimum(bought, params.MAXFLOW), jnp.minimum(sold, params.MAXFLOW)
+
+    def _share_kept(self, spare: Array, outflow: Array, params: Params) -> Array:
+        """The share of `outflow` that the repair leaves to tanks with `spare` above their limit."""
+        if self.repair == "none":
+            return jnp.ones_like(outflow)
+        fitting = relu(spare) / jnp.where(outflow > 0, outflow, 1) if self.repair == "prop" else 0
+        return jnp.where(outflow - spare > params.eps, fitting, as_float(1))
+
+    def _settle(self, level: Array, share_kept: Array, low: Array, high: Array) -> Array:
+        """The new stock. A tank that `prop` has drained is exactly at its limit: rounding dust
+        would become a flow in the next period, and be charged as one."""
+        if self.repair == "prop":
+            level = jnp.where(share_kept < 1, low, level)
+        return jnp.clip(level, low, high)
+
+    def _sources(
+        self, flows: Flows, bought: PerSource, state: State, params: Params
+    ) -> tuple[Flows, PerSource, PerSource, Scalar]:
+        """The repaired flows and purchases, the sources' new stock, and their cost."""
+        stock, low, high = state.source_stock, params.s_inv_lb, params.s_inv_ub
+        drawn = self.network.feeds.sent(flows.feeds)
+        level = stock - drawn + bought
+        kept = self._share_kept(stock + bought - low, drawn, params)
+        if self.repair != "none":
+            fitting = high + drawn - stock if self.repair == "prop" else 0
+            bought = jnp.where(level - high > params.eps, fitting, bought)
+        flows = flows._replace(feeds=flows.feeds * kept[self.network.feeds.sender])
+        stock = self._settle(stock - drawn * kept + bought, kept, low, high)
+        return flows, bought, stock, bounds_cost(level, low, high, params)
+
+    def _fill_or_draw(self, flows: Flows, params: Params) -> tuple[Flows, Scalar]:
+        """Charge the blenders that do both, and close their outflows."""
+        draws = self.network.outflow(flows) > params.eps
+
+        def does_both(inflow: Array, blenders: Any) -> Array:
+            return (inflow > params.eps) & draws[blenders]
+
+        def share_kept(inflow: Array, blenders: Any) -> Array:
+            return as_float(~does_both(inflow, blenders) | (self.repair == "none"))
+
+        flows, inflow = self.network.repair_in_turn(flows, share_kept)
+        return flows, params.M * as_float(does_both(inflow, EVERY)).sum()
+
+    def _inspect(self, flows: Flows, state: State, params: Params) -> tuple[Flows, Scalar]:
+        """Charge the deliveries whose blend is off specification, and close their pipes."""
+        # An empty blender has no blend to test. Drawing on it breaks its lower limit instead.
+        has_blend = holds_something(state.blender_stock, params)[self.network.deliveries.sender]
+        tested = has_blend & (flows.deliveries > 0)
+        breaches = self._off_specification(state.concentration, tested, params)
+        if self.repair != "none":
+            flows = flows._replace(deliveries=jnp.where(breaches > 0, 0, flows.deliveries))
+        return flows, params.Q * breaches.sum()
+
+    def _off_specification(
+        self, concentration: Composition, tested: Bool[Array, " deliveries"], params: Params
+    ) -> Array:
+        """For each delivery, the number of its qualities that are outside the product's limits."""
+        pipes = self.network.deliveries
+        blend = concentration[pipes.sender]
+        too_low = blend < (params.sigma_lb - params.eps)[pipes.receiver]
+        too_high = blend > (params.sigma_ub + params.eps)[pipes.receiver]
+        return jnp.where(tested, as_float(too_low | too_high).sum(axis=1), 0)
+
+    def _blenders(
+        self, flows: Flows, state: State, params: Params
+    ) -> tuple[Flows, PerBlender, Scalar]:
+        """The repaired flows, the blenders' new stock, and their cost."""
+        stock, low, high = state.blender_stock, params.b_inv_lb, params.b_inv_ub
+        drawn = self.network.outflow(flows)
+
+        def share_kept(inflow: Array, blenders: Any) -> Array:
+            spare = stock[blenders] + inflow - low[blenders]
+            return self._share_kept(spare, drawn[blenders], params)
+
+        flows, inflow = self.network.repair_in_turn(flows, share_kept)
+        cost = bounds_cost(stock + inflow - drawn, low, high, params)
+        kept = share_kept(inflow, EVERY)
+        level = stock + self.network.inflow(flows.feeds, flows.transfers) - drawn * kept
+        return flows, self._settle(level, kept, low, high), cost
+
+    def _products(
+        self, flows: Flows, sold: PerProduct, state: State, params: Params
+    ) -> tuple[PerProduct, PerProduct, Scalar]:
+        """The repaired sales, the products' new stock, and their cost."""
+        low, high = params.d_inv_lb, params.d_inv_ub
+        on_hand = state.product_stock + self.network.deliveries.received(flows.deliveries)
+        cost = bounds_cost(on_hand - sold, low, high, params)
+        kept = self._share_kept(on_hand - low, sold, params)
+        return sold * kept, self._settle(on_hand - sold * kept, kept, low, high), cost
+
+    def _mix(self, flows: Flows, stock: PerBlender, state: State, params: Params) -> Composition:
+        """The new concentrations of the blenders, whose new stock is `stock`."""
+        network = self.network
+        heel, volume = state.blender_stock - network.outflow(flows), stock
+        if self.corrections.spill_keeps_composition:
+            heel = relu(heel)
+            volume = heel + network.inflow(flows.feeds, flows.transfers)
+        has_blend = holds_something(jnp.minimum(stock, volume), params)
+
+        def mix_quality(in_blenders: PerBlender, in_sources: PerSource) -> PerBlender:
+            fed = flows.feeds * in_sources[network.feeds.sender]
+            transferred = flows.transfers * in_blenders[network.transfers.sender]
+            content = in_blenders * heel + network.inflow(fed, transferred)
+            return jnp.where(has_blend, content / jnp.where(has_blend, volume, 1), 0)
+
+        return jax.vmap(mix_quality, 1, 1)(state.concentration, params.sigma)
+
+    def get_obs(self, state: State, params: Any = None, key: Any = None) -> Array:
+        params = self.default_params if params is None else params
+        windows = [
+            jax.lax.dynamic_slice_in_dim(schedule, state.time, self.config.window_len).T.ravel()
+            for schedule in (params.tau0, params.delta0)
+        ]
+        stocks = [state.source_stock, state.blender_stock, state.product_stock]
+        clock = as_float(state.time)[None]
+        return jnp.concatenate([*stocks, state.concentration.ravel(), *windows, clock])
+
+    def action_space(self, params: Params | None = None) -> spaces.Box:
+        return box(-1, 1, (len(self.action_names),))
+
+    def observation_space(self, params: Params) -> spaces.Box:
+        # Under published rules, spills and overdrafts can take a concentration anywhere.
+        least = 0 if self.corrections.spill_keeps_composition else -jnp.inf
+        window = self.config.window_len
+        return join_boxes(
+            *(box(0, high) for high in (params.s_inv_ub, params.b_inv_ub, params.d_inv_ub)),
+            box(least, jnp.inf, (len(params.b_inv_ub) * len(self.config.qualities),)),
+            box(0, jnp.repeat(params.tau0.max(axis=0), window)),
+            box(0, jnp.repeat(params.delta0.max(axis=0), window)),
+            box(0, self.horizon, (1,)),
+        )

@@ -1,0 +1,102 @@
+"""The parameters, state and rules of the blending problem."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Array, Float
+
+from jaxsafe.core.structs import State, as_float
+from jaxsafe.envs.operations.base import OperationsParams
+from jaxsafe.envs.operations.blending.config import BlendingConfig
+
+PerSource = Float[Array, " sources"]
+PerBlender = Float[Array, " blenders"]
+PerProduct = Float[Array, " products"]
+Composition = Float[Array, "blenders qualities"]
+Scalar = Float[Array, ""]
+
+
+class Corrections(NamedTuple):
+    """Each way in which the corrected rules differ from the published ones."""
+
+    test_what_is_delivered: bool
+    spill_keeps_composition: bool
+
+
+class Flows(NamedTuple):
+    """A period's flow in every pipe."""
+
+    feeds: Float[Array, " source_to_blender"]
+    transfers: Float[Array, " blender_to_blender"]
+    deliveries: Float[Array, " blender_to_product"]
+
+
+class BlendingParams(OperationsParams):
+    """Named as in the config file, by tank in observation order."""
+
+    tau0: Float[Array, "padded_periods sources"]
+    delta0: Float[Array, "padded_periods products"]
+    sigma: Float[Array, "sources qualities"]
+    sigma_lb: Float[Array, "products qualities"]
+    sigma_ub: Float[Array, "products qualities"]
+    s_inv_lb: PerSource
+    s_inv_ub: PerSource
+    b_inv_lb: PerBlender
+    b_inv_ub: PerBlender
+    d_inv_lb: PerProduct
+    d_inv_ub: PerProduct
+    betaT_s: PerSource
+    betaT_d: PerProduct
+    MAXFLOW: Scalar
+    alpha: Scalar
+    beta: Scalar
+    B: Scalar
+    L0_pen: Scalar
+    M: Scalar
+    Q: Scalar
+    eps: Scalar
+
+
+class BlendingState(State):
+    source_stock: PerSource
+    blender_stock: PerBlender
+    product_stock: PerProduct
+    concentration: Composition
+
+
+def params_from(config: BlendingConfig) -> BlendingParams:
+    """The figures of a config as arrays."""
+
+    def by_tank(kind: str, table: Mapping[str, float]) -> Array:
+        return as_float([table[name] for name in config.tanks[kind]])
+
+    def by_quality(kind: str, table: Mapping[str, Mapping[str, float]]) -> Array:
+        return as_float([[table[name][q] for q in config.qualities] for name in config.tanks[kind]])
+
+    def by_period(kind: str, table: Mapping[str, Mapping[int, float]]) -> Array:
+        schedule = np.zeros((config.T + config.window_len, len(config.tanks[kind])))
+        for name, column in config.tanks[kind].items():
+            for period, amount in table[name].items():
+                if period < len(schedule):
+                    schedule[period, column] = amount
+        return as_float(schedule)
+
+    scalars = ("MAXFLOW", "alpha", "beta", "B", "L0_pen", "M", "Q", "eps")
+    return BlendingParams(
+        max_steps_in_episode=config.T,
+        tau0=by_period("source", config.tau0),
+        delta0=by_period("product", config.delta0),
+        sigma=by_quality("source", config.sigma),
+        sigma_lb=by_quality("product", config.sigma_lb),
+        sigma_ub=by_quality("product", config.sigma_ub),
+        s_inv_lb=by_tank("source", config.s_inv_lb),
+        s_inv_ub=by_tank("source", config.s_inv_ub),
+        b_inv_lb=by_tank("blender", config.b_inv_lb),
+        b_inv_ub=by_tank("blender", config.b_inv_ub),
+        d_inv_lb=by_tank("product", config.d_inv_lb),
+        d_inv_ub=by_tank("product", config.d_inv_ub),
+        betaT_s=by_tank("source", config.betaT_s),
+        betaT_d=by_tank("product", config.betaT_d),
+        **{key: as_float(getattr(config, key)) for key in scalars},
+    )
