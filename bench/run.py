@@ -8,6 +8,7 @@ from importlib.metadata import version
 from typing import Any
 
 import jax
+import scaling
 from suite import Row, Suite
 
 from jaxsafe import InputError, make
@@ -15,6 +16,8 @@ from jaxsafe.cli.tables import print_table
 from jaxsafe.core.devices import find_device
 from jaxsafe.experiments.files import to_json
 from jaxsafe.experiments.manifest import versions
+
+_VERDICTS = {True: "met", False: "MISSED", None: ""}
 
 
 def main() -> None:
@@ -38,6 +41,7 @@ def main() -> None:
         for row in suite.rows():
             print("measured {library} {task} ({variant}) at {lanes}".format(**row), file=sys.stderr)
             rows.append(row)
+        growth = [] if arguments.quick else list(scaling.rows(suite.on_cpu))
     report = {
         "device": device.platform,
         "device_kind": device.device_kind,
@@ -45,6 +49,7 @@ def main() -> None:
         "versions": versions() | {"gymnasium": version("gymnasium")},
         "quick": arguments.quick,
         "results": rows,
+        "scaling": growth,
     }
     if arguments.json:
         print(to_json(report))
@@ -61,10 +66,21 @@ def _print(report: dict[str, Any]) -> None:
     rows = [_cells(row) for row in report["results"]]
     numeric = ("Lanes", "Compile, s", "Steps/s", "Steps/CPU-s")
     print_table(title, list(rows[0]), [list(cells.values()) for cells in rows], right=numeric)
+    if report["scaling"]:
+        headers = ["Task", "Entries", "Time", "Memory", "Compile, s", "Target"]
+        growth = [
+            [
+                row["task"],
+                *(f"{row[name]:.1f}" for name in ("entries", "time", "memory", "compile_seconds")),
+                _VERDICTS[row["met"]],
+            ]
+            for row in report["scaling"]
+        ]
+        title = f"Growth on an instance of {scaling.FACTOR} times the bundled size"
+        print_table(title, headers, growth, right=headers[1:-1])
 
 
 def _cells(row: Row) -> dict[str, str]:
-    verdict = "met" if row["met"] else "MISSED"
     return {
         "Task": row["task"],
         "Run": f"{row['library']}, {row['variant']}",
@@ -73,7 +89,7 @@ def _cells(row: Row) -> dict[str, str]:
         "Steps/s": f"{row['steps_per_second']:,.0f}",
         "Steps/CPU-s": f"{row['steps_per_cpu_second']:,.0f}",
         "Ratio": f"{row['ratio']:,.1f} x {row['peer']}" if row["peer"] else "",
-        "Target": f"{row['target']:,g}: {verdict}" if row["target"] else "",
+        "Target": f"{row['target']:,g}: {_VERDICTS[row['met']]}" if row["target"] else "",
     }
 
 

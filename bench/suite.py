@@ -2,15 +2,37 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import workloads
 from timing import Workload, interleave, ratio
 
 CONTROL_TARGETS = {"CartPole-v1": 4.0, "Acrobot-v1": 1.5}
 CONTROL_LANES = (256, 4_096)
-#: What one step of SafeOR-Gym was measured to cost, in steps of Gymnasium's CartPole-v1.
-UPSTREAM_YARDSTICKS = {"UC-v0": 41, "UC-v1": 47, "SupplyChain-v0": 19}
+
+
+class Problem(NamedTuple):
+    #: What one step of SafeOR-Gym was measured to cost, in steps of Gymnasium's CartPole-v1.
+    yardsticks: int
+    #: Of the bundled instance.
+    size: int
+
+
+OPERATIONS = {
+    "ASU1": Problem(13, 5),
+    "Battery-v0": Problem(21, 3),
+    "Blending-simple": Problem(33, 4),
+    "Capacity-Expansion": Problem(21, 5),
+    "GASU-v0": Problem(13, 3),
+    "GASU-v1": Problem(13, 3),
+    "rtn-v0": Problem(111, 3),
+    "stn-v0": Problem(133, 3),
+    "SupplyChain-v0": Problem(19, 6),
+    "UC-v0": Problem(41, 5),
+    "UC-v1": Problem(47, 5),
+}
+#: The problems that are also timed with sensor faults, whose price depends on the sensors alone.
+WITH_FAULTS = ("SupplyChain-v0", "UC-v0", "UC-v1")
 OPERATIONS_LANES = 1_024
 OPERATIONS_TARGET = 200.0
 TRAINING_TARGET = 20_000.0
@@ -28,7 +50,7 @@ class Suite:
         for env_id in CONTROL_TARGETS:
             for lanes in CONTROL_LANES:
                 yield from self._control(env_id, lanes)
-        for env_id in UPSTREAM_YARDSTICKS:
+        for env_id in OPERATIONS:
             yield from self._operations(env_id)
         yield from self._training()
 
@@ -53,11 +75,12 @@ class Suite:
     def _operations(self, env_id: str) -> Iterator[Row]:
         all_rules = ("published",) if self.quick else ("published", "corrected")
         nominal = [workloads.rollout(env_id, OPERATIONS_LANES, rules) for rules in all_rules]
-        faulty = [workloads.rollout(env_id, OPERATIONS_LANES, "published", k) for k in self._faults]
+        kinds = self._faults if env_id in WITH_FAULTS else ()
+        faulty = [workloads.rollout(env_id, OPERATIONS_LANES, "published", kind) for kind in kinds]
         yardstick = workloads.gymnasium_single("CartPole-v1")
         self._time([*nominal, yardstick, *faulty])
         for workload in (*nominal, *faulty):
-            times = UPSTREAM_YARDSTICKS[env_id] * ratio(workload, yardstick, self.on_cpu)
+            times = OPERATIONS[env_id].yardsticks * ratio(workload, yardstick, self.on_cpu)
             target = OPERATIONS_TARGET if workload in nominal else None
             yield self.row(workload, "SafeOR-Gym (derived)", times, target)
 
@@ -68,7 +91,7 @@ class Suite:
             yield self.row(workload, target=TRAINING_TARGET)
 
     def _time(self, group: list[Workload]) -> None:
-        interleave(group, rounds=3 if self.quick else 7, seconds=0.15 if self.quick else 0.4)
+        interleave(group, rounds=3 if self.quick else 5, seconds=0.15 if self.quick else 0.3)
 
     def row(
         self,

@@ -6,7 +6,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+import jaxsafe
+from jaxsafe.core.registry import lookup
+
 KEY = jax.random.key(0)
+OPERATIONS = [env_id for env_id in jaxsafe.list_envs() if lookup(env_id).generator]
 
 
 class Played(NamedTuple):

@@ -4,7 +4,10 @@ import numpy as np
 import pytest
 import suite
 import workloads
+from helpers import OPERATIONS
 from timing import Workload, ratio
+
+import jaxsafe
 
 
 def rated(per_second, per_cpu_second):
@@ -20,6 +23,12 @@ def test_ratios_pair_the_rounds_and_use_cpu_time_only_on_a_cpu():
 def test_targets_are_judged_on_a_cpu_alone(on_cpu, met):
     bench = suite.Suite(on_cpu, quick=True, training_config=None)
     assert [bench.row(rated([1], [1]), "peer", times, 4)["met"] for times in (3.9, 4)] == met
+
+
+def test_every_operations_problem_is_covered_at_its_bundled_size():
+    assert set(suite.OPERATIONS) == set(OPERATIONS)
+    for env_id, problem in suite.OPERATIONS.items():
+        assert jaxsafe.generate(env_id, size=problem.size) == jaxsafe.generate(env_id)
 
 
 def test_both_sides_do_the_steps_that_they_are_credited_with():

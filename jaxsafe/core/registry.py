@@ -34,16 +34,16 @@ _REGISTRY: dict[str, str | Callable[..., Any]] = {
     "Acrobot-v1": "jaxsafe.envs.control.acrobot",
     "ASU1": "jaxsafe.envs.operations.air_separation",
     "Battery-v0": "jaxsafe.envs.operations.grid_storage",
+    "Blending-simple": "jaxsafe.envs.operations.blending",
     "Capacity-Expansion": "jaxsafe.envs.operations.capacity_expansion",
     "CartPole-v1": "jaxsafe.envs.control.cartpole",
-    "Blending-simple": "jaxsafe.envs.operations.blending",
     "GASU-v0": "jaxsafe.envs.operations.maintenance",
     "GASU-v1": "jaxsafe.envs.operations.maintenance",
+    "rtn-v0": "jaxsafe.envs.operations.task_network",
+    "stn-v0": "jaxsafe.envs.operations.task_network",
     "SupplyChain-v0": "jaxsafe.envs.operations.supply_chain",
     "UC-v0": "jaxsafe.envs.operations.unit_commitment",
     "UC-v1": "jaxsafe.envs.operations.unit_commitment",
-    "rtn-v0": "jaxsafe.envs.operations.task_network",
-    "stn-v0": "jaxsafe.envs.operations.task_network",
 }
 
 

@@ -146,18 +146,6 @@ def test_generated_instances_have_a_safe_plan_and_binding_deadlines(size, seed):
     assert idle > 100 * env.cost_limit
 
 
-def test_the_program_does_not_grow_with_the_horizon_and_has_no_matrix_product():
-    def program(horizon):
-        series = dict.fromkeys(["demand", "electricity_prices"], [1] * (horizon + 30))
-        env, params = jaxsafe.make("GASU-v1", T=horizon, **series)
-        state = jax.eval_shape(env.reset, KEY, params)[1]
-        return jax.jit(env.step).lower(KEY, state, np.zeros(env.num_actions), params).as_text()
-
-    short, long = program(30), program(3000)
-    assert long.count("\n") == short.count("\n")
-    assert "dot_general" not in short
-
-
 def with_compressor(**changes):
     return {"compressors": [COMPRESSOR | changes]}
 

@@ -7,14 +7,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from helpers import KEY, assert_close, assert_same_trees, play
+from helpers import KEY, OPERATIONS, assert_close, assert_same_trees, play
 
 import jaxsafe
 from jaxsafe.core.registry import lookup
 from jaxsafe.envs.operations.groups import GroupSum
 
-IDS = [env_id for env_id in jaxsafe.list_envs() if lookup(env_id).generator]
-each_id = pytest.mark.parametrize("env_id", IDS)
+each_id = pytest.mark.parametrize("env_id", OPERATIONS)
 
 
 @each_id
@@ -73,18 +72,6 @@ def test_float64_agrees_with_float32(env_id):
     assert double.obs.dtype == double.reward.dtype == double.cost.dtype == np.float64
     for name in ("obs", "reward", "cost"):
         assert_close(getattr(single, name), getattr(double, name), atol=1e-2)
-
-
-@each_id
-def test_the_program_does_not_grow_with_the_horizon_and_has_no_matrix_product(env_id):
-    def program(horizon):
-        env, params = jaxsafe.make(env_id, T=horizon)
-        state = jax.eval_shape(env.reset, KEY, params)[1]
-        return jax.jit(env.step).lower(KEY, state, jnp.zeros(env.num_actions), params).as_text()
-
-    short, long = program(30), program(3000)
-    assert long.count("\n") == short.count("\n")
-    assert "dot_general" not in short
 
 
 @pytest.mark.parametrize(

@@ -154,7 +154,7 @@ def test_goods_are_conserved(seed):
     [
         ({"material_holding_cost": {"(2,9)": 1}}, r"\(2,9\)\]: node 9 is no retailer"),
         ({"material_holding_cost": {"(1,2)": 1}}, "node 1 is no distributor"),
-        ({"material_holding_cost": {"2-1": 1}}, r'a route is written "\(from,to\)"'),
+        ({"material_holding_cost": {"2-1": 1}}, r'a pair is written "\(i,j\)"'),
         ({"unit_price": {"(1,2)": 1}}, "a retailer sells to markets"),
         ({"lead_times": {"(2,1)": 2}}, r"lead_times: has no entry for \(3,2\)"),
         ({"inventory_holding_cost": {"1": 1}}, "inventory_holding_cost: has no entry for 2"),

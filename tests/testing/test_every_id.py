@@ -2,16 +2,16 @@
 
 import pytest
 from gymnax.wrappers import LogWrapper
+from helpers import OPERATIONS
 
 import jaxsafe
 from jaxsafe import anomalies
-from jaxsafe.core.registry import lookup
 from jaxsafe.testing import check_env
 
 CASES = [
     (env_id, rules)
     for env_id in jaxsafe.list_envs()
-    for rules in (["published", "corrected"] if lookup(env_id).generator else ["published"])
+    for rules in (["published", "corrected"] if env_id in OPERATIONS else ["published"])
 ]
 
 

@@ -1,9 +1,12 @@
 """Config entries that are keyed by label or by period, and the checks on their keys."""
 
+import re
 from collections.abc import Collection, Mapping
 from typing import Annotated, Any
 
-from jaxsafe.core.config import NonNegative, PositiveCount, parsed_keys, require
+from pydantic import BeforeValidator, PlainSerializer
+
+from jaxsafe.core.config import Count, NonNegative, PositiveCount, parsed_keys, require
 from jaxsafe.core.errors import suggestion
 
 #: A figure for each period, as {"1": 20.5, "2": 22}.
@@ -13,6 +16,19 @@ Series = Annotated[dict[PositiveCount, NonNegative], parsed_keys]
 def label(entry: Any) -> str:
     """A key as a file spells it."""
     return entry if isinstance(entry, str) else str(entry).replace(" ", "")
+
+
+def _parse_pair(key: Any) -> Any:
+    if not isinstance(key, str):
+        return key
+    match = re.fullmatch(r"\s*\(\s*(\d+)\s*,\s*(\d+)\s*\)\s*", key)
+    if match is None:
+        raise ValueError('a pair is written "(i,j)", such as "(2,1)"')
+    return int(match[1]), int(match[2])
+
+
+#: Two numbers as one key, written "(2,1)".
+Pair = Annotated[tuple[Count, Count], BeforeValidator(_parse_pair), PlainSerializer(label)]
 
 
 def require_known(key: str, entries: Collection[Any], known: Collection[Any], item: str) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 import numpy as np
-from scipy.spatial import ConvexHull  # type: ignore[import-untyped, unused-ignore]
+from scipy.spatial import ConvexHull
 
 # A region thinner than this share of its largest figure counts as flat.
 _FLATNESS = 1e-10

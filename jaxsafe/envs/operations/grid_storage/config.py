@@ -1,10 +1,9 @@
 """The grid-storage config file, in SafeOR-Gym's format."""
 
-import re
 from collections import Counter
-from typing import Annotated, Any, Self
+from typing import Annotated, Self
 
-from pydantic import BeforeValidator, Field, PlainSerializer, ValidationInfo, model_validator
+from pydantic import Field, ValidationInfo, model_validator
 
 from jaxsafe.core.config import (
     Config,
@@ -18,6 +17,7 @@ from jaxsafe.core.config import (
 )
 from jaxsafe.envs.operations.base import MAX_ITEMS, MAX_OBSERVATION, Horizon, require_size
 from jaxsafe.envs.operations.keyed import (
+    Pair,
     Series,
     label,
     require_each,
@@ -45,17 +45,7 @@ _RANGES = (
 )
 
 
-def _parse_pair(key: Any) -> Any:
-    if not isinstance(key, str):
-        return key
-    match = re.fullmatch(r"\s*\(\s*(\d+)\s*,\s*(\d+)\s*\)\s*", key)
-    if match is None:
-        raise ValueError('a pair is written "(i,j)", such as "(3,1)"')
-    return int(match[1]), int(match[2])
-
-
 Line = tuple[Count, Count]
-Pair = Annotated[Line, BeforeValidator(_parse_pair), PlainSerializer(label)]
 ByLabel = Annotated[dict[Count, NonNegative], parsed_keys]
 ByPair = Annotated[dict[Pair, Number], parsed_keys]
 

@@ -1,12 +1,11 @@
 """The supply-chain config file, in SafeOR-Gym's format."""
 
 import math
-import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, ConfigDict, Field, PlainSerializer, model_validator
+from pydantic import ConfigDict, Field, model_validator
 
 from jaxsafe.core.config import Config, Count, NonNegative, Number, Positive, parsed_keys, require
 from jaxsafe.envs.operations.base import (
@@ -17,26 +16,13 @@ from jaxsafe.envs.operations.base import (
     ItemCount,
     require_size,
 )
+from jaxsafe.envs.operations.keyed import Pair, label
 
 _TIERS = ("markets", "retailers", "distributors", "producers", "raw_distributors")
 
 
-def _parse_route(key: Any) -> Any:
-    if not isinstance(key, str):
-        return key
-    match = re.fullmatch(r"\s*\(\s*(\d+)\s*,\s*(\d+)\s*\)\s*", key)
-    if match is None:
-        raise ValueError('a route is written "(from,to)", such as "(2,1)"')
-    return int(match[1]), int(match[2])
-
-
-def _label(key: tuple[int, int] | int) -> str:
-    return str(key).replace(" ", "")
-
-
-Route = Annotated[tuple[Count, Count], BeforeValidator(_parse_route), PlainSerializer(_label)]
 ByNode = Annotated[dict[Count, NonNegative], parsed_keys]
-ByRoute = Annotated[dict[Route, NonNegative], parsed_keys]
+ByRoute = Annotated[dict[Pair, NonNegative], parsed_keys]
 Neighbours = Annotated[dict[Count, list[Count]], parsed_keys]
 TierSize = Annotated[Count, Field(le=MAX_ITEMS)]
 
@@ -85,7 +71,7 @@ class SupplyChainConfig(Config):
     """Price of a unit by route, as {"(1,0)": 15}. Its keys from retailers are the sales routes."""
     material_holding_cost: ByRoute
     """Expense of a unit in transit for a period. Its keys are the order routes, in action order."""
-    lead_times: Annotated[dict[Route, Annotated[Count, Field(le=MAX_HORIZON)]], parsed_keys]
+    lead_times: Annotated[dict[Pair, Annotated[Count, Field(le=MAX_HORIZON)]], parsed_keys]
     """Periods in transit, for every order route."""
     reordering_route_capacity: ByRoute
     """Largest order in a period, for every order route."""
@@ -184,9 +170,9 @@ class SupplyChainConfig(Config):
     ) -> None:
         entries = getattr(self, key)
         for entry in entries:
-            require(entry in allowed, key, f"{_label(entry)} is not {what}")
+            require(entry in allowed, key, f"{label(entry)} is not {what}")
         for entry in needed:
-            require(entry in entries, key, f"has no entry for {_label(entry)}")
+            require(entry in entries, key, f"has no entry for {label(entry)}")
 
 
 def _check_neighbours(key: str, given: dict[int, list[int]], pairs: list[tuple[int, int]]) -> None:
