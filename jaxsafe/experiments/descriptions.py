@@ -60,7 +60,8 @@ def _keys(
     keys = []
     for name, field in model.model_fields.items():
         inner = nested_model(field.annotation)
-        if inner is not None and inner == field.annotation:
+        is_section = inner == field.annotation
+        if inner is not None and is_section:
             keys += _keys(inner, values.get(name, {}), f"{prefix}{name}.")
             continue
         default = "required" if field.is_required() else brief(field.default)

@@ -83,7 +83,12 @@ class OperationsEnv(ConstrainedEnv):
     def __init__(self, horizon: int) -> None:
         self.horizon = horizon
         rollout_steps = min(horizon, _LONGEST_ROLLOUT)
-        self.training_defaults = {"gamma": 0.9, "rollout_steps": rollout_steps}
+        # At three times this rate, late updates overshoot the narrow policy and lose its plan.
+        self.training_defaults = {
+            "gamma": 0.9,
+            "learning_rate": 1e-3,
+            "rollout_steps": rollout_steps,
+        }
 
     def sample_scenario(self, key: PRNGKeyArray, params: Any) -> dict[str, Array]:
         """Every random draw of one episode, by name; empty where nothing is random."""
