@@ -18,6 +18,9 @@ from jaxsafe.algorithms.ppo import PPO
 from jaxsafe.algorithms.settings import PPOSettings
 
 ROLLOUT_STEPS = 256
+# A call stops short of that once its observations reach this size, and the next call carries on.
+# Larger records come as fresh pages from the operating system, which costs more than the steps.
+RECORD_BYTES = 16 * 2**20
 GYMNASIUM_STEPS = 1_000
 
 
@@ -37,10 +40,18 @@ def rollout(
         spread = jnp.full(len(env.observation_names), 1e-3)
         anomaly = anomalies.standard_fault(fault, spread, ROLLOUT_STEPS, onset=5)
         env, params = anomalies.inject(env, params, anomaly)
-    sizes: dict[str, Any] = {"num_envs": lanes, "num_steps": ROLLOUT_STEPS}
-    run = partial(jaxsafe.rollout, env, params, policy, jax.random.key(0), **sizes)
+    steps = max(1, min(ROLLOUT_STEPS, RECORD_BYTES // (4 * lanes * len(env.observation_names))))
+    key = jax.random.key(0)
+    carries: list[Any] = [None]
+
+    def run() -> jaxsafe.Trajectory:
+        sizes: dict[str, Any] = {"num_envs": lanes, "num_steps": steps, "carry": carries[0]}
+        traj = jaxsafe.rollout(env, params, policy, key, **sizes)
+        carries[0] = traj.carry
+        return traj
+
     variant = ", ".join(filter(None, [rules, fault])) or "nominal"
-    return Workload("jaxsafe", env_id, variant, lanes, lanes * ROLLOUT_STEPS, run)
+    return Workload("jaxsafe", env_id, variant, lanes, lanes * steps, run)
 
 
 def training(env_id: str, config: str | None, seeds: int) -> Workload:

@@ -145,7 +145,11 @@ class ConstrainedEnv(environment.Environment):
         step = self.transition(key, state, action, params)
         step = step._replace(state=strongly_typed(step.state))
         obs = self.observe(_observation_key(key), step.state, action, params)
-        return account(obs, action, step)
+        return obs, *account(self.watched(obs, step.state), action, step)[1:]
+
+    def watched(self, obs: PyTree, state: Any) -> PyTree:
+        """What is searched for numbers that are not finite, beside action, reward and cost."""
+        return obs
 
     @property
     def name(self) -> str:

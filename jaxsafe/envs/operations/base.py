@@ -112,6 +112,10 @@ class OperationsEnv(ConstrainedEnv):
         state = strongly_typed(self.begin(given, params))
         return self.get_obs(state, params), state
 
+    def watched(self, obs: Array, state: Any) -> PyTree:
+        """The state, if it is the smaller: an observation only adds forecasts from `params`."""
+        return state if sum(leaf.size for leaf in jax.tree.leaves(state)) < obs.size else obs
+
     def is_terminated(self, state: Any, params: Any) -> Bool[Array, ""]:
         return state.time >= self.horizon
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from gymnax.environments import spaces
 from jax.nn import relu
 from jaxtyping import Array, Bool, PRNGKeyArray
@@ -113,28 +114,35 @@ class TaskNetwork(OperationsEnv):
         Modes go in turn, since one that is blocked must leave its other needs to the next.
         """
         layout, corrections = self.layout, self.corrections
-        # What can be drawn on; the padding in the tables reads and writes the extra last entry.
         floor = jnp.where(
             layout.is_equipment & (not corrections.equipment_is_conserved), 0, params.Xmin
         )
-        spare = jnp.append(stock - floor, jnp.inf)
+        # What can be drawn on, each mode's two results, and an entry for the tables' padding. With
+        # one read and one write XLA updates it in place; with more, it copies it for every mode.
+        ledger = jnp.concatenate([stock - floor, jnp.zeros(2 * len(request)), jnp.full(1, jnp.inf)])
         margin = slack(jnp.append(stock, 0), params)
         rates = jnp.append(params.consumed, 0)[layout.limiting_links]
 
-        def start(spare: Array, mode: tuple[Any, ...]) -> tuple[Array, tuple[Array, Array]]:
-            wanted, smallest, stocks, rate, equipment = mode
-            room = jnp.where(spare[stocks] > margin[stocks], spare[stocks], 0)
+        def start(ledger: Array, mode: tuple[Any, ...]) -> tuple[Array, None]:
+            wanted, smallest, stocks, rate, equipment, results = mode
+            needs = jnp.append(stocks, equipment)
+            on_hand, idle = jnp.split(ledger[needs], [len(stocks)])
+            room = jnp.where(on_hand > margin[stocks], on_hand, 0)
             most = jnp.min(jnp.where(rate > 0, room / jnp.where(rate > 0, rate, 1), jnp.inf))
             size = jnp.where(wanted <= most, wanted, jnp.where(most >= smallest, most, 0))
-            ready, equipped = size > STARTED, (spare[equipment] > 0).all()
+            ready, equipped = size > STARTED, (idle > 0).all()
             batch = jnp.where(ready & equipped, size, 0)
-            spare = spare.at[equipment].add(-as_float(batch > 0))
             if corrections.batches_share_their_inputs:
-                spare = spare.at[stocks].add(-rate * batch)
-            return spare, (batch, ready & ~equipped)
+                on_hand -= rate * batch
+            outcome = jnp.stack([batch, ready & ~equipped])
+            written = jnp.concatenate([on_hand, idle - (batch > 0), outcome])
+            return ledger.at[jnp.append(needs, results)].set(written), None
 
-        modes = (request, params.Vmin, layout.limiting_stocks, rates, layout.needed_equipment)
-        return jax.lax.scan(start, as_float(spare), modes)[1]
+        results = index_table(np.arange(2 * len(request)).reshape(-1, 2) + len(stock))
+        tables = (layout.limiting_stocks, rates, layout.needed_equipment, results)
+        ledger, _ = jax.lax.scan(start, as_float(ledger), (request, params.Vmin, *tables))
+        batches, blocked = ledger[len(stock) : -1].reshape(-1, 2).T
+        return batches, blocked > 0
 
     def _consume(self, stock: PerResource, per_task: Array, params: Params) -> PerResource:
         layout = self.layout
