@@ -31,9 +31,8 @@ class Lanes(NamedTuple):
 
 
 class Step(NamedTuple):
-    """One step of every lane. `obs` is what the policy saw."""
+    """One step of every lane."""
 
-    obs: PyTree
     action: PyTree
     reward: Float[Array, " lanes"]
     terminated: Bool[Array, " lanes"]
@@ -107,7 +106,7 @@ class Stepper:
             _fold(self.step_keys, step_number), lanes.state, action
         )
         info = {**info, "policy_memory": memory}
-        step = Step(lanes.obs, action, reward, terminated, truncated, info)
+        step = Step(action, reward, terminated, truncated, info)
         return strongly_typed((Lanes(obs, state, memory), step))
 
     def _step(self, key: PRNGKeyArray, state: PyTree, action: PyTree) -> tuple[Any, ...]:

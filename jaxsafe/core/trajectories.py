@@ -96,27 +96,42 @@ def _rollout(
     names: tuple[str, ...],
 ) -> Trajectory:
     stepper = Stepper(env, params, policy, key, jnp.arange(len(carry.episode)))
-    Loop = tuple[Lanes, Spares, Array]
+    Loop = tuple[Lanes, Spares, Array, PyTree]
 
-    def one_step(loop: Loop, step_number: Array) -> tuple[Loop, tuple[Any, ...]]:
-        lanes, spares, episode = loop
-        lanes, step = stepper.advance(lanes, step_number)
+    def record_obs(record: PyTree, row: Array | int, obs: PyTree) -> PyTree:
+        write = partial(jax.lax.dynamic_update_index_in_dim, index=row, axis=0)
+        return jax.tree.map(write, record, obs)
+
+    def one_step(loop: Loop, row: Array) -> tuple[Loop, tuple[Any, ...]]:
+        lanes, spares, episode, obs = loop
+        lanes, step = stepper.advance(lanes, carry.step + row)
         lanes, spares = stepper.restart(lanes, spares, step.done, episode)
+        # Recording the next observation spares XLA two copies of the last one. The final step
+        # wraps round to row 0, which is written afterwards.
+        obs = record_obs(obs, (row + 1) % num_steps, lanes.obs)
         for name in names:
             if name not in step.info:
                 raise InputError(f"info has no entry {name!r}. {suggestion(name, step.info)}")
         kept = {name: step.info[name] for name in names}
-        flags = (step.terminated, step.truncated)
-        record = (step.obs, step.action, step.reward, step.info["cost"], *flags, kept)
-        return (lanes, spares, episode + step.done), record
+        record = (
+            step.action,
+            step.reward,
+            step.info["cost"],
+            step.terminated,
+            step.truncated,
+            kept,
+        )
+        return (lanes, spares, episode + step.done, obs), record
 
     lanes = Lanes(carry.obs, carry.state, carry.memory)
-    (lanes, _, episode), records = jax.lax.scan(
+    blank = jax.tree.map(lambda x: jnp.zeros((num_steps, *x.shape), x.dtype), carry.obs)
+    (lanes, _, episode, obs), records = jax.lax.scan(
         one_step,
-        (lanes, stepper.no_spares(lanes), carry.episode),
-        carry.step + jnp.arange(num_steps, dtype=jnp.uint32),
+        (lanes, stepper.no_spares(lanes), carry.episode, blank),
+        jnp.arange(num_steps, dtype=jnp.uint32),
     )
+    obs = record_obs(obs, 0, carry.obs)
     step = carry.step + jnp.uint32(num_steps)
-    obs, action, reward, cost, terminated, truncated, kept = records
+    action, reward, cost, terminated, truncated, kept = records
     carry = Carry(*lanes, episode=episode, step=step)
     return Trajectory(obs, action, reward, cost, terminated, truncated, kept, carry)

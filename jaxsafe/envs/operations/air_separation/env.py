@@ -76,7 +76,8 @@ class AirSeparation(OperationsEnv):
         else:
             running = total > 0
         shares = jnp.where(running, weights, 0) / jnp.where(running, total, 1)
-        return running, (shares[:, None] * params.vertices).sum(axis=0)
+        # One sum for each product: XLA is slow at reducing a middle axis.
+        return running, jnp.stack([jnp.sum(shares * column) for column in params.vertices.T])
 
     def get_obs(self, state: State, params: Any = None, key: Any = None) -> Array:
         params = self.default_params if params is None else params
