@@ -7,6 +7,7 @@ from typing import Any
 import jax
 from suite import OPERATIONS, OPERATIONS_LANES, Row
 from timing import Workload, interleave, ratio
+from workloads import streaming
 
 import jaxsafe
 
@@ -39,7 +40,8 @@ class _Instance:
         sizes: dict[str, Any] = {"num_envs": OPERATIONS_LANES, "num_steps": ROLLOUT_STEPS}
         self._rollout = jax.jit(partial(jaxsafe.rollout, env, **sizes))
         self._arguments = (params, jaxsafe.random_policy(env, params), jax.random.key(0))
-        run, steps = partial(self._rollout, *self._arguments), OPERATIONS_LANES * ROLLOUT_STEPS
+        run = streaming(env, *self._arguments[:2], OPERATIONS_LANES, ROLLOUT_STEPS, reuse=True)
+        steps = OPERATIONS_LANES * ROLLOUT_STEPS
         self.workload = Workload("jaxsafe", env_id, f"size {size}", OPERATIONS_LANES, steps, run)
         state = jax.eval_shape(env.reset, jax.random.key(0), params)[1]
         self.entries = env.num_actions + sum(leaf.size for leaf in jax.tree.leaves(state))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import workloads
@@ -31,7 +32,7 @@ OPERATIONS = {
     "UC-v0": Problem(41, 5),
     "UC-v1": Problem(47, 5),
 }
-#: The problems that are also timed with sensor faults, whose price depends on the sensors alone.
+#: Also timed with sensor faults, whose price depends on the number of sensors alone.
 WITH_FAULTS = ("SupplyChain-v0", "UC-v0", "UC-v1")
 OPERATIONS_LANES = 1_024
 OPERATIONS_TARGET = 200.0
@@ -73,13 +74,15 @@ class Suite:
         yield from map(self.row, (peer, *others))
 
     def _operations(self, env_id: str) -> Iterator[Row]:
+        rollout = partial(workloads.rollout, env_id, OPERATIONS_LANES)
         all_rules = ("published",) if self.quick else ("published", "corrected")
-        nominal = [workloads.rollout(env_id, OPERATIONS_LANES, rules) for rules in all_rules]
-        kinds = self._faults if env_id in WITH_FAULTS else ()
-        faulty = [workloads.rollout(env_id, OPERATIONS_LANES, "published", kind) for kind in kinds]
+        nominal = [rollout(rules, reuse=True) for rules in all_rules]
+        others = [] if self.quick else [rollout("published")]
+        if env_id in WITH_FAULTS:
+            others += [rollout("published", kind, reuse=True) for kind in self._faults]
         yardstick = workloads.gymnasium_single("CartPole-v1")
-        self._time([*nominal, yardstick, *faulty])
-        for workload in (*nominal, *faulty):
+        self._time([*nominal, yardstick, *others])
+        for workload in (*nominal, *others):
             times = OPERATIONS[env_id].yardsticks * ratio(workload, yardstick, self.on_cpu)
             target = OPERATIONS_TARGET if workload in nominal else None
             yield self.row(workload, "SafeOR-Gym (derived)", times, target)

@@ -1,5 +1,6 @@
 """What is timed. Every rollout includes its resets, and returns all that it records."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -18,9 +19,6 @@ from jaxsafe.algorithms.ppo import PPO
 from jaxsafe.algorithms.settings import PPOSettings
 
 ROLLOUT_STEPS = 256
-# A call stops short of that once its observations reach this size, and the next call carries on.
-# Larger records come as fresh pages from the operating system, which costs more than the steps.
-RECORD_BYTES = 16 * 2**20
 GYMNASIUM_STEPS = 1_000
 
 
@@ -30,7 +28,7 @@ def _rule(key: jax.Array | None, obs: jax.Array) -> jax.Array:
 
 
 def rollout(
-    env_id: str, lanes: int, rules: str | None = None, fault: str | None = None
+    env_id: str, lanes: int, rules: str | None = None, fault: str | None = None, reuse: bool = False
 ) -> Workload:
     """Operations problems name their `rules` and act at random; control tasks follow `_rule`."""
     env, params = jaxsafe.make(env_id, rules=rules or "published")
@@ -40,18 +38,26 @@ def rollout(
         spread = jnp.full(len(env.observation_names), 1e-3)
         anomaly = anomalies.standard_fault(fault, spread, ROLLOUT_STEPS, onset=5)
         env, params = anomalies.inject(env, params, anomaly)
-    steps = max(1, min(ROLLOUT_STEPS, RECORD_BYTES // (4 * lanes * len(env.observation_names))))
-    key = jax.random.key(0)
-    carries: list[Any] = [None]
+    run = streaming(env, params, policy, lanes, ROLLOUT_STEPS, reuse)
+    variant = ", ".join(filter(None, [rules, fault, reuse and "reuse"])) or "nominal"
+    return Workload("jaxsafe", env_id, variant, lanes, lanes * ROLLOUT_STEPS, run)
+
+
+def streaming(
+    env: Any, params: Any, policy: Any, lanes: int, steps: int, reuse: bool
+) -> Callable[[], jaxsafe.Trajectory]:
+    """Each call carries on from the last, and with `reuse` records into its observations."""
+    key, last = jax.random.key(0), dict[str, Any](num_envs=lanes, num_steps=steps)
 
     def run() -> jaxsafe.Trajectory:
-        sizes: dict[str, Any] = {"num_envs": lanes, "num_steps": steps, "carry": carries[0]}
-        traj = jaxsafe.rollout(env, params, policy, key, **sizes)
-        carries[0] = traj.carry
+        if reuse and "reuse" not in last:  # A blank record, so that the first call compiles it all.
+            shapes = jax.eval_shape(lambda: jaxsafe.rollout(env, params, policy, key, **last))
+            last["reuse"] = jax.tree.map(jnp.zeros_like, shapes)
+        traj = jaxsafe.rollout(env, params, policy, key, **last)
+        last.update(carry=traj.carry, reuse=traj if reuse else None)
         return traj
 
-    variant = ", ".join(filter(None, [rules, fault])) or "nominal"
-    return Workload("jaxsafe", env_id, variant, lanes, lanes * steps, run)
+    return run
 
 
 def training(env_id: str, config: str | None, seeds: int) -> Workload:

@@ -49,6 +49,7 @@ def rollout(
     num_envs: int | None = None,
     info: Sequence[str] = (),
     carry: Carry | None = None,
+    reuse: Trajectory | None = None,
 ) -> Trajectory:
     """Play `num_steps` steps in each of `num_envs` lanes, starting new episodes as they end.
 
@@ -65,6 +66,8 @@ def rollout(
             "policy_memory" for the memory after each action.
         carry: `traj.carry` of an earlier rollout, to go on from there. With the same key, the
             two parts equal one long rollout.
+        reuse: An earlier trajectory of the same shape, whose `obs` is given up to hold the new
+            observations. Where they are wide, that saves much of the time.
     """
     carried = None if carry is None else len(carry.episode)
     num_envs = whole_number("num_envs", (carried or 1) if num_envs is None else num_envs)
@@ -74,7 +77,11 @@ def rollout(
     if carry is None:
         carry = first_carry(env, params, policy, key, num_envs)
     names = (info,) if isinstance(info, str) else tuple(info)
-    return _rollout(env, params, policy, key, carry, whole_number("num_steps", num_steps), names)
+    num_steps, blank = whole_number("num_steps", num_steps), None if reuse is None else reuse.obs
+    for old, now in zip(jax.tree.leaves(blank), jax.tree.leaves(carry.obs), strict=False):
+        if old.shape != (num_steps, *now.shape) or old.dtype != now.dtype:
+            raise InputError(f"reuse.obs has shape {old.shape}, not {(num_steps, *now.shape)}.")
+    return _rollout(env, params, policy, key, carry, num_steps, names, blank)
 
 
 @partial(jax.jit, static_argnames=("env", "num_envs"))
@@ -85,7 +92,7 @@ def first_carry(env: Env, params: Any, policy: Policy, key: PRNGKeyArray, num_en
     return Carry(*lanes, episode=episode, step=jnp.uint32(0))
 
 
-@partial(jax.jit, static_argnames=("env", "num_steps", "names"))
+@partial(jax.jit, static_argnames=("env", "num_steps", "names"), donate_argnames="blank")
 def _rollout(
     env: Env,
     params: Any,
@@ -94,6 +101,7 @@ def _rollout(
     carry: Carry,
     num_steps: int,
     names: tuple[str, ...],
+    blank: PyTree | None,
 ) -> Trajectory:
     stepper = Stepper(env, params, policy, key, jnp.arange(len(carry.episode)))
     Loop = tuple[Lanes, Spares, Array, PyTree]
@@ -124,7 +132,8 @@ def _rollout(
         return (lanes, spares, episode + step.done, obs), record
 
     lanes = Lanes(carry.obs, carry.state, carry.memory)
-    blank = jax.tree.map(lambda x: jnp.zeros((num_steps, *x.shape), x.dtype), carry.obs)
+    if blank is None:
+        blank = jax.tree.map(lambda x: jnp.zeros((num_steps, *x.shape), x.dtype), carry.obs)
     (lanes, _, episode, obs), records = jax.lax.scan(
         one_step,
         (lanes, stepper.no_spares(lanes), carry.episode, blank),

@@ -80,6 +80,16 @@ def test_carrying_on_equals_one_long_rollout():
     assert_same_trees(second.carry, whole.carry)
 
 
+def test_reusing_a_record_changes_nothing_but_gives_it_up():
+    sizes = {"num_envs": 3, "num_steps": 5}
+    old = jaxsafe.rollout(ENV, PARAMS, RANDOM, jax.random.key(9), **sizes)
+    reused = jaxsafe.rollout(ENV, PARAMS, RANDOM, KEY, reuse=old, **sizes)
+    assert old.obs.is_deleted()
+    assert_same_trees(reused, jaxsafe.rollout(ENV, PARAMS, RANDOM, KEY, **sizes))
+    with pytest.raises(jaxsafe.InputError, match=r"not \(4, 3, 2\)"):
+        jaxsafe.rollout(ENV, PARAMS, RANDOM, KEY, num_steps=4, carry=old.carry, reuse=reused)
+
+
 def test_carrying_on_draws_new_actions_and_uses_new_params():
     env, params = jaxsafe.make("SupplyChain-v0", T=3)
     policy = jaxsafe.random_policy(env, params)
