@@ -39,7 +39,7 @@ def rollout(
         anomaly = anomalies.standard_fault(fault, spread, ROLLOUT_STEPS, onset=5)
         env, params = anomalies.inject(env, params, anomaly)
     run = streaming(env, params, policy, lanes, ROLLOUT_STEPS, reuse)
-    variant = ", ".join(filter(None, [rules, fault, reuse and "reuse"])) or "nominal"
+    variant = ", ".join(filter(None, [rules, fault, "reuse" * reuse])) or "nominal"
     return Workload("jaxsafe", env_id, variant, lanes, lanes * ROLLOUT_STEPS, run)
 
 
