@@ -34,11 +34,17 @@ def _in_range(value: float) -> float:
     return value
 
 
+def _divisible(value: float) -> float:
+    if value < 1 / MAX_FIGURE:
+        raise ValueError(f"{value:g} is below the limit of {1 / MAX_FIGURE:g} on a positive figure")
+    return value
+
+
 Number = Annotated[
     float, Field(allow_inf_nan=False), BeforeValidator(_not_a_flag), AfterValidator(_in_range)
 ]
 NonNegative = Annotated[Number, Field(ge=0)]
-Positive = Annotated[Number, Field(gt=0)]
+Positive = Annotated[Number, Field(gt=0), AfterValidator(_divisible)]
 Count = Annotated[int, Field(ge=0), BeforeValidator(_not_a_flag)]
 PositiveCount = Annotated[Count, Field(ge=1)]
 

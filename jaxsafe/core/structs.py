@@ -59,17 +59,23 @@ class _Record:
                 raise InputError(
                     f"{type(self).__name__} has no field {name!r}. {suggestion(name, fields)}"
                 )
-            old = fields[name]
-            if isinstance(old, jax.Array) and isinstance(value, int | float | list | np.ndarray):
-                shape = old.shape if isinstance(value, int | float) else np.shape(value)
-                updates[name] = jnp.broadcast_to(jnp.asarray(value, old.dtype), shape)
+            if isinstance(fields[name], jax.Array) and isinstance(value, self._converts()):
+                old, new = fields[name], jnp.asarray(value, fields[name].dtype)
+                updates[name] = new if new.ndim else jnp.broadcast_to(new, old.shape)
         return type(self)(**fields | updates)
+
+    def _converts(self) -> tuple[type, ...]:
+        return (int, float, list, np.ndarray)
 
 
 class Params(_Record, environment.EnvParams):
     """An environment's figures. Subclass it and annotate fields; no decorator is needed."""
 
     max_steps_in_episode: Any = 1000
+
+    def _converts(self) -> tuple[type, ...]:
+        """JAX values too, so that a sweep acts as its members do alone."""
+        return (*super()._converts(), np.generic, jax.Array)
 
 
 class State(_Record, environment.EnvState):

@@ -51,6 +51,9 @@ MISTAKES = {
     "T: should be less than or equal to 100000": TEXT.replace('"T": 30', '"T": 1000000000000'),
     r"demand_parameters\[mean\]: should be a finite": TEXT.replace('"mean": 24', '"mean": NaN'),
     "past the limit of 1e": TEXT.replace('"mean": 24', '"mean": 1e300'),
+    "below the limit of 1e-15": TEXT.replace(
+        '"production_yield": {', '"production_yield": {"9": 1e-50,'
+    ),
     "spelt differently": TEXT.replace('"lead_times": {', '"lead_times": {"(2, 1)": 4,'),
     "T: stands beside env_init_cfgs": TEXT.replace("{", '{"T": 5,', 1),
     "num_gen: unknown key": json.dumps(jaxsafe.generate("UC-v0")),

@@ -29,6 +29,20 @@ def test_replace_fills_an_array_and_refuses_another_horizon():
         params.replace(max_steps_in_episode=5)
 
 
+def test_a_swept_figure_takes_its_fields_type_and_a_short_series_is_refused():
+    _, params = jaxsafe.make("GASU-v1")
+    swept = jax.vmap(lambda days: params.replace(mttr=days).mttr)(jnp.array([2.0, 3]))
+    assert (swept.dtype, swept.tolist()) == (params.mttr.dtype, [[2] * 3, [3] * 3])
+    with pytest.raises(jaxsafe.InputError, match=r"params.demand has shape \(\d+,\), not \(31,\)"):
+        params.replace(demand=np.ones(31))
+
+
+def test_a_deadline_that_is_not_a_day_falls_due_at_once():
+    env, params = jaxsafe.make("GASU-v1")
+    _, state = env.reset_to({"mttf": np.array([np.inf, np.nan, -3])}, params)
+    assert state.deadline.tolist() == [1, 1, 1]
+
+
 @each_id
 def test_generated_instances_of_any_size_load(env_id):
     sizes = [3, 4, 7, 13, 60]

@@ -70,7 +70,13 @@ class OperationsParams(Params):
             raise InputError(
                 "The horizon fixes shapes. Set it in the config, or as a keyword of make."
             )
-        return super().replace(**updates)
+        changed = super().replace(**updates)
+        for name in updates:
+            old, new = (getattr(getattr(params, name), "shape", ()) for params in (self, changed))
+            # A series may be padded past the horizon, and a short one would be read wrongly.
+            if 0 < len(old) <= len(new) and new[-len(old) :] != old:
+                raise InputError(f"params.{name} has shape {old}, not {new}. Set sizes with make.")
+        return changed
 
 
 class OperationsEnv(ConstrainedEnv):

@@ -189,5 +189,5 @@ class GridStorageConfig(Config):
     def _check_corrected(self) -> None:
         require_known("DeEnergizedLines", self.DeEnergizedLines, self.TransmissionLines, "line")
         for line, limit in self.LinePowerFlowLimit.items():
-            cause = "must be above 0; list a line that carries nothing in DeEnergizedLines"
+            cause = "must be above 0; give an unused line any limit and list it in DeEnergizedLines"
             require(limit > 0, f"LinePowerFlowLimit[{label(line)}]", cause)

@@ -51,12 +51,14 @@ class Maintenance(OperationsEnv):
         return {"mttf": as_float(jnp.maximum(params.mttf - early, 1))}
 
     def begin(self, scenario: Mapping[str, Array], params: Params) -> State:
+        deadline = scenario.get("mttf", params.mttf)
         return State(
             time=jnp.int32(0),
             days_left=params.TLCM,
             age=params.TSLM,
             may_service=params.CDM,
-            deadline=scenario.get("mttf", params.mttf).astype(jnp.int32),
+            # An unknown deadline is the earliest, so that it cannot look safe.
+            deadline=jnp.where(jnp.isfinite(deadline), deadline.clip(1, 1e9), 1).astype(jnp.int32),
         )
 
     def transition(

@@ -37,9 +37,9 @@ class Stock(Part):
     X0: NonNegative
     """Opening stock."""
     Xmin: NonNegative
-    """Least stock. Without effect for a reactant."""
+    """Least stock."""
     Xmax: NonNegative
-    """Greatest stock. Without effect for a reactant."""
+    """Greatest stock."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -48,6 +48,10 @@ class Stock(Part):
 
 
 class Reactant(Stock):
+    Xmin: Number
+    """Without effect."""
+    Xmax: Number
+    """Without effect."""
     cost: Annotated[Number, Field(le=0)]
     """Price of a unit bought, written negative."""
 
