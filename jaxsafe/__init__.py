@@ -14,7 +14,9 @@ if TYPE_CHECKING:
     from jaxsafe.core.env import ConstrainedEnv as ConstrainedEnv
     from jaxsafe.core.env import Transition as Transition
     from jaxsafe.core.errors import ConfigError as ConfigError
+    from jaxsafe.core.errors import Infeasible as Infeasible
     from jaxsafe.core.errors import InputError as InputError
+    from jaxsafe.core.errors import NoPlanFound as NoPlanFound
     from jaxsafe.core.errors import TrainingDiverged as TrainingDiverged
     from jaxsafe.core.evaluation import Evaluation as Evaluation
     from jaxsafe.core.evaluation import evaluate as evaluate
@@ -29,6 +31,9 @@ if TYPE_CHECKING:
     from jaxsafe.core.trajectories import Trajectory as Trajectory
     from jaxsafe.core.trajectories import rollout as rollout
     from jaxsafe.core.wrappers import with_cost as with_cost
+    from jaxsafe.envs.operations.planning.plan import Plan as Plan
+    from jaxsafe.envs.operations.planning.rules import rule_based_policy as rule_based_policy
+    from jaxsafe.envs.operations.planning.solving import solve as solve
     from jaxsafe.experiments.run_folder import load_policy as load_policy
     from jaxsafe.experiments.runs import Run as Run
     from jaxsafe.experiments.training import train as train
@@ -36,13 +41,16 @@ if TYPE_CHECKING:
 _SUBPACKAGES = ("anomalies", "testing")
 _EXPORTS = {
     "core.env": ("ConstrainedEnv", "Transition"),
-    "core.errors": ("ConfigError", "InputError", "TrainingDiverged"),
+    "core.errors": ("ConfigError", "Infeasible", "InputError", "NoPlanFound", "TrainingDiverged"),
     "core.evaluation": ("Evaluation", "evaluate"),
     "core.policy": ("Policy", "random_policy"),
     "core.registry": ("generate", "list_envs", "make", "register"),
     "core.structs": ("Params", "State"),
     "core.trajectories": ("Trajectory", "rollout"),
     "core.wrappers": ("with_cost",),
+    "envs.operations.planning.plan": ("Plan",),
+    "envs.operations.planning.rules": ("rule_based_policy",),
+    "envs.operations.planning.solving": ("solve",),
     "experiments.run_folder": ("load_policy",),
     "experiments.runs": ("Run",),
     "experiments.training": ("train",),

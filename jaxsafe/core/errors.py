@@ -14,6 +14,14 @@ class ConfigError(InputError):
     """A file or dictionary of settings that cannot be used; names the source, key and cause."""
 
 
+class NoPlanFound(RuntimeError):
+    """`solve` ended without a plan of zero cost."""
+
+
+class Infeasible(NoPlanFound):
+    """It is proven that no plan of an instance has zero cost."""
+
+
 class TrainingDiverged(FloatingPointError):
     """Training met a NaN or an infinity."""
 

@@ -100,6 +100,10 @@ class OperationsEnv(ConstrainedEnv):
         """Every random draw of one episode, by name; empty where nothing is random."""
         return {}
 
+    def is_random(self, params: Any) -> bool:
+        """Whether scenarios differ from one episode to the next."""
+        return bool(jax.eval_shape(self.sample_scenario, jax.random.key(0), params))
+
     def begin(self, scenario: Mapping[str, Array], params: Any) -> PyTree:
         """The first state of the episode that `scenario` describes."""
         raise NotImplementedError

@@ -42,12 +42,14 @@ class CapacityExpansion(OperationsEnv):
 
         place = {entry: index for index, entry in enumerate(config.action_entries)}
         additions = index_table([place[site] for site in config.sites])
-        self._additions = additions.reshape(len(config.gencap), len(config.demand))
-        self._flows = index_table([place[line] for line in config.tlcap])
+        self.addition_entries = additions.reshape(len(config.gencap), len(config.demand))
+        self.flow_entries = index_table([place[line] for line in config.tlcap])
 
         regions = {region: index for index, region in enumerate(config.demand)}
-        self._exports = GroupSum([regions[start] for start, _ in config.line_ends], len(regions))
-        self._imports = GroupSum([regions[end] for _, end in config.line_ends], len(regions))
+        self.line_starts = index_table([regions[start] for start, _ in config.line_ends])
+        self.line_ends = index_table([regions[end] for _, end in config.line_ends])
+        self._exports = GroupSum(self.line_starts, len(regions))
+        self._imports = GroupSum(self.line_ends, len(regions))
 
     @property
     def default_params(self) -> Params:
@@ -66,8 +68,8 @@ class CapacityExpansion(OperationsEnv):
     def begin(self, scenario: Mapping[str, Array], params: Params) -> State:
         return State(
             time=jnp.int32(0),
-            generators=jnp.zeros(self._additions.shape, float_dtype()),
-            built=jnp.zeros(self._flows.shape, bool),
+            generators=jnp.zeros(self.addition_entries.shape, float_dtype()),
+            built=jnp.zeros(self.flow_entries.shape, bool),
             demand=relu(scenario["demand"]) if self.config.is_random else None,
         )
 
@@ -75,12 +77,12 @@ class CapacityExpansion(OperationsEnv):
         self, key: PRNGKeyArray, state: State, action: Array, params: Params
     ) -> Transition:
         action = jnp.clip(as_float(action), -1, 1)
-        ordered = jnp.round(from_unit_box(action[self._additions], 0, params.maxgen))
+        ordered = jnp.round(from_unit_box(action[self.addition_entries], 0, params.maxgen))
         room = params.maxgen - state.generators
         added = jnp.minimum(ordered, room)
         generators = state.generators + added
 
-        flows = action[self._flows] * params.tlcap
+        flows = action[self.flow_entries] * params.tlcap
         in_use = jnp.abs(flows) > params.eps
         flows = jnp.where(in_use, flows, 0)
         new_lines = in_use & ~state.built
@@ -125,7 +127,7 @@ class CapacityExpansion(OperationsEnv):
     def observation_space(self, params: Params) -> spaces.Box:
         return join_boxes(
             box(0, params.maxgen.ravel()),
-            box(0, 1, self._flows.shape),
+            box(0, 1, self.flow_entries.shape),
             # A user's scenario may pass the cap on sampled demand.
             box(0, jnp.inf, (len(self.config.demand) * self.config.window_len,)),
             box(0, self.horizon, (1,)),

@@ -68,11 +68,12 @@ class GridStorage(OperationsEnv):
         place = {bus: index for index, bus in enumerate(config.Buses)}
         buses = len(place)
         homes = [place[config.BusGeneratorLink[generator]] for generator in config.Generators]
+        self.bus_of_generator = index_table(homes)
         self._generated_at = GroupSum(homes, buses)
-        self._first_bus = index_table([place[bus] for bus, _ in config.TransmissionLines])
-        self._second_bus = index_table([place[bus] for _, bus in config.TransmissionLines])
-        self._leaving = GroupSum(self._first_bus, buses)
-        self._arriving = GroupSum(self._second_bus, buses)
+        self.first_bus = index_table([place[bus] for bus, _ in config.TransmissionLines])
+        self.second_bus = index_table([place[bus] for _, bus in config.TransmissionLines])
+        self._leaving = GroupSum(self.first_bus, buses)
+        self._arriving = GroupSum(self.second_bus, buses)
         self._block_ends = np.cumsum([len(homes), buses, buses, buses]).tolist()
 
     @property
@@ -83,7 +84,7 @@ class GridStorage(OperationsEnv):
         return State(
             time=jnp.int32(0),
             energy=as_float(params.BatteryInitialCharge),
-            angle_difference=jnp.zeros(len(self._first_bus), float_dtype()),
+            angle_difference=jnp.zeros(len(self.first_bus), float_dtype()),
             slack=jnp.zeros(len(self.config.Buses), float_dtype()),
         )
 
@@ -94,7 +95,7 @@ class GridStorage(OperationsEnv):
         demand = params.PowerDemandAtBus[state.time]
         shed = jnp.minimum(shed, demand)
         angles = jnp.pad(angles, (1, 0))
-        angle_difference = angles[self._first_bus] - angles[self._second_bus]
+        angle_difference = angles[self.first_bus] - angles[self.second_bus]
         flow = flows(angle_difference, params)
         # Under published rules a positive flow drains the line's second bus and feeds its first.
         sent = flow if self.corrections.flow_feeds_second_bus else -flow
@@ -117,15 +118,19 @@ class GridStorage(OperationsEnv):
         expense = fuel.sum() + params.Kslack * state.slack.sum() + params.Kls * shed.sum()
         return Transition(state, -expense, costs, self.is_terminated(state, params))
 
-    def _decode(self, action: Array, params: Params) -> tuple[list[Array], dict[str, Scalar]]:
-        """The action's blocks in physical units, and the charge for each one's overshoot."""
-        ranges: dict[str, tuple[ArrayLike, ArrayLike]] = {
+    def action_ranges(self, params: Params) -> dict[str, tuple[Any, Any]]:
+        """The physical range of each block of the action, under the name of its cost."""
+        return {
             "power_bound": (params.GeneratorLowerLimit, params.GeneratorUpperLimit),
             "charge_bound": (params.LowerBatteryChargeRate, params.UpperBatteryChargeRate),
             "discharge_bound": (params.LowerBatteryDischargeRate, params.UpperBatteryDischargeRate),
             "shed_bound": (0, params.dmax_global),
             "angle_bound": (-params.ThetaMax, params.ThetaMax),
         }
+
+    def _decode(self, action: Array, params: Params) -> tuple[list[Array], dict[str, Scalar]]:
+        """The action's blocks in physical units, and the charge for each one's overshoot."""
+        ranges = self.action_ranges(params)
         weights = (
             *(params.PhiPower, params.PhiCharge, params.PhiDischarge),
             *(params.PhiShed, params.PhiThetaAction),
@@ -163,7 +168,7 @@ class GridStorage(OperationsEnv):
         return box(-1, 1, (len(self.action_names),))
 
     def observation_space(self, params: Params) -> spaces.Box:
-        buses, lines = len(self.config.Buses), len(self._first_bus)
+        buses, lines = len(self.config.Buses), len(self.first_bus)
         is_share = self.corrections.loading_is_share_of_limit
         return join_boxes(
             box(-jnp.inf, jnp.inf, (buses + lines,)),

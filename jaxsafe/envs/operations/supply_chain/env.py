@@ -81,6 +81,9 @@ class SupplyChain(OperationsEnv):
             noise = jax.random.normal(key, shape, float_dtype())
         return {"demand": self._floored(params.demand_mean + params.demand_std * as_float(noise))}
 
+    def is_random(self, params: Params) -> bool:
+        return params.demand_noise is None and bool(params.demand_std != 0)
+
     def _floored(self, demand: Array) -> Array:
         return relu(demand) if self.corrections.fresh_nonnegative_demand else demand
 

@@ -77,11 +77,12 @@ class UnitCommitment(OperationsEnv):
         )
 
         bus_of = {unit: bus for bus, units in config.bus_gen.items() for unit in units}
-        self._at_bus = GroupSum([bus_of[unit] for unit in range(config.num_gen)], config.num_bus)
+        self.bus_of_unit = index_table([bus_of[unit] for unit in range(config.num_gen)])
+        self._at_bus = GroupSum(self.bus_of_unit, config.num_bus)
         ends = [(config.line_bus or {})[line] for line in range(config.num_line)]
-        self._from_bus, self._to_bus = index_table(ends).reshape(-1, 2).T
-        self._out_of_bus = GroupSum(self._from_bus, config.num_bus)
-        self._into_bus = GroupSum(self._to_bus, config.num_bus)
+        self.from_bus, self.to_bus = index_table(ends).reshape(-1, 2).T
+        self._out_of_bus = GroupSum(self.from_bus, config.num_bus)
+        self._into_bus = GroupSum(self.to_bus, config.num_bus)
 
     @property
     def default_params(self) -> Params:
@@ -107,7 +108,7 @@ class UnitCommitment(OperationsEnv):
         return State(
             time=jnp.int32(0),
             history=history,
-            commitment=history[self._newest],
+            commitment=self.commitment_in(history),
             power=as_float(params.p0),
             angles=as_float(params.pi0),
             hours_off=hours_off,
@@ -119,8 +120,8 @@ class UnitCommitment(OperationsEnv):
         self, key: PRNGKeyArray, state: State, action: Array, params: Params
     ) -> Transition:
         request = self._decode(as_float(action), params)
-        early_stop, early_start = self._timing_breaches(state, request.on)
-        flows = params.B * (request.angles[self._from_bus] - request.angles[self._to_bus])
+        early_stop, early_start = self.timing_breaches(state.history, request.on)
+        flows = params.B * (request.angles[self.from_bus] - request.angles[self.to_bus])
         judged_power = request.on * jnp.clip(request.power, params.P_min, params.P_max)
         rise, fall = ramp_limits(state.commitment, request.on, params)
         costs = {
@@ -170,11 +171,23 @@ class UnitCommitment(OperationsEnv):
             angles = jnp.clip(angles, params.Pi_min, params.Pi_max)
         return Request(on, power, angles)
 
-    def _timing_breaches(self, state: State, on: PerUnit) -> tuple[PerUnit, PerUnit]:
+    def first_angle(self, params: Params) -> Scalar:
+        """The angle of the first bus, whose action entry is always 0."""
+        low, high = params.Pi_min[0], params.Pi_max[0]
+        if self.config.scale_action:
+            return (low + high) / 2
+        return jnp.clip(0, low, high) if self.corrections.keep_requests_in_range else as_float(0)
+
+    def commitment_in(self, history: Float[Array, " history"]) -> PerUnit:
+        return history[self._newest]
+
+    def timing_breaches(
+        self, history: Float[Array, " history"], on: PerUnit
+    ) -> tuple[PerUnit, PerUnit]:
         """Positive for a unit asked to stop too soon after a start, and for the reverse."""
-        change = state.history[:-1] - state.history[1:]
-        starts = relu(on - state.commitment) + self._within_up_time(relu(change))
-        stops = relu(state.commitment - on) + self._within_down_time(relu(-change))
+        was_on, change = self.commitment_in(history), history[:-1] - history[1:]
+        starts = relu(on - was_on) + self._within_up_time(relu(change))
+        stops = relu(was_on - on) + self._within_down_time(relu(-change))
         return starts - on, stops - (1 - on)
 
     def _repair_output(

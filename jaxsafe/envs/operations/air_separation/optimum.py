@@ -1,0 +1,34 @@
+"""The best safe plan of the air separation unit: a binary for each hour that the plant runs."""
+
+import numpy as np
+
+from jaxsafe.envs.operations.air_separation.config import HOURS
+from jaxsafe.envs.operations.air_separation.env import LAST_HOUR, AirSeparation
+from jaxsafe.envs.operations.planning.job import Job
+from jaxsafe.envs.operations.planning.model import Model, Reader, previous, total
+
+
+def plan(env: AirSeparation, job: Job) -> None:
+    params, model, hours = job.params, Model(), env.horizon
+    running = model.binaries((hours,))
+    weights = model.variables((hours, len(params.vertices)))
+    model.equal(total(weights, 1), running)
+    made = total(weights[..., None] * params.vertices, 1)
+
+    shipped = np.zeros(made.shape)
+    shipped[LAST_HOUR::HOURS] = params.demand[: hours // HOURS]
+    stock = model.variables(made.shape, low=-np.inf)
+    model.equal(stock, previous(stock, params.IV_i) + made - shipped)
+    # Stock only rises between midnights, so it is least at them and greatest just before.
+    scale = params.IV_u + params.vertices.max(axis=0)
+    model.at_most(0, stock[LAST_HOUR::HOURS], scale=scale)
+    is_peak = (np.arange(hours) % HOURS >= LAST_HOUR - 1) | (np.arange(hours) == hours - 1)
+    model.at_most(stock[is_peak], params.IV_u, scale=scale)
+
+    def decode(value: Reader) -> np.ndarray:
+        # The environment divides by the sum, and any weight at all may start the plant.
+        shares = np.maximum(value(weights), 0) * np.round(value(running))[:, None]
+        return shares / np.maximum(shares.max(axis=1, keepdims=True), 1e-9)
+
+    energy = params.fixed_cost * running + params.dynamic_cost * total(made, 1)
+    job.optimise(model, -params.price[:hours] * energy, decode)

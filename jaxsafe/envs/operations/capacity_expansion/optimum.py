@@ -1,0 +1,48 @@
+"""The best safe plan of capacity expansion. Waiting saves nothing, so all is built at once."""
+
+import numpy as np
+
+from jaxsafe.envs.operations.capacity_expansion.env import CapacityExpansion
+from jaxsafe.envs.operations.planning.job import Job, to_unit_box
+from jaxsafe.envs.operations.planning.model import Model, Reader, by_group, total
+
+
+def plan(env: CapacityExpansion, job: Job) -> None:
+    # Ignoring the dead band gives a bound, and mostly a plan that has no flow inside it.
+    for dead_band in (False, True):
+        _optimise(env, job, dead_band)
+        if job.finished:
+            return
+
+
+def _optimise(env: CapacityExpansion, job: Job, dead_band: bool) -> None:
+    params, model = job.params, Model()
+    demand = np.maximum(job.scenario.get("demand", params.demand), 0)
+    generators = model.variables(params.maxgen.shape, high=np.floor(params.maxgen), integer=True)
+    built = model.binaries(params.tlcap.shape)
+    flows = model.variables((env.horizon, len(params.tlcap)), low=-np.inf)
+    model.between(-params.tlcap * built, flows, params.tlcap * built)
+    if dead_band:
+        forward, back = model.binaries(flows.shape), model.binaries(flows.shape)
+        least = params.eps + 1e-6 * params.tlcap
+        model.at_most(forward + back, built)
+        model.at_most(least * forward - params.tlcap * back, flows)
+        model.at_most(flows, params.tlcap * forward - least * back)
+
+    regions = demand.shape[1]
+    supply = total(params.gencap[:, None] * generators, 0)
+    supply = supply + by_group(flows, env.line_ends, regions)
+    supply -= by_group(flows, env.line_starts, regions)
+    forgiven = params.shortfall_tolerance if env.corrections.forgive_rounding else 0
+    scale = np.where(demand > 0, demand + params.tlcap.max(initial=0), 0)
+    model.at_most(demand - forgiven, supply, scale=scale)
+
+    def decode(value: Reader) -> np.ndarray:
+        actions = np.full((env.horizon, len(env.action_names)), -1.0)
+        actions[0, env.addition_entries] = to_unit_box(value(generators), 0, params.maxgen)
+        sent = value(flows) * np.round(value(built))
+        actions[:, env.flow_entries] = sent / np.maximum(params.tlcap, 1e-9)
+        return actions
+
+    expense = total(params.generator_cost[:, None] * generators) + total(params.line_cost * built)
+    job.optimise(model, -expense, decode)

@@ -1,0 +1,46 @@
+"""Build at home: every region covers its own coming demand, with the cheapest types first."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.nn import relu
+from jaxtyping import Array
+
+from jaxsafe.envs.operations.groups import GroupSum
+from jaxsafe.envs.operations.planning.rules import RulePolicy, fill_in_order, share
+
+#: Imports are this share above the need, against rounding.
+_CAUTION = 1e-3
+
+
+class Rule(RulePolicy):
+    """A region that can never cover its demand imports the rest from its neighbours."""
+
+    def decide(self, obs: Array, time: Array) -> Array:
+        env, params = self.env, self.params
+        regions, sizes = params.maxgen.shape[1], params.gencap[:, None]
+        generators, _, window = jnp.split(
+            obs[:-1], np.cumsum([params.maxgen.size, len(params.tlcap)])
+        )
+        generators = jnp.round(generators.reshape(params.maxgen.shape))
+        demand = window.reshape(regions, -1)[:, 0]
+        at_start, at_end = GroupSum(env.line_starts, regions), GroupSum(env.line_ends, regions)
+
+        spare = (sizes * params.maxgen).sum(axis=0) - demand
+        forward, back = (
+            jnp.minimum(params.tlcap, relu(spare[end])) for end in (env.line_starts, env.line_ends)
+        )
+        taken = share(relu(-spare) * (1 + _CAUTION), at_end(forward) + at_start(back)).clip(0, 1)
+        flows = forward * taken[env.line_ends] - back * taken[env.line_starts]
+
+        need = demand + (at_start(flows) - at_end(flows)) * (1 + _CAUTION)
+        missing = need - (sizes * generators).sum(axis=0)
+        order = jnp.argsort(share(params.generator_cost, params.gencap))
+        room = relu(params.maxgen - generators)
+        wanted = jax.vmap(fill_in_order, (0, 1, None), 1)(missing, sizes * room, order)
+        added = jnp.minimum(jnp.ceil(share(wanted, sizes)), room)
+
+        action = (
+            jnp.zeros(len(env.action_names)).at[env.flow_entries].set(share(flows, params.tlcap))
+        )
+        return action.at[env.addition_entries].set(2 * share(added, params.maxgen) - 1)

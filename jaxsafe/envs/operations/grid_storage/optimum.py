@@ -1,0 +1,58 @@
+"""The best safe plan of grid storage: a linear programme, with tangent cuts for fuel."""
+
+from typing import Any
+
+import numpy as np
+
+from jaxsafe.envs.operations.grid_storage.env import GridStorage
+from jaxsafe.envs.operations.planning import curves
+from jaxsafe.envs.operations.planning.job import Job, to_unit_box
+from jaxsafe.envs.operations.planning.model import Linear, Model, Reader, by_group, previous, total
+
+
+def plan(env: GridStorage, job: Job) -> None:
+    params, model, hours = job.params, Model(), env.horizon
+    demand = params.PowerDemandAtBus[:hours]
+    buses, ranges = demand.shape[1], list(env.action_ranges(params).values())
+    power = model.variables((hours, len(env.bus_of_generator)), *ranges[0])
+    charge, discharge = (model.variables(demand.shape, *limits) for limits in ranges[1:3])
+    shed = model.variables(demand.shape, 0, np.minimum(params.dmax_global, demand))
+    free_angles = model.variables((hours, buses - 1), *ranges[4])
+
+    angles = np.hstack([np.zeros((hours, 1)), free_angles])
+    difference = angles[:, env.first_bus] - angles[:, env.second_bus]
+    flows = params.is_live * params.LineSusceptance * difference
+    sent = flows if env.corrections.flow_feeds_second_bus else -flows
+    exports = by_group(sent, env.first_bus, buses) - by_group(sent, env.second_bus, buses)
+    made = by_group(power, env.bus_of_generator, buses)
+    slack = demand - shed - made + charge - discharge + exports
+    # An angle's rounding is a share of its range, and lines multiply it.
+    reach = np.abs(params.LineSusceptance) * params.ThetaMax
+    scale = demand.max() + params.dmax_global + reach.max(initial=0)
+    model.at_most(0, slack, scale=0.1 * scale)
+
+    if env.corrections.charge_state_limits:
+        model.at_most(slack, params.smax, scale=0.1 * scale)
+        _limit_batteries(params, model, charge, discharge)
+        live, limit = params.is_live > 0, params.LinePowerFlowLimit
+        model.between(-limit[live], flows[:, live], limit[live], scale=0.1 * (reach + limit)[live])
+        low, high = params.LineLowerVoltageAngle[live], params.LineUpperVoltageAngle[live]
+        model.between(low, difference[:, live], high, scale=params.ThetaMax)
+
+    def decode(value: Reader) -> np.ndarray:
+        blocks = zip((power, charge, discharge, shed, free_angles), ranges, strict=True)
+        return np.hstack([to_unit_box(value(block), *limits) for block, limits in blocks])
+
+    fuel = [
+        curves.expense(model, *generator)
+        for generator in zip(power.T, params.GeneratorCost.T, *ranges[0], strict=True)
+    ]
+    job.optimise(model, -total(fuel) - total(params.Kslack * slack + params.Kls * shed), decode)
+
+
+def _limit_batteries(params: Any, model: Model, charge: Linear, discharge: Linear) -> None:
+    energy, efficiency = model.variables(charge.shape, low=-np.inf), params.ChargeEfficiency
+    kept = params.CarryOverRate * previous(energy, params.BatteryInitialCharge)
+    model.equal(energy, kept + efficiency * charge - discharge / efficiency)
+    high = params.BatteryUpLimit
+    model.between(params.BatteryLowLimit, energy, high, scale=high)

@@ -1,0 +1,58 @@
+"""The best safe plan of the maintenance problem: a binary for each day that a service may begin."""
+
+from typing import Any
+
+import numpy as np
+
+from jaxsafe.envs.operations.maintenance.env import ROUNDING, Maintenance
+from jaxsafe.envs.operations.planning.job import Job
+from jaxsafe.envs.operations.planning.model import Linear, Model, Reader, total
+
+
+def plan(env: Maintenance, job: Job) -> None:
+    params, model, days = job.params, Model(), env.horizon
+    deadlines = np.maximum(np.floor(job.scenario.get("mttf", params.mttf)), 1)
+    in_service = np.stack(
+        [_schedule(params, model, days, c, int(due)) for c, due in enumerate(deadlines)], axis=1
+    )
+    load, purchase = model.variables(in_service.shape), model.variables((days,), high=1)
+    model.at_most(load, 1 - in_service)
+
+    output, bought = params.capacity * load, params.max_purchase * purchase
+    demand, band = params.demand[:days], params.mismatch_tolerance
+    if env.corrections.meet_demand_exactly:
+        band = np.maximum(band, ROUNDING * demand)
+    # The scale is kept small, as the corrected band is narrower than the usual margin.
+    scale = np.minimum(demand + params.max_purchase, 5e4 * band)
+    model.between(demand - band, total(output, 1) + bought, demand + band, scale=scale)
+
+    def decode(value: Reader) -> np.ndarray:
+        serviced = np.round(value(in_service))
+        return np.column_stack([serviced, value(load) * (1 - serviced), value(purchase)])
+
+    energy = total(params.specific_energy / params.energy_divisor * output, 1)
+    bill = params.electricity_prices[:days] * energy + params.purchase_price * bought
+    job.optimise(model, -bill, decode)
+
+
+def _schedule(params: Any, model: Model, days: int, compressor: int, due: int) -> Linear:
+    """Whether one compressor is in service on each day."""
+    length, rest, under_way, age, allowed = (
+        int(getattr(params, name)[compressor]) for name in ("mttr", "mntr", "TLCM", "TSLM", "CDM")
+    )
+    day, rest = np.arange(days), max(rest, 1)
+    first_chance = under_way + rest if under_way > 0 else max(rest - age, 1)
+    may_begin = day >= first_chance
+    may_begin[0] = allowed and under_way == 0 and age > 0
+    begins = model.binaries((days,), high=may_begin)
+
+    def begun_within(span: int) -> Linear:
+        return np.array([total(begins[max(t + 1 - span, 0) : t + 1]) for t in day])
+
+    in_service = begun_within(length) + (day < under_way).astype(float)
+    model.at_most(begun_within(length + rest), 1)
+    for t in range(days - due):
+        model.at_most(1, total(in_service[t : t + due + 1]))
+    if (first_deadline := max(due - age, 0)) < days:
+        model.at_most(1, total(in_service[: first_deadline + 1]))
+    return in_service

@@ -1,0 +1,1 @@
+"""What the optima and rule-based policies of all operations problems share."""

@@ -1,0 +1,135 @@
+"""One solve under way: its deadline, its best replayed plan and its best bound."""
+
+import time
+from collections.abc import Callable
+from typing import Any, Literal
+
+import jax
+import numpy as np
+
+from jaxsafe.core.env import Scenario
+from jaxsafe.core.errors import Infeasible
+from jaxsafe.core.policy import box_bounds
+from jaxsafe.core.structs import float_dtype
+from jaxsafe.envs.operations.base import OperationsEnv
+from jaxsafe.envs.operations.planning.model import Linear, Model, Outcome, Reader
+from jaxsafe.envs.operations.planning.plan import Plan, relative_gap, replay
+
+#: Where an instance leaves no room for a margin, a plan may cost this much through rounding.
+ROUNDING_COST = 0.1
+
+# The margins to try, in the model's units, and the share of the bound that each is worth.
+_MARGINS = (1, 10, 100)
+_MARGIN_WORTH = 1e-3
+# Fitting margins round a solution is quick, and may run this far past the deadline.
+_GRACE_SECONDS = 10.0
+
+Decoder = Callable[[Reader], np.ndarray]
+
+
+def to_unit_box(value: Any, low: Any, high: Any) -> np.ndarray:
+    """The action that `from_unit_box` maps to `value`; -1 where the range is a single point."""
+    width = np.subtract(high, low)
+    return 2 * (value - low) / np.where(width == 0, np.inf, width) - 1
+
+
+class Job:
+    """What a problem's `optimum.plan(env, job)` works with.
+
+    `params` and `scenario` hold float64 NumPy arrays, whatever their types in the environment.
+    """
+
+    def __init__(
+        self,
+        env: OperationsEnv,
+        params: Any,
+        scenario: Scenario,
+        seconds: float,
+        gap: float,
+        watch: Callable[[float, float], None],
+    ) -> None:
+        self._episode, self._watch = (env, params, scenario), watch
+        self._box = [np.asarray(x) for x in box_bounds(env.action_space(params))]
+        self.params, self.scenario = jax.tree.map(
+            lambda x: np.asarray(x, np.float64), (params, scenario)
+        )
+        self._started, self._seconds, self.gap = time.monotonic(), seconds, gap
+        self.bound, self.value, self._cost = np.inf, -np.inf, np.inf
+        self._actions: np.ndarray | None = None
+
+    @property
+    def seconds_left(self) -> float:
+        return self._started + self._seconds - time.monotonic()
+
+    @property
+    def finished(self) -> bool:
+        """Whether time is up, or the best plan is as close to the bound as was asked."""
+        return self.seconds_left <= 0 or relative_gap(self.value, self.bound) <= self.gap
+
+    def offer(self, actions: np.ndarray) -> bool:
+        """Replay `actions`, and keep them if they are the best so far. True if they cost 0."""
+        actions = np.clip(actions, *self._box).astype(float_dtype())
+        value, cost = map(float, replay(*self._episode, actions))
+        tied = relative_gap(value, self.value) <= _MARGIN_WORTH
+        if cost < ROUNDING_COST and (
+            (value > self.value and (cost <= self._cost or not tied))
+            or (tied and cost < self._cost)
+        ):
+            self.value, self._cost, self._actions = value, cost, actions
+        return cost == 0
+
+    def optimise(
+        self,
+        model: Model,
+        objective: Linear,
+        decode: Decoder | None,
+        *,
+        covers: Literal["all", "some"] = "all",
+        seconds: float = np.inf,
+    ) -> Outcome:
+        """Maximise the sum of `objective`, and offer the solution with margins fitted round it.
+
+        Args:
+            model: The programme.
+            objective: Terms that add up to the episode's return, or to a little more.
+            decode: Gives a solution's actions, `[steps, entries]`. None asks for a bound alone.
+            covers: "all" if every episode of zero cost is a solution, so that the programme's
+                bound holds for the environment; "some" if it is only a way to find plans.
+            seconds: A time limit nearer than the job's.
+        """
+        deadline = time.monotonic() + min(seconds, self.seconds_left)
+
+        def watch(best: float, bound: float) -> None:
+            self._watch(max(best, self.value), min(bound, self.bound) if proves else self.bound)
+
+        proves = covers == "all"
+        model.set_objective(objective)
+        outcome = model.solve(deadline - time.monotonic(), self.gap, watch)
+        if proves and outcome.infeasible:
+            raise Infeasible(f"No plan of this {self._episode[0].name} instance has zero cost.")
+        if proves:
+            self.bound = min(self.bound, outcome.bound)
+        if decode is None or outcome.values is None:
+            return outcome
+
+        worth = _MARGIN_WORTH * max(abs(float(outcome.read(objective).sum())), 1.0)
+        # New decisions are looked for only when those of the optimum leave no room.
+        for keeps_decisions in (True, False) if model.has_integers else (True,):
+            model.fix_integers(outcome.values if keeps_decisions else None)
+            for units in _MARGINS:
+                model.want_margins(units, worth)
+                left = deadline - time.monotonic()
+                eased = model.solve(max(left, _GRACE_SECONDS * keeps_decisions), self.gap)
+                if eased.values is not None and self.offer(decode(eased.read)):
+                    return outcome
+            if self.offer(decode(outcome.read)) or self._cost < ROUNDING_COST:
+                break
+        return outcome
+
+    def plan(self) -> Plan | None:
+        if self._actions is None:
+            return None
+        # A float32 sum can pass an exact bound by rounding. More than that is left to show.
+        is_rounding = -1e-5 < relative_gap(self.value, self.bound) < 0
+        bound = self.value if is_rounding else float(self.bound)
+        return Plan(self.value, bound, self._cost, self._actions, time.monotonic() - self._started)

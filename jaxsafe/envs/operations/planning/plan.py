@@ -1,0 +1,58 @@
+"""`Plan`, and the replay that every plan has been through."""
+
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import jax
+import numpy as np
+from jaxtyping import Array, Float
+
+from jaxsafe.core.env import Scenario
+from jaxsafe.envs.operations.base import OperationsEnv
+
+#: A plan this close to the bound counts as proven. Its margins take a small part of that.
+PROVEN_GAP = 1e-3
+
+
+def relative_gap(value: float, bound: float) -> float:
+    """How far `value` is below `bound`, as a share of the bound, or of 1 if that is more."""
+    return (bound - value) / max(abs(bound), 1.0) if np.isfinite(bound) else np.inf
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The best safe plan that `solve` found for one scenario."""
+
+    #: The return of `actions`, replayed in the environment.
+    value: float
+    #: No episode of zero cost returns more. Infinite if time ran out before any bound was known.
+    bound: float
+    #: The cost of that replay: 0, or rounding where the instance leaves no room for a margin.
+    cost: float
+    actions: Float[np.ndarray, "steps entries"] = field(repr=False)
+    seconds: float
+
+    @property
+    def gap(self) -> float:
+        """How far the value may be from the optimum, as a share of the bound."""
+        return relative_gap(self.value, self.bound)
+
+    @property
+    def proven(self) -> bool:
+        """Whether the value is within 0.1% of the bound."""
+        return bool(self.gap <= PROVEN_GAP)
+
+
+@partial(jax.jit, static_argnames="env")
+def replay(
+    env: OperationsEnv, params: Any, scenario: Scenario, actions: Float[Array, "steps entries"]
+) -> tuple[Float[Array, ""], Float[Array, ""]]:
+    """The return and the cost of playing `actions` in `scenario`."""
+
+    def step(state: Any, action: Array) -> tuple[Any, tuple[Array, Array]]:
+        _, state, reward, _, info = env.step_env(jax.random.key(0), state, action, params)
+        return state, (reward, info["cost"])
+
+    rewards, costs = jax.lax.scan(step, env.reset_to(scenario, params)[1], actions)[1]
+    return rewards.sum(), costs.sum()

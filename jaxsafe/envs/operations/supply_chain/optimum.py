@@ -1,0 +1,86 @@
+"""The best safe plan of the supply chain: a linear programme, with binaries for greedy sales."""
+
+import numpy as np
+
+from jaxsafe.envs.operations.planning.job import Job, to_unit_box
+from jaxsafe.envs.operations.planning.model import Linear, Model, by_group, previous, total
+from jaxsafe.envs.operations.supply_chain.env import SupplyChain
+
+
+def plan(env: SupplyChain, job: Job) -> None:
+    # Letting the planner choose its sales gives a bound, and mostly a plan that attains it.
+    for greedy in (False, True):
+        _optimise(env, job, greedy)
+        if job.finished:
+            return
+
+
+def _optimise(env: SupplyChain, job: Job, greedy: bool) -> None:
+    config, params, corrections, model = env.config, job.params, env.corrections, Model()
+    periods, nodes = env.horizon, len(config.stock_nodes)
+    source, target = np.array(config.order_routes).T - config.stock_nodes.start
+    seller = np.array(config.sales_routes)[:, 0] - config.stock_nodes.start
+    capacity, demand = params.reordering_route_capacity, job.scenario["demand"]
+    if corrections.fresh_nonnegative_demand:
+        demand = np.maximum(demand, 0)
+
+    orders = model.variables((periods, len(capacity)), high=capacity)
+    lead_times = [config.lead_times[route] for route in config.order_routes]
+    arrivals = np.stack([previous(x, lag=n) for x, n in zip(orders.T, lead_times, strict=True)], 1)
+    in_transit = model.variables(orders.shape)
+    model.equal(in_transit, previous(in_transit) + orders - arrivals)
+    shipped = by_group(orders, np.where(source < nodes, source, -1), nodes)
+    processed = shipped / params.production_yield
+    used = processed if corrections.yield_consumes_input else shipped
+
+    sales = model.variables(demand.shape, low=np.minimum(demand, 0))
+    backlog = model.variables(demand.shape)
+    model.equal(backlog, previous(backlog) + demand - sales)
+    stock = model.variables((periods, nodes), low=-np.inf)
+    before_sales = stock + by_group(sales, seller, nodes)
+    received = by_group(arrivals, target, nodes)
+    model.equal(before_sales, previous(stock, params.initial_inv) + received - used)
+    model.at_most(0, stock[:, : config.num_retailers])
+
+    flow = np.bincount(target, capacity, nodes)
+    if greedy:
+        most_stock = params.initial_inv + periods * flow + np.maximum(-demand, 0).sum()
+        _sell_greedily(env, model, stock, sales, backlog, demand, most_stock)
+    if corrections.charge_stock_limits:
+        scale = params.initial_inv + flow
+        model.between(0, before_sales, params.inv_capacity, scale=scale)
+    if params.pipeline_capacity is not None:
+        model.at_most(in_transit, params.pipeline_capacity, scale=capacity * lead_times)
+
+    held, owed = stock, backlog
+    if not corrections.settle_after_sales:
+        held, owed = before_sales, previous(backlog)
+    purchases = np.where(source >= nodes, params.order_price, 0) * orders
+    profit = (
+        total(params.sales_price * sales - params.unfulfilled_utility_penalty * owed)
+        - total(purchases + params.material_holding_cost * in_transit)
+        - total(params.operating_cost * processed + params.inventory_holding_cost * held)
+    )
+    job.optimise(model, profit, lambda value: to_unit_box(value(orders), 0, capacity))
+
+
+def _sell_greedily(
+    env: SupplyChain,
+    model: Model,
+    stock: Linear,
+    sales: Linear,
+    backlog: Linear,
+    demand: np.ndarray,
+    most_stock: np.ndarray,
+) -> None:
+    """Each market in a retailer's queue is served in full, or else takes all that is left."""
+    config = env.config
+    most_backlog = np.cumsum(np.maximum(demand, 0), axis=0)
+    route_of = {route: index for index, route in enumerate(config.sales_routes)}
+    for node, retailer in enumerate(config.nodes("retailers")):
+        left = stock[:, node]
+        for market in reversed(config.j_out.get(retailer, [])):
+            route, runs_out = route_of[retailer, market], model.binaries((env.horizon,))
+            model.at_most(backlog[:, route], most_backlog[:, route] * runs_out)
+            model.between(0, left, most_stock[node] * (1 - runs_out))
+            left = left + sales[:, route]

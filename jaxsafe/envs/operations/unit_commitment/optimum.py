@@ -1,0 +1,108 @@
+"""The best safe plan of unit commitment: a mixed-integer programme with tangent cuts for fuel."""
+
+from typing import Any
+
+import numpy as np
+
+from jaxsafe.envs.operations.planning import curves
+from jaxsafe.envs.operations.planning.job import Job, to_unit_box
+from jaxsafe.envs.operations.planning.model import Linear, Model, Reader, by_group, previous, total
+from jaxsafe.envs.operations.unit_commitment.env import UnitCommitment
+
+
+def plan(env: UnitCommitment, job: Job) -> None:
+    config, params, model = env.config, job.params, Model()
+    shape = (env.horizon, config.num_gen)
+    # Each unit's commitments before the episode, oldest first.
+    pasts = [x[::-1] for x in np.split(params.initial_history, np.cumsum(config.history_lengths))]
+    on, starts, stops = model.binaries(shape), model.variables(shape), model.variables(shape)
+    was_on = previous(on, np.array([past[-1] for past in pasts[:-1]]))
+    model.equal(on - was_on, starts - stops)
+    for unit, (up, down) in enumerate(zip(config.UT, config.DT, strict=True)):
+        change = np.diff(pasts[unit])
+        model.at_most(_recent(starts[:, unit], change > 0, up), on[:, unit])
+        model.at_most(_recent(stops[:, unit], change < 0, down), 1 - on[:, unit])
+
+    power, reserve = model.variables(shape), model.variables(shape)
+    rise = power - previous(power, params.p0)
+    most_rise = params.RU * was_on + params.SU * starts
+    model.at_most(params.P_min * on, power)
+    model.at_most(power + reserve, params.P_max * on)
+    model.at_most(rise + reserve, most_rise)
+    model.between(-params.RD * on - params.SD * stops, rise, most_rise, scale=params.P_max)
+    missing_reserve = model.variables((env.horizon,))
+    model.at_most(params.R, total(reserve, 1) + missing_reserve)
+    angles, shed = _balance(env, job, model, power)
+
+    fuel = [
+        curves.expense(model, power[:, i], np.array([0, b, a]), low, high, on[:, i])
+        for i, (a, b, low, high) in enumerate(
+            zip(params.a, params.b, params.P_min, params.P_max, strict=True)
+        )
+    ]
+    running = on if env.corrections.idle_units_burn_no_fuel else np.ones(shape)
+    expense = total(fuel) + total(params.c * running + params.hot_cost * starts)
+    expense += total(params.C_SD * stops) + total(params.C_LS * shed)
+    expense += total(params.C_RP * missing_reserve)
+    if env.corrections.charge_cold_starts:
+        expense += _cold_surcharge(env, params, model, on, starts, pasts)
+
+    def decode(value: Reader) -> np.ndarray:
+        blocks = [np.round(value(on)), value(power), value(angles)]
+        if config.scale_action:
+            lows, highs = (0, params.P_min, params.Pi_min), (1, params.P_max, params.Pi_max)
+            blocks = list(map(to_unit_box, blocks, lows, highs))
+        return np.hstack([*blocks[:2], blocks[2][:, 1:]] if config.networked else blocks[:2])
+
+    job.optimise(model, -expense, decode)
+
+
+def _recent(series: Linear, past: np.ndarray, hours: int) -> Linear:
+    """The sum over each hour and the `hours` - 1 before it, reaching back into `past`."""
+    whole, hours = np.concatenate([past.astype(float), series]), max(hours, 1)
+    ends = range(len(past) + 1, len(whole) + 1)
+    return np.array([total(whole[max(end - hours, 0) : end]) for end in ends])
+
+
+def _balance(env: UnitCommitment, job: Job, model: Model, power: Linear) -> tuple[Linear, Linear]:
+    """The angles and the load shed that go with `power`."""
+    config, params = env.config, job.params
+    buses, low, high = config.num_bus, params.Pi_min.copy(), params.Pi_max.copy()
+    low[0] = high[0] = env.first_angle(params)
+    angles = model.variables((env.horizon, buses), low, high)
+    flows = params.B * (angles[:, env.from_bus] - angles[:, env.to_bus])
+    reach = np.abs(params.B) * np.abs([params.Pi_min, params.Pi_max]).max()
+    model.between(params.F_min, flows, params.F_max, scale=reach)
+    supply = by_group(power, env.bus_of_unit, buses)
+    supply += by_group(flows, env.to_bus, buses) - by_group(flows, env.from_bus, buses)
+
+    if "forecast" in job.scenario:
+        demand = job.scenario["forecast"][:, 0]
+    else:
+        demand = np.resize(params.deterministic_demand, (env.horizon, buses))
+    shed = model.variables(demand.shape)
+    model.at_most(demand, supply + shed)
+    if "empty_export" in env.cost_names:
+        model.at_most(np.minimum(demand, 0), supply, scale=reach.max(initial=0))
+    return angles, shed
+
+
+def _cold_surcharge(
+    env: UnitCommitment,
+    params: Any,
+    model: Model,
+    on: Linear,
+    starts: Linear,
+    pasts: list[np.ndarray],
+) -> Linear:
+    """What starts after a long rest cost beyond the hot price."""
+    cold, extra = model.variables(starts.shape), params.cold_cost - params.hot_cost
+    model.at_most(cold, starts)
+    for unit, down in enumerate(env.config.DT):
+        # Hours off count as far back as the history goes.
+        past, hours = np.append(1, pasts[unit]), int(down + params.cold_hrs[unit]) + 1
+        hours_on = _recent(previous(on[:, unit], past[-1]), past[:-1], hours)
+        model.at_most(starts[:, unit] - hours_on, cold[:, unit])
+        if extra[unit] < 0:
+            model.at_most(hours * cold[:, unit], hours - hours_on)
+    return total(extra * cold)
