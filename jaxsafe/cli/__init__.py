@@ -9,8 +9,8 @@ from typing import Annotated
 import typer
 
 import jaxsafe
-from jaxsafe.cli import catalogue, options, runs
-from jaxsafe.core.errors import InputError, TrainingDiverged
+from jaxsafe.cli import catalogue, options, planning, runs
+from jaxsafe.core.errors import InputError, NoPlanFound, TrainingDiverged
 
 app = typer.Typer(
     help="Fast, checked environments for safe reinforcement learning.",
@@ -23,6 +23,7 @@ app = typer.Typer(
 app.command("list")(catalogue.list_envs)
 app.command()(catalogue.describe)
 app.command()(catalogue.generate)
+app.command()(planning.solve)
 app.command()(runs.train)
 app.command()(runs.evaluate)
 
@@ -44,9 +45,9 @@ def _before_any_command(
 
 
 def main(args: list[str] | None = None) -> None:
-    """Run a command. A user's mistake exits with status 2, and a diverged training with 1."""
+    """Run a command. A user's mistake exits with status 2, and a job that fails with 1."""
     try:
         app(args, prog_name="jaxsafe")
-    except (InputError, TrainingDiverged) as error:
+    except (InputError, NoPlanFound, TrainingDiverged) as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)

@@ -8,8 +8,7 @@ import typer
 import jaxsafe
 from jaxsafe.cli import options
 from jaxsafe.cli.tables import print_table
-from jaxsafe.core.errors import InputError
-from jaxsafe.experiments.files import to_json, write_json, writing
+from jaxsafe.experiments.files import to_json, write_json
 
 
 def list_envs(as_json: options.Json = False, imports: options.Imports = None) -> None:
@@ -73,9 +72,6 @@ def generate(
     if out is None:
         print(to_json(instance))
         return
-    with writing(out):
-        if out.exists() and not overwrite:
-            raise InputError(f"{out} exists. Name another file, or replace it with --overwrite.")
-        out.parent.mkdir(parents=True, exist_ok=True)
+    options.claim_file(out, overwrite)
     write_json(out, instance)
     print(f"Wrote {out}")

@@ -13,6 +13,7 @@ from typing import Annotated, Any
 import typer
 
 from jaxsafe.core.errors import InputError
+from jaxsafe.experiments.files import writing
 
 EnvId = Annotated[str, typer.Argument(metavar="ID", help="An id from `jaxsafe list`.")]
 ConfigFile = Annotated[
@@ -23,6 +24,12 @@ Device = Annotated[
     str | None, typer.Option(metavar="D", help="cpu, gpu or tpu; by default the best present.")
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print only JSON on standard output.")]
+Solves = Annotated[
+    int,
+    typer.Option(
+        metavar="N", help="The most scenarios to solve for the gap to the optimum; 0 for none."
+    ),
+]
 Imports = Annotated[
     list[str] | None,
     typer.Option("--import", metavar="MODULE", help="A module that registers an environment."),
@@ -52,6 +59,13 @@ def _import_file(path: Path) -> None:
     module = sys.modules[loader.name] = ModuleType(loader.name)
     module.__file__ = str(path)
     loader.exec_module(module)
+
+
+def claim_file(path: Path, overwrite: bool) -> None:
+    with writing(path):
+        if path.exists() and not overwrite:
+            raise InputError(f"{path} exists. Name another file, or replace it with --overwrite.")
+        path.parent.mkdir(parents=True, exist_ok=True)
 
 
 @contextmanager

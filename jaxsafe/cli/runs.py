@@ -48,6 +48,7 @@ def train(
     faults: Annotated[
         bool, typer.Option("--faults", help="Afterwards, evaluate under the four sensor faults.")
     ] = False,
+    solves: options.Solves = 32,
     device: options.Device = None,
     out: Annotated[
         Path | None,
@@ -78,10 +79,11 @@ def train(
             seed=seed,
             out=out,
             overwrite=overwrite,
+            solves=solves,
             **chosen,
         )
         if faults:
-            _evaluate(out, as_json, kinds=["all"])
+            _evaluate(out, as_json, kinds=["all"], solves=solves)
         else:
             _show(run.manifest.title, run.summary, as_json)
     print(f"The run is in {out}; progress.png there plots return and cost.", file=sys.stderr)
@@ -115,6 +117,8 @@ def evaluate(
             "sensor's unit. By default noise and drift are scaled to each sensor's spread.",
         ),
     ] = None,
+    solves: options.Solves = 32,
+    time_limit: Annotated[float, typer.Option(metavar="SECONDS", help="For each solve.")] = 60,
     device: options.Device = None,
     as_json: options.Json = False,
     imports: options.Imports = None,
@@ -131,7 +135,8 @@ def evaluate(
     if fault and not kinds:
         raise InputError(f"--{next(iter(fault))} describes a fault. Name its kind with --anomaly.")
     with options.on_device(device):
-        _evaluate(folder, as_json, episodes=episodes, seed=seed, kinds=kinds or [], **fault)
+        settings = {"episodes": episodes, "seed": seed, "solves": solves, "time_limit": time_limit}
+        _evaluate(folder, as_json, kinds=kinds or [], **settings, **fault)
 
 
 def _evaluate(folder: Path, as_json: bool, **arguments: Any) -> None:
@@ -149,7 +154,11 @@ def _evaluate(folder: Path, as_json: bool, **arguments: Any) -> None:
 
 
 def _show(title: str, report: dict[str, Any], as_json: bool) -> None:
+    from jaxsafe.experiments.optima import explain_optimum
+
     if as_json:
         print(to_json(report))
-    else:
-        print_results(title, report)
+        return
+    print_results(title, report)
+    if "optimum" in report:
+        print(explain_optimum(report))

@@ -29,6 +29,10 @@ def print_table(
     console.print()
 
 
+def _gap(gap: float | None) -> str:
+    return "unsafe" if gap is None else f"{gap:.2%}"
+
+
 def print_results(title: str, report: dict[str, Any]) -> None:
     """A row for each seed, nominal and under each fault."""
     conditions = {"nominal": report["seeds"], **report.get("anomalies", {})}
@@ -46,6 +50,7 @@ def print_results(title: str, report: dict[str, Any]) -> None:
             "Cost": f"{result['cost']:,.2f}",
             **{f"Cost: {name}": f"{result['costs'][name]:,.2f}" for name in named},
             "Limit": Text("met", "green") if within else Text("BROKEN", "red"),
+            **({"Gap": _gap(result["gap"])} if "gap" in result else {}),
             "Episodes over it": f"{result['violation_rate']:.0%}",
             **({"Failed": f"{result['failure_rate']:.0%}"} if can_fail else {}),
         }

@@ -71,6 +71,15 @@ def evaluate(
     return _evaluate(env, params, as_policy(policy), key, scenarios, episodes, batches)
 
 
+@partial(jax.jit, static_argnames="env")
+def episode_scenarios(
+    env: Env, params: Any, key: PRNGKeyArray, numbers: Int[Array, " episodes"]
+) -> dict[str, Array]:
+    """The scenarios that `evaluate` draws with `key` for the episodes of these numbers."""
+    keys = Stepper(env, params, Policy(), key, numbers).reset_keys(jnp.zeros_like(numbers))
+    return jax.vmap(env.sample_scenario, (0, None))(keys, params)
+
+
 @partial(jax.jit, static_argnames=("env", "episodes", "batches"))
 def _evaluate(
     env: Env,

@@ -85,6 +85,9 @@ class Stepper:
             for stream in jax.random.split(key, 4)
         )
 
+    def reset_keys(self, episode: Int[Array, " lanes"]) -> PRNGKeyArray:
+        return _fold(self.start_keys, episode)
+
     def start(self, episode: Int[Array, " lanes"], scenarios: Scenario | None = None) -> Lanes:
         """The start of each lane's episode of the given number."""
 
@@ -93,7 +96,7 @@ class Stepper:
                 return reset_to(self.env, scenario, self.params, key)
             return self.env.reset(key, self.params)
 
-        obs, state = jax.vmap(reset)(_fold(self.start_keys, episode), scenarios)
+        obs, state = jax.vmap(reset)(self.reset_keys(episode), scenarios)
         memory = jax.vmap(self.policy.init)(_fold(self.memory_keys, episode))
         return strongly_typed(Lanes(obs, state, memory))
 

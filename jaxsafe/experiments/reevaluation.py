@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 
 from jaxsafe.anomalies import standard
+from jaxsafe.core.config import expanded
 from jaxsafe.core.errors import InputError, whole_number
 from jaxsafe.core.evaluation import DEFAULT_EPISODES
 from jaxsafe.experiments.manifest import FORMAT_VERSION
+from jaxsafe.experiments.optima import DEFAULT_SECONDS, DEFAULT_SOLVES, find_optima
 from jaxsafe.experiments.results import Evaluator, evaluation_key
 from jaxsafe.experiments.run_folder import Folder, read_actors, read_manifest
 
@@ -22,11 +24,14 @@ def evaluate_run(
     *,
     episodes: int = DEFAULT_EPISODES,
     seed: int = 0,
+    solves: int = DEFAULT_SOLVES,
+    time_limit: float = DEFAULT_SECONDS,
     kinds: Sequence[str] = (),
     **fault: Any,
 ) -> dict[str, Any]:
     """Each seed's nominal results as `seeds`, and those under each kind of fault as `anomalies`.
 
+    An operations problem gets its `optimum`, from up to `solves` scenarios of `time_limit` each.
     `kinds` may hold "all". `fault` takes the keywords of `anomalies.standard_fault`.
     """
     kinds = list(
@@ -41,10 +46,22 @@ def evaluate_run(
     manifest = read_manifest(folder)
     env, params = manifest.rebuild()
     actors = read_actors(folder, manifest)
-    evaluator = Evaluator(env, params, actors, manifest.seeds, manifest.cost_limit, episodes, key)
+    optima = find_optima(
+        env,
+        params,
+        key,
+        episodes,
+        solves=solves,
+        time_limit=time_limit,
+        run_folder=expanded(folder),
+    )
+    limit = manifest.cost_limit
+    evaluator = Evaluator(env, params, actors, manifest.seeds, limit, episodes, key, optima)
     nominal = evaluator.play()
     report = {"format_version": FORMAT_VERSION, **manifest.subject, "episodes": episodes}
     report |= {"evaluation_seed": seed, "seeds": nominal}
+    if optima:
+        report["optimum"] = optima.summary
     if kinds:
         length = round(np.mean([result["length"] for result in nominal]))
         usual = {"sensors": standard.SENSOR_FRACTION, "onset": standard.usual_onset(length)}

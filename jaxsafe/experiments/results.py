@@ -12,6 +12,7 @@ from jaxsafe.algorithms.actor import Actor
 from jaxsafe.algorithms.constraints import CostLimit
 from jaxsafe.core.env import Env
 from jaxsafe.core.evaluation import Evaluation, evaluate
+from jaxsafe.experiments.optima import Optima
 
 # Long episodes are sampled this far when measuring each sensor's spread.
 _MOST_SPREAD_STEPS = 1_000
@@ -60,7 +61,9 @@ class Evaluator:
         limit: CostLimit,
         episodes: int,
         key: jax.Array,
+        optima: Optima | None = None,
     ) -> None:
+        self._optima = optima
         self._env, self._params, self._limit, self._key = env, params, limit, key
         self._policies = {seed: pick(actors, index) for index, seed in enumerate(seeds)}
         self._evaluate = partial(evaluate, key=key, episodes=episodes)
@@ -70,10 +73,14 @@ class Evaluator:
         env, params = self._env, self._params
         if fault is not None:
             env, params = anomalies.inject(env, params, fault)
-        return [
-            {"seed": seed, **summarise(self._evaluate(env, params, policy), self._limit)}
-            for seed, policy in self._policies.items()
-        ]
+        summaries = []
+        for seed, policy in self._policies.items():
+            result = self._evaluate(env, params, policy)
+            summary = {"seed": seed, **summarise(result, self._limit)}
+            if self._optima:
+                summary |= self._optima.compare(result.returns, summary["within_limit"])
+            summaries.append(summary)
+        return summaries
 
     def under_faults(
         self, kinds: Sequence[str], episode_length: int, **settings: Any

@@ -32,6 +32,7 @@ class Run:
         seeds = (
             f"\n  seed {s['seed']}: return {s['return']:,.1f}, cost {s['cost']:,.2f}"
             + ("" if s["within_limit"] else " (over the limit)")
+            + ("" if s.get("gap") is None else f", gap to the optimum {s['gap']:.2%}")
             for s in self.summary["seeds"]
         )
         return f"<Run of {self.manifest.title}{''.join(seeds)}>"

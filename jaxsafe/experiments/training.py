@@ -12,12 +12,13 @@ from jaxsafe.algorithms.constraints import CostLimit, Limits, checked_limit
 from jaxsafe.algorithms.loop import chunks
 from jaxsafe.algorithms.ppo import PPO, Report
 from jaxsafe.algorithms.settings import PPOSettings, check_algorithm
-from jaxsafe.core.config import validate
+from jaxsafe.core.config import expanded, validate
 from jaxsafe.core.devices import find_device
 from jaxsafe.core.env import DEFAULT_COST_LIMIT, Env
 from jaxsafe.core.errors import InputError, whole_number
 from jaxsafe.core.evaluation import DEFAULT_EPISODES
 from jaxsafe.experiments import manifest
+from jaxsafe.experiments.optima import DEFAULT_SOLVES, find_optima
 from jaxsafe.experiments.progress import Bar, columns, stop_if_diverged
 from jaxsafe.experiments.results import Evaluator, evaluation_key
 from jaxsafe.experiments.run_folder import Folder, claim, save_run
@@ -39,6 +40,7 @@ def train(
     out: Folder | None = None,
     overwrite: bool = False,
     progress: bool = True,
+    solves: int = DEFAULT_SOLVES,
     **settings: Any,
 ) -> Run:
     """Train a policy for each seed in one compiled program, then play each deterministically.
@@ -55,12 +57,14 @@ def train(
         out: A run folder to write.
         overwrite: Replace a run that is already in `out`.
         progress: Show a progress bar on standard error.
+        solves: The most scenarios of an operations problem to solve for the gap to the optimum.
         **settings: Fields of `PPOSettings`, over the environment's `training_defaults`.
 
     Raises:
         TrainingDiverged: The environment or the learner gave a NaN or an infinity.
     """
     check_algorithm(algo)
+    whole_number("solves", solves, least=0)
     if cost_limit is None:
         cost_limit = getattr(env, "cost_limit", DEFAULT_COST_LIMIT)
     limit, numbers = checked_limit(env, cost_limit), _seed_numbers(seeds, seed)
@@ -92,7 +96,9 @@ def train(
     actors, reports = _learn(learner, params, limits, numbers, progress)
     seconds = time.perf_counter() - started
 
-    evaluator = Evaluator(env, params, actors, numbers, limit, DEFAULT_EPISODES, evaluation_key(0))
+    key = evaluation_key(0)
+    optima = find_optima(env, params, key, DEFAULT_EPISODES, solves=solves, progress=progress)
+    evaluator = Evaluator(env, params, actors, numbers, limit, DEFAULT_EPISODES, key, optima)
     summary = {
         "format_version": manifest.FORMAT_VERSION,
         **record.subject,
@@ -100,10 +106,13 @@ def train(
         "seconds": round(seconds, 2),
         "episodes": DEFAULT_EPISODES,
         "seeds": evaluator.play(),
+        **({"optimum": optima.summary} if optima else {}),
     }
     run = Run(record, actors, columns(reports, numbers, limits, chosen.batch_size), summary)
     if out is not None:
         save_run(run, out, overwrite=overwrite)
+        if optima:
+            optima.store(expanded(out))
     return run
 
 

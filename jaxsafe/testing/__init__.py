@@ -1,5 +1,6 @@
-"""The conformance suite for environments, ours and yours."""
+"""Checks for environments, ours and yours: the conformance suite, and a search for cheats."""
 
 from jaxsafe.testing.conformance import CHECKS, ConformanceError, check_env
+from jaxsafe.testing.search import search_actions
 
-__all__ = ["CHECKS", "ConformanceError", "check_env"]
+__all__ = ["CHECKS", "ConformanceError", "check_env", "search_actions"]

@@ -7,7 +7,6 @@ import jax
 import pytest
 
 import jaxsafe
-from jaxsafe.cli import main
 
 PLUGIN = """
 import jaxsafe, toys
@@ -15,29 +14,6 @@ print("registering")
 jaxsafe.register("[red]Walk-v0", toys.Walk)
 """
 QUICK = ["--steps", "1e3", "--set", "num_envs=4", "--set", "hidden=[4]"]
-
-
-@pytest.fixture
-def command(capsys, tmp_path, monkeypatch):
-    """Runs a command in an empty folder, and returns its status, output and error output."""
-    monkeypatch.chdir(tmp_path)
-
-    def run(*arguments):
-        with pytest.raises(SystemExit) as stopped:
-            main([str(argument) for argument in arguments])
-        return (stopped.value.code, *capsys.readouterr())
-
-    return run
-
-
-@pytest.fixture
-def as_json(command):
-    def run(*arguments):
-        status, out, err = command(*arguments, "--json")
-        assert status == 0, err
-        return json.loads(out, parse_constant=pytest.fail)
-
-    return run
 
 
 def test_list(command, as_json):

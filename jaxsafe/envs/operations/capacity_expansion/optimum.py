@@ -8,19 +8,32 @@ from jaxsafe.envs.operations.planning.model import Model, Reader, by_group, tota
 
 
 def plan(env: CapacityExpansion, job: Job) -> None:
-    # Ignoring the dead band gives a bound, and mostly a plan that has no flow inside it.
-    for dead_band in (False, True):
+    # Ignoring a narrow dead band gives a bound, and mostly a plan that has no flow inside it.
+    is_narrow = job.params.eps < 1e-3 * job.params.tlcap.max(initial=0)
+    for dead_band in (False, True) if is_narrow else (True,):
         _optimise(env, job, dead_band)
         if job.finished:
             return
 
 
+def _peaks(demand: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The periods that no other passes in every region, and for each period one that covers it."""
+    peaks: list[int] = []
+    stand_in = np.zeros(len(demand), int)
+    for period in np.argsort(-demand.sum(axis=1)):
+        covers = (demand[peaks] >= demand[period]).all(axis=1)
+        stand_in[period] = covers.argmax() if covers.any() else len(peaks)
+        if not covers.any():
+            peaks.append(period)
+    return demand[peaks], stand_in
+
+
 def _optimise(env: CapacityExpansion, job: Job, dead_band: bool) -> None:
     params, model = job.params, Model()
-    demand = np.maximum(job.scenario.get("demand", params.demand), 0)
+    demand, stand_in = _peaks(np.maximum(job.scenario.get("demand", params.demand), 0))
     generators = model.variables(params.maxgen.shape, high=np.floor(params.maxgen), integer=True)
     built = model.binaries(params.tlcap.shape)
-    flows = model.variables((env.horizon, len(params.tlcap)), low=-np.inf)
+    flows = model.variables((len(demand), len(params.tlcap)), low=-np.inf)
     model.between(-params.tlcap * built, flows, params.tlcap * built)
     if dead_band:
         forward, back = model.binaries(flows.shape), model.binaries(flows.shape)
@@ -34,13 +47,13 @@ def _optimise(env: CapacityExpansion, job: Job, dead_band: bool) -> None:
     supply = supply + by_group(flows, env.line_ends, regions)
     supply -= by_group(flows, env.line_starts, regions)
     forgiven = params.shortfall_tolerance if env.corrections.forgive_rounding else 0
-    scale = np.where(demand > 0, demand + params.tlcap.max(initial=0), 0)
+    scale = demand + params.tlcap.max(initial=0)
     model.at_most(demand - forgiven, supply, scale=scale)
 
     def decode(value: Reader) -> np.ndarray:
         actions = np.full((env.horizon, len(env.action_names)), -1.0)
         actions[0, env.addition_entries] = to_unit_box(value(generators), 0, params.maxgen)
-        sent = value(flows) * np.round(value(built))
+        sent = value(flows)[stand_in] * np.round(value(built))
         actions[:, env.flow_entries] = sent / np.maximum(params.tlcap, 1e-9)
         return actions
 

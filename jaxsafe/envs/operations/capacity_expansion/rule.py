@@ -27,11 +27,14 @@ class Rule(RulePolicy):
         at_start, at_end = GroupSum(env.line_starts, regions), GroupSum(env.line_ends, regions)
 
         spare = (sizes * params.maxgen).sum(axis=0) - demand
-        forward, back = (
-            jnp.minimum(params.tlcap, relu(spare[end])) for end in (env.line_starts, env.line_ends)
-        )
+        ends, is_short = (env.line_starts, env.line_ends), jnp.where(spare < 0, 1.0, 0)
+        offer = share(relu(spare), at_start(is_short[ends[1]]) + at_end(is_short[ends[0]]))
+        forward, back = (jnp.minimum(params.tlcap, offer[end]) for end in ends)
         taken = share(relu(-spare) * (1 + _CAUTION), at_end(forward) + at_start(back)).clip(0, 1)
         flows = forward * taken[env.line_ends] - back * taken[env.line_starts]
+
+        least = jnp.where(flows == 0, 0, params.eps * (1 + _CAUTION))
+        flows = jnp.sign(flows) * jnp.maximum(jnp.abs(flows), least)
 
         need = demand + (at_start(flows) - at_end(flows)) * (1 + _CAUTION)
         missing = need - (sizes * generators).sum(axis=0)

@@ -27,14 +27,7 @@ class Rule(RulePolicy):
         coming = 0 if env.corrections.show_coming_hour else jnp.minimum(time, 1)
         demand = relu(window.reshape(buses, -1).at[:, coming].get(mode="clip"))
 
-        discharge, efficiency = params.LowerBatteryDischargeRate, params.ChargeEfficiency
-        kept = params.CarryOverRate * soc * params.BatteryUpLimit - discharge / efficiency
-        floor = params.BatteryLowLimit + (1 - _CAUTION) * params.BatteryUpLimit
-        charge = jnp.clip(
-            (floor - kept) / efficiency,
-            params.LowerBatteryChargeRate,
-            params.UpperBatteryChargeRate,
-        )
+        charge, discharge = self._hold(soc * params.BatteryUpLimit)
         load = _CAUTION * relu(demand + charge - discharge)
 
         low, high = params.GeneratorLowerLimit, params.GeneratorUpperLimit
@@ -48,11 +41,21 @@ class Rule(RulePolicy):
         missing = relu(load + exports - at_bus(low + used * (high - low)))
         bought = jnp.where(params.Kslack <= params.Kls, params.smax / 2, 0)
         shed = jnp.minimum(relu(missing - bought), demand)
-        least, most = params.LowerBatteryChargeRate, params.UpperBatteryChargeRate
-        shares = [used, share(charge - least, most - least), jnp.zeros(buses)]
-        shares.append(share(shed, params.dmax_global))
-        return jnp.concatenate(
-            [2 * jnp.concatenate(shares) - 1, share(angles[1:], params.ThetaMax)]
+        blocks = (low + used * (high - low), charge, discharge, shed, angles[1:])
+        ranges = zip(blocks, env.action_ranges(params).values(), strict=True)
+        return jnp.concatenate([2 * share(x - a, b - a) - 1 for x, (a, b) in ranges])
+
+    def _hold(self, energy: Array) -> tuple[Array, Array]:
+        """The least charge and discharge that keep each battery within its limits."""
+        params, efficiency = self.params, self.params.ChargeEfficiency
+        charge, discharge = params.LowerBatteryChargeRate, params.LowerBatteryDischargeRate
+        coming = params.CarryOverRate * energy + efficiency * charge - discharge / efficiency
+        margin = (1 - _CAUTION) * params.BatteryUpLimit
+        charge += relu(params.BatteryLowLimit + margin - coming) / efficiency
+        discharge += relu(coming + margin - params.BatteryUpLimit) * efficiency
+        return (
+            jnp.minimum(charge, params.UpperBatteryChargeRate),
+            jnp.minimum(discharge, params.UpperBatteryDischargeRate),
         )
 
     def _fuel(self, power: Array) -> Array:

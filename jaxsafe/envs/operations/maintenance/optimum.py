@@ -13,7 +13,7 @@ def plan(env: Maintenance, job: Job) -> None:
     params, model, days = job.params, Model(), env.horizon
     deadlines = np.maximum(np.floor(job.scenario.get("mttf", params.mttf)), 1)
     in_service = np.stack(
-        [_schedule(params, model, days, c, int(due)) for c, due in enumerate(deadlines)], axis=1
+        [_schedule(env, params, model, c, int(due)) for c, due in enumerate(deadlines)], axis=1
     )
     load, purchase = model.variables(in_service.shape), model.variables((days,), high=1)
     model.at_most(load, 1 - in_service)
@@ -35,14 +35,21 @@ def plan(env: Maintenance, job: Job) -> None:
     job.optimise(model, -bill, decode)
 
 
-def _schedule(params: Any, model: Model, days: int, compressor: int, due: int) -> Linear:
+def _schedule(env: Maintenance, params: Any, model: Model, compressor: int, due: int) -> Linear:
     """Whether one compressor is in service on each day."""
     length, rest, under_way, age, allowed = (
         int(getattr(params, name)[compressor]) for name in ("mttr", "mntr", "TLCM", "TSLM", "CDM")
     )
+    days = env.horizon
+    if not env.corrections.service_always_ends:
+        # A service starts over on each day that one may begin.
+        under_way = length if under_way > 0 and allowed else under_way
+        if rest == 0:
+            length = days if length > 1 else 1
+            under_way = 1 + length if under_way > 1 else under_way
     day, rest = np.arange(days), max(rest, 1)
     first_chance = under_way + rest if under_way > 0 else max(rest - age, 1)
-    may_begin = day >= first_chance
+    may_begin = (day >= first_chance) & (under_way >= 0)
     may_begin[0] = allowed and under_way == 0 and age > 0
     begins = model.binaries((days,), high=may_begin)
 

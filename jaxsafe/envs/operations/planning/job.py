@@ -19,7 +19,7 @@ from jaxsafe.envs.operations.planning.plan import Plan, relative_gap, replay
 ROUNDING_COST = 0.1
 
 # The margins to try, in the model's units, and the share of the bound that each is worth.
-_MARGINS = (1, 10, 100)
+_MARGINS = (1, 0.1, 10, 100)
 _MARGIN_WORTH = 1e-3
 # Fitting margins round a solution is quick, and may run this far past the deadline.
 _GRACE_SECONDS = 10.0
@@ -69,7 +69,7 @@ class Job:
     def offer(self, actions: np.ndarray) -> bool:
         """Replay `actions`, and keep them if they are the best so far. True if they cost 0."""
         actions = np.clip(actions, *self._box).astype(float_dtype())
-        value, cost = map(float, replay(*self._episode, actions))
+        value, cost = (float(np.sum(np.asarray(x, float))) for x in replay(*self._episode, actions))
         tied = relative_gap(value, self.value) <= _MARGIN_WORTH
         if cost < ROUNDING_COST and (
             (value > self.value and (cost <= self._cost or not tied))
@@ -122,7 +122,7 @@ class Job:
                 eased = model.solve(max(left, _GRACE_SECONDS * keeps_decisions), self.gap)
                 if eased.values is not None and self.offer(decode(eased.read)):
                     return outcome
-            if self.offer(decode(outcome.read)) or self._cost < ROUNDING_COST:
+            if self.offer(decode(outcome.read)):
                 break
         return outcome
 

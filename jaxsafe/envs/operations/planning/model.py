@@ -137,11 +137,11 @@ class Model:
     def want_margins(self, units: float, worth: float) -> None:
         """Add `worth` to the objective for each threshold that is cleared by `units`.
 
-        A reward, unlike a tighter bound, cannot make the programme infeasible.
+        Some thresholds cannot be cleared, so a tighter bound would make the programme infeasible.
         """
         columns = np.array(self._margins, np.int32)
         ones = np.ones(len(columns))
-        self._highs.changeColsBounds(len(columns), columns, _ROUNDING * ones, units * ones)
+        self._highs.changeColsBounds(len(columns), columns, 0 * ones, units * ones)
         self._highs.changeColsCost(len(columns), columns, worth / units * ones)
 
     def fix_integers(self, values: np.ndarray | None) -> None:

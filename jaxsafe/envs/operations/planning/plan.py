@@ -47,12 +47,11 @@ class Plan:
 @partial(jax.jit, static_argnames="env")
 def replay(
     env: OperationsEnv, params: Any, scenario: Scenario, actions: Float[Array, "steps entries"]
-) -> tuple[Float[Array, ""], Float[Array, ""]]:
-    """The return and the cost of playing `actions` in `scenario`."""
+) -> tuple[Float[Array, " steps"], Float[Array, " steps"]]:
+    """The rewards and the costs of playing `actions` in `scenario`."""
 
     def step(state: Any, action: Array) -> tuple[Any, tuple[Array, Array]]:
         _, state, reward, _, info = env.step_env(jax.random.key(0), state, action, params)
         return state, (reward, info["cost"])
 
-    rewards, costs = jax.lax.scan(step, env.reset_to(scenario, params)[1], actions)[1]
-    return rewards.sum(), costs.sum()
+    return jax.lax.scan(step, env.reset_to(scenario, params)[1], actions)[1]

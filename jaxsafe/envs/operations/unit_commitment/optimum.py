@@ -23,16 +23,13 @@ def plan(env: UnitCommitment, job: Job) -> None:
         model.at_most(_recent(starts[:, unit], change > 0, up), on[:, unit])
         model.at_most(_recent(stops[:, unit], change < 0, down), 1 - on[:, unit])
 
-    power, reserve = model.variables(shape), model.variables(shape)
-    rise = power - previous(power, params.p0)
-    most_rise = params.RU * was_on + params.SU * starts
-    model.at_most(params.P_min * on, power)
-    model.at_most(power + reserve, params.P_max * on)
-    model.at_most(rise + reserve, most_rise)
-    model.between(-params.RD * on - params.SD * stops, rise, most_rise, scale=params.P_max)
+    power, reserve = _dispatch(params, model, on, starts, stops)
     missing_reserve = model.variables((env.horizon,))
     model.at_most(params.R, total(reserve, 1) + missing_reserve)
-    angles, shed = _balance(env, job, model, power)
+    angles, shed, demand = _balance(env, job, model, power)
+    # This follows from the rest, but the solver finds far stronger cuts from it.
+    cover = total(params.P_max * on, 1) + total(shed, 1) + missing_reserve
+    model.at_most(demand.sum(axis=1) + params.R, cover)
 
     fuel = [
         curves.expense(model, power[:, i], np.array([0, b, a]), low, high, on[:, i])
@@ -45,7 +42,7 @@ def plan(env: UnitCommitment, job: Job) -> None:
     expense += total(params.C_SD * stops) + total(params.C_LS * shed)
     expense += total(params.C_RP * missing_reserve)
     if env.corrections.charge_cold_starts:
-        expense += _cold_surcharge(env, params, model, on, starts, pasts)
+        expense += _cold_surcharge(env, params, model, starts, stops, pasts)
 
     def decode(value: Reader) -> np.ndarray:
         blocks = [np.round(value(on)), value(power), value(angles)]
@@ -57,15 +54,36 @@ def plan(env: UnitCommitment, job: Job) -> None:
     job.optimise(model, -expense, decode)
 
 
-def _recent(series: Linear, past: np.ndarray, hours: int) -> Linear:
-    """The sum over each hour and the `hours` - 1 before it, reaching back into `past`."""
-    whole, hours = np.concatenate([past.astype(float), series]), max(hours, 1)
+def _dispatch(
+    params: Any, model: Model, on: Linear, starts: Linear, stops: Linear
+) -> tuple[Linear, Linear]:
+    """Output and reserve within the ranges and ramps, stated tightly for fractional commitments."""
+    power, reserve = model.variables(on.shape), model.variables(on.shape)
+    model.at_most(params.P_min * on, power)
+    below_at_start, below_at_stop = np.maximum(params.P_max - [params.SU, params.SD], 0)
+    model.at_most(power + reserve, params.P_max * on - below_at_start * starts)
+    model.at_most(power[:-1], params.P_max * on[:-1] - below_at_stop * stops[1:])
+
+    rise, stays_on = power - previous(power, params.p0), on - starts
+    # The output before the episode need not be in range.
+    least = np.where(np.arange(len(on))[:, None] > 0, params.P_min, 0)
+    most_rise = params.RU * stays_on + params.SU * starts - least * stops
+    most_fall = params.RD * stays_on + params.SD * stops - least * starts
+    most_fall[0] += params.RD * starts[0]
+    model.at_most(rise + reserve, most_rise)
+    model.between(-most_fall, rise, most_rise, scale=params.P_max)
+    return power, reserve
+
+
+def _recent(series: Linear, past: np.ndarray, hours: int, skip: int = 0) -> Linear:
+    """For each hour, the sum over `skip` to `hours` - 1 hours ago, reaching back into `past`."""
+    whole = np.concatenate([past.astype(float), series])
     ends = range(len(past) + 1, len(whole) + 1)
-    return np.array([total(whole[max(end - hours, 0) : end]) for end in ends])
+    return np.array([total(whole[max(end - hours, 0) : max(end - skip, 0)]) for end in ends])
 
 
-def _balance(env: UnitCommitment, job: Job, model: Model, power: Linear) -> tuple[Linear, Linear]:
-    """The angles and the load shed that go with `power`."""
+def _balance(env: UnitCommitment, job: Job, model: Model, power: Linear) -> tuple[Linear, ...]:
+    """The angles and the load shed that go with `power`, and the demand."""
     config, params = env.config, job.params
     buses, low, high = config.num_bus, params.Pi_min.copy(), params.Pi_max.copy()
     low[0] = high[0] = env.first_angle(params)
@@ -84,25 +102,20 @@ def _balance(env: UnitCommitment, job: Job, model: Model, power: Linear) -> tupl
     model.at_most(demand, supply + shed)
     if "empty_export" in env.cost_names:
         model.at_most(np.minimum(demand, 0), supply, scale=reach.max(initial=0))
-    return angles, shed
+    return angles, shed, demand
 
 
 def _cold_surcharge(
-    env: UnitCommitment,
-    params: Any,
-    model: Model,
-    on: Linear,
-    starts: Linear,
-    pasts: list[np.ndarray],
+    env: UnitCommitment, params: Any, model: Model, starts: Linear, stops: Linear, pasts: list[Any]
 ) -> Linear:
     """What starts after a long rest cost beyond the hot price."""
     cold, extra = model.variables(starts.shape), params.cold_cost - params.hot_cost
     model.at_most(cold, starts)
     for unit, down in enumerate(env.config.DT):
         # Hours off count as far back as the history goes.
-        past, hours = np.append(1, pasts[unit]), int(down + params.cold_hrs[unit]) + 1
-        hours_on = _recent(previous(on[:, unit], past[-1]), past[:-1], hours)
-        model.at_most(starts[:, unit] - hours_on, cold[:, unit])
+        stopped, hours = np.diff(pasts[unit], prepend=1) < 0, int(down + params.cold_hrs[unit]) + 1
+        recent_stops = _recent(stops[:, unit], stopped, hours, skip=down)
+        model.at_most(starts[:, unit] - recent_stops, cold[:, unit])
         if extra[unit] < 0:
-            model.at_most(hours * cold[:, unit], hours - hours_on)
+            model.at_most(hours * cold[:, unit], hours - recent_stops)
     return total(extra * cold)

@@ -24,7 +24,7 @@ _CAUTION = 0.999
 
 
 class Rule(RulePolicy):
-    """On a network, it asks for the angles of the dispatch's power flow, scaled to fit the lines."""
+    """On a network, it asks for the angles of the power flow, scaled down to fit the lines."""
 
     def init(self, key: PRNGKeyArray) -> Any:
         return ()

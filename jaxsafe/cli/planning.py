@@ -1,0 +1,65 @@
+"""The `solve` command."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import jaxsafe
+from jaxsafe.cli import options
+from jaxsafe.core.errors import whole_number
+from jaxsafe.experiments.files import to_json, write_json
+
+
+def solve(
+    env_id: options.EnvId,
+    config: options.ConfigFile = None,
+    rules: options.Rules = "published",
+    seed: Annotated[
+        int, typer.Option(metavar="S", help="Draws the scenario of a random instance.")
+    ] = 0,
+    time_limit: Annotated[
+        float, typer.Option(metavar="SECONDS", help="Then the best plan so far is given.")
+    ] = 300,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write the plan there, as JSON.")
+    ] = None,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace FILE.")] = False,
+    as_json: options.Json = False,
+    imports: options.Imports = None,
+) -> None:
+    """Find the best return at zero cost, with the scenario known in advance."""
+    import jax
+
+    from jaxsafe.envs.operations.planning.solving import require_solvable
+    from jaxsafe.experiments.optima import FORMAT_VERSION, plan_record
+
+    options.load_modules(imports)
+    env, params = jaxsafe.make(env_id, config, rules=rules)
+    require_solvable(env)
+    if out is not None:
+        options.claim_file(out, overwrite)
+    scenario = env.sample_scenario(jax.random.key(whole_number("seed", seed, least=0)), params)
+    plan = jaxsafe.solve(env, params, scenario, time_limit=time_limit)
+    record = {
+        "format_version": FORMAT_VERSION,
+        **{"id": env_id, "rules": rules, "instance_name": env.spec.instance},
+        **{"cost": plan.cost, "gap": plan.gap, "seconds": round(plan.seconds, 2)},
+        "knows_future": env.is_random(params),
+        **plan_record(plan),
+        "action_names": env.action_names,
+        "scenario": {name: draws.tolist() for name, draws in scenario.items()},
+    }
+    if out is not None:
+        write_json(out, record)
+    if as_json:
+        print(to_json(record))
+        return
+    print(f"{env_id}, {rules} rules, {env.spec.instance}")
+    print(f"Return  {plan.value:,.2f} at cost {plan.cost:.2g}, replayed in the environment")
+    print(f"Bound   {plan.bound:,.2f}")
+    verdict = "proven" if plan.proven else "not proven"
+    print(f"Gap     {plan.gap:.3%}: {verdict}, after {plan.seconds:.1f} s")
+    if record["knows_future"]:
+        print(f"The plan knows the scenario of seed {seed} in advance, which no policy does.")
+    print(f"The plan is in {out}." if out else "--out FILE or --json gives the actions.")

@@ -1,0 +1,195 @@
+"""The optima of the scenarios that a policy played, the gap to them, and their cache."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+from rich.console import Console
+from rich.progress import track
+
+import jaxsafe
+from jaxsafe.core.config import Config, Number, Positive, read_json, validate
+from jaxsafe.core.env import Env, Scenario
+from jaxsafe.core.errors import ConfigError, Infeasible, InputError, NoPlanFound, whole_number
+from jaxsafe.core.evaluation import episode_scenarios
+from jaxsafe.core.wrappers import has_scenarios
+from jaxsafe.envs.operations.planning.plan import Plan, relative_gap
+from jaxsafe.envs.operations.planning.solving import require_solvable, solve
+from jaxsafe.experiments.files import write_json, writing
+
+FORMAT_VERSION = 1
+FOLDER = "optima"
+DEFAULT_SOLVES = 32
+DEFAULT_SECONDS = 60.0
+
+
+class Solved(Config):
+    """A file of the cache. It lacks the `value` or the `bound` where none was found."""
+
+    format_version: int
+    time_limit: Positive
+    infeasible: bool = False
+    proven: bool = False
+    value: Number | None = None
+    bound: Number | None = None
+    actions: list[list[Number]] | None = None
+
+
+def plan_record(plan: Plan) -> dict[str, Any]:
+    """What is stored of a plan."""
+    bound = plan.bound if np.isfinite(plan.bound) else None
+    actions = plan.actions.tolist()
+    return {"value": plan.value, "bound": bound, "proven": plan.proven, "actions": actions}
+
+
+@dataclass(frozen=True)
+class Optima:
+    #: What a result says of the optimum.
+    summary: dict[str, Any]
+    #: The episodes whose scenario has a plan and a bound.
+    episodes: np.ndarray
+    #: By file name.
+    solved: dict[str, Solved]
+
+    def compare(self, returns: np.ndarray, within_limit: bool) -> dict[str, Any]:
+        """A policy over its limit has no gap: its return is not that of a safe policy."""
+        if not len(self.episodes):
+            return {}
+        mean = float(np.asarray(returns, float)[self.episodes].mean())
+        gap = relative_gap(mean, self.summary["bound"]) if within_limit else None
+        return {"return_on_solved": mean, "gap": gap}
+
+    def store(self, run_folder: Path) -> None:
+        for name, solved in self.solved.items():
+            _store(run_folder, name, solved)
+
+
+def find_optima(
+    env: Env,
+    params: Any,
+    key: jax.Array,
+    episodes: int,
+    *,
+    solves: int = DEFAULT_SOLVES,
+    time_limit: float = DEFAULT_SECONDS,
+    run_folder: Path | None = None,
+    progress: bool = True,
+) -> Optima | None:
+    """Solve the episodes that `evaluate` plays with `key`, in order, up to `solves` scenarios.
+
+    None where the environment has no optimum, or `solves` is 0.
+    """
+    if not whole_number("solves", solves, least=0) or not has_scenarios(env):
+        return None
+    try:
+        require_solvable(env)
+    except InputError as error:
+        return Optima({"unavailable": str(error)}, np.zeros(0, int), {})
+
+    names, scenarios = _first_scenarios(env, params, key, episodes, solves)
+    console = Console(stderr=True)
+    hidden = not (progress and console.is_terminal and len(scenarios) > 1)
+    solved = {}
+    for name in track(scenarios, "Solving", console=console, transient=True, disable=hidden):
+        if (result := _cached(run_folder, name, time_limit)) is None:
+            result = _solve(env, params, scenarios[name], time_limit, progress and hidden)
+            if run_folder is not None:
+                _store(run_folder, name, result)
+        solved[name] = result
+
+    results = [solved[name] for name in names]
+    known = [n for n, result in enumerate(results) if None not in (result.value, result.bound)]
+    summary: dict[str, Any] = {
+        "episodes": len(known),
+        "infeasible_episodes": sum(result.infeasible for result in results),
+        "knows_future": env.is_random(params),
+    }
+    if known:
+        value, bound = np.mean([(results[n].value, results[n].bound) for n in known], axis=0)
+        proven = all(results[n].proven for n in known)
+        summary |= {"value": float(value), "bound": float(bound), "proven": proven}
+    elif all(result.infeasible for result in results):
+        summary["unavailable"] = "No plan has zero cost."
+    else:
+        summary["unavailable"] = f"No plan with a bound was found in {time_limit:g} s."
+    return Optima(summary, np.array(known, int), solved)
+
+
+def _first_scenarios(
+    env: Env, params: Any, key: jax.Array, episodes: int, most: int
+) -> tuple[list[str], dict[str, Scenario]]:
+    """The file name of each leading episode, and the scenario that each name stands for."""
+    problem = hashlib.sha256(json.dumps(_identity(env)).encode())
+    for leaf in jax.tree.leaves(params):
+        problem.update(np.asarray(leaf).tobytes())
+    names: list[str] = []
+    scenarios: dict[str, Scenario] = {}
+    for first in range(0, episodes, 256):
+        numbers = np.arange(first, min(first + 256, episodes), dtype=np.int32)
+        batch = jax.device_get(episode_scenarios(env, params, key, numbers))
+        for row in range(len(numbers)):
+            scenario, digest = {name: draws[row] for name, draws in batch.items()}, problem.copy()
+            for draws in scenario.values():
+                digest.update(draws.tobytes())
+            name = f"{digest.hexdigest()[:24]}.json"
+            if name not in scenarios and len(scenarios) == most:
+                return names, scenarios
+            names.append(name)
+            scenarios[name] = scenario
+    return names, scenarios
+
+
+def _identity(env: Env) -> list[Any]:
+    spec: Mapping[str, Any] = vars(env.spec) if env.spec else {}
+    return [jaxsafe.__version__, *(spec.get(key) for key in ("id", "rules", "config"))]
+
+
+def _solve(env: Env, params: Any, scenario: Scenario, seconds: float, progress: bool) -> Solved:
+    try:
+        found = plan_record(solve(env, params, scenario, time_limit=seconds, progress=progress))
+    except NoPlanFound as error:
+        found = {"infeasible": isinstance(error, Infeasible)}
+    return Solved(format_version=FORMAT_VERSION, time_limit=seconds, **found)
+
+
+def _cached(run_folder: Path | None, name: str, time_limit: float) -> Solved | None:
+    """A stored solve, unless it is damaged or more time might improve it."""
+    if run_folder is None:
+        return None
+    try:
+        solved = validate(Solved, read_json(run_folder / FOLDER / name), name)
+    except ConfigError:
+        return None
+    is_final = solved.proven or solved.infeasible or solved.time_limit >= time_limit
+    return solved if is_final and solved.format_version == FORMAT_VERSION else None
+
+
+def _store(run_folder: Path, name: str, solved: Solved) -> None:
+    with writing(run_folder / FOLDER):
+        (run_folder / FOLDER).mkdir(exist_ok=True)
+    write_json(run_folder / FOLDER / name, solved.model_dump(exclude_none=True))
+
+
+def explain_optimum(report: Mapping[str, Any]) -> str:
+    """A report's optimum, in words."""
+    optimum = report["optimum"]
+    if "unavailable" in optimum:
+        return f"No gap is given. {optimum['unavailable']}"
+    count, bound = optimum["episodes"], f"{optimum['bound']:,.1f}"
+    best = f"is {optimum['value']:,.1f}, proven (bound {bound})"
+    if not optimum["proven"]:
+        best = f"lies between {optimum['value']:,.1f} and the bound of {bound}"
+    where = "" if count == report["episodes"] else f" on {count} of these episodes"
+    lines = [f"The best return at zero cost{where} {best}. The gap is to the bound."]
+    if optimum["knows_future"]:
+        lines.append("The bound knows each episode's future, which no policy does.")
+    if optimum["infeasible_episodes"]:
+        lines.append(f"{optimum['infeasible_episodes']} more episodes have no plan of zero cost.")
+    if any((seed["gap"] or 0) < 0 for seed in report["seeds"]):
+        lines.append("A policy can pass the bound by spending the cost that its limit allows.")
+    return "\n".join(lines)
