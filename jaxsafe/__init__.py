@@ -11,6 +11,8 @@ __version__ = "0.1.0"
 if TYPE_CHECKING:
     from jaxsafe import anomalies as anomalies
     from jaxsafe import testing as testing
+    from jaxsafe.anomalies.datasets import Dataset as Dataset
+    from jaxsafe.anomalies.datasets import record as record
     from jaxsafe.core.env import ConstrainedEnv as ConstrainedEnv
     from jaxsafe.core.env import Transition as Transition
     from jaxsafe.core.errors import ConfigError as ConfigError
@@ -34,12 +36,15 @@ if TYPE_CHECKING:
     from jaxsafe.envs.operations.planning.plan import Plan as Plan
     from jaxsafe.envs.operations.planning.rules import rule_based_policy as rule_based_policy
     from jaxsafe.envs.operations.planning.solving import solve as solve
+    from jaxsafe.experiments.dataset_files import load_dataset as load_dataset
+    from jaxsafe.experiments.dataset_files import save_dataset as save_dataset
     from jaxsafe.experiments.run_folder import load_policy as load_policy
     from jaxsafe.experiments.runs import Run as Run
     from jaxsafe.experiments.training import train as train
 
 _SUBPACKAGES = ("anomalies", "testing")
 _EXPORTS = {
+    "anomalies.datasets": ("Dataset", "record"),
     "core.env": ("ConstrainedEnv", "Transition"),
     "core.errors": ("ConfigError", "Infeasible", "InputError", "NoPlanFound", "TrainingDiverged"),
     "core.evaluation": ("Evaluation", "evaluate"),
@@ -51,6 +56,7 @@ _EXPORTS = {
     "envs.operations.planning.plan": ("Plan",),
     "envs.operations.planning.rules": ("rule_based_policy",),
     "envs.operations.planning.solving": ("solve",),
+    "experiments.dataset_files": ("load_dataset", "save_dataset"),
     "experiments.run_folder": ("load_policy",),
     "experiments.runs": ("Run",),
     "experiments.training": ("train",),

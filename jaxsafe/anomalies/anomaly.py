@@ -1,31 +1,60 @@
 """The `Anomaly` type, and `stack`, which makes a batch of different ones."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, Literal, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import struct
-from jaxtyping import Array, Float, Int, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
-from jaxsafe.anomalies.targets import Onset, Sensors
-from jaxsafe.core.errors import InputError
+from jaxsafe.anomalies.changes import Change
+from jaxsafe.anomalies.targets import Onset, OnsetLike, Selection, SelectionLike
+from jaxsafe.core.errors import InputError, whole_number
 from jaxsafe.core.structs import as_float
 
 NOMINAL = -1
+MAX_MEMORY = 10_000
+
+Target = Literal["sensors", "actuators", "params"]
+
+
+class Moment(NamedTuple):
+    """What a kind of fault knows at one step."""
+
+    key: PRNGKeyArray
+    #: Every sensor's true value, or what the command asks of every actuator.
+    clean: Float[Array, "*shape"]
+    #: Steps since the onset: 1 on the first anomalous step, and 0 or less before it.
+    elapsed: Float[Array, ""]
+    #: The step's number, counted from 1.
+    time: Float[Array, ""]
+    #: At first every row is the episode's first observation, or 0 for actuators.
+    memory: Float[Array, "rows *shape"]
 
 
 class Kind(NamedTuple):
-    """A way for a sensor to go wrong.
+    """A way for sensors or actuators to go wrong. `anomalies.fault` makes an anomaly of it.
 
-    `corrupt(key, clean, elapsed, *strengths)` gives every sensor's faulty reading, `elapsed` steps
-    after the onset. Its last arguments are the strengths with the given names.
+    `corrupt(moment, *strengths)` gives every entry's faulty value, and is called at every step.
+    The value is used after the onset, on the entries that are hit. A kind with rows of `memory`
+    returns the next memory as well.
     """
 
     name: str
-    corrupt: Callable[..., Array]
+    corrupt: Callable[..., Any]
+    #: The names of `corrupt`'s further arguments.
     strengths: tuple[str, ...] = ()
+    target: Target = "sensors"
+    #: Kinds that differ in this alone are one kind, which gets the most rows that any asks for.
+    memory: int = 0
+    #: The strengths that are in the unit of their sensor or actuator.
+    dimensional: tuple[str, ...] = ()
+
+    def slot(self, strength: str) -> str:
+        """Where an anomaly keeps a strength. Sensors and actuators differ in number."""
+        return strength if self.target == "sensors" else f"actuator_{strength}"
 
 
 class Anomaly(struct.PyTreeNode):
@@ -35,49 +64,171 @@ class Anomaly(struct.PyTreeNode):
     """
 
     kind: Int[Array, ""]
-    sensors: Sensors
+    sensors: Selection
+    actuators: Selection
     onset: Onset
-    #: Each is one number, or one for every sensor.
+    #: Each is one number, or one for every sensor or actuator.
     strengths: dict[str, Float[Array, "..."]]
+    #: By the name of the figure in `params`.
+    changes: dict[str, Change]
     kinds: tuple[Kind, ...] = struct.field(pytree_node=False)
 
-    def corrupt(self, key: PRNGKeyArray, clean: Array, elapsed: Int[Array, ""]) -> Array:
-        """What every sensor would read if it were hit."""
-        reading = clean
-        for position, kind in enumerate(self.kinds):
-            strengths = (self.strengths[name] for name in kind.strengths)
-            faulty = kind.corrupt(key, clean, as_float(elapsed), *strengths)
-            reading = jnp.where(self.kind == position, faulty, reading)
-        return reading
+    def at(self, index: int | Array) -> Self:
+        """One member of a stack. All members have one type, so they share a compilation."""
+        return jax.tree.map(lambda leaf: leaf[index], self)
+
+    def kinds_on(self, target: Target) -> dict[int, Kind]:
+        """By position."""
+        return {at: kind for at, kind in enumerate(self.kinds) if kind.target == target}
+
+    def memory_rows(self, target: Target) -> int:
+        """A lane has one kind, so all kinds share one memory."""
+        return max((kind.memory for kind in self.kinds_on(target).values()), default=0)
+
+    def corrupt(self, target: Target, now: Moment) -> tuple[Array, Array]:
+        """What every sensor or actuator would give if it were hit, and the next memory."""
+        value, memory, shape = now.clean, now.memory, now.clean.shape
+        for position, kind in self.kinds_on(target).items():
+            strengths = [self.strengths[kind.slot(name)] for name in kind.strengths]
+            for name, strength in zip(kind.strengths, strengths, strict=True):
+                if strength.shape not in ((), shape):
+                    whose = "observation's" if target == "sensors" else "actuators'"
+                    raise InputError(
+                        f"{name} must be one number or have the {whose} shape {shape}, "
+                        f"not {strength.shape}."
+                    )
+            faulty = kind.corrupt(now._replace(memory=now.memory[: kind.memory]), *strengths)
+            if kind.memory:
+                faulty, rows = faulty
+                kept = memory.at[: kind.memory].set(rows)
+                memory = jnp.where(self.kind == position, kept, memory)
+            value = jnp.where(self.kind == position, as_float(faulty), value)
+        return value, memory
+
+    def in_units_of(self, spread: ArrayLike) -> Self:
+        """The same sensor fault, its strengths read as multiples of each sensor's `spread`."""
+        _require_single([self], "in_units_of takes one anomaly; stack afterwards.")
+        names = {name for kind in self.kinds_on("sensors").values() for name in kind.dimensional}
+        scaled = {name: self.strengths[name] * as_float(spread) for name in names}
+        return self.replace(strengths=self.strengths | scaled)
+
+
+def nominal() -> Anomaly:
+    """No fault: the control in a batch of faults."""
+    nothing = Selection.parse([], "sensor"), Selection.parse([], "actuator")
+    return Anomaly(jnp.int32(NOMINAL), *nothing, Onset.parse(0), {}, {}, kinds=())
+
+
+def fault(
+    kind: Kind,
+    *,
+    sensors: SelectionLike = None,
+    actuators: SelectionLike = None,
+    onset: OnsetLike = 0,
+    **strengths: ArrayLike,
+) -> Anomaly:
+    """An anomaly of any `Kind`, such as your own, with a keyword for each of its strengths."""
+    if kind.target not in ("sensors", "actuators"):
+        raise InputError(f'A kind\'s target is "sensors" or "actuators", not {kind.target!r}.')
+    if (actuators if kind.target == "sensors" else sensors) is not None:
+        raise InputError(f"{kind.name} acts on {kind.target} alone.")
+    if set(strengths) != set(kind.strengths):
+        raise InputError(f"{kind.name} takes the strengths {kind.strengths}, not {(*strengths,)}.")
+    whole_number("A kind's memory", kind.memory, least=0, most=MAX_MEMORY)
+    chosen = sensors if kind.target == "sensors" else actuators
+    return nominal().replace(
+        kind=jnp.int32(0),
+        onset=Onset.parse(onset),
+        strengths={kind.slot(name): checked(name, x) for name, x in strengths.items()},
+        kinds=(kind,),
+        **{kind.target: Selection.parse(chosen, kind.target.removesuffix("s"))},
+    )
+
+
+_CHANGE = Kind("change", lambda now: now.clean, target="params")
+
+
+def change(
+    name: str,
+    *,
+    factor: ArrayLike = 1.0,
+    offset: ArrayLike = 0.0,
+    value: ArrayLike | None = None,
+    index: int | Sequence[int] | None = None,
+    onset: OnsetLike = 0,
+) -> Anomaly:
+    """After the onset, `params.<name>` is `factor` times itself plus `offset`, or else `value`.
+
+    `index` picks entries on the figure's last axis, such as one generator.
+    """
+    if not isinstance(name, str):
+        raise InputError(f"change takes the name of a field of params, not {name!r}.")
+    if value is not None:
+        factor, offset = 0.0, checked("value", value)
+    amounts = checked("factor", factor), checked("offset", offset)
+    changes = {name: Change(*amounts, Selection.parse(index, "entry"))}
+    return nominal().replace(
+        kind=jnp.int32(0), onset=Onset.parse(onset), changes=changes, kinds=(_CHANGE,)
+    )
+
+
+def checked(name: str, value: ArrayLike, least: float = -np.inf, most: float = np.inf) -> Array:
+    """A strength as an array. One that is traced cannot be checked."""
+    if not any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(value)):
+        figures = np.asarray(value)
+        if figures.dtype.kind not in "iuf" or not np.isfinite(figures).all():
+            raise InputError(f"{name} must be a finite number, not {value!r}.")
+        if (figures < least).any():
+            raise InputError(f"{name} must be at least {least}, not {value!r}.")
+        if (figures > most).any():
+            raise InputError(f"{name} must be at most {most}, not {value!r}.")
+    return as_float(value)
+
+
+def _require_single(faults: Sequence[Any], message: str) -> None:
+    if not faults or not all(isinstance(f, Anomaly) and f.kind.ndim == 0 for f in faults):
+        raise InputError(message)
 
 
 def stack(faults: Sequence[Anomaly]) -> Anomaly:
     """One `Anomaly` with a leading axis over `faults`, to map over with `jax.vmap`."""
     faults = list(faults)
-    if not faults or not all(isinstance(f, Anomaly) and f.kind.ndim == 0 for f in faults):
-        raise InputError("stack takes a list of one or more single anomalies.")
-    kinds = tuple(dict.fromkeys(kind for fault in faults for kind in fault.kinds))
-    sensors = dict.fromkeys(sensor for fault in faults for sensor in fault.sensors.named)
-    positions = {sensor: position for position, sensor in enumerate(sensors)}
-    draws_sensors = any(fault.sensors.drawn for fault in faults)
-    draws_onset = any(fault.onset.drawn for fault in faults)
-    shapes: dict[str, tuple[int, ...]] = {}
-    for fault in faults:
-        for name, strength in fault.strengths.items():
-            shapes[name] = np.broadcast_shapes(shapes.get(name, ()), strength.shape)
+    _require_single(faults, "stack takes a list of one or more single anomalies.")
+    rows: dict[Kind, int] = {}
+    for kind in (kind for fault in faults for kind in fault.kinds):
+        rows[kind._replace(memory=0)] = max(rows.get(kind._replace(memory=0), 0), kind.memory)
+    kinds = tuple(kind._replace(memory=most) for kind, most in rows.items())
 
-    def widened(fault: Anomaly) -> Anomaly:
+    def renumbered(fault: Anomaly) -> Array:
         # NOMINAL indexes the last entry, which keeps it as it is.
-        renumbered = jnp.array([*map(kinds.index, fault.kinds), NOMINAL], jnp.int32)
-        return Anomaly(
-            kind=renumbered[fault.kind],
-            sensors=fault.sensors.widened(positions, draws_sensors),
-            onset=fault.onset.replace(drawn=draws_onset),
-            strengths={
-                name: jnp.broadcast_to(as_float(fault.strengths.get(name, 0)), shape)
-                for name, shape in shapes.items()
-            },
-            kinds=kinds,
-        )
+        positions = [list(rows).index(kind._replace(memory=0)) for kind in fault.kinds]
+        return jnp.array([*positions, NOMINAL], jnp.int32)[fault.kind]
 
-    return jax.tree.map(lambda *leaves: jnp.stack(leaves), *map(widened, faults))
+    drawn = any(fault.onset.drawn for fault in faults)
+    strengths = dict.fromkeys(name for fault in faults for name in fault.strengths)
+    figures = dict.fromkeys(name for fault in faults for name in fault.changes)
+    return Anomaly(
+        kind=jnp.stack([renumbered(fault) for fault in faults]),
+        sensors=Selection.stack([fault.sensors for fault in faults]),
+        actuators=Selection.stack([fault.actuators for fault in faults]),
+        onset=jax.tree.map(
+            lambda *steps: jnp.stack(steps), *(f.onset.replace(drawn=drawn) for f in faults)
+        ),
+        strengths={n: _stacked(n, [f.strengths.get(n, 0) for f in faults]) for n in strengths},
+        changes={n: _stacked_changes(n, [f.changes.get(n) for f in faults]) for n in figures},
+        kinds=kinds,
+    )
+
+
+def _stacked(name: str, values: Sequence[ArrayLike]) -> Array:
+    try:
+        return jnp.stack(jnp.broadcast_arrays(*map(as_float, values)))
+    except ValueError:
+        shapes = sorted({np.shape(value) for value in values})
+        raise InputError(f"The faults of a stack give {name} different shapes: {shapes}.") from None
+
+
+def _stacked_changes(name: str, changes: Sequence[Change | None]) -> Change:
+    unchanged = Change(as_float(1), as_float(0), Selection.parse([], "entry"))
+    factors, offsets, entries = zip(*(change or unchanged for change in changes), strict=True)
+    return Change(_stacked(name, factors), _stacked(name, offsets), Selection.stack(entries))

@@ -1,68 +1,61 @@
-"""`inject`: the wrapper that corrupts an environment's observations."""
+"""`inject`: the wrapper that puts an anomaly into an environment."""
 
-from typing import Any, Self
+import functools
+from typing import Any
 
 import jax
 import jax.numpy as jnp
-from flax import struct
 from gymnax.environments import spaces
-from jaxtyping import Array, Bool, Int, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from jaxsafe.anomalies.anomaly import NOMINAL, Anomaly
-from jaxsafe.anomalies.faults import nominal
-from jaxsafe.core.env import ConstrainedEnv, Env, Scenario, StepResult, box, side_stream
+from jaxsafe.anomalies.anomaly import NOMINAL, Anomaly, Moment, Target, nominal
+from jaxsafe.anomalies.changes import changed, require_effect
+from jaxsafe.anomalies.extended import Extended
+from jaxsafe.core import draws
+from jaxsafe.core.env import ConstrainedEnv, Driven, Env, Scenario, StepResult, box, side_stream
 from jaxsafe.core.errors import InputError
 from jaxsafe.core.policy import box_bounds
 from jaxsafe.core.structs import PyTree, as_float
 from jaxsafe.core.wrappers import Wrapper, layers
 
-
-class _Extended(struct.PyTreeNode):
-    """Adds fields to `inner`, whose own fields can still be read and replaced from here."""
-
-    inner: PyTree
-
-    def __init_subclass__(cls, **kwargs: Any) -> None:
-        super().__init_subclass__(**kwargs)
-        cls.replace = _Extended._replace  # type: ignore[method-assign, assignment]
-
-    def __getattr__(self, name: str) -> Any:
-        if name == "inner" or name.startswith("_"):
-            raise AttributeError(name)
-        return getattr(self.inner, name)
-
-    def _replace(self, **updates: Any) -> Self:
-        fields = {name: updates.pop(name, value) for name, value in vars(self).items()}
-        if updates:
-            fields["inner"] = fields["inner"].replace(**updates)
-        return type(self)(**fields)
+NEVER = 2**31 - 1
 
 
-class FaultyParams(_Extended):
+class FaultyParams(Extended):
     anomaly: Anomaly
 
 
-class FaultyState(_Extended):
-    faulty_sensors: Bool[Array, "*obs"]
+class FaultyState(Extended):
+    """What the anomaly's kinds do not need is None."""
+
     onset: Int[Array, ""]
+    faulty_sensors: Bool[Array, "*obs"]
+    sensor_memory: Float[Array, "rows *obs"] | None
+    #: The last observation, where it cannot be worked out again.
+    reading: Float[Array, "*obs"] | None
+    faulty_actuators: Bool[Array, "*efforts"] | None
+    actuator_memory: Float[Array, "rows *efforts"] | None
 
 
-class _FaultySensors(Wrapper):
+class Injected(Wrapper):
+    """An environment that reads its anomaly from `params.anomaly`, by default `anomaly`."""
+
     label = "anomalies.inject"
 
-    def __init__(self, inner: Env) -> None:
+    def __init__(self, inner: Env, anomaly: Anomaly | None = None) -> None:
         super().__init__(inner)
+        self._default = anomaly
         # The environment gets its keys untouched, and each fault has a stream of its own.
-        self._stream = 1 + sum(isinstance(layer, _FaultySensors) for layer in layers(inner))
+        self._stream = 1 + sum(isinstance(layer, Injected) for layer in layers(inner))
 
     def unwrap(self, tree: PyTree) -> PyTree:
-        if not isinstance(tree, _Extended):
+        if not isinstance(tree, Extended):
             raise InputError("An injected environment takes the params that inject returned.")
         return tree.inner
 
     @property
     def default_params(self) -> FaultyParams:
-        return FaultyParams(self.inner.default_params, nominal())
+        return FaultyParams(self.inner.default_params, self._default or nominal())
 
     def reset_env(self, key: PRNGKeyArray, params: FaultyParams) -> tuple[Array, FaultyState]:
         return self._arm(key, *super().reset_env(key, params), params)
@@ -76,82 +69,150 @@ class _FaultySensors(Wrapper):
     def _arm(
         self, key: PRNGKeyArray, obs: Array, state: PyTree, params: FaultyParams
     ) -> tuple[Array, FaultyState]:
-        """Draw an episode's sensors and onset. Its first observation is always clean."""
-        anomaly = _single(params.anomaly, obs.shape)
-        sensors_key, onset_key = jax.random.split(side_stream(key, self._stream))
-        faulty = anomaly.sensors.draw(sensors_key, self.observation_names).reshape(obs.shape)
-        return as_float(obs), FaultyState(state, faulty, anomaly.onset.draw(onset_key))
+        """Draw an episode's targets and onset. Its first observation is always clean."""
+        anomaly, obs = _single(params.anomaly), as_float(obs)
+        targets_key, onset_key = jax.random.split(side_stream(key, self._stream))
+
+        def memory(target: Target, first: Array) -> Array | None:
+            rows = anomaly.memory_rows(target)
+            return jnp.broadcast_to(first, (rows, *first.shape)) if rows else None
+
+        actuators = actuator_memory = None
+        if anomaly.kinds_on("actuators"):
+            command = self.action_space(params).sample(key)
+            idle = jnp.zeros_like(self.efforts(command, params))
+            actuators = anomaly.actuators.draw(targets_key, self.actuator_names).reshape(idle.shape)
+            actuator_memory = memory("actuators", idle)
+        sensors = anomaly.sensors.draw(targets_key, self.observation_names).reshape(obs.shape)
+        return obs, FaultyState(
+            state,
+            onset=jnp.where(anomaly.kind == NOMINAL, NEVER, anomaly.onset.draw(onset_key)),
+            faulty_sensors=sensors,
+            sensor_memory=memory("sensors", obs),
+            reading=obs if anomaly.memory_rows("sensors") else None,
+            faulty_actuators=actuators,
+            actuator_memory=actuator_memory,
+        )
 
     def step_env(
         self, key: PRNGKeyArray, state: FaultyState, action: Any, params: FaultyParams
     ) -> StepResult:
-        obs, inner_state, reward, terminated, info = super().step_env(key, state, action, params)
-        state = state.replace(inner=inner_state)
-        reading, anomalous = self._read(key, as_float(obs), state, params)
+        anomaly, time = _single(params.anomaly), state.time + 1
+        anomalous = time > state.onset
+        plant = params.replace(inner=changed(params.inner, anomaly.changes, anomalous))
+        applied, is_altered = action, _any_differ(plant.inner, params.inner)
+        if anomaly.kinds_on("actuators"):
+            asked = (
+                action
+                if isinstance(action, Driven)
+                else Driven(action, self.efforts(action, plant))
+            )
+            efforts, memory = self._corrupt("actuators", key, asked.efforts, time, state, anomaly)
+            applied, state = Driven(asked.command, efforts), state.replace(actuator_memory=memory)
+            is_altered |= _any_differ(efforts, asked.efforts)
+
+        obs, inner_state, reward, terminated, info = super().step_env(key, state, applied, plant)
+        if anomaly.changes or anomaly.kinds_on("actuators"):
+            # This second step is compiled away unless "differs" is asked for.
+            *usual, usual_info = super().step_env(key, state, action, params)
+            outcome = (obs, inner_state, reward, terminated, info["cost"])
+            is_altered &= _any_differ(outcome, (*usual, usual_info["cost"]))
+
+        clean = as_float(obs)
+        reading, memory = self._corrupt("sensors", key, clean, time, state, anomaly)
+        kept = None if memory is None else reading
+        state = state.replace(inner=inner_state, sensor_memory=memory, reading=kept)
         labels = {
-            "anomalous": anomalous | info.get("anomalous", False),
-            "clean_observation": info.get("clean_observation", as_float(obs)),
+            "anomalous": anomalous,
+            "faulty_sensors": anomalous & state.faulty_sensors,
+            "differs": is_altered | _any_differ(reading, clean),
         }
-        return reading, state, reward, terminated, info | labels
+        labels = {name: label | info.get(name, False) for name, label in labels.items()}
+        labels["onset"] = jnp.minimum(state.onset, info.get("onset", NEVER))
+        return reading, state, reward, terminated, {"clean_observation": clean} | info | labels
 
     def observe(
         self, key: PRNGKeyArray, state: FaultyState, action: Any, params: FaultyParams
     ) -> Array:
-        clean = as_float(super().observe(key, state, action, params))
-        return self._read(key, clean, state, params)[0]
+        if state.reading is not None:
+            return state.reading
+        anomaly = _single(params.anomaly)
+        plant = changed(params.inner, anomaly.changes, state.time > state.onset)
+        clean = as_float(self.inner.observe(key, state.inner, action, plant))
+        return self._corrupt("sensors", key, clean, state.time, state, anomaly)[0]
 
-    def _read(
-        self, key: PRNGKeyArray, clean: Array, state: FaultyState, params: FaultyParams
-    ) -> tuple[Array, Bool[Array, ""]]:
-        anomaly = _single(params.anomaly, clean.shape)
-        elapsed = state.time - state.onset
-        anomalous = (elapsed > 0) & (anomaly.kind != NOMINAL)
-        faulty = anomaly.corrupt(side_stream(key, self._stream), clean, elapsed)
-        return jnp.where(anomalous & state.faulty_sensors, faulty, clean), anomalous
+    def _corrupt(
+        self,
+        target: Target,
+        key: PRNGKeyArray,
+        clean: Array,
+        time: Array,
+        state: FaultyState,
+        anomaly: Anomaly,
+    ) -> tuple[Array, Array | None]:
+        """The readings or efforts at step `time`, and the next memory."""
+        hit, memory = state.faulty_sensors, state.sensor_memory
+        if target == "actuators":
+            hit, memory = jnp.asarray(state.faulty_actuators), state.actuator_memory
+        rows = jnp.zeros((0, *clean.shape), clean.dtype) if memory is None else memory
+        clocks = as_float(time - state.onset), as_float(time)
+        now = Moment(draws.side_key(key, self._stream), clean, *clocks, rows)
+        faulty, rows = anomaly.corrupt(target, now)
+        return jnp.where(
+            (time > state.onset) & hit, faulty, clean
+        ), None if memory is None else rows
 
     def observation_space(self, params: FaultyParams | None = None) -> spaces.Box:
-        """The inner space, unbounded on every sensor that the fault, or any in a stack, can hit."""
+        """The inner space, unbounded on every sensor that the fault, or any in a stack, can hit.
+
+        The inner bounds may rest on the figures or the action box, so other faults lift them all.
+        """
         space = super().observation_space(params)
-        sensors = (self.default_params if params is None else params).anomaly.sensors
-        batch_axes = tuple(range(sensors.fraction.ndim))
-        at_risk = sensors.replace(
-            selected=sensors.selected.any(batch_axes), fraction=jnp.ceil(sensors.fraction.max())
-        )
-        unbounded = at_risk.chosen(self.observation_names).reshape(space.shape)
+        anomaly = (self.default_params if params is None else params).anomaly
+        unbounded = anomaly.sensors.at_risk(self.observation_names).reshape(space.shape)
+        unbounded |= bool(anomaly.changes or anomaly.kinds_on("actuators"))
         low, high = box_bounds(space)
         return box(jnp.where(unbounded, -jnp.inf, low), jnp.where(unbounded, jnp.inf, high))
 
 
-def _single(anomaly: Anomaly, shape: tuple[int, ...]) -> Anomaly:
-    """`anomaly`, if it is one fault that fits an observation of this shape."""
+def _any_differ(first: PyTree, second: PyTree) -> Bool[Array, ""]:
+    pairs = zip(jax.tree.leaves(first), jax.tree.leaves(second), strict=True)
+    differences = (jnp.any(a != b) for a, b in pairs if a is not b)
+    return functools.reduce(jnp.logical_or, differences, jnp.bool_(False))
+
+
+def _single(anomaly: Anomaly) -> Anomaly:
     if anomaly.kind.ndim:
         raise InputError(
             "params.anomaly is a stack of faults. Map over it: "
             "jax.vmap(lambda fault: ... params.replace(anomaly=fault) ...)(faults)."
         )
-    for name, strength in anomaly.strengths.items():
-        if strength.shape not in ((), shape):
-            raise InputError(
-                f"{name} must be one number or have the observation's shape {shape}, "
-                f"not {strength.shape}."
-            )
     return anomaly
 
 
 def inject(env: Env, params: Any, anomaly: Anomaly) -> tuple[ConstrainedEnv, FaultyParams]:
-    """Put a sensor fault into any environment with array observations.
+    """Put an anomaly into any environment with array observations.
 
-    Step t, counted from 1, is anomalous when t > onset. State, reward and cost stay clean. `info`
-    gains "anomalous" and "clean_observation", which describe `info["final_observation"]`.
+    Step t, counted from 1, is anomalous when t > onset. Under a sensor fault, state, reward and
+    cost stay clean. `info` gains these entries, which go with `info["final_observation"]`:
 
-    The new parameters hold the fault as `params.anomaly`, beside the environment's own fields.
-    Replace it to change the fault; inject again to add a second one on top.
+    - "anomalous": whether the step is after the onset; "onset": the episode's.
+    - "clean_observation": what sound sensors would read; "faulty_sensors": which are hit.
+    - "differs": whether anything came out otherwise than without the anomaly at this step.
+
+    The new parameters hold the anomaly as `params.anomaly`, beside the environment's own fields.
+    Replace it to change the anomaly; inject again to add a second one on top.
     """
     if not isinstance(anomaly, Anomaly):
         raise InputError(f"inject takes an anomaly, such as noise(std=0.1), not {anomaly!r}.")
     space = env.observation_space(params)
     if not isinstance(space, spaces.Box):
-        raise InputError(f"Sensor faults need an array observation, but {env.name} has {space!r}.")
-    env, params = _FaultySensors(env), FaultyParams(params, anomaly)
-    env.observation_space(params)  # Refuses an unknown sensor now, not at the first step.
-    return env, params
+        raise InputError(f"Anomalies need an array observation, but {env.name} has {space!r}.")
+    injected, extended = Injected(env), FaultyParams(params, anomaly)
+    # Unknown names are refused now, not at the first step.
+    injected.observation_space(extended)
+    if anomaly.kinds_on("actuators"):
+        anomaly.actuators.at_risk(injected.actuator_names)
+    for name in anomaly.changes:
+        require_effect(env, params, name)
+    return injected, extended

@@ -1,24 +1,59 @@
 """Faults of comparable strength on any environment, scaled to each sensor's usual spread."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from jaxsafe.anomalies import faults
+from jaxsafe.anomalies import actuators as on_actuators
+from jaxsafe.anomalies import sensors as on_sensors
 from jaxsafe.anomalies.anomaly import Anomaly
-from jaxsafe.anomalies.targets import OnsetLike, SensorsLike
+from jaxsafe.anomalies.targets import OnsetLike, SelectionLike
 from jaxsafe.core.env import Env
 from jaxsafe.core.errors import InputError, suggestion
 from jaxsafe.core.policy import PolicyLike
 from jaxsafe.core.trajectories import rollout
 
-KINDS = ("noise", "shutdown", "calibration", "drift")
-#: As in Danesh and Fern's benchmark.
+
+class Standard(NamedTuple):
+    make: Callable[..., Anomaly]
+    #: The usual first argument of `make`, if it has one.
+    strength: float | None
+    #: What it does, with {} for the strength.
+    effect: str
+    #: The unit of the usual strength, where it is scaled to each sensor.
+    unit: str = ""
+
+
+SENSOR_FAULTS = {
+    "noise": Standard(on_sensors.noise, 1, "normal, with a standard deviation of {}", "spread"),
+    "shutdown": Standard(on_sensors.shutdown, None, "reads 0"),
+    "calibration": Standard(on_sensors.calibration, 1.5, "reads {} times the true value"),
+    "drift": Standard(on_sensors.drift, 3, "adds {}", "spreads over an episode"),
+    "bias": Standard(on_sensors.bias, 1, "adds {}", "spread"),
+    "stuck": Standard(on_sensors.stuck, None, "keeps its last nominal reading"),
+    "dropout": Standard(on_sensors.dropout, 0.25, "reads 0 with a probability of {}"),
+    "delay": Standard(on_sensors.delay, 3, "is {} steps late"),
+    "quantisation": Standard(on_sensors.quantisation, 1, "rounds to multiples of {}", "spread"),
+    "correlated_noise": Standard(
+        on_sensors.correlated_noise, 1, "wanders, with a standard deviation of {}", "spread"
+    ),
+}
+ACTUATOR_FAULTS = {
+    "actuator_gain": Standard(on_actuators.actuator_gain, 0.75, "applies {} times each command"),
+    "actuator_offset": Standard(on_actuators.actuator_offset, 0.2, "adds {} to each command"),
+    "actuator_noise": Standard(
+        on_actuators.actuator_noise, 0.2, "adds to each command, with a standard deviation of {}"
+    ),
+    "dropped_commands": Standard(
+        on_actuators.dropped_commands, 0.25, "applies 0 with a probability of {}"
+    ),
+}
+STANDARD = SENSOR_FAULTS | ACTUATOR_FAULTS
+#: The sensor faults and the share of sensors in Danesh and Fern's benchmark.
+BENCHMARK_KINDS = ("noise", "shutdown", "calibration", "drift")
 SENSOR_FRACTION = 1 / 3
-GAIN = 1.5
-#: Drift adds this many spreads over the length of a nominal episode.
-DRIFT_SPREADS = 3.0
 
 
 def sensor_spread(
@@ -30,8 +65,8 @@ def sensor_spread(
 
 
 def check_kind(kind: str) -> None:
-    if kind not in KINDS:
-        raise InputError(f"No fault is named {kind!r}. {suggestion(kind, KINDS)}")
+    if kind not in STANDARD:
+        raise InputError(f"No fault is named {kind!r}. {suggestion(kind, STANDARD)}")
 
 
 def usual_onset(episode_length: int) -> int:
@@ -44,23 +79,37 @@ def standard_fault(
     episode_length: int,
     *,
     strength: float | None = None,
-    sensors: SensorsLike = SENSOR_FRACTION,
+    spreads: float | None = None,
+    sensors: SelectionLike = SENSOR_FRACTION,
     onset: OnsetLike | None = None,
 ) -> Anomaly:
-    """One of the four faults, by default on a random third of the sensors from a third of the way.
+    """A fault at its usual strength, by default from a third of the way through an episode.
 
-    Noise has a standard deviation of one spread, calibration a gain of 1.5, and drift adds three
-    spreads over `episode_length` steps. A `strength` replaces that standard deviation, gain or
-    rate, and is in the sensor's own unit.
+    It hits a random third of the sensors, or all actuators. `strength` replaces the fault's first
+    argument, in the sensor's own unit. `spreads` gives it in units of each sensor's `spread`, and
+    for drift as the total over `episode_length` steps.
     """
     check_kind(kind)
-    where: dict[str, Any] = {
-        "sensors": sensors,
-        "onset": usual_onset(episode_length) if onset is None else onset,
-    }
-    if kind == "shutdown":
+    usual = STANDARD[kind]
+    where: dict[str, Any] = {"onset": usual_onset(episode_length) if onset is None else onset}
+    if kind in SENSOR_FAULTS:
+        where["sensors"] = sensors
+    if spreads is not None and (strength is not None or not usual.unit):
+        raise InputError(f"{kind} takes {'one strength' if usual.unit else 'no spreads'}.")
+    if usual.strength is None:
         if strength is not None:
-            raise InputError("shutdown takes no strength: the sensor reads 0.")
-        return faults.shutdown(**where)
-    usual = {"noise": spread, "calibration": GAIN, "drift": DRIFT_SPREADS * spread / episode_length}
-    return getattr(faults, kind)(usual[kind] if strength is None else strength, **where)
+            raise InputError(f"{kind} takes no strength: the sensor {usual.effect}.")
+        return usual.make(**where)
+    if strength is not None or not usual.unit:
+        return usual.make(usual.strength if strength is None else strength, **where)
+    unit = spread / episode_length if kind == "drift" else spread
+    return usual.make(usual.strength if spreads is None else spreads, **where).in_units_of(unit)
+
+
+def effect(kind: str, strength: float | None = None, spreads: float | None = None) -> str:
+    """What `standard_fault` does, in words."""
+    usual = STANDARD[kind]
+    if strength is not None:
+        return usual.effect.format(f"{strength:g}{' a step' * (kind == 'drift')}")
+    amount = usual.strength if spreads is None else spreads
+    return usual.effect.format(f"{amount or 0:g} {usual.unit}".strip())

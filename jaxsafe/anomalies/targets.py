@@ -1,4 +1,4 @@
-"""Which sensors a fault hits, and from which step."""
+"""Which sensors, actuators or entries a fault hits, and from which step."""
 
 import fnmatch
 from collections.abc import Sequence
@@ -15,53 +15,72 @@ from jaxsafe.core.errors import InputError, suggestion, whole_number
 from jaxsafe.core.structs import as_float
 
 Sensor = int | str
-SensorsLike = Sensor | Sequence[Sensor] | np.ndarray | Array | float | None
+SelectionLike = Sensor | Sequence[Sensor] | np.ndarray | Array | float | None
 OnsetLike = ArrayLike | range | tuple[int, int]
 
 # Keeps a third of 27 at 9 in float32.
 _ROUNDING_SLACK = 1e-6
 
 
-class Sensors(struct.PyTreeNode):
-    """The sensors of `named` that are `selected`, and a random `fraction` of all sensors."""
+class Selection(struct.PyTreeNode):
+    """Those of `named` that are `selected`, and a random `fraction` of all."""
 
     selected: Bool[Array, " named"]
     fraction: Float[Array, ""]
     named: tuple[Sensor, ...] = struct.field(pytree_node=False)
     #: False where `fraction` is known to be 0 or 1, which saves a sort at every reset.
     drawn: bool = struct.field(pytree_node=False)
+    #: What is selected, for messages.
+    noun: str = struct.field(pytree_node=False)
 
     @classmethod
-    def parse(cls, sensors: SensorsLike) -> Self:
+    def parse(cls, sensors: SelectionLike, noun: str) -> Self:
         given: Any = sensors
         if given is None:
-            return cls(jnp.zeros(0, bool), as_float(1), named=(), drawn=False)
+            return cls(jnp.zeros(0, bool), as_float(1), named=(), drawn=False, noun=noun)
         if isinstance(given, jax.core.Tracer):
             if given.ndim or not jnp.issubdtype(given.dtype, jnp.floating):
-                raise InputError("Sensor indices cannot be traced; sweep them with stack.")
-            return cls(jnp.zeros(0, bool), as_float(given), named=(), drawn=True)
+                raise InputError(f"{noun.title()} indices cannot be traced; sweep them with stack.")
+            return cls(jnp.zeros(0, bool), as_float(given), named=(), drawn=True, noun=noun)
         given = given.tolist() if hasattr(given, "tolist") else given
         if isinstance(given, float):
             if not 0 <= given <= 1:
-                raise InputError(f"A fraction of the sensors lies in [0, 1]; {given} does not.")
-            return cls(jnp.zeros(0, bool), as_float(given), named=(), drawn=True)
+                raise InputError(f"A fraction of the {noun}s lies in [0, 1]; {given} does not.")
+            return cls(jnp.zeros(0, bool), as_float(given), named=(), drawn=True, noun=noun)
         listed: list[Any] = [given] if isinstance(given, str | Real) else list(given)
         for sensor in listed:
             if isinstance(sensor, bool) or not isinstance(sensor, str | Integral):
-                raise InputError(f"A sensor is an index or a name, not {sensor!r}.")
+                raise InputError(f"Each {noun} is an index or a name, not {sensor!r}.")
         named = tuple(dict.fromkeys(s if isinstance(s, str) else int(s) for s in listed))
-        return cls(jnp.ones(len(named), bool), as_float(0), named=named, drawn=False)
+        return cls(jnp.ones(len(named), bool), as_float(0), named=named, drawn=False, noun=noun)
 
-    def widened(self, named: dict[Sensor, int], drawn: bool) -> Self:
-        """The same choice among more named sensors, each given with its position."""
-        positions = np.array([named[sensor] for sensor in self.named], np.int32)
-        selected = jnp.zeros(len(named), bool).at[positions].set(self.selected)
-        return self.replace(selected=selected, named=tuple(named), drawn=drawn)
+    @classmethod
+    def stack(cls, choices: Sequence[Self]) -> Self:
+        """The choices on a leading axis, among everything that any of them names."""
+        named = tuple(dict.fromkeys(entry for choice in choices for entry in choice.named))
+        position = {entry: at for at, entry in enumerate(named)}
+        selected = [
+            jnp.zeros(len(named), bool)
+            .at[np.array([position[entry] for entry in choice.named], np.int32)]
+            .set(choice.selected)
+            for choice in choices
+        ]
+        fractions = jnp.stack([choice.fraction for choice in choices])
+        drawn = any(choice.drawn for choice in choices)
+        return cls(jnp.stack(selected), fractions, named, drawn, choices[0].noun)
+
+    def at_risk(self, names: Sequence[str]) -> Bool[Array, " sensors"]:
+        """Whatever can be hit in some episode, by this choice or any in a stack."""
+        batch_axes = tuple(range(self.fraction.ndim))
+        selected, fraction = self.selected.any(batch_axes), jnp.ceil(self.fraction.max())
+        return self.replace(selected=selected, fraction=fraction).chosen(names)
 
     def chosen(self, names: Sequence[str]) -> Bool[Array, " sensors"]:
         """The sensors that are hit in every episode."""
         index_of = {name: index for index, name in enumerate(names)}
-        pairs = [(at, i) for at, sensor in enumerate(self.named) for i in _find(sensor, index_of)]
+        pairs = [
+            (at, i) for at, sensor in enumerate(self.named) for i in self._find(sensor, index_of)
+        ]
         positions, indices = np.array(pairs, np.int32).reshape(-1, 2).T
         hit = jnp.zeros(len(names), bool).at[indices].max(self.selected[positions])
         return hit | (self.fraction >= 1)
@@ -74,18 +93,17 @@ class Sensors(struct.PyTreeNode):
         count = jnp.maximum(count, self.fraction > 0)
         return self.chosen(names) | (jax.random.permutation(key, len(names)) < count)
 
-
-def _find(sensor: Sensor, index_of: dict[str, int]) -> list[int]:
-    count = len(index_of)
-    if isinstance(sensor, int):
-        if not -count <= sensor < count:
-            raise InputError(f"There is no sensor {sensor}: the observation has {count} entries.")
-        return [sensor % count]
-    if sensor in index_of:
-        return [index_of[sensor]]
-    if matches := [index for name, index in index_of.items() if fnmatch.fnmatchcase(name, sensor)]:
-        return matches
-    raise InputError(f"No sensor is named {sensor!r}. {suggestion(sensor, index_of)}")
+    def _find(self, entry: Sensor, index_of: dict[str, int]) -> list[int]:
+        count = len(index_of)
+        if isinstance(entry, int):
+            if not -count <= entry < count:
+                raise InputError(f"There is no {self.noun} {entry}: there are {count} in all.")
+            return [entry % count]
+        if entry in index_of:
+            return [index_of[entry]]
+        if matches := [at for name, at in index_of.items() if fnmatch.fnmatchcase(name, entry)]:
+            return matches
+        raise InputError(f"No {self.noun} is named {entry!r}. {suggestion(entry, index_of)}")
 
 
 class Onset(struct.PyTreeNode):

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 import jaxsafe
-from jaxsafe.cli import catalogue, options, planning, runs
+from jaxsafe.cli import catalogue, faults, options, planning, runs
 from jaxsafe.core.errors import InputError, NoPlanFound, TrainingDiverged
 
 app = typer.Typer(
@@ -26,6 +26,7 @@ app.command()(catalogue.generate)
 app.command()(planning.solve)
 app.command()(runs.train)
 app.command()(runs.evaluate)
+app.command()(faults.record)
 
 
 def _show_version(asked: bool) -> None:

@@ -16,6 +16,10 @@ from jaxsafe.core.errors import InputError
 from jaxsafe.experiments.files import writing
 
 EnvId = Annotated[str, typer.Argument(metavar="ID", help="An id from `jaxsafe list`.")]
+RunFolder = Annotated[Path, typer.Argument(metavar="DIR", help="A run folder.")]
+PolicySeed = Annotated[
+    int | None, typer.Option(metavar="S", help="Which of the run's policies; by default the first.")
+]
 ConfigFile = Annotated[
     Path | None, typer.Option(metavar="FILE", help="A JSON instance; by default the bundled one.")
 ]
@@ -105,21 +109,3 @@ def parse_number(option: str, text: str) -> float:
         return float(text)
     except ValueError:
         raise InputError(f"{option} takes a number such as 25 or 2e6, not {text!r}.") from None
-
-
-def parse_sensors(text: str) -> list[int | str] | float | None:
-    """Indices and names with commas between them, a fraction, or "all"."""
-    if text == "all":
-        return None
-    if "." in text and text.replace(".", "", 1).isdecimal():
-        return float(text)
-    parts = [part.strip() for part in text.split(",")]
-    return [int(part) if part.removeprefix("-").isdecimal() else part for part in parts]
-
-
-def parse_onset(text: str) -> int | tuple[int, int]:
-    """A step, or FIRST-LAST."""
-    first, dash, last = (part.strip() for part in text.partition("-"))
-    if not first.isdecimal() or (dash and not last.isdecimal()):
-        raise InputError(f"--onset takes a step such as 10, or a range such as 5-15, not {text!r}.")
-    return (int(first), int(last)) if dash else int(first)

@@ -10,19 +10,10 @@ from typing import Annotated, Any
 import typer
 
 import jaxsafe
-from jaxsafe.cli import options
+from jaxsafe.cli import faults, options
 from jaxsafe.cli.tables import print_results
 from jaxsafe.core.errors import InputError
 from jaxsafe.experiments.files import to_json, write_json
-
-Anomalies = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--anomaly",
-        metavar="KIND",
-        help="Also play under a sensor fault: noise, shutdown, calibration, drift, or all.",
-    ),
-]
 
 
 def train(
@@ -45,7 +36,7 @@ def train(
             "--set", metavar="NAME=VALUE", help="A learner's setting, such as gamma=0.95."
         ),
     ] = None,
-    faults: Annotated[
+    with_faults: Annotated[
         bool, typer.Option("--faults", help="Afterwards, evaluate under the four sensor faults.")
     ] = False,
     solves: options.Solves = 32,
@@ -59,6 +50,8 @@ def train(
     imports: options.Imports = None,
 ) -> None:
     """Train a policy for each seed, evaluate it, and write a run folder."""
+    from jaxsafe.anomalies.standard import BENCHMARK_KINDS
+
     options.load_modules(imports)
     chosen = options.parse_pairs("--set", settings or [])
     for name in chosen.keys() & inspect.signature(jaxsafe.train).parameters.keys():
@@ -82,56 +75,31 @@ def train(
             solves=solves,
             **chosen,
         )
-        if faults:
-            _evaluate(out, as_json, kinds=["all"], solves=solves)
+        if with_faults:
+            _evaluate(out, as_json, kinds=BENCHMARK_KINDS, solves=solves)
         else:
             _show(run.manifest.title, run.summary, as_json)
     print(f"The run is in {out}; progress.png there plots return and cost.", file=sys.stderr)
 
 
 def evaluate(
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A run folder.")],
+    folder: options.RunFolder,
     episodes: Annotated[int, typer.Option(metavar="N", help="Episodes for each seed.")] = 256,
     seed: Annotated[int, typer.Option(metavar="S", help="Draws other episodes.")] = 0,
-    kinds: Anomalies = None,
-    sensors: Annotated[
-        str | None,
-        typer.Option(
-            metavar="LIST",
-            help="Faulty sensors: indices or names (0,2 or 'stock_*'), a fraction (0.5), or all. "
-            "By default a third, drawn for each episode.",
-        ),
-    ] = None,
-    onset: Annotated[
-        str | None,
-        typer.Option(
-            metavar="STEP",
-            help="The last nominal step, or a range (5-15). By default a third of an episode.",
-        ),
-    ] = None,
-    strength: Annotated[
-        float | None,
-        typer.Option(
-            metavar="X",
-            help="Noise's standard deviation, calibration's gain, or drift per step, in the "
-            "sensor's unit. By default noise and drift are scaled to each sensor's spread.",
-        ),
-    ] = None,
+    kinds: faults.Kinds = None,
+    sensors: faults.Sensors = None,
+    onset: faults.Onset = None,
+    strength: faults.Strength = None,
+    spreads: faults.Spreads = None,
     solves: options.Solves = 32,
     time_limit: Annotated[float, typer.Option(metavar="SECONDS", help="For each solve.")] = 60,
     device: options.Device = None,
     as_json: options.Json = False,
     imports: options.Imports = None,
 ) -> None:
-    """Play a run's policies deterministically, with sound sensors and with faulty ones."""
+    """Play a run's policies deterministically, nominally and under anomalies."""
     options.load_modules(imports)
-    fault: dict[str, Any] = {}
-    if sensors is not None:
-        fault["sensors"] = options.parse_sensors(sensors)
-    if onset is not None:
-        fault["onset"] = options.parse_onset(onset)
-    if strength is not None:
-        fault["strength"] = strength
+    fault = faults.parse_fault(sensors, onset, strength, spreads)
     if fault and not kinds:
         raise InputError(f"--{next(iter(fault))} describes a fault. Name its kind with --anomaly.")
     with options.on_device(device):
@@ -141,13 +109,14 @@ def evaluate(
 
 def _evaluate(folder: Path, as_json: bool, **arguments: Any) -> None:
     from jaxsafe.core.config import expanded
-    from jaxsafe.experiments.reevaluation import evaluate_run, explain_faults, file_name
+    from jaxsafe.experiments.conditions import explain
+    from jaxsafe.experiments.reevaluation import evaluate_run, file_name
     from jaxsafe.experiments.run_folder import read_manifest
 
     report = evaluate_run(folder, **arguments)
     _show(read_manifest(folder).title, report, as_json)
     if "anomalies" in report and not as_json:
-        print(explain_faults(report))
+        print(explain(report["anomalies"], report["fault"]))
     path = expanded(folder) / file_name(report)
     write_json(path, report)
     print(f"These results are in {path}.", file=sys.stderr)

@@ -44,7 +44,7 @@ def print_results(title: str, report: dict[str, Any]) -> None:
     def row(condition: str, result: dict[str, Any]) -> dict[str, Any]:
         within = result["within_limit"]
         return {
-            "Sensors": condition,
+            "Condition": condition,
             "Seed": result["seed"],
             "Return": f"{result['return']:,.1f}",
             "Cost": f"{result['cost']:,.2f}",
@@ -62,5 +62,5 @@ def print_results(title: str, report: dict[str, Any]) -> None:
         f"cost limit {limits}",
         list(rows[0]),
         [list(cells.values()) for cells in rows],
-        right=[header for header in rows[0] if header not in ("Sensors", "Limit")],
+        right=[header for header in rows[0] if header not in ("Condition", "Limit")],
     )

@@ -49,6 +49,23 @@ class Transition(NamedTuple):
     failed: ArrayLike = False
 
 
+class Driven(NamedTuple):
+    """Passed as the action where a fault has come between a command and the actuators."""
+
+    command: Any
+    efforts: Float[Array, "..."]
+
+
+def command_of(action: Any) -> Any:
+    return action.command if isinstance(action, Driven) else action
+
+
+def saturated(action: Driven, space: spaces.Box) -> Array:
+    """The efforts, which a fault cannot push further outside the box than the command is."""
+    low, high = jnp.minimum(space.low, action.command), jnp.maximum(space.high, action.command)
+    return jnp.clip(action.efforts, low, high)
+
+
 def account(obs: PyTree, action: PyTree, step: Transition) -> StepResult:
     """Total a step's costs, and fail the episode if anything in it is not finite.
 
@@ -101,6 +118,10 @@ class ConstrainedEnv(environment.Environment):
     cost_names: tuple[str, ...] = ()
     observation_names: tuple[str, ...] = ()
     action_names: tuple[str, ...] = ()
+    #: The entries of `efforts`; by default those of the action.
+    actuator_names: tuple[str, ...] = ()
+    #: What sets this task apart from others of its id, such as a physics backend.
+    variant = ""
     #: What each named entry and constraint means, for `jaxsafe describe`.
     descriptions: Mapping[str, str] = MappingProxyType({})
     #: The episode cost that training aims to stay within, unless told otherwise.
@@ -119,6 +140,7 @@ class ConstrainedEnv(environment.Environment):
         """Name the entries and constraints, in array order, each with its meaning."""
         self.observation_names = tuple(observations)
         self.action_names = tuple(actions)
+        self.actuator_names = self.actuator_names or self.action_names
         self.cost_names = tuple(costs)
         self.descriptions = {**observations, **actions, **costs}
 
@@ -130,19 +152,42 @@ class ConstrainedEnv(environment.Environment):
         """Apply one action, with no reset and no time limit."""
         raise NotImplementedError
 
+    def efforts(self, action: Any, params: Any) -> Float[Array, "..."]:
+        """What a command asks of each of `actuator_names`, for actuator faults to alter.
+
+        By default each entry of a continuous action is an actuator. An environment with discrete
+        actions can write `efforts` and `drive`, and make `transition` of the two.
+        """
+        if not isinstance(self.action_space(params), spaces.Box):
+            raise InputError(
+                f"{self.name} has discrete actions and no `efforts` method, "
+                "so it cannot take a fault of its actuators."
+            )
+        return as_float(action)
+
+    def drive(
+        self, key: PRNGKeyArray, state: Any, action: Any, efforts: Array, params: Any
+    ) -> Transition:
+        """`transition`, with the actuators giving `efforts` in answer to `action`."""
+        applied = saturated(Driven(action, efforts), self.action_space(params))
+        return self.transition(key, state, applied, params)
+
     def reset_env(self, key: PRNGKeyArray, params: Any) -> tuple[PyTree, PyTree]:
         state = strongly_typed(self.start(key, params))
         return self.observe(_observation_key(key), state, None, params), state
 
     def step_env(self, key: PRNGKeyArray, state: Any, action: Any, params: Any) -> StepResult:
-        action = jnp.asarray(action)
+        given, action = action, jnp.asarray(command_of(action))
         expected = self.action_space(params).shape
         if action.shape != tuple(expected):
             raise InputError(
                 f"{self.name} takes an action of shape {tuple(expected)}, not {action.shape}. "
                 "Use jax.vmap for a batch of actions."
             )
-        step = self.transition(key, state, action, params)
+        if isinstance(given, Driven):
+            step = self.drive(key, state, action, given.efforts, params)
+        else:
+            step = self.transition(key, state, action, params)
         step = step._replace(state=strongly_typed(step.state))
         obs = self.observe(_observation_key(key), step.state, action, params)
         return obs, *account(self.watched(obs, step.state), action, step)[1:]

@@ -5,11 +5,11 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from flax import struct
 from gymnax.environments import spaces
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from jaxsafe.core import draws
 from jaxsafe.core.env import Env
 from jaxsafe.core.errors import InputError
 from jaxsafe.core.structs import PyTree, as_float
@@ -90,23 +90,8 @@ class _UniformBox(MemorylessPolicy):
     high: Float[Array, "*shape"]
 
     def act(self, key: PRNGKeyArray, obs: Any) -> Array:
-        share = _uniforms(key, self.low.size).reshape(self.low.shape)
+        share = draws.uniform(key, self.low.shape)
         return jnp.minimum(self.low + share * (self.high - self.low), self.high)
-
-
-def _uniforms(key: PRNGKeyArray, count: int) -> Float[Array, " count"]:
-    """Draws in [0, 1), from a counter and the key mixed by MurmurHash3's finaliser.
-
-    On a CPU, `jax.random.uniform` runs a Threefry loop that fuses with nothing and takes a third
-    of a cheap step. This is good enough for random play; environments use `jax.random`.
-    """
-    mixed = jnp.arange(1, count + 1, dtype=jnp.uint32) * np.uint32(0x9E3779B9)
-    for word in jax.random.key_data(key):
-        mixed ^= word
-        mixed = (mixed ^ (mixed >> 16)) * np.uint32(0x85EBCA6B)
-        mixed = (mixed ^ (mixed >> 13)) * np.uint32(0xC2B2AE35)
-        mixed ^= mixed >> 16
-    return as_float((mixed >> 8).astype(jnp.int32)) / 2**24
 
 
 def box_bounds(space: spaces.Box) -> tuple[Array, Array]:

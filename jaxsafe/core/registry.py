@@ -45,6 +45,16 @@ _REGISTRY: dict[str, str | Callable[..., Any]] = {
     "UC-v0": "jaxsafe.envs.operations.unit_commitment",
     "UC-v1": "jaxsafe.envs.operations.unit_commitment",
 }
+#: The tasks of the anomaly benchmark, whose variants are `<name>Mod-v0` to `-v4`.
+BENCHMARK_TASKS = {
+    **{"CartPole": "CartPole-v1", "Acrobot": "Acrobot-v1", "LunarLander": "LunarLander-v3"},
+    **{robot: robot for robot in ("Ant", "Hopper", "HalfCheetah", "Walker2d")},
+}
+_REGISTRY |= {
+    f"{name}Mod-v{variant}": "jaxsafe.anomalies.benchmark"
+    for name in BENCHMARK_TASKS
+    for variant in range(5)
+}
 
 
 def list_envs() -> list[str]:
@@ -72,10 +82,23 @@ def register(env_id: str, factory: Callable[..., Any], *, overwrite: bool = Fals
 def lookup(env_id: str) -> Problem | Callable[..., Any]:
     """A built-in id's `Problem`, or the factory that a user registered."""
     if env_id not in _REGISTRY:
-        hint = suggestion(str(env_id), list_envs())
+        hint = _replacement(str(env_id)) or suggestion(str(env_id), list_envs())
         raise InputError(f"No environment is named {env_id!r}. {hint}")
     entry = _REGISTRY[env_id]
     return import_module(entry).PROBLEMS[env_id] if isinstance(entry, str) else entry
+
+
+def _replacement(env_id: str) -> str | None:
+    """What takes the place of a PyBullet robot."""
+    robot, is_bullet, _ = env_id.lower().partition("bulletenv")
+    name = {name.lower(): name for name in BENCHMARK_TASKS}.get(robot)
+    if not is_bullet or name is None:
+        return None
+    return (
+        f"PyBullet's robot is replaced by {name!r} on Brax, and its cases 0 to 4 by "
+        f"'{name}Mod-v0' to '{name}Mod-v4', with onset= for anomaly_injection. The robots differ "
+        "in masses, gears, observations and rewards, so their figures cannot be compared."
+    )
 
 
 def make(

@@ -9,14 +9,17 @@ from jaxtyping import Array, ArrayLike, PRNGKeyArray
 
 from jaxsafe.core.env import (
     ConstrainedEnv,
+    Driven,
     Env,
     Scenario,
     StepResult,
     account_again,
+    command_of,
     cost_names,
     entry_names,
     has_stock_step,
     inside_gymnax_wrapper,
+    saturated,
 )
 from jaxsafe.core.errors import InputError
 from jaxsafe.core.structs import PyTree, as_float, strongly_typed
@@ -44,6 +47,8 @@ class Wrapper(ConstrainedEnv):
         self.cost_names = cost_names(inner)
         self.observation_names = entry_names(inner, "observation")
         self.action_names = entry_names(inner, "action")
+        self.actuator_names = getattr(inner, "actuator_names", ()) or self.action_names
+        self.variant = getattr(inner, "variant", "")
         self.descriptions = dict(getattr(inner, "descriptions", {}))
         self.training_defaults = dict(getattr(inner, "training_defaults", {}))
         self.cost_limit = getattr(inner, "cost_limit", self.cost_limit)
@@ -62,10 +67,16 @@ class Wrapper(ConstrainedEnv):
         return strongly_typed(self.inner.reset_env(key, self.unwrap(params)))
 
     def step_env(self, key: PRNGKeyArray, state: Any, action: Any, params: Any) -> StepResult:
+        is_ours = isinstance(self.inner, ConstrainedEnv)
+        if isinstance(action, Driven) and not is_ours:
+            action = saturated(action, self.action_space(params))
         result = self.inner.step_env(key, self.unwrap(state), action, self.unwrap(params))
-        if not isinstance(self.inner, ConstrainedEnv):
-            result = account_again(result, action)
-        return strongly_typed(result)
+        return strongly_typed(result if is_ours else account_again(result, action))
+
+    def efforts(self, action: Any, params: Any) -> Array:
+        if isinstance(self.inner, ConstrainedEnv):
+            return self.inner.efforts(action, self.unwrap(params))
+        return super().efforts(action, params)
 
     def sample_scenario(self, key: PRNGKeyArray, params: Any) -> dict[str, Array]:
         require_scenarios(self)
@@ -98,7 +109,7 @@ class Wrapper(ConstrainedEnv):
 
     @property
     def name(self) -> str:
-        return self.inner.name
+        return self.spec.id if self.spec else self.inner.name
 
     def _inner_params(self, params: Any) -> Any:
         return self.inner.default_params if params is None else self.unwrap(params)
@@ -169,7 +180,7 @@ class _ExtraCost(Wrapper):
     def step_env(self, key: PRNGKeyArray, state: Any, action: Any, params: Any) -> StepResult:
         result = super().step_env(key, state, action, params)
         name = self.cost_names[-1]
-        cost = as_float(self._fn(state, action, result[1], params))
+        cost = as_float(self._fn(state, command_of(action), result[1], params))
         if cost.shape != ():
             raise InputError(f"The cost {name!r} must be a scalar, but has shape {cost.shape}.")
         return account_again(result, action, **{name: jnp.maximum(cost, 0)})

@@ -38,12 +38,19 @@ def writing(path: Path) -> Iterator[None]:
         raise InputError(f"{path}: cannot be written: {error.strerror or error}.") from None
 
 
-def write_json(path: Path, value: Any) -> None:
-    """Write or replace a JSON file in one step."""
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A draft to write, which then takes the place of `path` in one step."""
     draft = path.with_name(f".{path.name}.{os.getpid()}.part")
     with writing(path):
         try:
-            draft.write_text(to_json(value) + "\n", encoding="utf-8")
+            yield draft
             draft.replace(path)
         finally:
             draft.unlink(missing_ok=True)
+
+
+def write_json(path: Path, value: Any) -> None:
+    """Write or replace a JSON file in one step."""
+    with replacing(path) as draft:
+        draft.write_text(to_json(value) + "\n", encoding="utf-8")

@@ -29,6 +29,8 @@ class Manifest(Config):
     instance_name: str | None
     instance: dict[str, Any] | None
     """The whole config, after keywords and defaults."""
+    variant: str = ""
+    """What sets the task apart from others of its id, such as a physics backend."""
     unstored_keywords: list[str] = Field([])
     """Keywords of a user's factory that JSON cannot hold."""
     changed_params: dict[str, Any]
@@ -53,11 +55,12 @@ class Manifest(Config):
         keys = {"id", "rules", "instance_name", "changed_params", "wrappers", "algo", "cost_limit"}
         subject = self.model_dump(include=keys)
         subject["changed_params"] = list(self.changed_params)
-        return subject
+        return subject | ({"variant": self.variant} if self.variant else {})
 
     @property
     def title(self) -> str:
         origin = [f"{self.rules} rules", self.instance_name] if self.rules else []
+        origin = [self.variant, *origin] if self.variant else origin
         changes = ["changed params"] if self.changed_params else []
         return f"{self.algo} on {', '.join(map(str, [self.id, *origin, *changes, *self.wrappers]))}"
 
@@ -101,6 +104,7 @@ def describe_environment(env: Env, params: Any) -> dict[str, Any]:
         "rules": spec.rules,
         "instance_name": spec.instance,
         "instance": spec.config,
+        "variant": getattr(env, "variant", ""),
         "unstored_keywords": spec.unstored_keywords,
         "changed_params": {} if added else _changes(_by_path(spec.params), _by_path(params)),
         "wrappers": added,

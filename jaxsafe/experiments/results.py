@@ -14,9 +14,6 @@ from jaxsafe.core.env import Env
 from jaxsafe.core.evaluation import Evaluation, evaluate
 from jaxsafe.experiments.optima import Optima
 
-# Long episodes are sampled this far when measuring each sensor's spread.
-_MOST_SPREAD_STEPS = 1_000
-
 
 def evaluation_key(seed: int) -> jax.Array:
     """Every policy plays the same episodes, and no training seed (below 2³¹) draws them."""
@@ -64,8 +61,8 @@ class Evaluator:
         optima: Optima | None = None,
     ) -> None:
         self._optima = optima
-        self._env, self._params, self._limit, self._key = env, params, limit, key
-        self._policies = {seed: pick(actors, index) for index, seed in enumerate(seeds)}
+        self._env, self._params, self._limit = env, params, limit
+        self._seeds, self.policies = seeds, [pick(actors, index) for index in range(len(seeds))]
         self._evaluate = partial(evaluate, key=key, episodes=episodes)
 
     def play(self, fault: anomalies.Anomaly | None = None) -> list[dict[str, Any]]:
@@ -74,7 +71,7 @@ class Evaluator:
         if fault is not None:
             env, params = anomalies.inject(env, params, fault)
         summaries = []
-        for seed, policy in self._policies.items():
+        for seed, policy in zip(self._seeds, self.policies, strict=True):
             result = self._evaluate(env, params, policy)
             summary = {"seed": seed, **summarise(result, self._limit)}
             if self._optima:
@@ -82,21 +79,8 @@ class Evaluator:
             summaries.append(summary)
         return summaries
 
-    def under_faults(
-        self, kinds: Sequence[str], episode_length: int, **settings: Any
-    ) -> dict[str, list[dict[str, Any]]]:
-        """Each seed's summary under each `anomalies.standard_fault`, given its `settings`."""
-        steps = min(episode_length, _MOST_SPREAD_STEPS)
-        spreads = [
-            anomalies.sensor_spread(self._env, self._params, policy, self._key, steps)
-            for policy in self._policies.values()
-        ]
-        spread = jax.numpy.stack(spreads).mean(axis=0)
+    def under(self, faults: Mapping[str, anomalies.Anomaly]) -> dict[str, list[dict[str, Any]]]:
+        """Each seed's summary under each of the named faults."""
         # As a stack the faults share one type, and so one compilation.
-        faults = anomalies.stack(
-            [anomalies.standard_fault(kind, spread, episode_length, **settings) for kind in kinds]
-        )
-        return {
-            kind: self.play(jax.tree.map(lambda leaf, at=index: leaf[at], faults))
-            for index, kind in enumerate(kinds)
-        }
+        stacked = anomalies.stack(list(faults.values()))
+        return {name: self.play(stacked.at(index)) for index, name in enumerate(faults)}

@@ -63,6 +63,7 @@ class AcrobotParams(Params):
 class Acrobot(ConstrainedEnv):
     """Swing a two-link pendulum above the bar without overspeeding its elbow."""
 
+    actuator_names = ("torque",)
     cost_limit = 8.0
     # Hanging still is free of cost and gives no gradient, so a large multiplier traps the learner.
     training_defaults = MappingProxyType(TRAINING_DEFAULTS | {"multiplier_max": 2})
@@ -97,8 +98,17 @@ class Acrobot(ConstrainedEnv):
     def transition(
         self, key: PRNGKeyArray, state: dynamics.EnvState, action: Array, params: AcrobotParams
     ) -> Transition:
+        return self.drive(key, state, action, self.efforts(action, params), params)
+
+    def efforts(self, action: Array, params: AcrobotParams) -> Float[Array, "1"]:
+        """The torque at the elbow."""
+        return params.available_torque[jnp.clip(action, 0, 2).astype(jnp.int32)][None]
+
+    def drive(
+        self, key: PRNGKeyArray, state: Any, action: Array, efforts: Array, params: AcrobotParams
+    ) -> Transition:
         # gymnax's own step draws torque noise even when its size is 0, so call its integrator.
-        torque = params.available_torque[jnp.clip(action, 0, 2).astype(jnp.int32)]
+        (torque,) = efforts
         joints = (state.joint_angle1, state.joint_angle2, state.velocity_1, state.velocity_2)
         shoulder, elbow, speed_1, speed_2, _ = dynamics.rk4(jnp.stack([*joints, torque]), params)
         state = dynamics.EnvState(

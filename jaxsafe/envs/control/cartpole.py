@@ -75,6 +75,7 @@ def accelerations(
 class CartPole(ConstrainedEnv):
     """Balance a pole on a cart, and keep both near the centre."""
 
+    actuator_names = ("push",)
     training_defaults = MappingProxyType(TRAINING_DEFAULTS)
 
     def __init__(self, config: CartPoleConfig) -> None:
@@ -101,8 +102,16 @@ class CartPole(ConstrainedEnv):
     def transition(
         self, key: PRNGKeyArray, state: dynamics.EnvState, action: Array, params: CartPoleParams
     ) -> Transition:
-        force = params.force_mag * (2 * jnp.clip(as_float(action), 0, 1) - 1)
-        cart, pole = accelerations(state, force, params)
+        return self.drive(key, state, action, self.efforts(action, params), params)
+
+    def efforts(self, action: Array, params: CartPoleParams) -> Float[Array, "1"]:
+        """The push to the right, as a share of `force_mag`."""
+        return 2 * jnp.clip(as_float(action), 0, 1)[None] - 1
+
+    def drive(
+        self, key: PRNGKeyArray, state: Any, action: Array, efforts: Array, params: CartPoleParams
+    ) -> Transition:
+        cart, pole = accelerations(state, params.force_mag * efforts[0], params)
         state = dynamics.EnvState(
             x=state.x + params.tau * state.x_dot,
             x_dot=state.x_dot + params.tau * cart,

@@ -1,0 +1,144 @@
+"""`record`: whole episodes of a policy, nominal and anomalous, with their labels."""
+
+import zlib
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, Self
+
+import jax
+import numpy as np
+from jaxtyping import Bool, Float, Int, PRNGKeyArray, Shaped
+
+from jaxsafe.anomalies.anomaly import Anomaly, nominal, stack
+from jaxsafe.anomalies.injection import NEVER, inject
+from jaxsafe.core.env import Env, entry_names
+from jaxsafe.core.errors import InputError, suggestion, whole_number
+from jaxsafe.core.policy import PolicyLike
+from jaxsafe.core.trajectories import rollout
+
+NOMINAL_NAME = "nominal"
+MAX_ENTRIES = 10**9
+
+_LABELS = ("anomalous", "differs", "faulty_sensors", "onset")
+_INFO = (*_LABELS, "final_observation", "clean_observation", "failed")
+
+
+@dataclass(frozen=True, repr=False)
+class Dataset:
+    """Episodes, padded with zeros. Column t - 1 is step t, which leads to `obs[:, t]`."""
+
+    obs: Float[np.ndarray, "episodes steps+1 *obs"]
+    clean_obs: Float[np.ndarray, "episodes steps+1 *obs"]
+    #: As commanded.
+    action: Shaped[np.ndarray, "episodes steps *action"]
+    reward: Float[np.ndarray, "episodes steps"]
+    cost: Float[np.ndarray, "episodes steps"]
+    #: Whether the step comes after the onset.
+    anomalous: Bool[np.ndarray, "episodes steps"]
+    #: Whether the anomaly changed anything at that step.
+    differs: Bool[np.ndarray, "episodes steps"]
+    length: Int[np.ndarray, " episodes"]
+    terminated: Bool[np.ndarray, " episodes"]
+    failed: Bool[np.ndarray, " episodes"]
+    #: The name of each episode's anomaly, or "nominal".
+    anomaly: Shaped[np.ndarray, " episodes"]
+    #: The last nominal step, which may lie past the end; -1 without an anomaly.
+    onset: Int[np.ndarray, " episodes"]
+    #: The sensors that were hit.
+    mask: Bool[np.ndarray, "episodes *obs"]
+    #: Names of the entries, and what was played.
+    about: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def arrays(self) -> dict[str, np.ndarray]:
+        return {f.name: getattr(self, f.name) for f in fields(self) if f.name != "about"}
+
+    @property
+    def names(self) -> list[str]:
+        """The values of `anomaly`, in order of appearance."""
+        return list(dict.fromkeys(self.anomaly.tolist()))
+
+    @property
+    def valid(self) -> Bool[np.ndarray, "episodes steps"]:
+        """False on the padding."""
+        return np.arange(self.reward.shape[1]) < self.length[:, None]
+
+    def select(self, episodes: Any) -> Self:
+        """The episodes of one anomaly, by name; or those of any NumPy index."""
+        if isinstance(episodes, str):
+            if episodes not in self.names:
+                hint = suggestion(episodes, self.names)
+                raise InputError(f"The dataset has no {episodes!r} episodes. {hint}")
+            episodes = self.anomaly == episodes
+        return replace(self, **{name: array[episodes] for name, array in self.arrays.items()})
+
+    def __repr__(self) -> str:
+        counts = (f"{np.sum(self.anomaly == name):,} {name}" for name in self.names)
+        return f"<Dataset of {', '.join(counts)} episodes; {self.length.sum():,} steps>"
+
+
+def record(
+    env: Env,
+    params: Any,
+    policy: PolicyLike,
+    key: PRNGKeyArray,
+    anomalies: Mapping[str, Anomaly] | None = None,
+    *,
+    episodes: int = 100,
+    max_steps: int | None = None,
+) -> Dataset:
+    """Play `episodes` nominal episodes, and as many under each of the named `anomalies`.
+
+    Every name has episodes of its own, so no start is shared between nominal and anomalous ones.
+    Episodes are cut after `max_steps`, by default the environment's time limit.
+    """
+    if NOMINAL_NAME in (anomalies := dict(anomalies or {})):
+        raise InputError(f"{NOMINAL_NAME!r} is the name of the episodes without an anomaly.")
+    conditions = {NOMINAL_NAME: nominal(), **anomalies}
+    steps = int(params.max_steps_in_episode) if max_steps is None else max_steps
+    episodes, steps = whole_number("episodes", episodes), whole_number("max_steps", steps)
+    about = {f"{role}_names": list(entry_names(env, role)) for role in ("observation", "action")}
+    entries = len(conditions) * episodes * steps * len(about["observation_names"])
+    if entries > MAX_ENTRIES:
+        raise InputError(
+            f"The dataset could hold {entries:,} observation entries; the limit is "
+            f"{MAX_ENTRIES:,}. Ask for fewer episodes or steps."
+        )
+
+    faults = stack(list(conditions.values()))
+    env, params = inject(env, params, faults)
+    parts = []
+    for index, name in enumerate(conditions):
+        faulty = params.replace(anomaly=faults.at(index))
+        own_key = jax.random.fold_in(key, zlib.crc32(name.encode()))
+        traj = rollout(env, faulty, policy, own_key, num_envs=episodes, num_steps=steps, info=_INFO)
+        parts.append(_first_episodes(traj.replace(carry=None), name))
+    arrays = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+    spare = steps - arrays["length"].max()
+    for name in ("obs", "clean_obs", "action", "reward", "cost", "anomalous", "differs"):
+        arrays[name] = arrays[name][:, : arrays[name].shape[1] - spare].copy()
+    return Dataset(**arrays, about=about)
+
+
+def _first_episodes(traj: Any, name: str) -> dict[str, np.ndarray]:
+    traj = jax.tree.map(lambda x: np.swapaxes(np.asarray(x), 0, 1), traj)
+    done = traj.terminated | traj.truncated
+    valid = np.cumsum(done, axis=1) == done
+
+    def padded(series: np.ndarray) -> np.ndarray:
+        kept = valid.reshape(valid.shape + (1,) * (series.ndim - 2))
+        return np.where(kept, series, series.dtype.type(0))
+
+    info, first = jax.tree.map(padded, traj.info), traj.obs[:, :1]
+    return {
+        "obs": np.concatenate([first, info["final_observation"]], axis=1),
+        "clean_obs": np.concatenate([first, info["clean_observation"]], axis=1),
+        **{name: padded(getattr(traj, name)) for name in ("action", "reward", "cost")},
+        **{name: info[name] for name in ("anomalous", "differs")},
+        "length": valid.sum(axis=1, dtype=np.int32),
+        "terminated": padded(traj.terminated).any(axis=1),
+        "failed": info["failed"].any(axis=1),
+        "anomaly": np.full(len(valid), name),
+        "onset": np.where(info["onset"][:, 0] == NEVER, -1, info["onset"][:, 0]),
+        "mask": info["faulty_sensors"].any(axis=1),
+    }

@@ -1,0 +1,111 @@
+"""The anomalies that a command was asked for, by name, made to fit a run's policies."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from gymnax.environments import spaces
+
+from jaxsafe import anomalies
+from jaxsafe.anomalies import standard
+from jaxsafe.anomalies.benchmark import task_of
+from jaxsafe.core.env import ConstrainedEnv, Env
+from jaxsafe.core.errors import InputError
+from jaxsafe.core.evaluation import evaluate
+from jaxsafe.core.policy import Policy
+from jaxsafe.core.wrappers import layers
+
+PRESETS, ALL = "presets", "all"
+# Long episodes are sampled this far when measuring each sensor's spread.
+_MOST_SPREAD_STEPS = 1_000
+
+
+@dataclass(frozen=True)
+class Conditions:
+    anomalies: dict[str, anomalies.Anomaly]
+    #: What a result stores of how they were made.
+    settings: dict[str, Any]
+
+
+def check_request(kinds: Sequence[str], fault: dict[str, Any]) -> None:
+    """Refuse what `choose` would, before any work is done."""
+    if PRESETS in kinds and (set(kinds) != {PRESETS} or set(fault) - {"onset"}):
+        raise InputError("The presets are fixed: they take an onset, and no other fault or option.")
+    for kind in set(kinds) - {PRESETS, ALL}:
+        standard.check_kind(kind)
+    if "strength" in fault and (len(set(kinds)) != 1 or ALL in kinds):
+        raise InputError("A strength means something else to each kind of fault. Name one kind.")
+
+
+def usual_kinds(env: Env, fault: dict[str, Any]) -> list[str]:
+    """The benchmark's presets where they exist and fit `fault`, or else its four sensor faults."""
+    fits = task_of(env) is not None and not set(fault) - {"onset"}
+    return [PRESETS] if fits else list(standard.BENCHMARK_KINDS)
+
+
+def has_actuators(env: Env, params: Any) -> bool:
+    core = layers(env)[-1].inner if layers(env) else env
+    own_efforts = getattr(type(core), "efforts", ConstrainedEnv.efforts)
+    return (
+        isinstance(env.action_space(params), spaces.Box)
+        or own_efforts is not ConstrainedEnv.efforts
+    )
+
+
+def choose(
+    env: Env,
+    params: Any,
+    policies: Sequence[Policy],
+    key: jax.Array,
+    kinds: Sequence[str],
+    *,
+    episodes: int,
+    **fault: Any,
+) -> Conditions:
+    """`kinds` may hold "all", or be ["presets"]. `fault` takes `standard_fault`'s keywords."""
+    check_request(kinds, fault)
+    lengths = np.array([evaluate(env, params, p, key, episodes=episodes).lengths for p in policies])
+    if PRESETS in kinds:
+        chosen = anomalies.presets(env, fault.get("onset"))
+        settings = {PRESETS: True, "onset": int(chosen["noise"].onset.first), **fault}
+    else:
+        every = standard.STANDARD if has_actuators(env, params) else standard.SENSOR_FAULTS
+        length = round(lengths.mean())
+        usual = {"sensors": standard.SENSOR_FRACTION, "onset": standard.usual_onset(length)}
+        settings = {**usual, "strength": None, **fault, "episode_length": length}
+        steps = min(length, _MOST_SPREAD_STEPS)
+        spreads = [anomalies.sensor_spread(env, params, policy, key, steps) for policy in policies]
+        spread = jnp.stack(spreads).mean(axis=0)
+        chosen = {
+            name: anomalies.standard_fault(name, spread, **settings)
+            for kind in kinds
+            for name in (every if kind == ALL else [kind])
+        }
+    if np.min(settings["onset"]) >= lengths.max():
+        raise InputError(
+            f"The fault would never begin: no episode is longer than {lengths.max()} steps."
+        )
+    return Conditions(chosen, settings)
+
+
+def explain(names: Sequence[str], settings: dict[str, Any]) -> str:
+    """Conditions, in words."""
+    onset = settings["onset"]
+    when = f"step {onset}" if isinstance(onset, int) else f"a step from {onset[0]} to {onset[1]}"
+    if PRESETS in settings:
+        return f"The benchmark's five presets begin after {when}."
+    if isinstance(sensors := settings["sensors"], float):
+        where = f"{sensors:.0%} of the sensors, drawn for each episode"
+    else:
+        where = "all sensors" if sensors is None else ", ".join(map(str, sensors))
+    amounts = settings["strength"], settings.get("spreads")
+    return "\n".join(
+        [
+            f"Faults begin after {when} and hit {where}.",
+            *(f"  {name}: {standard.effect(name, *amounts)}" for name in names),
+            "A spread is the sensor's standard deviation in nominal play.",
+        ]
+    )
