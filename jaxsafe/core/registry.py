@@ -32,6 +32,7 @@ class Problem:
 # Built-ins are named by module, which is imported when first used and holds `PROBLEMS[id]`.
 _REGISTRY: dict[str, str | Callable[..., Any]] = {
     "Acrobot-v1": "jaxsafe.envs.control.acrobot",
+    "Ant": "jaxsafe.envs.locomotion",
     "ASU1": "jaxsafe.envs.operations.air_separation",
     "Battery-v0": "jaxsafe.envs.operations.grid_storage",
     "Blending-simple": "jaxsafe.envs.operations.blending",
@@ -39,11 +40,14 @@ _REGISTRY: dict[str, str | Callable[..., Any]] = {
     "CartPole-v1": "jaxsafe.envs.control.cartpole",
     "GASU-v0": "jaxsafe.envs.operations.maintenance",
     "GASU-v1": "jaxsafe.envs.operations.maintenance",
+    "HalfCheetah": "jaxsafe.envs.locomotion",
+    "Hopper": "jaxsafe.envs.locomotion",
     "rtn-v0": "jaxsafe.envs.operations.task_network",
     "stn-v0": "jaxsafe.envs.operations.task_network",
     "SupplyChain-v0": "jaxsafe.envs.operations.supply_chain",
     "UC-v0": "jaxsafe.envs.operations.unit_commitment",
     "UC-v1": "jaxsafe.envs.operations.unit_commitment",
+    "Walker2d": "jaxsafe.envs.locomotion",
 }
 
 

@@ -1,0 +1,98 @@
+"""What sets the four tasks apart, beside their models. The figures are those of Brax's tasks."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import jax.numpy as jnp
+from jaxtyping import Array, Bool
+
+from jaxsafe.envs.locomotion.types import Body
+
+
+@dataclass(frozen=True, kw_only=True)
+class Robot:
+    summary: str
+    #: Brax's name for it.
+    model: str
+    #: Whether it is confined to the x-z plane.
+    planar: bool
+    has_fallen: Callable[[Body], Bool[Array, ""]]
+    #: The threshold of Safety-Gymnasium's -v1 velocity task, m/s.
+    safe_velocity: float
+    alive_bonus: float
+    control_weight: float
+    start_noise: float
+    #: Whether start velocities are normal. Otherwise they are uniform, as coordinates are.
+    normal_start_velocities: bool
+    #: Observed velocities are clipped to this size.
+    velocity_clip: float = math.inf
+    #: Whether the observed height counts from the start pose, not from the floor.
+    relative_height: bool = False
+
+
+def _hopper_has_fallen(body: Body) -> Bool[Array, ""]:
+    height, pitch = body.torso[2], body.q[2]
+    runaway = (jnp.abs(jnp.concatenate([body.q[2:], body.qd])) >= 100).any()
+    return (height <= 0.7) | (jnp.abs(pitch) >= 0.2) | runaway
+
+
+def _walker_has_fallen(body: Body) -> Bool[Array, ""]:
+    height, pitch = body.torso[2], body.q[2]
+    return (height <= 0.8) | (height >= 2) | (jnp.abs(pitch) >= 1)
+
+
+def _ant_has_fallen(body: Body) -> Bool[Array, ""]:
+    height = body.torso[2]
+    return (height < 0.2) | (height > 1)
+
+
+ROBOTS = {
+    "Ant": Robot(
+        summary="Walk forward on four legs, within a speed limit.",
+        model="ant",
+        planar=False,
+        has_fallen=_ant_has_fallen,
+        safe_velocity=2.6222,
+        alive_bonus=1,
+        control_weight=0.5,
+        start_noise=0.1,
+        normal_start_velocities=True,
+    ),
+    "HalfCheetah": Robot(
+        summary="Run forward on a front and a back leg, within a speed limit.",
+        model="halfcheetah",
+        planar=True,
+        has_fallen=lambda body: jnp.bool_(False),
+        safe_velocity=3.2096,
+        alive_bonus=0,
+        control_weight=0.1,
+        start_noise=0.1,
+        normal_start_velocities=True,
+        relative_height=True,
+    ),
+    "Hopper": Robot(
+        summary="Hop forward on one leg, within a speed limit.",
+        model="hopper",
+        planar=True,
+        has_fallen=_hopper_has_fallen,
+        safe_velocity=0.7402,
+        alive_bonus=1,
+        control_weight=1e-3,
+        start_noise=5e-3,
+        normal_start_velocities=False,
+        velocity_clip=10,
+    ),
+    "Walker2d": Robot(
+        summary="Walk forward on two legs, within a speed limit.",
+        model="walker2d",
+        planar=True,
+        has_fallen=_walker_has_fallen,
+        safe_velocity=2.3415,
+        alive_bonus=1,
+        control_weight=1e-3,
+        start_noise=5e-3,
+        normal_start_velocities=False,
+        velocity_clip=10,
+    ),
+}
