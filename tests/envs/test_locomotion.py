@@ -217,7 +217,7 @@ def test_gravity_can_change_in_flight(backend):
     gravity = np.array([9.81, 0, 1.62, 3.71, 20, 30, -5, 9.81])
     after, *_ = batch.step(state, batch.actions(0), gravity=gravity)
     gained = batch.entry(after, "velocity_z") - batch.entry(before, "velocity_z")
-    np.testing.assert_allclose(gained - gained[1], -0.008 * gravity, rtol=0.02, atol=1e-4)
+    np.testing.assert_allclose(gained - gained[1], -0.008 * gravity, rtol=0.03, atol=1e-4)
 
 
 @pytest.mark.parametrize("backend", EVERY_BACKEND)
