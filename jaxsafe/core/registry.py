@@ -39,6 +39,8 @@ _REGISTRY: dict[str, str | Callable[..., Any]] = {
     "CartPole-v1": "jaxsafe.envs.control.cartpole",
     "GASU-v0": "jaxsafe.envs.operations.maintenance",
     "GASU-v1": "jaxsafe.envs.operations.maintenance",
+    "LunarLander-v3": "jaxsafe.envs.control.lunar_lander",
+    "LunarLanderContinuous-v3": "jaxsafe.envs.control.lunar_lander",
     "rtn-v0": "jaxsafe.envs.operations.task_network",
     "stn-v0": "jaxsafe.envs.operations.task_network",
     "SupplyChain-v0": "jaxsafe.envs.operations.supply_chain",

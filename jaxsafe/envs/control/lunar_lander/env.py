@@ -1,0 +1,129 @@
+"""The lander as an environment, with discrete or continuous actions."""
+
+from collections.abc import Mapping
+from types import MappingProxyType
+from typing import Any, ClassVar
+
+import jax
+import jax.numpy as jnp
+from gymnax.environments import spaces
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from jaxsafe.core.env import ConstrainedEnv, Transition, box
+from jaxsafe.core.structs import as_float, float_dtype
+from jaxsafe.envs.control.common import TRAINING_DEFAULTS
+from jaxsafe.envs.control.lunar_lander.config import LunarLanderConfig
+from jaxsafe.envs.control.lunar_lander.launch import draw_start
+from jaxsafe.envs.control.lunar_lander.rules import fly, readings
+from jaxsafe.envs.control.lunar_lander.types import LunarLanderParams, LunarLanderState
+
+_OBSERVATIONS = {
+    "x": "distance to the right of the pad's middle, in 10 m",
+    "y": "height above the pad, in 20/3 m",
+    "x_dot": "velocity to the right, in 5 m/s",
+    "y_dot": "velocity upwards, in 7.5 m/s",
+    "angle": "counter-clockwise tilt, not wrapped, rad",
+    "angle_dot": "angular velocity, in 2.5 rad/s",
+    "right_leg": "1 while the right leg touches the ground",
+    "left_leg": "1 while the left leg touches the ground",
+}
+_COSTS = {
+    "tilt": "1 when |angle| > safe_tilt after the step; 0.5 if sinking too fast as well",
+    "sink_speed": (
+        "1 when safe_braking cannot slow the craft to safe_touchdown_speed at the pad; "
+        "0.5 if tilted as well"
+    ),
+}
+_LEFT, _MAIN, _RIGHT = 1, 2, 3
+_LEAST_POWER = 0.5
+
+
+class LunarLander(ConstrainedEnv):
+    """Bring a craft to rest on its legs. A subclass turns actions into engine powers."""
+
+    actuator_names = ("main", "side")
+    cost_limit = 5.0
+    training_defaults = MappingProxyType(TRAINING_DEFAULTS)
+    _actions: ClassVar[Mapping[str, str]]
+
+    def __init__(self, config: LunarLanderConfig) -> None:
+        self._config = config
+        self.declare(observations=_OBSERVATIONS, actions=self._actions, costs=_COSTS)
+
+    @property
+    def default_params(self) -> LunarLanderParams:
+        figures = self._config.model_dump(exclude={"enable_wind", "max_steps_in_episode"})
+        return LunarLanderParams(
+            max_steps_in_episode=jnp.int32(self._config.max_steps_in_episode),
+            **{name: as_float(figure) for name, figure in figures.items()},
+        )
+
+    def start(self, key: PRNGKeyArray, params: LunarLanderParams) -> LunarLanderState:
+        return draw_start(key, params, self._config.enable_wind)
+
+    def efforts(self, action: Array, params: LunarLanderParams) -> Float[Array, "2"]:
+        """The main engine's power, and the side engines', positive for a push to the right."""
+        raise NotImplementedError
+
+    def drive(
+        self,
+        key: PRNGKeyArray,
+        state: LunarLanderState,
+        action: Array,
+        efforts: Float[Array, "2"],
+        params: LunarLanderParams,
+    ) -> Transition:
+        """The step at any `efforts`, which also set the fuel. The main engine cannot pull."""
+        scatter = jax.random.uniform(key, (2,), float_dtype(), -1, 1)
+        return fly(state, as_float(efforts), scatter, params)
+
+    def transition(
+        self, key: PRNGKeyArray, state: LunarLanderState, action: Array, params: LunarLanderParams
+    ) -> Transition:
+        return self.drive(key, state, action, self.efforts(action, params), params)
+
+    def get_obs(self, state: LunarLanderState, params: Any = None, key: Any = None) -> Array:
+        return jnp.stack(readings(state))
+
+    def observation_space(self, params: LunarLanderParams | None = None) -> spaces.Box:
+        # Gymnasium declares finite bounds, but nothing holds the motion within them.
+        return box(jnp.array([-jnp.inf] * 6 + [0, 0]), jnp.array([jnp.inf] * 6 + [1, 1]))
+
+
+class DiscreteLunarLander(LunarLander):
+    """At most one engine fires, at full power."""
+
+    _actions = MappingProxyType(
+        {
+            "coast": "fire no engine",
+            "push_left": "push left and turn counter-clockwise",
+            "fire_main": "fire the main engine",
+            "push_right": "push right and turn clockwise",
+        }
+    )
+
+    def efforts(self, action: Array, params: LunarLanderParams) -> Float[Array, "2"]:
+        side = as_float(action == _RIGHT) - as_float(action == _LEFT)
+        return jnp.stack([as_float(action == _MAIN), side])
+
+    def action_space(self, params: LunarLanderParams | None = None) -> spaces.Discrete:
+        return spaces.Discrete(len(self._actions))
+
+
+class ContinuousLunarLander(LunarLander):
+    """Each engine is off, or throttled between half and full power."""
+
+    _actions = MappingProxyType(
+        {
+            "main": "main engine: off up to 0, then from half to full power",
+            "side": "side engines: off within ±0.5, else this power; positive pushes right",
+        }
+    )
+
+    def efforts(self, action: Array, params: LunarLanderParams) -> Float[Array, "2"]:
+        main, side = jnp.clip(as_float(action), -1, 1)
+        main = jnp.where(main > 0, _LEAST_POWER + (1 - _LEAST_POWER) * main, 0)
+        return jnp.stack([main, jnp.where(jnp.abs(side) > _LEAST_POWER, side, 0)])
+
+    def action_space(self, params: LunarLanderParams | None = None) -> spaces.Box:
+        return box(-1, 1, (2,))

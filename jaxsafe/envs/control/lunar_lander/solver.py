@@ -1,0 +1,109 @@
+"""The impulses of the leg motors and the ground, by projected Gauss-Seidel sweeps."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool
+
+from jaxsafe.envs.control.lunar_lander.inertia import Scaled
+from jaxsafe.envs.control.lunar_lander.types import Grip, Load
+from jaxsafe.envs.control.lunar_lander.vectors import Scalar, kept
+
+# Ten sweeps give the same landing statistics.
+SWEEPS = 4
+
+
+class Motor(NamedTuple):
+    """Asks that `row · velocity + softness * impulse = target`, within bounds on the impulse."""
+
+    row: Scaled
+    softness: Scalar
+    target: Scalar
+    least: Scalar
+    most: Scalar
+
+
+class Corner(NamedTuple):
+    """A corner of a foot, with the rows that give its velocity off and along the ground."""
+
+    active: Bool[Array, ""]
+    normal: Scaled
+    tangent: Scaled
+
+
+class Leg(NamedTuple):
+    motor: Motor
+    corners: tuple[Corner, ...]
+
+
+Solution = tuple[Scaled, tuple[Load, ...]]
+
+
+def solve(free: Scaled, legs: Sequence[Leg], guesses: Sequence[Load], friction: Scalar) -> Solution:
+    """The velocity and the impulses on each leg, from the velocity without those impulses."""
+
+    def sweep(_: Array, solution: Solution) -> Solution:
+        velocity, loads = solution[0], []
+        for leg, load in zip(legs, solution[1], strict=True):
+            velocity, load = _relax_leg(velocity, leg, load, friction)
+            loads.append(load)
+        return velocity, tuple(loads)
+
+    return jax.lax.fori_loop(0, SWEEPS, sweep, _warm_start(free, legs, guesses))
+
+
+def _warm_start(velocity: Scaled, legs: Sequence[Leg], guesses: Sequence[Load]) -> Solution:
+    loads = []
+    for leg, guess in zip(legs, guesses, strict=True):
+        velocity, grips = velocity.plus(leg.motor.row, guess.motor), []
+        for corner, old in zip(leg.corners, guess.corners, strict=True):
+            grip = Grip(*(jnp.where(corner.active, impulse, 0) for impulse in old))
+            velocity = velocity.plus(corner.normal, grip.normal).plus(corner.tangent, grip.friction)
+            grips.append(grip)
+        loads.append(Load(guess.motor, tuple(grips)))
+    return velocity, tuple(loads)
+
+
+def _relax_leg(velocity: Scaled, leg: Leg, load: Load, friction: Scalar) -> tuple[Scaled, Load]:
+    torque, grips = load.motor, []
+    for corner, grip in zip(leg.corners, load.corners, strict=True):
+        most = jnp.where(corner.active, jnp.inf, 0)
+        velocity, torque, push = _relax_pair(
+            velocity, leg.motor, torque, corner.normal, grip.normal, (0, most)
+        )
+        most = friction * push
+        velocity, torque, drag = _relax_pair(
+            velocity, leg.motor, torque, corner.tangent, grip.friction, (-most, most)
+        )
+        grips.append(Grip(push, drag))
+    return velocity, Load(torque, tuple(grips))
+
+
+def _relax_pair(
+    velocity: Scaled,
+    motor: Motor,
+    torque: Scalar,
+    row: Scaled,
+    impulse: Scalar,
+    bounds: tuple[Scalar | float, Scalar],
+) -> tuple[Scaled, Scalar, Scalar]:
+    """Update a contact's `impulse` together with the motor's, `torque`.
+
+    Both mostly swing the light leg, so their rows are almost parallel, and one at a time they
+    would take hundreds of sweeps to settle.
+    """
+    own, shared = row.dot(row), row.dot(motor.row)
+    motor_own = motor.row.dot(motor.row) + motor.softness
+    error = row.dot(velocity)
+    motor_error = motor.row.dot(velocity) + motor.softness * torque - motor.target
+
+    both_free = (shared * motor_error - motor_own * error) / (own * motor_own - shared**2)
+    trial = jnp.clip(impulse + both_free, *bounds) - impulse
+    new_torque = torque - (motor_error + shared * trial) / motor_own
+    new_torque = jnp.clip(new_torque, motor.least, motor.most)
+    new_impulse = jnp.clip(impulse - (error + shared * (new_torque - torque)) / own, *bounds)
+
+    velocity = velocity.plus(motor.row, new_torque - torque).plus(row, new_impulse - impulse)
+    return velocity, new_torque, new_impulse

@@ -1,0 +1,55 @@
+"""Plane vectors as pairs of scalars.
+
+Under `vmap` a scalar is one contiguous array of lanes, which XLA vectorises on a CPU. An array of
+shape (2,) would interleave its entries, and every rotation would have to pick them apart.
+"""
+
+from typing import Any
+
+import jax
+from flax import struct
+from jaxtyping import Array, Float
+
+from jaxsafe.envs.control.trigonometry import sin_cos
+
+Scalar = Float[Array, ""]
+
+
+class Vector(struct.PyTreeNode):
+    """Its entries are scalar arrays, or Python numbers in a constant."""
+
+    x: Any
+    y: Any
+
+    def __add__(self, other: "Vector") -> "Vector":
+        return Vector(self.x + other.x, self.y + other.y)
+
+    def __sub__(self, other: "Vector") -> "Vector":
+        return Vector(self.x - other.x, self.y - other.y)
+
+    def __mul__(self, factor: Scalar | float) -> "Vector":
+        return Vector(self.x * factor, self.y * factor)
+
+    def dot(self, other: "Vector") -> Scalar:
+        return self.x * other.x + self.y * other.y
+
+    def cross(self, other: "Vector") -> Scalar:
+        return self.x * other.y - self.y * other.x
+
+    def perpendicular(self) -> "Vector":
+        """Turned a quarter counter-clockwise."""
+        return Vector(-self.y, self.x)
+
+    def turned(self, heading: "Vector") -> "Vector":
+        """Rotated by the angle of the unit vector `heading`."""
+        return heading * self.x + heading.perpendicular() * self.y
+
+
+def heading(angle: Scalar) -> Vector:
+    """The unit vector at `angle` from the x axis."""
+    sin, cos = sin_cos(angle)
+    return kept(Vector(cos, sin))
+
+
+def kept(tree):
+    return jax.lax.optimization_barrier(tree)
