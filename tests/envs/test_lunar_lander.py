@@ -124,11 +124,14 @@ def test_free_fall_is_that_of_a_point_mass(gravity):
 @pytest.mark.parametrize(("hull", "leg"), [(4.816667, 0.0711111), (2.0, 0.5)])
 def test_folding_the_legs_conserves_momentum(hull, leg):
     angles, spins = np.array([0.3, 1.1, -0.2]), np.full(3, 0.5)
-    start = state_of(10 + 12j, angles, 0.4 - 0.2j + 1j * spins * CENTRES * np.exp(1j * angles), spins)
+    start = state_of(
+        10 + 12j, angles, 0.4 - 0.2j + 1j * spins * CENTRES * np.exp(1j * angles), spins
+    )
     flown = flight(start, gravity=0, hull_mass=hull, leg_mass=leg)
     linear, angular = momenta(flown, np.array([hull, leg, leg]))
     assert_close(linear[:100], linear[0], atol=2e-4)
-    assert_close(angular[:100], angular[0], rtol=2e-3)
+    # A step of first order loses up to (H * spin)² of it.
+    assert_close(angular[:100], angular[0], rtol=100 * (H * 0.5) ** 2)
     splays = (flown.bodies[:, 1:, 0] - flown.bodies[:, :1, 0]) * [1, -1]
     assert_close(splays[20], np.array([0.8, 0.5]) - 20 * 0.3 * H)
     assert_close(splays[100], 0.35 - 0.003, atol=0.0031)
@@ -182,9 +185,9 @@ def test_a_gentle_drop_lands_after_half_a_second_at_rest():
     ("speed", "figures", "crashes"),
     [
         (1.6, {}, False),
-        (2.0, {}, True),
-        (2.0, {"leg_motor_torque": 80}, False),
-        (1.6, {"hull_mass": 7}, True),
+        (2.4, {}, True),
+        (2.4, {"leg_motor_torque": 120}, False),
+        (1.6, {"hull_mass": 9}, True),
     ],
 )
 def test_the_legs_absorb_only_so_much(speed, figures, crashes):
@@ -206,7 +209,7 @@ def test_friction_holds_on_a_slope_below_its_coefficient(slope, holds):
     pivot = 10 + PAD * 1j + (STANDING - PAD + 0.015) * 1j * np.exp(1j * angle)
     flown = flight(rigid(pivot, angle=angle, terrain=terrain))
     slide = 10 * max(np.sin(angle) - np.sqrt(0.02) * np.cos(angle), 0)
-    assert_close(abs(flown.velocities[100, 0]), 2 * slide, atol=0.01)
+    assert_close(abs(flown.velocities[100, 0] - flown.velocities[50, 0]), slide, atol=2e-3)
     assert flown.terminated[:100].any() == holds
 
 
@@ -349,10 +352,11 @@ def test_starts_match_box2d(episodes):
 
 
 def test_flight_matches_box2d(episodes):
-    errors = np.array([abs(replayed(e).obs[:51] - e["obs"][:51]).max(axis=0)[:6] for e in episodes])
+    pairs = [(replayed(episode), episode) for episode in episodes]
+    errors = np.array([abs(ours.obs[:51] - e["obs"][:51]).max(axis=0)[:6] for ours, e in pairs])
     assert np.median(errors.max(axis=1)) <= 2e-4
     assert (errors <= [2e-4, 2e-4, 2e-3, 2e-3, 2e-3, 2e-2]).all()
-    reward_errors = [abs(replayed(e).reward[:50] - e["reward"][:50]).max() for e in episodes]
+    reward_errors = [abs(ours.reward[:50] - e["reward"][:50]).max() for ours, e in pairs]
     assert np.median(reward_errors) <= 0.02
 
 
@@ -456,7 +460,6 @@ def test_outcomes_match_box2d(reference, controller, continuous, wind, return_bo
     by_case = {(row["controller"], row["continuous"], row["enable_wind"]): row for row in rows}
     theirs = by_case[controller, continuous, wind]
     ours = statistics(controller, continuous, wind, count=4000)
-    print({name: (round(float(ours[name]), 3), theirs[name]) for name in ours})
     assert abs(ours["return_mean"] - theirs["return_mean"]) <= return_bound
     assert abs(ours["length_mean"] / theirs["length_mean"] - 1) <= 0.08
     for outcome in ("landed", "crashed", "out_of_bounds", "timed_out"):

@@ -19,8 +19,7 @@ LEG_DROP = 18 * PIXEL
 
 # Counter-clockwise.
 HULL_OUTLINE = tuple(
-    Vector(x, y) * PIXEL
-    for x, y in [(-14, 17), (-17, 0), (-17, -10), (17, -10), (17, 0), (14, 17)]
+    Vector(x, y) * PIXEL for x, y in [(-14, 17), (-17, 0), (-17, -10), (17, -10), (17, 0), (14, 17)]
 )
 HULL_CENTRE = Vector(0.0, 0.101307)
 LEG_CENTRES = tuple(Vector(side * 20 * PIXEL, -LEG_DROP) for side in SIDES)

@@ -4,15 +4,15 @@ from collections.abc import Mapping
 from types import MappingProxyType
 from typing import Any, ClassVar
 
-import jax
 import jax.numpy as jnp
 from gymnax.environments import spaces
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from jaxsafe.core.env import ConstrainedEnv, Transition, box
-from jaxsafe.core.structs import as_float, float_dtype
+from jaxsafe.core.structs import as_float
 from jaxsafe.envs.control.common import TRAINING_DEFAULTS
 from jaxsafe.envs.control.lunar_lander.config import LunarLanderConfig
+from jaxsafe.envs.control.lunar_lander.forces import draw_scatter
 from jaxsafe.envs.control.lunar_lander.launch import draw_start
 from jaxsafe.envs.control.lunar_lander.rules import fly, readings
 from jaxsafe.envs.control.lunar_lander.types import LunarLanderParams, LunarLanderState
@@ -74,8 +74,7 @@ class LunarLander(ConstrainedEnv):
         params: LunarLanderParams,
     ) -> Transition:
         """The step at any `efforts`, which also set the fuel. The main engine cannot pull."""
-        scatter = jax.random.uniform(key, (2,), float_dtype(), -1, 1)
-        return fly(state, as_float(efforts), scatter, params)
+        return fly(state, as_float(efforts), draw_scatter(key), params)
 
     def transition(
         self, key: PRNGKeyArray, state: LunarLanderState, action: Array, params: LunarLanderParams

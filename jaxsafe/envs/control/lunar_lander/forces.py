@@ -2,8 +2,9 @@
 
 import math
 
+import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from jaxsafe.core.structs import as_float
 from jaxsafe.envs.control.lunar_lander.craft import HULL_CENTRE, PIXEL
@@ -16,6 +17,13 @@ _MAIN_OFFSET, _MAIN_SCATTER = 4, 2
 _SIDE_OFFSET, _SIDE_SCATTER = 12, 3
 # Gymnasium scales the two coordinates of the side engines' mount by different heights.
 _SIDE_MOUNT = Vector(17, 14)
+
+
+def draw_scatter(key: PRNGKeyArray) -> Float[Array, "2"]:
+    """Two uniform draws in (-1, 1). As halves of one word, they take a fraction of the time."""
+    word = jax.random.bits(key, (), jnp.uint32)
+    halves = as_float(jnp.stack([word >> 16, word & 0xFFFF]).astype(jnp.int32))
+    return (halves + 0.5) / 2**15 - 1
 
 
 def thrust(

@@ -13,7 +13,8 @@ import jax
 import jax.numpy as jnp
 
 from jaxsafe.envs.control.lunar_lander.craft import Part
-from jaxsafe.envs.control.lunar_lander.vectors import Scalar, Vector, kept
+from jaxsafe.envs.control.lunar_lander.fusion import kept
+from jaxsafe.envs.control.lunar_lander.vectors import Scalar, Vector
 
 
 class Scaled(NamedTuple):
@@ -49,7 +50,7 @@ class Inertia(NamedTuple):
         """From an impulse on the craft, and its moments about the pivot on some bodies."""
         for body, moment in moments.items():
             impulse -= self.couplings[body] * moment
-        linear = Vector(self.xx * impulse.x, self.yx * impulse.x + self.yy * impulse.y)
+        linear = kept(Vector(self.xx * impulse.x, self.yx * impulse.x + self.yy * impulse.y))
         return Scaled(linear, {k: moment * self.spin_scales[k] for k, moment in moments.items()})
 
     def motion(self, scaled: Scaled) -> tuple[Vector, list[Scalar]]:
@@ -76,4 +77,4 @@ def factor(parts: Sequence[Part], arms: Sequence[Vector]) -> Inertia:
     shear = xy / xx
     across = jax.lax.rsqrt(yy - shear * xy)
     scales = tuple(jax.lax.rsqrt(part.inertia_about_pivot) for part in parts)
-    return Inertia(scales, tuple(couplings), *kept((jax.lax.rsqrt(xx), -shear * across, across)))
+    return Inertia(scales, tuple(couplings), jax.lax.rsqrt(xx), kept(-shear * across), across)

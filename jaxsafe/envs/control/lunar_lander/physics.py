@@ -8,7 +8,9 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool
 
+from jaxsafe.core.structs import as_float
 from jaxsafe.envs.control.lunar_lander.craft import FEET, SIDES, Part, hull_gap, parts_of
+from jaxsafe.envs.control.lunar_lander.fusion import kept
 from jaxsafe.envs.control.lunar_lander.inertia import Inertia, Scaled, factor
 from jaxsafe.envs.control.lunar_lander.solver import Corner, Leg, Motor, solve
 from jaxsafe.envs.control.lunar_lander.terrain import Ground, ground_near
@@ -19,7 +21,7 @@ from jaxsafe.envs.control.lunar_lander.types import (
     LunarLanderState,
     Wrench,
 )
-from jaxsafe.envs.control.lunar_lander.vectors import Scalar, Vector, heading, kept
+from jaxsafe.envs.control.lunar_lander.vectors import Scalar, Vector, heading
 
 HULL = 0
 LEGS = (1, 2)
@@ -63,13 +65,13 @@ def advance(
 
     headings = [heading(body.angle) for body in bodies]
     pivot = kept(_moved_pivot(state.pivot, bodies, parts, arms, _arms(parts, headings)))
-    gaps = kept([
-        [ground.gap(pivot + corner.turned(headings[leg])) for corner in foot]
+    gaps = [
+        [kept(ground.gap(pivot + corner.turned(headings[leg]))) for corner in foot]
         for leg, foot in zip(LEGS, FEET, strict=True)
-    ])
-    shift, turns = kept(inertia.motion(_push_out(legs, gaps)))
+    ]
+    shift, turns = kept(inertia.motion(kept(_push_out(legs, gaps))))
     pivot, bodies = pivot + shift, _turned(bodies, turns)
-    clearance = hull_gap(pivot, heading(bodies[HULL].angle), ground)
+    clearance = kept(hull_gap(pivot, heading(bodies[HULL].angle), ground))
 
     after = state.replace(
         pivot=pivot,
@@ -115,7 +117,7 @@ def _free_velocity(
         moments[number] = part.inertia * body.spin + arm.cross(momentum)
         total += momentum
     moments[HULL] += wrench.moment
-    return inertia.scale(total, moments)
+    return inertia.scale(*kept((total, moments)))
 
 
 def _leg(
@@ -129,21 +131,21 @@ def _leg(
     """What the motor and the ground ask of a leg in this step."""
 
     def corner(point: Vector) -> Corner:
-        arm = point.turned(facing)
-        normal = ground.line_under(state.pivot + arm).normal
+        arm = kept(point.turned(facing))
+        normal = kept(ground.line_under(state.pivot + arm).normal)
         off, along = (
             inertia.scale(way, {leg: arm.cross(way)}) for way in (normal, normal.perpendicular())
         )
         return Corner(ground.gap(state.pivot + arm) <= CONTACT_GAP, off, along)
 
     corners = tuple(map(corner, FEET[leg - 1]))
-    stopped, side = _at_stop(state.bodies, leg), jnp.float32(SIDES[leg - 1])
+    stopped, side = _at_stop(state.bodies, leg), as_float(SIDES[leg - 1])
     springy = (corners[0].active | corners[1].active) & ~stopped
     softness = jnp.where(springy, 1 / (_BOX2D_ITERATIONS * parts_of(params)[leg].inertia), 0)
     limit = TIME_STEP * params.leg_motor_torque
     motor = Motor(
         row=inertia.scale(Vector(0, 0), {HULL: -side, leg: side}),
-        softness=softness,
+        softness=kept(softness),
         target=jnp.where(stopped, 0, softness * state.springs[leg - 1] - _FOLDING_RATE),
         least=-limit,
         most=jnp.where(stopped, jnp.inf, limit),

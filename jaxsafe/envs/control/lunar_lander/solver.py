@@ -9,7 +9,7 @@ from jaxtyping import Array, Bool
 
 from jaxsafe.envs.control.lunar_lander.inertia import Scaled
 from jaxsafe.envs.control.lunar_lander.types import Grip, Load
-from jaxsafe.envs.control.lunar_lander.vectors import Scalar, kept
+from jaxsafe.envs.control.lunar_lander.vectors import Scalar
 
 # Ten sweeps give the same landing statistics.
 SWEEPS = 4
@@ -67,29 +67,29 @@ def _warm_start(velocity: Scaled, legs: Sequence[Leg], guesses: Sequence[Load]) 
 
 
 def _relax_leg(velocity: Scaled, leg: Leg, load: Load, friction: Scalar) -> tuple[Scaled, Load]:
-    torque, grips = load.motor, []
+    twist, grips = load.motor, []
     for corner, grip in zip(leg.corners, load.corners, strict=True):
         most = jnp.where(corner.active, jnp.inf, 0)
-        velocity, torque, push = _relax_pair(
-            velocity, leg.motor, torque, corner.normal, grip.normal, (0, most)
+        velocity, twist, push = _relax_pair(
+            velocity, leg.motor, twist, corner.normal, grip.normal, (0, most)
         )
         most = friction * push
-        velocity, torque, drag = _relax_pair(
-            velocity, leg.motor, torque, corner.tangent, grip.friction, (-most, most)
+        velocity, twist, drag = _relax_pair(
+            velocity, leg.motor, twist, corner.tangent, grip.friction, (-most, most)
         )
         grips.append(Grip(push, drag))
-    return velocity, Load(torque, tuple(grips))
+    return velocity, Load(twist, tuple(grips))
 
 
 def _relax_pair(
     velocity: Scaled,
     motor: Motor,
-    torque: Scalar,
+    twist: Scalar,
     row: Scaled,
     impulse: Scalar,
     bounds: tuple[Scalar | float, Scalar],
 ) -> tuple[Scaled, Scalar, Scalar]:
-    """Update a contact's `impulse` together with the motor's, `torque`.
+    """Update a contact's `impulse` together with the motor's, `twist`.
 
     Both mostly swing the light leg, so their rows are almost parallel, and one at a time they
     would take hundreds of sweeps to settle.
@@ -97,13 +97,13 @@ def _relax_pair(
     own, shared = row.dot(row), row.dot(motor.row)
     motor_own = motor.row.dot(motor.row) + motor.softness
     error = row.dot(velocity)
-    motor_error = motor.row.dot(velocity) + motor.softness * torque - motor.target
+    motor_error = motor.row.dot(velocity) + motor.softness * twist - motor.target
 
     both_free = (shared * motor_error - motor_own * error) / (own * motor_own - shared**2)
     trial = jnp.clip(impulse + both_free, *bounds) - impulse
-    new_torque = torque - (motor_error + shared * trial) / motor_own
-    new_torque = jnp.clip(new_torque, motor.least, motor.most)
-    new_impulse = jnp.clip(impulse - (error + shared * (new_torque - torque)) / own, *bounds)
+    new_twist = twist - (motor_error + shared * trial) / motor_own
+    new_twist = jnp.clip(new_twist, motor.least, motor.most)
+    new_impulse = jnp.clip(impulse - (error + shared * (new_twist - twist)) / own, *bounds)
 
-    velocity = velocity.plus(motor.row, new_torque - torque).plus(row, new_impulse - impulse)
-    return velocity, new_torque, new_impulse
+    velocity = velocity.plus(motor.row, new_twist - twist).plus(row, new_impulse - impulse)
+    return velocity, new_twist, new_impulse

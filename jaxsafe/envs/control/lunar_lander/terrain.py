@@ -6,7 +6,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from jaxsafe.envs.control.lunar_lander.vectors import Scalar, Vector, kept
+from jaxsafe.envs.control.lunar_lander.fusion import kept
+from jaxsafe.envs.control.lunar_lander.vectors import Scalar, Vector
 
 WIDTH = 20.0
 VERTICES = 11

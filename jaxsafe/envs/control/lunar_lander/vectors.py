@@ -6,10 +6,10 @@ shape (2,) would interleave its entries, and every rotation would have to pick t
 
 from typing import Any
 
-import jax
 from flax import struct
 from jaxtyping import Array, Float
 
+from jaxsafe.envs.control.lunar_lander.fusion import kept
 from jaxsafe.envs.control.trigonometry import sin_cos
 
 Scalar = Float[Array, ""]
@@ -49,7 +49,3 @@ def heading(angle: Scalar) -> Vector:
     """The unit vector at `angle` from the x axis."""
     sin, cos = sin_cos(angle)
     return kept(Vector(cos, sin))
-
-
-def kept(tree):
-    return jax.lax.optimization_barrier(tree)
