@@ -1,5 +1,6 @@
 """LunarLander against hand calculations, conservation laws and recordings of Box2D."""
 
+import functools
 import json
 from typing import NamedTuple
 
@@ -32,16 +33,20 @@ STANDING = PAD - ((18 - 26j) / 30 * np.exp(0.35j)).imag
 FLAT = np.full(11, PAD)
 
 
+@functools.cache
+def blank():
+    return launch(jnp.zeros(11), jnp.zeros(2), (), PARAMS)
+
+
 def state_of(pivot, angles, velocities, spins, terrain=FLAT, phases=(0, 0)):
     """A state with no contact behind it."""
     bodies = tuple(
         Body(angle, Vector(velocity.real, velocity.imag), spin)
         for angle, velocity, spin in zip(angles, velocities, spins, strict=True)
     )
-    blank = launch(jnp.zeros(11), jnp.zeros(2), (), PARAMS)
     place = {"pivot": Vector(pivot.real, pivot.imag), "bodies": bodies, "terrain": terrain}
     place = jax.tree.map(lambda leaf: jnp.asarray(leaf, float), place)
-    return blank.replace(**place, wind_phases=tuple(map(jnp.int32, phases)))
+    return blank().replace(**place, wind_phases=tuple(map(jnp.int32, phases)))
 
 
 def rigid(pivot, velocity=0j, angle=0.0, spin=0.0, **more):
@@ -196,6 +201,14 @@ def test_the_legs_absorb_only_so_much(speed, figures, crashes):
     assert (flown.failed[last], flown.reward[last]) == (crashes, -100 if crashes else 100)
 
 
+@pytest.mark.parametrize("angle", [0, 0.1, -0.2])
+def test_strong_legs_do_not_throw_the_craft(angle):
+    start = rigid(10 + (STANDING + 0.3) * 1j, angle=angle)
+    flown = flight(start, leg_motor_torque=1000)
+    assert flown.reward[flown.length - 1] == 100
+    assert flown.pivot.imag.max() <= STANDING + 0.3001
+
+
 @pytest.mark.parametrize("friction", [0.05, 0.2])
 def test_a_slide_slows_by_coulombs_law(friction):
     flown = flight(rigid(5 + (STANDING + 0.015) * 1j, velocity=3), friction=friction)
@@ -289,6 +302,12 @@ def test_starts_cover_their_ranges():
     assert_close(state.terrain[:, 0].std(), 0.33 * 20 / 3 / 2, atol=0.04)
     for phase in state.wind_phases:
         assert -9998 <= phase.min() < -9900 < 9900 < phase.max() <= 9999
+
+
+def test_gravity_acts_in_the_hidden_step():
+    start = launch(jnp.zeros(11), jnp.zeros(2), (), PARAMS.replace(gravity=-2))
+    assert_close([body.velocity.y for body in start.bodies], -2 * H)
+    assert_close(start.pivot.y - blank().pivot.y, 8 * H**2, atol=1e-5)
 
 
 def test_gravity_is_held_to_gymnasiums_range():

@@ -40,6 +40,9 @@ _SPLAY_RANGE = (0.315, 0.885)
 # Box2D's iterations do not converge on a loaded leg. Each moves the motor's impulse by about the
 # leg's inertia times the error in its rate, and that lag is what makes the legs springy.
 _BOX2D_ITERATIONS = 180
+# A motor winds up against its stop, and a leg that leaves the stop starts from that torque. Without
+# this cap a far stronger motor would throw the craft off the ground, as it does not in Box2D.
+_MOST_PRELOAD = 40.0
 
 _RESTING_SPEED = 0.01
 _RESTING_SPIN = math.radians(2)
@@ -73,13 +76,14 @@ def advance(
     pivot, bodies = pivot + shift, _turned(bodies, turns)
     clearance = kept(hull_gap(pivot, heading(bodies[HULL].angle), ground))
 
+    preload = -TIME_STEP * jnp.minimum(params.leg_motor_torque, _MOST_PRELOAD)
     after = state.replace(
         pivot=pivot,
         bodies=tuple(bodies),
         loads=loads,
         springs=tuple(
-            jnp.where(_at_stop(state.bodies, number), leg.motor.least, load.motor)
-            for number, leg, load in zip(LEGS, legs, loads, strict=True)
+            jnp.where(_at_stop(state.bodies, number), preload, load.motor)
+            for number, load in zip(LEGS, loads, strict=True)
         ),
         touching=tuple(map(_touches, legs, gaps)),
         grazing=clearance <= CONTACT_GAP,
