@@ -42,6 +42,8 @@ _REGISTRY: dict[str, str | Callable[..., Any]] = {
     "GASU-v1": "jaxsafe.envs.operations.maintenance",
     "HalfCheetah": "jaxsafe.envs.locomotion",
     "Hopper": "jaxsafe.envs.locomotion",
+    "LunarLander-v3": "jaxsafe.envs.control.lunar_lander",
+    "LunarLanderContinuous-v3": "jaxsafe.envs.control.lunar_lander",
     "rtn-v0": "jaxsafe.envs.operations.task_network",
     "stn-v0": "jaxsafe.envs.operations.task_network",
     "SupplyChain-v0": "jaxsafe.envs.operations.supply_chain",
