@@ -31,7 +31,7 @@ class Moment(NamedTuple):
     #: The step's number, counted from 1.
     time: Float[Array, ""]
     #: At first every row is the episode's first observation, or 0 for actuators.
-    memory: Float[Array, "rows *shape"]
+    memory: Float[Array, "rows ..."]
 
 
 class Kind(NamedTuple):

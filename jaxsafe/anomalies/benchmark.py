@@ -1,23 +1,20 @@
-"""The five anomalies of Danesh and Fern's benchmark on its seven tasks, and their ids."""
+"""The five anomalies of Danesh and Fern's benchmark on its seven tasks."""
 
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
-import pydantic
 from jaxtyping import Array
 
 from jaxsafe.anomalies import actuators, sensors
 from jaxsafe.anomalies.anomaly import Anomaly, Kind, Moment, fault
-from jaxsafe.anomalies.injection import Injected
 from jaxsafe.anomalies.standard import BENCHMARK_KINDS, SENSOR_FRACTION
 from jaxsafe.anomalies.targets import OnsetLike
 from jaxsafe.core import draws
-from jaxsafe.core.config import Count
 from jaxsafe.core.env import Env
 from jaxsafe.core.errors import InputError, suggestion
-from jaxsafe.core.registry import BENCHMARK_TASKS, Problem, lookup
+from jaxsafe.core.registry import BENCHMARK_TASKS
 
 
 def _cancel_left_push(now: Moment, probability: Array) -> Array:
@@ -78,10 +75,10 @@ def presets(env: Env, onset: OnsetLike | None = None) -> dict[str, Anomaly]:
     """The benchmark's five anomalies for the task of `env`, by name, in the order of their ids."""
     if (task := task_of(env)) is None:
         raise InputError(f"The benchmark has no presets for {env.name}. {suggestion('', TASKS)}")
-    return _presets(task, env, task.onset if onset is None else onset)
+    return presets_of(task, env, task.onset if onset is None else onset)
 
 
-def _presets(task: Task, env: Env, onset: OnsetLike) -> dict[str, Anomaly]:
+def presets_of(task: Task, env: Env, onset: OnsetLike) -> dict[str, Anomaly]:
     where: dict[str, Any] = {"sensors": SENSOR_FRACTION, "onset": onset}
     # The robots' constants are in PyBullet's scaled units.
     unit = getattr(env, "sensor_scale", 1.0)
@@ -96,30 +93,3 @@ def _presets(task: Task, env: Env, onset: OnsetLike) -> dict[str, Anomaly]:
         task.disturbance: task.on_actuators(onset=onset),
         **dict(zip(BENCHMARK_KINDS, scaled, strict=True)),
     }
-
-
-def _variants(name: str, env_id: str) -> dict[str, Problem]:
-    base, task = lookup(env_id), TASKS[env_id]
-    assert isinstance(base, Problem)
-    meaning = "The last nominal step, or [first, last] to draw it from."
-    onset: Any = (Count | tuple[Count, Count], pydantic.Field(task.onset, description=meaning))
-    model = pydantic.create_model(f"{name}ModConfig", __base__=base.config_model, onset=onset)
-
-    def build(kind: str, config: Any, rules: str) -> Injected:
-        figures = config.model_dump(exclude={"onset"})
-        env = base.build(base.config_model.model_validate(figures), rules)
-        return Injected(env, _presets(task, env, config.onset)[kind])
-
-    return {
-        f"{name}Mod-v{number}": Problem(
-            f"{env_id} with the benchmark's {kind} anomaly.", model, partial(build, kind)
-        )
-        for number, kind in enumerate([task.disturbance, *BENCHMARK_KINDS])
-    }
-
-
-PROBLEMS = {
-    env_id: problem
-    for name, base in BENCHMARK_TASKS.items()
-    for env_id, problem in _variants(name, base).items()
-}

@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Bool, Float, Int, PRNGKeyArray, Shaped
 
 from jaxsafe.anomalies.anomaly import Anomaly, nominal, stack
-from jaxsafe.anomalies.injection import NEVER, inject
+from jaxsafe.anomalies.injection import NEVER, Injected, inject
 from jaxsafe.core.env import Env, entry_names
 from jaxsafe.core.errors import InputError, suggestion, whole_number
 from jaxsafe.core.policy import PolicyLike
@@ -45,7 +45,7 @@ class Dataset:
     #: The last nominal step, which may lie past the end; -1 without an anomaly.
     onset: Int[np.ndarray, " episodes"]
     #: The sensors that were hit.
-    mask: Bool[np.ndarray, "episodes *obs"]
+    mask: Bool[np.ndarray, "episodes ..."]
     #: Names of the entries, and what was played.
     about: dict[str, Any] = field(default_factory=dict)
 
@@ -90,10 +90,14 @@ def record(
     """Play `episodes` nominal episodes, and as many under each of the named `anomalies`.
 
     Every name has episodes of its own, so no start is shared between nominal and anomalous ones.
-    Episodes are cut after `max_steps`, by default the environment's time limit.
+    Episodes are cut after `max_steps`, by default the environment's time limit. An anomaly that
+    is already in `env` gives way to these; if none are named, it is recorded as "injected".
     """
     if NOMINAL_NAME in (anomalies := dict(anomalies or {})):
         raise InputError(f"{NOMINAL_NAME!r} is the name of the episodes without an anomaly.")
+    if isinstance(env, Injected):
+        anomalies = anomalies or {"injected": params.anomaly}
+        env, params = env.inner, params.inner
     conditions = {NOMINAL_NAME: nominal(), **anomalies}
     steps = int(params.max_steps_in_episode) if max_steps is None else max_steps
     episodes, steps = whole_number("episodes", episodes), whole_number("max_steps", steps)

@@ -30,11 +30,11 @@ class FaultyState(Extended):
 
     onset: Int[Array, ""]
     faulty_sensors: Bool[Array, "*obs"]
-    sensor_memory: Float[Array, "rows *obs"] | None
+    sensor_memory: Float[Array, "rows ..."] | None
     #: The last observation, where it cannot be worked out again.
     reading: Float[Array, "*obs"] | None
     faulty_actuators: Bool[Array, "*efforts"] | None
-    actuator_memory: Float[Array, "rows *efforts"] | None
+    actuator_memory: Float[Array, "rows ..."] | None
 
 
 class Injected(Wrapper):

@@ -57,7 +57,7 @@ BENCHMARK_TASKS = {
     **{robot: robot for robot in ("Ant", "Hopper", "HalfCheetah", "Walker2d")},
 }
 _REGISTRY |= {
-    f"{name}Mod-v{variant}": "jaxsafe.anomalies.benchmark"
+    f"{name}Mod-v{variant}": "jaxsafe.anomalies.variants"
     for name in BENCHMARK_TASKS
     for variant in range(5)
 }

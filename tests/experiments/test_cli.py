@@ -21,7 +21,9 @@ def test_list(command, as_json):
     assert "SupplyChain-v0" in command("list")[1]
 
 
-@pytest.mark.parametrize("env_id", jaxsafe.list_envs())
+@pytest.mark.parametrize(
+    "env_id", [*(name for name in jaxsafe.list_envs() if "Mod-v" not in name), "AcrobotMod-v3"]
+)
 def test_describe_explains_every_entry_constraint_and_key(command, as_json, env_id):
     env, _ = jaxsafe.make(env_id, rules="corrected")
     about = as_json("describe", env_id, "--rules", "corrected")
@@ -111,3 +113,15 @@ def test_an_absent_device_is_a_mistake(command):
     status, _, err = command("train", "UC-v0", "--device", absent)
     assert status == 2
     assert f"no {absent.upper()}" in err
+
+
+def test_record_and_evaluate_with_the_presets(command, as_json, tmp_path):
+    as_json("train", "CartPole-v1", *QUICK, "--out", "run")
+    written = as_json("record", "run", "--episodes", 3, "--onset", 2, "--max-steps", 20)
+    dataset = jaxsafe.load_dataset(tmp_path / written["file"])
+    assert dataset.names == ["nominal", "wind", "noise", "shutdown", "calibration", "drift"]
+    assert (dataset.onset.tolist(), dataset.about["id"]) == ([-1] * 3 + [2] * 15, "CartPole-v1")
+    assert "exists" in command("record", "run")[2]
+    assert (
+        "The presets are fixed" in command("evaluate", "run", "--anomaly=presets", "--sensors=0")[2]
+    )

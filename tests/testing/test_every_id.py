@@ -8,8 +8,10 @@ import jaxsafe
 from jaxsafe import anomalies
 from jaxsafe.testing import check_env
 
+# A robot takes a minute to compile, and the benchmark's variants share most of their code.
+QUICK = {*OPERATIONS, "Acrobot-v1", "CartPole-v1", "CartPoleMod-v0", "LunarLander-v3"}
 CASES = [
-    (env_id, rules)
+    pytest.param(env_id, rules, marks=[] if env_id in QUICK else pytest.mark.slow)
     for env_id in jaxsafe.list_envs()
     for rules in (["published", "corrected"] if env_id in OPERATIONS else ["published"])
 ]
