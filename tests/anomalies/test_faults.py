@@ -188,7 +188,7 @@ def test_upstreams_recorded_cartpole_faults(reference, variant, fault):
 @pytest.mark.parametrize(
     ("make", "message"),
     [
-        (lambda: anomalies.shutdown(sensors=[2]), "no sensor 2: the observation has 2"),
+        (lambda: anomalies.shutdown(sensors=[2]), "no sensor 2: there are 2"),
         (lambda: anomalies.shutdown(sensors="clok"), "Did you mean 'clock'"),
         (lambda: anomalies.shutdown(sensors=1.5), r"lies in \[0, 1\]"),
         (lambda: anomalies.shutdown(sensors=[True, False]), "an index or a name"),
