@@ -43,8 +43,9 @@ class TaskNetwork(OperationsEnv):
 
     def __init__(self, config: TaskNetworkConfig, rules: str = "published") -> None:
         super().__init__(config.horizon)
-        self.config, self.layout = config, Layout(config)
+        self.config = config
         self.corrections = Corrections(*[rules == "corrected"] * len(Corrections._fields))
+        self.layout = Layout(config, gross=self.corrections.inputs_must_be_on_hand)
         self.declare(
             observations=names.observations(config, self.corrections),
             actions=names.actions(config, self.corrections),

@@ -22,7 +22,7 @@ class Link(NamedTuple):
 class Layout:
     """Resources run reactants, intermediates, products, equipment. Modes run in action order."""
 
-    def __init__(self, config: TaskNetworkConfig) -> None:
+    def __init__(self, config: TaskNetworkConfig, *, gross: bool) -> None:
         index = {name: j for j, name in enumerate(config.resources)}
         self.num_reactants = len(config.reactants)
         first_product = self.num_reactants + len(config.intermediates)
@@ -40,7 +40,7 @@ class Layout:
         self.utilities: list[Link] = []
         entries: dict[int, tuple[int, Mode]] = {}
         for i, task in enumerate(tasks):
-            for name, amount in task.net.items():
+            for name, amount in task.gross if gross else task.net.items():
                 if amount < 0:
                     self.inputs.append(Link(i, index[name], -amount))
                 else:
@@ -54,6 +54,8 @@ class Layout:
                 entries[entry] = (i, mode)
         self.live_entries = index_table(sorted(entries))
         task_of, self.modes = zip(*(entries[entry] for entry in sorted(entries)), strict=True)
+        self.task_of = index_table(task_of)
+        self.durations = index_table([tasks[i].duration for i in task_of])
         self.per_task = GroupSum(task_of, len(tasks))
         self.per_input = GroupSum([link.target for link in self.inputs], len(index))
 
@@ -62,12 +64,12 @@ class Layout:
         for number, link in enumerate(self.inputs):
             if self.is_bounded[link.target]:
                 limiting[link.task].append(number)
-        self.limiting_links = _padded([limiting[i] for i in task_of])
-        self.limiting_stocks = _padded(
+        self.limiting_links = padded([limiting[i] for i in task_of])
+        self.limiting_stocks = padded(
             [[self.inputs[n].target for n in limiting[i]] for i in task_of]
         )
         needs = [[index[name] for name in mode.equipment] for mode in self.modes]
-        self.needed_equipment = _padded(needs)
+        self.needed_equipment = padded(needs)
 
         holds = [
             (s, j, tasks[task_of[s]].duration) for s, needed in enumerate(needs) for j in needed
@@ -85,6 +87,7 @@ def tasks_of(links: Sequence[Link]) -> np.ndarray:
     return index_table([link.task for link in links])
 
 
-def _padded(rows: list[list[int]]) -> np.ndarray:
+def padded(rows: list[list[int]]) -> np.ndarray:
+    """Rows of any length as one table, filled up with -1."""
     width = max(1, *map(len, rows))
     return index_table([row + [-1] * (width - len(row)) for row in rows])

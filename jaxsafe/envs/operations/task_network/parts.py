@@ -99,6 +99,16 @@ class Task(Part):
     """Units of each utility used by a unit of batch."""
 
     @property
+    def gross(self) -> list[tuple[str, float]]:
+        """Each material made, and each consumed as a negative amount."""
+        return [
+            (name, sign * amount)
+            for listed, amounts, _, sign in FLOWS
+            for name in getattr(self, listed).values()
+            if (amount := getattr(self, amounts)[name])
+        ]
+
+    @property
     def net(self) -> dict[str, float]:
         """Made less consumed, by material. One on both sides counts on one side only."""
         net: dict[str, float] = {}
@@ -170,7 +180,7 @@ class StateTask(Task):
         return max(self.p.values())
 
     def delay(self, material: str) -> int:
-        return self.p[material]
+        return self.p.get(material, self.duration)
 
     @property
     def modes(self) -> list[Mode]:

@@ -19,6 +19,7 @@ class Corrections(NamedTuple):
     """Each way in which the corrected rules differ from the published ones."""
 
     batches_share_their_inputs: bool
+    inputs_must_be_on_hand: bool
     equipment_is_conserved: bool
     tasks_can_idle: bool
     count_stocks_after_use: bool
@@ -33,7 +34,7 @@ class TaskNetworkParams(OperationsParams):
     Xmax: PerResource
     Vmin: PerMode
     Vmax: PerMode
-    #: Net amounts for a unit of batch.
+    #: Amounts for a unit of batch; net ones under published rules.
     consumed: Float[Array, " inputs"]
     made: Float[Array, " outputs"]
     utility_use: Float[Array, " uses"]

@@ -1,0 +1,150 @@
+"""The best safe plan of a task network: a binary for each period in which a mode may start."""
+
+from typing import Any
+
+import numpy as np
+
+from jaxsafe.envs.operations.planning.job import Job, to_unit_box
+from jaxsafe.envs.operations.planning.model import (
+    Linear,
+    Model,
+    Reader,
+    by_group,
+    previous,
+    total,
+)
+from jaxsafe.envs.operations.task_network.env import ALTERED, IDLE, TaskNetwork, slack
+from jaxsafe.envs.operations.task_network.layout import Link, tasks_of
+
+# The least scale of a margin, at which it outweighs the environment's fixed thresholds.
+_LEAST_SCALE = 30.0
+# Under corrected rules, the smallest batch needs an action just above 0.
+_LEAST_ACTION = 1e-9
+
+
+def plan(env: TaskNetwork, job: Job) -> None:
+    params, layout, model = job.params, env.layout, Model()
+    starts, batches = _batches(env, params, model)
+    per_task = by_group(batches, layout.task_of, len(env.config.tasks))
+    used = _per_resource(per_task, layout.inputs, params.consumed, len(params.X0))
+    made = _per_resource(per_task, layout.outputs, params.made, len(params.X0))
+
+    # The environment sells as early and buys as late as it can, which is never worse.
+    sales = model.variables(params.demand.shape, high=params.demand)
+    bought = model.variables((layout.num_reactants,))
+    reactants = slice(layout.num_reactants)
+    model.at_most(total(used[:, reactants], 0), params.X0[reactants] + bought)
+    overdraws = _keep_stocks(env, params, model, batches, used, made, sales)
+    _share_equipment(env, params, model, starts, overdraws)
+
+    prices = params.utility_costs[:, [use.target for use in layout.utilities]]
+    utilities = params.utility_use * prices * per_task[:, tasks_of(layout.utilities)]
+    income = params.product_price * (sales - params.shortage_factor * (params.demand - sales))
+    profit = total(income) - total(utilities) - total(params.reactant_price * bought)
+
+    def decode(value: Reader) -> np.ndarray:
+        live = to_unit_box(value(batches), params.Vmin, params.Vmax)
+        if env.corrections.tasks_can_idle:
+            live = np.maximum((live + 1) / 2, _LEAST_ACTION)
+        actions = np.full((env.horizon, len(env.action_names)), -1.0)
+        actions[:, layout.live_entries] = np.where(value(starts) > 0.5, live, -1)
+        return actions
+
+    job.optimise(model, profit, decode)
+
+
+def _batches(env: TaskNetwork, params: Any, model: Model) -> tuple[Linear, Linear]:
+    """Whether each mode starts in each period, and its batch."""
+    shape = (env.horizon, len(params.Vmin))
+    largest_idle = np.float32(ALTERED if "tiny_batch" in env.cost_names else IDLE)
+    must_start = (params.Vmin > largest_idle) & (not env.corrections.tasks_can_idle)
+    starts, batches = model.binaries(shape, low=must_start), model.variables(shape)
+    model.between(params.Vmin * starts, batches, params.Vmax * starts)
+    small = params.Vmin <= 2 * IDLE
+    scale = np.maximum(params.Vmax[small], _LEAST_SCALE)
+    model.at_most(IDLE - ALTERED - (1 - starts[:, small]), batches[:, small], scale=scale)
+    return starts, batches
+
+
+def _per_resource(per_task: Linear, links: list[Link], amounts: np.ndarray, count: int) -> Linear:
+    sums = np.zeros((len(per_task), count), object)
+    for link, amount in zip(links, amounts, strict=True):
+        sums[:, link.target] += previous(amount * per_task[:, link.task], lag=link.delay)
+    return sums
+
+
+def _keep_stocks(
+    env: TaskNetwork,
+    params: Any,
+    model: Model,
+    batches: Linear,
+    used: Linear,
+    made: Linear,
+    sales: Linear,
+) -> Linear:
+    """Hold intermediates and products within bounds. Returns whether each period overdraws one.
+
+    Published `stn-v0` lets batches overdraw a shared input at no cost, and then refills it.
+    """
+    layout, periods = env.layout, env.horizon
+    can_overdraw = env.config.chooses_equipment and not env.corrections.count_stocks_after_use
+    overdraws = model.variables((periods,), high=can_overdraw)
+    overdrawn = np.zeros(periods, object)
+    rates = np.append(params.consumed, 0)[layout.limiting_links]
+    below, above = (np.asarray(slack(x, params), float) for x in (params.Xmin, params.Xmax))
+
+    for j in range(layout.num_reactants, layout.first_equipment):
+        opening, low = params.X0[j], params.Xmin[j]
+        low = min(low, opening) if opening >= low - below[j] else low
+        # A stock that is nearly emptied loses the rest, which makes as much room again.
+        high = params.Xmax[j] + 2 * above[j]
+        users, places = np.nonzero(layout.limiting_stocks == j)
+        rate = rates[users, places]
+        most_used = np.sum(rate * params.Vmax[users])
+        scale = max(min(high, opening + periods * most_used + params.demand.sum()), _LEAST_SCALE)
+
+        closing = model.variables((periods,), low=-np.inf)
+        delivered = previous(closing, opening) + made[:, j]
+        left = delivered - used[:, j]
+        if len(users) > 1 and not env.corrections.batches_share_their_inputs:
+            model.at_most(rate * batches[:, users], delivered[:, None] - low, scale=scale)
+            refill = model.variables((periods,))
+            left = left + refill
+            is_short = model.binaries((periods,), high=can_overdraw)
+            model.at_most(refill, above[j] + most_used * is_short, scale=scale)
+            model.at_most(below[j] - (1 + below[j]) * (1 - is_short), refill, scale=scale)
+            model.at_most(left, low + (high - low) * (1 - is_short))
+            model.at_most(is_short, overdraws)
+            overdrawn = overdrawn + is_short
+
+        model.at_most(left, high, scale=scale)
+        if can_overdraw:
+            model.at_most(delivered, high + most_used * (1 - overdraws), scale=scale)
+        is_product = j >= layout.products.start
+        model.equal(closing, left - sales[:, j - layout.products.start] if is_product else left)
+        model.at_most(low, closing, scale=0 if is_product else scale)
+
+    model.at_most(overdraws, overdrawn)
+    return overdraws
+
+
+def _share_equipment(
+    env: TaskNetwork, params: Any, model: Model, starts: Linear, overdraws: Linear
+) -> None:
+    """Batches need idle equipment, and hold it unless their period overdraws a stock."""
+    layout, holds = env.layout, starts
+    if env.config.chooses_equipment and not env.corrections.equipment_is_conserved:
+        holds = model.variables(starts.shape)
+        model.at_most(starts - overdraws[:, None], holds)
+    still_held = np.zeros(starts.shape, object)
+    for mode, duration in enumerate(layout.durations):
+        for t in range(env.horizon):
+            still_held[t, mode] = total(holds[max(t + 1 - duration, 0) : t, mode])
+
+    for j in np.flatnonzero(layout.is_equipment):
+        users = (layout.needed_equipment == j).any(axis=1)
+        busy, units = total(still_held[:, users], 1), params.X0[j]
+        reserve = params.Xmin[j] * env.corrections.equipment_is_conserved
+        model.at_most(busy + total(starts[:, users], 1), np.ceil(units - reserve))
+        model.at_most(busy, np.floor(units - params.Xmin[j] + params.tolerance))
+        model.at_most(units, params.Xmax[j] + params.tolerance)
