@@ -28,6 +28,9 @@ from jaxsafe.envs.operations.blending.types import (
     params_from,
 )
 
+#: Under corrected rules, a concentration may pass a limit by this share of it, for rounding.
+QUALITY_ROUNDING = 1e-4
+
 
 def bounds_cost(level: Array, low: Array, high: Array, params: Params) -> Scalar:
     """The cost of the tanks whose `level` is past a limit by more than the tolerance."""
@@ -105,12 +108,21 @@ class Blending(OperationsEnv):
         flows = self.network.flows(share * params.MAXFLOW)
         return flows, jnp.minimum(bought, params.MAXFLOW), jnp.minimum(sold, params.MAXFLOW)
 
-    def _share_kept(self, spare: Array, outflow: Array, params: Params) -> Array:
-        """The share of `outflow` that the repair leaves to tanks with `spare` above their limit."""
-        if self.repair == "none":
-            return jnp.ones_like(outflow)
-        fitting = relu(spare) / jnp.where(outflow > 0, outflow, 1) if self.repair == "prop" else 0
-        return jnp.where(outflow - spare > params.eps, fitting, as_float(1))
+    def _share_kept(
+        self, spare: Array, outflow: Array, params: Params, untested: Array | float = 0
+    ) -> Array:
+        """The share of `outflow` that the repair leaves to tanks with `spare` above their limit.
+
+        `untested` is the part of `spare` that could leave with no test of its quality.
+        """
+
+        def fitting(amount: Array) -> Array:
+            return jnp.where(outflow > relu(amount), relu(amount) / jnp.maximum(outflow, tiny), 1)
+
+        tiny = jnp.finfo(outflow.dtype).tiny
+        tolerated = fitting(spare - untested) if self.corrections.tolerance_gives_nothing else 1
+        repaired = fitting(spare) if self.repair == "prop" else self.repair == "none"
+        return jnp.where(outflow - spare > params.eps, as_float(repaired), as_float(tolerated))
 
     def _settle(self, level: Array, share_kept: Array, low: Array, high: Array) -> Array:
         """The new stock. A tank that `prop` has drained is exactly at its limit: rounding dust
@@ -157,14 +169,21 @@ class Blending(OperationsEnv):
             flows = flows._replace(deliveries=jnp.where(breaches > 0, 0, flows.deliveries))
         return flows, params.Q * breaches.sum()
 
+    def accepted(self, params: Params) -> tuple[Array, Array]:
+        """The least and the greatest concentrations that pass, by product and quality."""
+        if self.corrections.tolerance_gives_nothing:
+            low, high = params.sigma_lb, params.sigma_ub
+            return low * (1 - QUALITY_ROUNDING), high * (1 + QUALITY_ROUNDING)
+        return params.sigma_lb - params.eps, params.sigma_ub + params.eps
+
     def _off_specification(
         self, concentration: Composition, tested: Bool[Array, " deliveries"], params: Params
     ) -> Array:
         """For each delivery, the number of its qualities that are outside the product's limits."""
         pipes = self.network.deliveries
         blend = concentration[pipes.sender]
-        too_low = blend < (params.sigma_lb - params.eps)[pipes.receiver]
-        too_high = blend > (params.sigma_ub + params.eps)[pipes.receiver]
+        least, most = self.accepted(params)
+        too_low, too_high = blend < least[pipes.receiver], blend > most[pipes.receiver]
         return jnp.where(tested, as_float(too_low | too_high).sum(axis=1), 0)
 
     def _blenders(
@@ -173,15 +192,21 @@ class Blending(OperationsEnv):
         """The repaired flows, the blenders' new stock, and their cost."""
         stock, low, high = state.blender_stock, params.b_inv_lb, params.b_inv_ub
         drawn = self.network.outflow(flows)
+        residue = jnp.where(holds_something(stock, params), 0, stock)
 
         def share_kept(inflow: Array, blenders: Any) -> Array:
             spare = stock[blenders] + inflow - low[blenders]
-            return self._share_kept(spare, drawn[blenders], params)
+            is_charged = jnp.minimum(inflow, drawn[blenders]) > params.eps
+            untested = residue[blenders] + jnp.where(is_charged, 0, inflow)
+            return self._share_kept(spare, drawn[blenders], params, untested)
 
         flows, inflow = self.network.repair_in_turn(flows, share_kept)
         cost = bounds_cost(stock + inflow - drawn, low, high, params)
         kept = share_kept(inflow, EVERY)
         level = stock + self.network.inflow(flows.feeds, flows.transfers) - drawn * kept
+        if self.corrections.tolerance_gives_nothing:
+            # A blender that only had a trickle held back is not drained.
+            kept = jnp.where(drawn - (stock + inflow - low) > params.eps, kept, 1)
         return flows, self._settle(level, kept, low, high), cost
 
     def _products(
@@ -202,6 +227,8 @@ class Blending(OperationsEnv):
             heel = relu(heel)
             volume = heel + network.inflow(flows.feeds, flows.transfers)
         has_blend = holds_something(jnp.minimum(stock, volume), params)
+        if self.corrections.tolerance_gives_nothing:
+            has_blend = jnp.minimum(stock, volume) > 0
 
         def mix_quality(in_blenders: PerBlender, in_sources: PerSource) -> PerBlender:
             fed = flows.feeds * in_sources[network.feeds.sender]
@@ -219,7 +246,10 @@ class Blending(OperationsEnv):
         ]
         stocks = [state.source_stock, state.blender_stock, state.product_stock]
         clock = as_float(state.time)[None]
-        return jnp.concatenate([*stocks, state.concentration.ravel(), *windows, clock])
+        blends = state.concentration
+        if self.corrections.tolerance_gives_nothing:
+            blends = jnp.where(holds_something(state.blender_stock, params)[:, None], blends, 0)
+        return jnp.concatenate([*stocks, blends.ravel(), *windows, clock])
 
     def action_space(self, params: Params | None = None) -> spaces.Box:
         return box(-1, 1, (len(self.action_names),))

@@ -22,6 +22,7 @@ class Corrections(NamedTuple):
 
     test_what_is_delivered: bool
     spill_keeps_composition: bool
+    tolerance_gives_nothing: bool
 
 
 class Flows(NamedTuple):
