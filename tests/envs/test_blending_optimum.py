@@ -57,6 +57,7 @@ def test_the_cheapest_blend_lies_on_the_limit_and_changed_params_count():
         jaxsafe.solve(env, params.replace(d_inv_lb=jnp.ones(1)))
 
 
+@pytest.mark.slow
 def test_the_published_optimum_drains_a_bad_batch_unless_a_lower_limit_needs_a_heel():
     env, params = plant("published", illegal_act_handling="none")
     assert_optimum(env, params, 16 * (10 - 1) - 2)
@@ -64,6 +65,7 @@ def test_the_published_optimum_drains_a_bad_batch_unless_a_lower_limit_needs_a_h
     assert_optimum(env, params.replace(sigma_lb=jnp.array([[0.2]])), 16 * (10 - 2.5) - 3, gap=0.2)
 
 
+@pytest.mark.slow
 def test_a_cascade_takes_a_period_and_a_pipe_more():
     assert_optimum(*plant(cascade=True), 8 * (10 - 2.5) - 4)
 

@@ -75,6 +75,7 @@ def test_a_task_that_cannot_idle_makes_a_published_plant_infeasible():
         jaxsafe.solve(*bakery(bake(periods=2, sizes=(1, 10)), [0, 0, 5], rules="published"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("rules", "loaves"), [("published", 30), ("corrected", 10)])
 def test_reserved_equipment_can_be_borrowed_for_a_period_only_under_published_rules(rules, loaves):
     tasks = {name: bake()["bake"] for name in ("bake", "roast", "toast")}

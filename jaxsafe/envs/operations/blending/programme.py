@@ -15,7 +15,7 @@ from jaxsafe.envs.operations.planning.model import Linear, Model, Reader, by_gro
 _PRECISION = 1e-6
 
 #: The least and the greatest concentrations, by product and quality.
-Limits = tuple[np.ndarray, np.ndarray]
+Limits = tuple[Any, Any]
 
 
 class Programme:
