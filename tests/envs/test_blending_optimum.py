@@ -112,6 +112,7 @@ def test_the_tolerance_widens_a_specification_only_under_published_rules(rules, 
     assert played.cost.tolist() == [0, cost]
 
 
+@pytest.mark.slow
 def test_the_rule_fills_with_a_recipe_just_inside_the_limit_and_then_drains():
     env, params = plant()
     result = jaxsafe.evaluate(env, params, jaxsafe.rule_based_policy(env, params), KEY, episodes=2)

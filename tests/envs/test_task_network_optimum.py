@@ -83,6 +83,7 @@ def test_reserved_equipment_can_be_borrowed_for_a_period_only_under_published_ru
     assert_optimum(env, params, 4 * loaves - (loaves - 2))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("env_id", "rules", "loaves"),
     [("stn-v0", "published", 12), ("stn-v0", "corrected", 6), ("rtn-v0", "published", 6)],
@@ -110,6 +111,7 @@ def test_a_returned_material_with_no_delay_of_its_own_comes_back_with_the_equipm
     assert played.costs["stock_cut"].tolist() == [1, 0]
 
 
+@pytest.mark.slow
 def test_the_rule_makes_the_input_first_and_no_more_than_is_ordered():
     env, params = bakery(LINE, [0, 0, 0, 9, 0])
     result = jaxsafe.evaluate(env, params, jaxsafe.rule_based_policy(env, params), KEY, episodes=2)
