@@ -9,7 +9,7 @@ from typing import Any
 
 import jax
 import scaling
-from suite import Row, Suite
+from suite import PARTS, Row, Suite
 
 from jaxsafe import InputError, make
 from jaxsafe.cli.tables import print_table
@@ -28,6 +28,7 @@ def main() -> None:
     parser.add_argument("--quick", action="store_true", help="fewer variants and shorter timings")
     parser.add_argument("--json", action="store_true", help="print only JSON on standard output")
     parser.add_argument("--training-config", metavar="FILE", help="the UC-v0 instance to train on")
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS, help="parts to run")
     arguments = parser.parse_args()
     try:
         device = find_device(arguments.device)
@@ -38,10 +39,11 @@ def main() -> None:
     rows = []
     with jax.default_device(device):
         suite = Suite(device.platform == "cpu", arguments.quick, arguments.training_config)
-        for row in suite.rows():
+        for row in suite.rows(arguments.only):
             print("measured {library} {task} ({variant}) at {lanes}".format(**row), file=sys.stderr)
             rows.append(row)
-        growth = [] if arguments.quick else list(scaling.rows(suite.on_cpu))
+        scales = "scaling" in arguments.only and not arguments.quick
+        growth = list(scaling.rows(suite.on_cpu)) if scales else []
     report = {
         "device": device.platform,
         "device_kind": device.device_kind,
@@ -65,7 +67,8 @@ def _print(report: dict[str, Any]) -> None:
     )
     rows = [_cells(row) for row in report["results"]]
     numeric = ("Lanes", "Compile, s", "Steps/s", "Steps/CPU-s")
-    print_table(title, list(rows[0]), [list(cells.values()) for cells in rows], right=numeric)
+    if rows:
+        print_table(title, list(rows[0]), [list(cells.values()) for cells in rows], right=numeric)
     if report["scaling"]:
         headers = ["Task", "Entries", "Time", "Memory", "Compile, s", "Target"]
         growth = [
@@ -88,7 +91,9 @@ def _cells(row: Row) -> dict[str, str]:
         "Compile, s": "" if row["compile_seconds"] is None else f"{row['compile_seconds']:.1f}",
         "Steps/s": f"{row['steps_per_second']:,.0f}",
         "Steps/CPU-s": f"{row['steps_per_cpu_second']:,.0f}",
-        "Ratio": f"{row['ratio']:,.1f} x {row['peer']}" if row["peer"] else "",
+        "Ratio": f"{row['ratio']:,.{2 if row['ratio'] < 2 else 1}f} x {row['peer']}"
+        if row["peer"]
+        else "",
         "Target": f"{row['target']:,g}: {_VERDICTS[row['met']]}" if row["target"] else "",
     }
 

@@ -1,12 +1,17 @@
 """The comparisons, and their targets on CPU."""
 
-from collections.abc import Iterator
+import sys
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import partial
+from importlib.util import find_spec
 from typing import Any, NamedTuple
 
 import workloads
 from timing import Workload, interleave, ratio
+
+from jaxsafe.algorithms.catalogue import LEARNERS
+from jaxsafe.algorithms.off_policy import OffPolicy
 
 CONTROL_TARGETS = {"CartPole-v1": 4.0, "Acrobot-v1": 1.5}
 CONTROL_LANES = (256, 4_096)
@@ -37,8 +42,22 @@ WITH_FAULTS = ("SupplyChain-v0", "UC-v0", "UC-v1")
 OPERATIONS_LANES = 1_024
 OPERATIONS_TARGET = 200.0
 TRAINING_TARGET = 20_000.0
+OFF_POLICY_TARGET = 2_000.0
+LANDER, LANDER_TARGET = "LunarLander-v3", 20.0
+#: A sensor fault may add 10% to a step of the lander.
+FAULT_TARGET = 0.91
+ROBOTS, ROBOT_TARGET = ("Hopper", "Walker2d", "HalfCheetah", "Ant"), 0.9
+ROBOT_LANES, ROBOT_STEPS = 256, 32
+PARTS = ("control", "lander", "locomotion", "operations", "training", "scaling")
 
 Row = dict[str, Any]
+
+
+def _installed(*packages: str) -> bool:
+    missing = [package for package in packages if find_spec(package) is None]
+    if missing:
+        print(f'left out a peer that needs {missing[0]}: pip install ".[bench]"', file=sys.stderr)
+    return not missing
 
 
 @dataclass(frozen=True)
@@ -47,13 +66,20 @@ class Suite:
     quick: bool
     training_config: str | None
 
-    def rows(self) -> Iterator[Row]:
-        for env_id in CONTROL_TARGETS:
-            for lanes in CONTROL_LANES:
-                yield from self._control(env_id, lanes)
-        for env_id in OPERATIONS:
-            yield from self._operations(env_id)
-        yield from self._training()
+    def rows(self, parts: Collection[str] = PARTS) -> Iterator[Row]:
+        if "control" in parts:
+            for env_id in CONTROL_TARGETS:
+                for lanes in CONTROL_LANES:
+                    yield from self._control(env_id, lanes)
+        if "lander" in parts:
+            yield from self._lander()
+        if "locomotion" in parts:
+            yield from self._locomotion()
+        if "operations" in parts:
+            for env_id in OPERATIONS:
+                yield from self._operations(env_id)
+        if "training" in parts:
+            yield from self._training()
 
     @property
     def _faults(self) -> tuple[str, ...]:
@@ -87,11 +113,34 @@ class Suite:
             target = OPERATIONS_TARGET if workload in nominal else None
             yield self.row(workload, "SafeOR-Gym (derived)", times, target)
 
+    def _lander(self) -> Iterator[Row]:
+        rollout = partial(workloads.rollout, LANDER, OPERATIONS_LANES)
+        ours, faulty = rollout(), [rollout(fault=kind) for kind in self._faults]
+        peers = [workloads.gymnasium_single(LANDER)] if _installed("Box2D", "pygame") else []
+        self._time([ours, *faulty, *peers])
+        for peer in peers:
+            yield self.row(ours, "Box2D", ratio(ours, peer, self.on_cpu), LANDER_TARGET)
+        yield from map(self.row, peers or [ours])
+        for workload in faulty:
+            yield self.row(workload, "nominal", ratio(workload, ours, self.on_cpu), FAULT_TARGET)
+
+    def _locomotion(self) -> Iterator[Row]:
+        if self.quick or not _installed("brax", "imageio"):
+            return
+        for robot in ROBOTS:
+            ours = workloads.rollout(robot, ROBOT_LANES, steps=ROBOT_STEPS)
+            peer = workloads.brax_rollout(robot, ROBOT_LANES, ROBOT_STEPS)
+            mujoco = workloads.gymnasium_single(f"{robot}-v5")
+            self._time([ours, peer, mujoco])
+            yield self.row(ours, "Brax", ratio(ours, peer, self.on_cpu), ROBOT_TARGET)
+            yield from map(self.row, (peer, mujoco))
+
     def _training(self) -> Iterator[Row]:
-        for seeds in (3,) if self.quick else (1, 3):
-            workload = workloads.training("UC-v0", self.training_config, seeds)
+        for algo in ("ppo-lag",) if self.quick else LEARNERS:
+            workload = workloads.training("UC-v0", self.training_config, algo, 1)
             self._time([workload])
-            yield self.row(workload, target=TRAINING_TARGET)
+            is_off_policy = issubclass(LEARNERS[algo], OffPolicy)
+            yield self.row(workload, target=OFF_POLICY_TARGET if is_off_policy else TRAINING_TARGET)
 
     def _time(self, group: list[Workload]) -> None:
         interleave(group, rounds=3 if self.quick else 5, seconds=0.15 if self.quick else 0.3)

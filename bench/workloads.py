@@ -1,5 +1,6 @@
 """What is timed. Every rollout includes its resets, and returns all that it records."""
 
+import warnings
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -13,13 +14,11 @@ from timing import Workload
 
 import jaxsafe
 from jaxsafe import anomalies
-from jaxsafe.algorithms.constraints import Limits
-from jaxsafe.algorithms.loop import CHUNK, first_states, run_chunk
-from jaxsafe.algorithms.ppo import PPO
-from jaxsafe.algorithms.settings import PPOSettings
+from jaxsafe.algorithms.loop import first_states, run_chunk
 
 ROLLOUT_STEPS = 256
 GYMNASIUM_STEPS = 1_000
+TRAINING_UPDATES = 5
 
 
 def _rule(key: jax.Array | None, obs: jax.Array) -> jax.Array:
@@ -28,19 +27,26 @@ def _rule(key: jax.Array | None, obs: jax.Array) -> jax.Array:
 
 
 def rollout(
-    env_id: str, lanes: int, rules: str | None = None, fault: str | None = None, reuse: bool = False
+    env_id: str,
+    lanes: int,
+    rules: str | None = None,
+    fault: str | None = None,
+    reuse: bool = False,
+    steps: int = ROLLOUT_STEPS,
 ) -> Workload:
-    """Operations problems name their `rules` and act at random; control tasks follow `_rule`."""
+    """CartPole and Acrobot follow `_rule`; all others act at random."""
     env, params = jaxsafe.make(env_id, rules=rules or "published")
-    policy = jaxsafe.random_policy(env, params) if rules else _rule
+    policy = (
+        _rule if env_id in ("CartPole-v1", "Acrobot-v1") else jaxsafe.random_policy(env, params)
+    )
     if fault:
         # Weak, so that episodes are as long as without it.
         spread = jnp.full(len(env.observation_names), 1e-3)
         anomaly = anomalies.standard_fault(fault, spread, ROLLOUT_STEPS, onset=5)
         env, params = anomalies.inject(env, params, anomaly)
-    run = streaming(env, params, policy, lanes, ROLLOUT_STEPS, reuse)
+    run = streaming(env, params, policy, lanes, steps, reuse)
     variant = ", ".join(filter(None, [rules, fault, "reuse" * reuse])) or "nominal"
-    return Workload("jaxsafe", env_id, variant, lanes, lanes * ROLLOUT_STEPS, run)
+    return Workload("jaxsafe", env_id, variant, lanes, lanes * steps, run)
 
 
 def streaming(
@@ -60,21 +66,42 @@ def streaming(
     return run
 
 
-def training(env_id: str, config: str | None, seeds: int) -> Workload:
-    """Whole PPO-Lagrangian updates, rollouts included, at the default settings."""
-    env, params = jaxsafe.make(env_id, config)
-    settings, limits = PPOSettings(**env.training_defaults), Limits.of(env.cost_limit)
-    learner = PPO(env, settings, constrained=True)
+def training(env_id: str, config: str | None, algo: str, seeds: int) -> Workload:
+    """Whole updates, rollouts included, at the default settings."""
+    learner = jaxsafe.make_learner(*jaxsafe.make(env_id, config), algo)
+    states: list[Any] = []  # Made in the first call, so that it counts as compiling.
 
     def run() -> Any:
-        if not states:
-            states.append(first_states(learner, params, limits, jnp.arange(seeds)))
-        return run_chunk(learner, states[0], params, limits, CHUNK)
+        start = states.pop() if states else first_states(learner, jnp.arange(seeds))
+        states.append(run_chunk(learner, start, TRAINING_UPDATES)[0])
+        return states[0]
 
-    states: list[Any] = []  # Made in the first call, so that it counts as compiling.
-    variant = f"training, {seeds} seed{'s' * (seeds > 1)}"
-    steps = seeds * CHUNK * settings.batch_size
+    variant, settings = f"{algo}, {seeds} seed{'s' * (seeds > 1)}", learner.settings
+    steps = seeds * TRAINING_UPDATES * settings.batch_size
     return Workload("jaxsafe", env_id, variant, seeds * settings.num_envs, steps, run)
+
+
+def brax_rollout(env_id: str, lanes: int, steps: int) -> Workload:
+    """Bare Brax under random actions, with no reset."""
+    from brax import envs
+
+    with warnings.catch_warnings(action="ignore"):
+        env = envs.get_environment(env_id.lower(), backend="spring")
+
+    @jax.jit
+    def run(state: Any, key: jax.Array) -> Any:
+        def step(state: Any, action: jax.Array) -> tuple[Any, Any]:
+            state = jax.vmap(env.step)(state, action)
+            return state, (state.obs, state.reward, state.done)
+
+        actions = jax.random.uniform(key, (steps, lanes, env.action_size), minval=-1)
+        return jax.lax.scan(step, state, actions)
+
+    key = jax.random.key(0)
+    start = jax.jit(jax.vmap(env.reset))(jax.random.split(key, lanes))
+    return Workload(
+        "Brax", env_id, "jit(scan(vmap))", lanes, lanes * steps, partial(run, start, key)
+    )
 
 
 def gymnax_rollout(env_id: str, lanes: int) -> Workload:

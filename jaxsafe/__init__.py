@@ -11,6 +11,7 @@ __version__ = "0.1.0"
 if TYPE_CHECKING:
     from jaxsafe import anomalies as anomalies
     from jaxsafe import testing as testing
+    from jaxsafe.algorithms.catalogue import make_learner as make_learner
     from jaxsafe.anomalies.datasets import Dataset as Dataset
     from jaxsafe.anomalies.datasets import record as record
     from jaxsafe.core.env import ConstrainedEnv as ConstrainedEnv
@@ -39,11 +40,13 @@ if TYPE_CHECKING:
     from jaxsafe.experiments.dataset_files import load_dataset as load_dataset
     from jaxsafe.experiments.dataset_files import save_dataset as save_dataset
     from jaxsafe.experiments.run_folder import load_policy as load_policy
+    from jaxsafe.experiments.run_folder import load_run as load_run
     from jaxsafe.experiments.runs import Run as Run
     from jaxsafe.experiments.training import train as train
 
 _SUBPACKAGES = ("anomalies", "testing")
 _EXPORTS = {
+    "algorithms.catalogue": ("make_learner",),
     "anomalies.datasets": ("Dataset", "record"),
     "core.env": ("ConstrainedEnv", "Transition"),
     "core.errors": ("ConfigError", "Infeasible", "InputError", "NoPlanFound", "TrainingDiverged"),
@@ -57,7 +60,7 @@ _EXPORTS = {
     "envs.operations.planning.rules": ("rule_based_policy",),
     "envs.operations.planning.solving": ("solve",),
     "experiments.dataset_files": ("load_dataset", "save_dataset"),
-    "experiments.run_folder": ("load_policy",),
+    "experiments.run_folder": ("load_policy", "load_run"),
     "experiments.runs": ("Run",),
     "experiments.training": ("train",),
 }

@@ -1,7 +1,8 @@
 """The learned policy: a normaliser, a network, and a map into the action space."""
 
 import math
-from typing import Any, NamedTuple, Self
+from collections.abc import Mapping
+from typing import Any, Literal, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -9,8 +10,9 @@ from flax import struct
 from gymnax.environments import spaces
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from jaxsafe.algorithms.distributions import Categorical, Gaussian
-from jaxsafe.algorithms.moments import Moments
+from jaxsafe.algorithms.constraints import Limits, PerLimit
+from jaxsafe.algorithms.distributions import STRETCH, Categorical, Gaussian, Squashed
+from jaxsafe.algorithms.moments import Moments, divide
 from jaxsafe.algorithms.networks import MLP
 from jaxsafe.core.env import Env
 from jaxsafe.core.errors import InputError
@@ -19,6 +21,11 @@ from jaxsafe.core.structs import PyTree, as_float
 
 # A small last layer starts the policy near the middle of the action space.
 _OUTPUT_GAIN = 0.01
+_LOG_STDS = (-7.0, 1.0)
+
+#: For a box of actions, the network gives: a normal's mean; the same through a tanh; or the mean
+#: and spread of a normal that goes through a tanh.
+Head = Literal["plain", "bounded", "squashed"]
 
 
 class Architecture(NamedTuple):
@@ -28,6 +35,9 @@ class Architecture(NamedTuple):
     action_shape: tuple[int, ...]
     choices: int | None
     hidden: tuple[int, ...]
+    head: Head = "plain"
+    #: The limits whose remaining share the actor sees.
+    budgets: int = 0
 
     @classmethod
     def of(cls, env: Env, params: Any, hidden: tuple[int, ...]) -> Self:
@@ -45,8 +55,17 @@ class Architecture(NamedTuple):
         return math.prod(self.observation_shape)
 
     @property
+    def features(self) -> int:
+        return self.inputs + self.budgets
+
+    @property
+    def actions(self) -> int:
+        return math.prod(self.action_shape)
+
+    @property
     def network(self) -> MLP:
-        return MLP(self.hidden, self.choices or math.prod(self.action_shape), _OUTPUT_GAIN)
+        outputs = self.choices or self.actions * (2 if self.head == "squashed" else 1)
+        return MLP(self.hidden, outputs, _OUTPUT_GAIN)
 
 
 class Actor(MemorylessPolicy):
@@ -59,16 +78,41 @@ class Actor(MemorylessPolicy):
     bounds: Float[Array, "2 ..."] | None
     architecture: Architecture = struct.field(pytree_node=False)
 
-    @classmethod
+    @staticmethod
     def create(
-        cls, key: PRNGKeyArray, architecture: Architecture, space: spaces.Space, log_std: float
-    ) -> Self:
-        normaliser, network = Moments.empty(architecture.inputs), architecture.network
-        weights: dict[str, PyTree] = {"network": network.init(key, normaliser.mean)}
-        if architecture.choices:
-            return cls(weights, normaliser, None, architecture)
-        weights["log_std"] = as_float(jnp.full(network.outputs, log_std))
-        return cls(weights, normaliser, jnp.stack(box_bounds(space)), architecture)
+        key: PRNGKeyArray,
+        architecture: Architecture,
+        space: spaces.Space,
+        log_std: float,
+        limits: Limits,
+    ) -> "Actor":
+        features = as_float(jnp.zeros(architecture.features))
+        weights: dict[str, PyTree] = {"network": architecture.network.init(key, features)}
+        bounds = None
+        if not architecture.choices:
+            weights["log_std"] = as_float(jnp.full(architecture.actions, log_std))
+            bounds = jnp.stack(box_bounds(space))
+        parts = (weights, Moments.empty(architecture.inputs), bounds, architecture)
+        return BudgetedActor(*parts, limits) if architecture.budgets else Actor(*parts)
+
+    def seeing(self, obs: Array, memory: int, *, keep_policy: bool = False) -> Self:
+        """With a batch taken into the normaliser; if asked, the first layer undoes the change."""
+        old, weights = self.normaliser, self.weights
+        new = old.update(self.flatten(obs), memory)
+        if keep_policy:
+            layers = weights["network"]["params"]
+            first, unscaled = layers["Dense_0"], (0, self.architecture.budgets)
+            # A feature that has just begun to vary, or varies far more, keeps its weights.
+            is_steady = new.spread < 2 * old.spread
+            growth = jnp.where(is_steady, divide(new.spread, old.spread), 1)
+            shift = jnp.where(is_steady, divide(new.mean - old.mean, old.spread), 0)
+            first = {
+                "kernel": jnp.pad(growth, unscaled, constant_values=1)[:, None] * first["kernel"],
+                "bias": first["bias"]
+                + (jnp.pad(shift, unscaled)[:, None] * first["kernel"]).sum(0),
+            }
+            weights = weights | {"network": {"params": layers | {"Dense_0": first}}}
+        return self.replace(normaliser=new, weights=weights)
 
     def flatten(self, obs: Array) -> Float[Array, "... inputs"]:
         """Observations, with any leading axes, as rows."""
@@ -78,15 +122,22 @@ class Actor(MemorylessPolicy):
             raise InputError(f"This policy takes observations of shape {shape}, not {obs.shape}.")
         return obs.reshape(*leading, self.architecture.inputs)
 
-    def features(self, obs: Array) -> Float[Array, "... inputs"]:
+    def features(self, obs: Array, spent: Any = ()) -> Float[Array, "... features"]:
         """What the networks see."""
         return self.normaliser.normalise(self.flatten(obs))
 
-    def distribution(self, features: Float[Array, "... inputs"]) -> Categorical | Gaussian:
-        output = jnp.asarray(self.architecture.network.apply(self.weights["network"], features))
+    def output(self, features: Float[Array, "... features"]) -> Float[Array, "... outputs"]:
+        return jnp.asarray(self.architecture.network.apply(self.weights["network"], features))
+
+    def distribution(self, features: Float[Array, "... features"]) -> Any:
+        output, head = self.output(features), self.architecture.head
         if self.architecture.choices:
             return Categorical(output)
-        return Gaussian(output, self.weights["log_std"])
+        if head == "squashed":
+            mean, log_std = jnp.split(output, 2, axis=-1)
+            return Squashed(mean, jnp.clip(log_std + self.weights["log_std"], *_LOG_STDS))
+        mean = STRETCH * jnp.tanh(output) if head == "bounded" else output
+        return Gaussian(mean, self.weights["log_std"])
 
     def to_action(self, sample: Array) -> Array:
         """Map [-1, 1] onto the action box, and clip to it."""
@@ -100,23 +151,61 @@ class Actor(MemorylessPolicy):
         return self.to_action(self.distribution(self.features(obs)).mode())
 
 
+class BudgetedActor(Actor):
+    """An actor that also sees how much of each limit is left. Its memory is the cost so far."""
+
+    limits: Limits
+
+    def init(self, key: PRNGKeyArray) -> PerLimit:
+        return jnp.zeros_like(self.limits.values)
+
+    def after_step(
+        self, memory: PerLimit, reward: Array, cost: Array, costs: Mapping[str, Array]
+    ) -> PerLimit:
+        return memory + self.limits.limited(cost, costs)
+
+    def features(self, obs: Array, spent: Any = ()) -> Float[Array, "... features"]:
+        if isinstance(spent, tuple):
+            raise InputError(
+                "This policy keeps a safety budget, so it needs its memory. Pass it to rollout or "
+                "evaluate, or call init, policy(key, memory, obs) and after_step."
+            )
+        most = self.limits.values
+        left = jnp.where(spent > most, -1, 1 - divide(spent, most))
+        return jnp.concatenate([super().features(obs), 2 * left], axis=-1)
+
+    def __call__(self, key: PRNGKeyArray, *memory_and_obs: Any) -> Any:
+        *memory, obs = memory_and_obs
+        return self.to_action(self.distribution(self.features(obs, *memory)).mode()), *memory
+
+
 class Choice(NamedTuple):
-    """An action as it was sampled, before any clipping."""
+    """An action as it was sampled, before `to_action`."""
 
     sample: Array
     log_prob: Float[Array, ""]
 
 
 class Explorer(Policy):
-    """Samples from an actor. Its memory is its last `Choice`, for a rollout to record."""
+    """Samples from an actor. It remembers its last `Choice`, for a rollout to record."""
 
     actor: Actor
 
-    def init(self, key: PRNGKeyArray) -> Choice:
-        obs = jnp.zeros(self.actor.architecture.observation_shape)
-        return jax.tree.map(jnp.zeros_like, jax.eval_shape(lambda: self(key, None, obs)[1]))
+    def init(self, key: PRNGKeyArray) -> tuple[Choice, PyTree]:
+        obs, own = jnp.zeros(self.actor.architecture.observation_shape), self.actor.init(key)
+        choice = jax.eval_shape(lambda: self(key, (None, own), obs)[1][0])
+        return jax.tree.map(jnp.zeros_like, choice), own
 
-    def __call__(self, key: PRNGKeyArray, memory: Any, obs: Array) -> tuple[Array, Choice]:
-        distribution = self.actor.distribution(self.actor.features(obs))
-        sample = distribution.sample(key)
-        return self.actor.to_action(sample), Choice(sample, distribution.log_prob(sample))
+    def __call__(self, key: PRNGKeyArray, memory: Any, obs: Array) -> tuple[Array, PyTree]:
+        distribution = self.actor.distribution(self.actor.features(obs, memory[1]))
+        if isinstance(distribution, Squashed):
+            sample, log_prob = distribution.draw(key)
+        else:
+            sample = distribution.sample(key)
+            log_prob = distribution.log_prob(sample)
+        return self.actor.to_action(sample), (Choice(sample, log_prob), memory[1])
+
+    def after_step(
+        self, memory: Any, reward: Array, cost: Array, costs: Mapping[str, Array]
+    ) -> PyTree:
+        return memory[0], self.actor.after_step(memory[1], reward, cost, costs)

@@ -1,4 +1,4 @@
-"""Limits on episode cost, and the Lagrange multipliers that enforce them."""
+"""Limits on episode cost."""
 
 import math
 from collections.abc import Mapping
@@ -8,8 +8,7 @@ import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, Float
 
-from jaxsafe.algorithms.moments import divide
-from jaxsafe.core.env import Env, cost_names
+from jaxsafe.core.env import DEFAULT_COST_LIMIT, Env, cost_names
 from jaxsafe.core.errors import InputError, suggestion
 from jaxsafe.core.structs import as_float
 
@@ -17,7 +16,7 @@ CostLimit = float | Mapping[str, float]
 PerLimit = Float[Array, " limits"]
 
 
-def checked_limit(env: Env, limit: CostLimit) -> float | dict[str, float]:
+def checked_limit(env: Env, limit: CostLimit | None) -> float | dict[str, float]:
     """`limit` as plain numbers, if it is one for the total or one for some of `env`'s costs."""
 
     def number(value: object, name: str) -> float:
@@ -30,6 +29,7 @@ def checked_limit(env: Env, limit: CostLimit) -> float | dict[str, float]:
             raise InputError(f"{name} must be a finite number, 0 or more, not {value!r}.")
         return float(value)
 
+    limit = getattr(env, "cost_limit", DEFAULT_COST_LIMIT) if limit is None else limit
     if not isinstance(limit, Mapping):
         return number(limit, "The cost limit")
     if not limit:
@@ -53,18 +53,10 @@ class Limits(struct.PyTreeNode):
             return cls(as_float(list(limit.values())), tuple(limit))
         return cls(as_float([limit]), None)
 
+    @property
+    def count(self) -> int:
+        return len(self.names) if self.names else 1
+
     def limited(self, cost: Array, costs: Mapping[str, Array]) -> Float[Array, "... limits"]:
         """The costs that the limits apply to, along a new last axis."""
         return jnp.stack([cost] if self.names is None else [costs[n] for n in self.names], axis=-1)
-
-
-def step_multipliers(
-    multipliers: PerLimit, episode_costs: PerLimit, limits: PerLimit, rate: float, cap: float
-) -> PerLimit:
-    """Dual ascent on the relative breach, which has no unit, bounded so that no spell winds it up.
-
-    The step grows with the multiplier, since 1 + multiplier divides the combined advantage.
-    A limit of 0 has no relative breach, so any cost at all counts as a full one.
-    """
-    breach = jnp.where(limits > 0, divide(episode_costs - limits, limits), episode_costs > 0)
-    return jnp.clip(multipliers + rate * (1 + multipliers) * jnp.clip(breach, -1, 1), 0, cap)

@@ -1,4 +1,4 @@
-"""Collecting on-policy batches, and keeping count of the episodes in them."""
+"""Collecting batches, and keeping count of the episodes in them."""
 
 from typing import Any, NamedTuple, Self
 
@@ -10,9 +10,12 @@ from jaxsafe.algorithms.actor import Actor, Choice, Explorer
 from jaxsafe.algorithms.advantages import Flags, Signals, running_sums
 from jaxsafe.algorithms.constraints import Limits
 from jaxsafe.algorithms.moments import Moments, divide
+from jaxsafe.algorithms.settings import Settings
 from jaxsafe.core.env import Env
 from jaxsafe.core.structs import as_float
 from jaxsafe.core.trajectories import Carry, first_carry, rollout
+
+_ENOUGH_EPISODES = 16
 
 
 class Episodes(NamedTuple):
@@ -26,12 +29,14 @@ class Episodes(NamedTuple):
 
 
 class Experience(NamedTuple):
-    """One batch. Its signals are the reward and then each limited cost, all free of units."""
+    """One batch. Its signals are the reward and then each limited cost."""
 
     obs: Array
     next_obs: Array
     choice: Choice
     signals: Signals
+    #: The limited costs of each episode up to and including each step.
+    spent: Float[Array, "steps lanes limits"]
     terminated: Flags
     truncated: Flags
     episodes: Episodes
@@ -47,6 +52,9 @@ class Collector(struct.PyTreeNode):
     discounted: Float[Array, "lanes signals"]
     #: Of the discounted sums, whose root mean square is each signal's unit.
     scale: Moments
+    #: Means over the recent episodes; 0 until one has ended.
+    episode_costs: Float[Array, " limits"]
+    length: Float[Array, ""]
 
     @classmethod
     def create(
@@ -58,6 +66,8 @@ class Collector(struct.PyTreeNode):
             totals=as_float(jnp.zeros((num_envs, 2 + signals))),
             discounted=as_float(jnp.zeros((num_envs, signals))),
             scale=Moments.empty(signals),
+            episode_costs=jnp.zeros_like(limits.values),
+            length=as_float(0),
         )
 
     def collect(
@@ -67,12 +77,18 @@ class Collector(struct.PyTreeNode):
         actor: Actor,
         limits: Limits,
         key: PRNGKeyArray,
-        num_steps: int,
-        gamma: float,
+        settings: Settings,
+        memory: int,
     ) -> tuple[Self, Experience]:
         kept = ("costs", "final_observation", "policy_memory")
         traj = rollout(
-            env, params, Explorer(actor), key, num_steps=num_steps, info=kept, carry=self.carry
+            env,
+            params,
+            Explorer(actor),
+            key,
+            num_steps=settings.rollout_steps,
+            info=kept,
+            carry=self.carry,
         )
         done = traj.terminated | traj.truncated
         reward, cost = as_float(traj.reward)[..., None], as_float(traj.cost)[..., None]
@@ -84,16 +100,23 @@ class Collector(struct.PyTreeNode):
         count = as_float(done.sum())
         means = divide(jnp.where(done[..., None], sums, 0).sum(axis=(0, 1)), count)
 
-        discounted, sums = running_sums(self.discounted, signals, done, gamma)
-        scale = self.scale.update(sums)
+        # Where few episodes end in a batch, earlier ones count too.
+        enough = min(settings.num_envs, _ENOUGH_EPISODES)
+        weight = jnp.where(self.length > 0, jnp.minimum(count / enough, 1), count > 0)
+        episode_costs = (1 - weight) * self.episode_costs + weight * means[3:]
+        length = (1 - weight) * self.length + weight * means[0]
+
+        discounted, returns = running_sums(self.discounted, signals, done, settings.gamma)
+        scale = self.scale.update(returns, memory)
         experience = Experience(
             obs=traj.obs,
             next_obs=traj.info["final_observation"],
-            choice=traj.info["policy_memory"],
-            signals=divide(signals, scale.root_mean_square),
+            choice=traj.info["policy_memory"][0],
+            signals=signals,
+            spent=sums[..., 3:],
             terminated=traj.terminated,
             truncated=traj.truncated,
             episodes=Episodes(count, means[0], means[2], means[1], means[3:]),
             finite=jnp.isfinite(counted).all() & jnp.isfinite(traj.obs).all(),
         )
-        return type(self)(traj.carry, totals, discounted, scale), experience
+        return type(self)(traj.carry, totals, discounted, scale, episode_costs, length), experience

@@ -8,8 +8,6 @@ from jaxtyping import Array, Float
 
 from jaxsafe.core.structs import as_float
 
-# In batches. Early play can be far wilder than late play, and must not set the scale for good.
-_MEMORY = 20
 # A normalised observation is kept within this many standard deviations.
 _CLIP = 5.0
 # Variation below this share of a figure's size is rounding error.
@@ -33,19 +31,22 @@ class Moments(struct.PyTreeNode):
         zeros = as_float(jnp.zeros(features))
         return cls(mean=zeros, variance=zeros, batches=as_float(0))
 
-    def update(self, batch: Float[Array, "... features"]) -> Self:
-        """Take in a batch. All batches weigh alike, until the old ones begin to fade."""
+    def update(self, batch: Float[Array, "... features"], memory: int = 20) -> Self:
+        """Take in a batch. All weigh alike, until those past the last `memory` begin to fade."""
         rows = batch.reshape(-1, len(self.mean))
-        batches = jnp.minimum(self.batches + 1, _MEMORY)
+        batches = jnp.minimum(self.batches + 1, memory)
         weight, shift = 1 / batches, rows.mean(axis=0) - self.mean
         within = (1 - weight) * self.variance + weight * rows.var(axis=0)
         between = weight * (1 - weight) * shift**2
         return type(self)(self.mean + weight * shift, within + between, batches)
 
     def normalise(self, value: Float[Array, "... features"]) -> Float[Array, "... features"]:
-        scale = jnp.maximum(jnp.sqrt(self.variance), _RESOLUTION * jnp.abs(self.mean))
         # A feature that has never varied says nothing, but a NaN must still show.
-        return jnp.clip(divide(value - self.mean, scale) + 0 * value, -_CLIP, _CLIP)
+        return jnp.clip(divide(value - self.mean, self.spread) + 0 * value, -_CLIP, _CLIP)
+
+    @property
+    def spread(self) -> Float[Array, " features"]:
+        return jnp.maximum(jnp.sqrt(self.variance), _RESOLUTION * jnp.abs(self.mean))
 
     @property
     def root_mean_square(self) -> Float[Array, " features"]:

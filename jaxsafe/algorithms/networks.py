@@ -1,26 +1,49 @@
 """The multilayer perceptron behind actors and critics."""
 
 import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any
 
+import jax
+import jax.numpy as jnp
 from flax import linen as nn
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, PRNGKeyArray
 
 from jaxsafe.core.structs import float_dtype
 
+_POLAR_STEPS = 40
+
+
+def orthogonal(
+    gain: float, key: PRNGKeyArray, shape: Any, dtype: Any
+) -> Float[Array, "rows columns"]:
+    """`gain` times the polar factor of a normal matrix, by the Newton-Schulz iteration.
+
+    Flax's own takes a QR factorisation. Batched over seeds, those can deadlock XLA's CPU threads.
+    """
+
+    def step(_: Array, tall: Array) -> Array:
+        return 1.5 * tall - 0.5 * tall @ (tall.T @ tall)
+
+    tall = jax.random.normal(key, sorted(shape, reverse=True), dtype)
+    tall = jax.lax.fori_loop(0, _POLAR_STEPS, step, tall / jnp.sqrt(jnp.sum(tall**2)))
+    return gain * (tall if shape[0] >= shape[1] else tall.T)
+
 
 class MLP(nn.Module):
-    """Tanh layers and a linear output, initialised orthogonally."""
+    """Hidden layers and a linear output, initialised orthogonally."""
 
     hidden: tuple[int, ...]
     outputs: int
     output_gain: float = 1.0
+    activation: Callable[[Array], Array] = nn.tanh
 
     @nn.compact
     def __call__(self, x: Float[Array, "... inputs"]) -> Float[Array, "... outputs"]:
         def dense(width: int, gain: float) -> nn.Dense:
-            initial = nn.initializers.orthogonal(gain)
-            return nn.Dense(width, kernel_init=initial, param_dtype=float_dtype())
+            return nn.Dense(width, kernel_init=partial(orthogonal, gain), param_dtype=float_dtype())
 
         for width in self.hidden:
-            x = nn.tanh(dense(width, math.sqrt(2))(x))
+            x = self.activation(dense(width, math.sqrt(2))(x))
         return dense(self.outputs, self.output_gain)(x)

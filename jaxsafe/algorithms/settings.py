@@ -1,64 +1,60 @@
-"""The learners by name, and their settings."""
+"""The settings that learners share. The defaults suit returns and costs of any size."""
 
-from typing import Annotated, Self
+import functools
+from typing import Annotated, Any, Self
 
+import jax
 from pydantic import Field, model_validator
 
 from jaxsafe.core.config import Config, NonNegative, Number, Positive, PositiveCount, require
-from jaxsafe.core.errors import InputError, suggestion
-
-ALGORITHMS = ("ppo-lag", "ppo")
 
 Share = Annotated[NonNegative, Field(le=1)]
 Size = Annotated[PositiveCount, Field(le=2**20)]
+Widths = Annotated[tuple[Annotated[PositiveCount, Field(le=2**14)], ...], Field(max_length=32)]
 
 
-def check_algorithm(name: str) -> None:
-    if name not in ALGORITHMS:
-        raise InputError(f"No algorithm is named {name!r}. {suggestion(str(name), ALGORITHMS)}")
+class Settings(Config):
+    """A pytree whose real numbers are leaves: they can be swept, and never recompile."""
 
-
-class PPOSettings(Config):
     steps: PositiveCount = Field(2_000_000, le=10**13)
     """Environment steps for each seed, rounded up to whole updates."""
     num_envs: Size = 128
     """Lanes for each seed."""
     rollout_steps: Size = 32
     """Steps in each lane between updates."""
-    epochs: Size = 4
-    """Passes over each batch."""
-    minibatches: Size = 8
-    """Gradient steps in each pass."""
-    hidden: tuple[Annotated[PositiveCount, Field(le=2**14)], ...] = Field((64, 64), max_length=32)
-    """Widths of the tanh layers of the actor and of the critic."""
+    hidden: Widths = (64, 64)
+    """Widths of the layers of the actor and of the critic."""
     learning_rate: Positive = 3e-3
     """Adam's rate at the start. It falls linearly to 0."""
     gamma: Share = 0.99
     """Discount, for reward and cost alike."""
-    gae_lambda: Share = 0.95
-    """Trace of generalised advantage estimation."""
-    clip: Positive = 0.2
-    """How far from 1 the probability ratio may go before its gradient stops."""
     max_grad_norm: Positive = 0.5
     """Each network's gradient is clipped to this norm."""
-    entropy_bonus: NonNegative = 0.0
-    """Weight of the policy's entropy in its objective."""
     log_std_start: Number = -0.5
-    """Cap on the log standard deviation of continuous actions at the start."""
+    """The log standard deviation of continuous actions at the start; on-policy, a cap on it."""
     log_std_end: Number = -3.0
-    """That cap at the end, which brings sampled play close to deterministic play."""
-    multiplier_start: NonNegative = 0.5
-    """First value of each Lagrange multiplier."""
-    multiplier_rate: NonNegative = 0.02
-    """Most that 1 + multiplier changes in one update, as a share of itself."""
-    multiplier_max: NonNegative = 10.0
-    """Cap on each multiplier."""
+    """The same at the end, which brings sampled play close to deterministic play."""
 
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        cause = f"is more than num_envs times rollout_steps, {self.batch_size}"
-        require(self.minibatches <= self.batch_size, "minibatches", cause)
-        return self
+    @classmethod
+    def __pydantic_init_subclass__(cls, **kwargs: Any) -> None:
+        numeric = cls.numeric()
+        fixed = [name for name in cls.model_fields if name not in numeric]
+
+        def flatten(settings: Any) -> tuple[list[Any], tuple[Any, ...]]:
+            values = vars(settings)
+            return [values[name] for name in numeric], tuple(values[name] for name in fixed)
+
+        def unflatten(constants: tuple[Any, ...], leaves: Any) -> Any:
+            names, values = (*fixed, *numeric), (*constants, *leaves)
+            return cls.model_construct(**dict(zip(names, values, strict=True)))
+
+        jax.tree_util.register_pytree_node(cls, flatten, unflatten)
+
+    @classmethod
+    @functools.cache
+    def numeric(cls) -> tuple[str, ...]:
+        """The names of the settings that are leaves."""
+        return tuple(name for name, field in cls.model_fields.items() if field.annotation is float)
 
     @property
     def batch_size(self) -> int:
@@ -67,3 +63,18 @@ class PPOSettings(Config):
     @property
     def updates(self) -> int:
         return -(-self.steps // self.batch_size)
+
+
+class OnPolicySettings(Settings):
+    epochs: Size = 4
+    """Passes over each batch."""
+    minibatches: Size = 8
+    """Gradient steps in each pass."""
+    gae_lambda: Share = 0.95
+    """Trace of generalised advantage estimation."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        cause = f"is more than num_envs times rollout_steps, {self.batch_size}"
+        require(self.minibatches <= self.batch_size, "minibatches", cause)
+        return self

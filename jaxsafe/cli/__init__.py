@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 import jaxsafe
-from jaxsafe.cli import catalogue, faults, options, planning, runs
+from jaxsafe.cli import benchmark, catalogue, experiments, faults, options, planning, runs
 from jaxsafe.core.errors import InputError, NoPlanFound, TrainingDiverged
 
 app = typer.Typer(
@@ -27,6 +27,12 @@ app.command()(planning.solve)
 app.command()(runs.train)
 app.command()(runs.evaluate)
 app.command()(faults.record)
+app.command()(experiments.grid)
+app.command()(experiments.report)
+app.command(
+    add_help_option=False,
+    context_settings={"allow_extra_args": True, "ignore_unknown_options": True},
+)(benchmark.benchmark)
 
 
 def _show_version(asked: bool) -> None:

@@ -34,6 +34,16 @@ Solves = Annotated[
         metavar="N", help="The most scenarios to solve for the gap to the optimum; 0 for none."
     ),
 ]
+Wandb = Annotated[str | None, typer.Option(metavar="PROJECT", help="Also log to Weights & Biases.")]
+Coordinator = Annotated[
+    str | None,
+    typer.Option(
+        metavar="HOST:PORT",
+        help="Train on several hosts: the address of process 0, or auto on a known cluster.",
+    ),
+]
+Processes = Annotated[int | None, typer.Option(metavar="N", help="How many processes there are.")]
+ProcessId = Annotated[int | None, typer.Option(metavar="I", help="Which this is, from 0.")]
 Imports = Annotated[
     list[str] | None,
     typer.Option("--import", metavar="MODULE", help="A module that registers an environment."),

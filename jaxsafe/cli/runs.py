@@ -4,6 +4,8 @@ import inspect
 import re
 import sys
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -15,10 +17,15 @@ from jaxsafe.cli.tables import print_results
 from jaxsafe.core.errors import InputError
 from jaxsafe.experiments.files import to_json, write_json
 
+_LEARNERS = (
+    "ppo, ppo-lag, ppo-pid, ppo-saute, p3o, focops, trpo-lag, cpo, oncrpo, ddpg-lag, sac-lag or "
+    "sac-pid."
+)
+
 
 def train(
     env_id: options.EnvId,
-    algo: Annotated[str, typer.Option(metavar="A", help="ppo-lag or ppo.")] = "ppo-lag",
+    algo: Annotated[str, typer.Option(metavar="A", help=_LEARNERS)] = "ppo-lag",
     config: options.ConfigFile = None,
     rules: options.Rules = "published",
     cost_limit: Annotated[
@@ -46,22 +53,32 @@ def train(
         typer.Option(metavar="DIR", help="The run folder; by default a new one in runs."),
     ] = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace a run in DIR.")] = False,
+    resume: Annotated[
+        bool, typer.Option("--resume", help="Go on from the last checkpoint in DIR.")
+    ] = False,
+    wandb: options.Wandb = None,
+    coordinator: options.Coordinator = None,
+    processes: options.Processes = None,
+    process_id: options.ProcessId = None,
     as_json: options.Json = False,
     imports: options.Imports = None,
 ) -> None:
     """Train a policy for each seed, evaluate it, and write a run folder."""
     from jaxsafe.anomalies.standard import BENCHMARK_KINDS
+    from jaxsafe.experiments.hosts import connected, is_leader
 
-    options.load_modules(imports)
     chosen = options.parse_pairs("--set", settings or [])
     for name in chosen.keys() & inspect.signature(jaxsafe.train).parameters.keys():
         raise InputError(f"--set {name}: this is no learner's setting. See jaxsafe train --help.")
     if steps is not None:
         chosen["steps"] = options.parse_number("--steps", steps)
+    if out is None and resume:
+        raise InputError("--resume needs the run's folder as --out.")
     if out is None:
         name = re.sub(r"[^\w-]", "_", f"{env_id}-{algo}")
         out = Path("runs", f"{name}-{time.strftime('%Y%m%d-%H%M%S')}")
-    with options.on_device(device):
+    with connected(coordinator, processes, process_id), options.on_device(device), _resumable(out):
+        options.load_modules(imports)
         env, params = jaxsafe.make(env_id, config, rules=rules)
         run = jaxsafe.train(
             env,
@@ -72,14 +89,30 @@ def train(
             seed=seed,
             out=out,
             overwrite=overwrite,
+            resume=resume,
             solves=solves,
+            wandb=wandb,
             **chosen,
         )
+    if not is_leader():
+        return
+    with options.on_device(device):
         if with_faults:
             _evaluate(out, as_json, kinds=BENCHMARK_KINDS, solves=solves)
         else:
             _show(run.manifest.title, run.summary, as_json)
     print(f"The run is in {out}; progress.png there plots return and cost.", file=sys.stderr)
+
+
+@contextmanager
+def _resumable(out: Path) -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        print(
+            f"\nStopped. To go on, give the same command with --out {out} --resume", file=sys.stderr
+        )
+        raise typer.Exit(130) from None
 
 
 def evaluate(

@@ -37,6 +37,7 @@ def print_results(title: str, report: dict[str, Any]) -> None:
     """A row for each seed, nominal and under each fault."""
     conditions = {"nominal": report["seeds"], **report.get("anomalies", {})}
     results = [(name, result) for name, seeds in conditions.items() for result in seeds]
+    results = [pair for pair in results if "diverged" not in pair[1]]
     limit = report["cost_limit"]
     named = limit if isinstance(limit, dict) else {}
     can_fail = any(result["failure_rate"] for _, result in results)
@@ -64,3 +65,5 @@ def print_results(title: str, report: dict[str, Any]) -> None:
         [list(cells.values()) for cells in rows],
         right=[header for header in rows[0] if header not in ("Condition", "Limit")],
     )
+    for seed in (result["seed"] for result in report["seeds"] if "diverged" in result):
+        print(f"Seed {seed} diverged, and has no policy.")

@@ -1,6 +1,6 @@
 """Policies: what chooses one lane's actions."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import jax
@@ -28,6 +28,12 @@ class Policy(struct.PyTreeNode):
     def __call__(self, key: PRNGKeyArray, memory: Any, obs: Any) -> tuple[Any, PyTree]:
         """Return the action and the next memory."""
         raise NotImplementedError
+
+    def after_step(
+        self, memory: Any, reward: Array, cost: Array, costs: Mapping[str, Array]
+    ) -> PyTree:
+        """The memory once the step's outcome is known, for a policy that keeps a budget."""
+        return memory
 
 
 PolicyLike = Policy | Callable[[PRNGKeyArray, Any], Any]
@@ -63,6 +69,14 @@ class _Opaque(Policy):
 
     def __call__(self, key: PRNGKeyArray, memory: Any, obs: Any) -> tuple[Any, PyTree]:
         return self.policy(key, memory, obs)
+
+    def after_step(self, memory: Any, *outcome: Any) -> PyTree:
+        return told(self.policy, memory, *outcome)
+
+
+def told(policy: Any, memory: Any, *outcome: Any) -> PyTree:
+    """`policy.after_step`, which a user's policy may lack."""
+    return policy.after_step(memory, *outcome) if hasattr(policy, "after_step") else memory
 
 
 def as_policy(policy: Any) -> Policy:

@@ -5,6 +5,7 @@ affect each other, and a key that nothing uses is never computed.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 import jax
@@ -12,7 +13,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jaxsafe.core.env import ConstrainedEnv, Env, Scenario, account_again, has_stock_step
-from jaxsafe.core.policy import Policy
+from jaxsafe.core.policy import Policy, told
 from jaxsafe.core.structs import PyTree, strongly_typed
 from jaxsafe.core.wrappers import reset_to
 
@@ -108,6 +109,7 @@ class Stepper:
         obs, state, reward, terminated, truncated, info = jax.vmap(self._step)(
             _fold(self.step_keys, step_number), lanes.state, action
         )
+        memory = jax.vmap(partial(told, self.policy))(memory, reward, info["cost"], info["costs"])
         info = {**info, "policy_memory": memory}
         step = Step(action, reward, terminated, truncated, info)
         return strongly_typed((Lanes(obs, state, memory), step))

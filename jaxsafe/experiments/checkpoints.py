@@ -9,7 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 import orbax.checkpoint as ocp
 
-from jaxsafe.algorithms.actor import Actor, Architecture
+from jaxsafe.algorithms.actor import Actor, Architecture, BudgetedActor
+from jaxsafe.algorithms.constraints import Limits
 from jaxsafe.algorithms.moments import Moments
 from jaxsafe.core.config import read_json
 from jaxsafe.core.errors import InputError
@@ -19,27 +20,39 @@ from jaxsafe.experiments.files import write_json
 _DIGESTS = "sha256.json"
 
 
+def _checkpointer() -> ocp.Checkpointer:
+    """One that works alone. Orbax would otherwise wait for the other hosts of a training."""
+    own = jax.process_index()
+    alone = ocp.options.MultiprocessingOptions(primary_host=own, active_processes={own})
+    handler = ocp.PyTreeCheckpointHandler(multiprocessing_options=alone)
+    return ocp.Checkpointer(handler, multiprocessing_options=alone)
+
+
 def save_actors(path: Path, actors: Actor) -> None:
     # NumPy arrays carry no device, so the checkpoint opens on any machine.
     arrays: dict[str, Any] = {"weights": actors.weights, "normaliser": vars(actors.normaliser)}
     if actors.bounds is not None:
         arrays["bounds"] = actors.bounds
-    with ocp.PyTreeCheckpointer() as checkpointer:
+    with _checkpointer() as checkpointer:
         checkpointer.save(path.absolute(), jax.tree.map(np.asarray, arrays))
     # Orbax writes its absolute path into this marker, and run folders get shared.
     (path / "commit_success.txt").write_bytes(b"")
     write_json(path / _DIGESTS, _digests(path))
 
 
-def load_actors(path: Path, architecture: Architecture) -> Actor:
+def load_actors(path: Path, architecture: Architecture, limits: Limits) -> Actor:
     found = _digests(path)
     for name, digest in read_json(path / _DIGESTS).items():
         if found.get(name) != digest:
             raise InputError(f"{path / name}: this part of the checkpoint is missing or damaged.")
-    with ocp.PyTreeCheckpointer() as checkpointer:
+    with _checkpointer() as checkpointer:
         arrays = jax.tree.map(jnp.asarray, checkpointer.restore(path.absolute()))
     normaliser = Moments(**arrays["normaliser"])
-    return Actor(arrays["weights"], normaliser, arrays.get("bounds"), architecture)
+    parts = (arrays["weights"], normaliser, arrays.get("bounds"), architecture)
+    if not architecture.budgets:
+        return Actor(*parts)
+    for_each_seed = jnp.tile(limits.values, (len(normaliser.mean), 1))
+    return BudgetedActor(*parts, limits.replace(values=for_each_seed))
 
 
 def _digests(folder: Path) -> dict[str, str]:

@@ -5,6 +5,7 @@ import os
 import zipfile
 import zlib
 from dataclasses import fields
+from typing import Any
 
 import numpy as np
 
@@ -21,7 +22,7 @@ MAX_BYTES = 40 * MAX_ENTRIES
 def save_dataset(path: str | os.PathLike[str], dataset: Dataset) -> None:
     """Write or replace a dataset's file in one step."""
     with replacing(expanded(path)) as draft, draft.open("wb") as file:
-        extras = {"format_version": FORMAT_VERSION, "about": to_json(dataset.about)}
+        extras: dict[str, Any] = {"format_version": FORMAT_VERSION, "about": to_json(dataset.about)}
         np.savez_compressed(file, allow_pickle=False, **extras, **dataset.arrays)
 
 

@@ -59,10 +59,14 @@ class Manifest(Config):
 
     @property
     def title(self) -> str:
+        return f"{self.algo} on {self.task}"
+
+    @property
+    def task(self) -> str:
         origin = [f"{self.rules} rules", self.instance_name] if self.rules else []
         origin = [self.variant, *origin] if self.variant else origin
         changes = ["changed params"] if self.changed_params else []
-        return f"{self.algo} on {', '.join(map(str, [self.id, *origin, *changes, *self.wrappers]))}"
+        return ", ".join(map(str, [self.id, *origin, *changes, *self.wrappers]))
 
     def rebuild(self) -> tuple[Env, Any]:
         """The environment and parameters that were trained on."""

@@ -40,6 +40,10 @@ class Solved(Config):
     actions: list[list[Number]] | None = None
 
 
+# The last call's solves. The learners of a grid meet the same scenarios, one after another.
+_RECENT: dict[tuple[str, float], Solved] = {}
+
+
 def plan_record(plan: Plan) -> dict[str, Any]:
     """What is stored of a plan."""
     bound = plan.bound if np.isfinite(plan.bound) else None
@@ -53,20 +57,14 @@ class Optima:
     summary: dict[str, Any]
     #: The episodes whose scenario has a plan and a bound.
     episodes: np.ndarray
-    #: By file name.
-    solved: dict[str, Solved]
 
-    def compare(self, returns: np.ndarray, within_limit: bool) -> dict[str, Any]:
+    def compare(self, returns: Any, within_limit: bool) -> dict[str, Any]:
         """A policy over its limit has no gap: its return is not that of a safe policy."""
         if not len(self.episodes):
             return {}
         mean = float(np.asarray(returns, float)[self.episodes].mean())
         gap = relative_gap(mean, self.summary["bound"]) if within_limit else None
         return {"return_on_solved": mean, "gap": gap}
-
-    def store(self, run_folder: Path) -> None:
-        for name, solved in self.solved.items():
-            _store(run_folder, name, solved)
 
 
 def find_optima(
@@ -89,7 +87,7 @@ def find_optima(
     try:
         require_solvable(env)
     except InputError as error:
-        return Optima({"unavailable": str(error)}, np.zeros(0, int), {})
+        return Optima({"unavailable": str(error)}, np.zeros(0, int))
 
     names, scenarios = _first_scenarios(env, params, key, episodes, solves)
     console = Console(stderr=True)
@@ -97,10 +95,14 @@ def find_optima(
     solved = {}
     for name in track(scenarios, "Solving", console=console, transient=True, disable=hidden):
         if (result := _cached(run_folder, name, time_limit)) is None:
-            result = _solve(env, params, scenarios[name], time_limit, progress and hidden)
+            result = _RECENT.get((name, time_limit)) or _solve(
+                env, params, scenarios[name], time_limit, progress and hidden
+            )
             if run_folder is not None:
                 _store(run_folder, name, result)
         solved[name] = result
+    _RECENT.clear()
+    _RECENT.update({(name, time_limit): result for name, result in solved.items()})
 
     results = [solved[name] for name in names]
     known = [n for n, result in enumerate(results) if None not in (result.value, result.bound)]
@@ -110,14 +112,14 @@ def find_optima(
         "knows_future": env.is_random(params),
     }
     if known:
-        value, bound = np.mean([(results[n].value, results[n].bound) for n in known], axis=0)
+        value, bound = np.array([(results[n].value, results[n].bound) for n in known]).mean(axis=0)
         proven = all(results[n].proven for n in known)
         summary |= {"value": float(value), "bound": float(bound), "proven": proven}
     elif all(result.infeasible for result in results):
         summary["unavailable"] = "No plan has zero cost."
     else:
         summary["unavailable"] = f"No plan with a bound was found in {time_limit:g} s."
-    return Optima(summary, np.array(known, int), solved)
+    return Optima(summary, np.array(known, int))
 
 
 def _first_scenarios(
@@ -190,6 +192,6 @@ def explain_optimum(report: Mapping[str, Any]) -> str:
         lines.append("The bound knows each episode's future, which no policy does.")
     if optimum["infeasible_episodes"]:
         lines.append(f"{optimum['infeasible_episodes']} more episodes have no plan of zero cost.")
-    if any((seed["gap"] or 0) < 0 for seed in report["seeds"]):
+    if any((seed.get("gap") or 0) < 0 for seed in report["seeds"]):
         lines.append("A policy can pass the bound by spending the cost that its limit allows.")
     return "\n".join(lines)

@@ -1,65 +1,125 @@
-"""The plot of a run's return and cost."""
+"""Plots of return and cost against steps: of one run's seeds, and of several learners."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, StrMethodFormatter
 
+from jaxsafe.experiments.intervals import bootstrap
 from jaxsafe.experiments.runs import Run
+
+if TYPE_CHECKING:
+    from jaxsafe.experiments.comparison import Task
 
 _MOST_SEEDS_IN_LEGEND = 8
 # Costs that start this many times above their limit get a logarithmic axis.
 _WIDE_RANGE = 30
+# A learner's curve is averaged down to this many points.
+_POINTS = 100
+
+#: Draws a column of the progress, and the final result that a function reads from a summary.
+Draw = Callable[[Axes, str, Callable[[dict[str, Any]], float]], None]
 
 
 def plot_progress(run: Run) -> Figure:
-    """Return and cost against steps for each seed, with the limit and the deterministic result."""
-    limit, results = run.manifest.cost_limit, run.summary["seeds"]
+    """A line for each seed."""
+
+    def draw(axes: Axes, column: str, final: Callable[[dict[str, Any]], float]) -> None:
+        results = run.summary["seeds"]
+        for result, steps, values in zip(
+            results, run.progress["steps"], run.progress[column], strict=True
+        ):
+            name = f"seed {result['seed']}" + ", diverged" * ("diverged" in result)
+            named = column == "return" and len(results) <= _MOST_SEEDS_IN_LEGEND
+            known = np.isfinite(values)
+            (line,) = axes.plot(steps[known], values[known], lw=1.2, label=name if named else None)
+            if "diverged" not in result:
+                _mark(axes, steps[-1], final(result), line.get_color())
+
+    return _figure(
+        run.manifest.title, run.manifest.cost_limit, run.summary.get("optimum"), draw, ""
+    )
+
+
+def plot_comparison(task: "Task") -> Figure:
+    """A line for each learner, with a band over its seeds."""
+    paired = colormaps["tab20"](range(20))
+    colours = [*paired[::2], *paired[1::2]]
+
+    def draw(axes: Axes, column: str, final: Callable[[dict[str, Any]], float]) -> None:
+        for number, entry in enumerate(task.entries):
+            colour = colours[number % len(colours)]
+            steps, curves = _thinned(entry.curves, column)
+            mean, low, high = bootstrap(curves)
+            label = entry.label.replace("$", r"\$") if column == "return" else None
+            axes.plot(
+                steps, mean, "-" if len(steps) > 1 else "o", lw=1.2, color=colour, label=label
+            )
+            axes.fill_between(steps, low, high, color=colour, alpha=0.18, lw=0)
+            last = entry.curves["steps"][0, -1]
+            _mark(axes, last, float(np.mean([final(result) for result in entry.results])), colour)
+
+    band = ": mean and 95% band" if any(len(entry.results) > 1 for entry in task.entries) else ""
+    return _figure(task.manifest.task, task.manifest.cost_limit, task.optimum, draw, band)
+
+
+def _thinned(curves: Mapping[str, np.ndarray], column: str) -> tuple[np.ndarray, np.ndarray]:
+    """Means over the episodes of spans of updates, where every seed has ended one."""
+    steps, episodes = curves["steps"][0], curves["episodes"]
+    starts = np.unique(np.linspace(0, len(steps), _POINTS, endpoint=False).astype(int))
+    sums = np.add.reduceat(np.nan_to_num(curves[column]) * episodes, starts, axis=1)
+    counts = np.add.reduceat(episodes, starts, axis=1)
+    known = (counts > 0).all(axis=0)
+    return np.maximum.reduceat(steps, starts)[known], sums[:, known] / counts[:, known]
+
+
+def _mark(axes: Axes, step: float, value: float, colour: Any) -> None:
+    axes.plot(step, value, "D", color=colour, mec="white", zorder=3)
+
+
+def _level(axes: Axes, value: float, text: str, style: str) -> None:
+    axes.axhline(value, color="black", linestyle=style, linewidth=1)
+    place = {"xycoords": ("axes fraction", "data"), "xytext": (0, 3), "textcoords": "offset points"}
+    axes.annotate(text, (0.01, value), **place)  # type: ignore[arg-type]
+
+
+def _figure(
+    title: str, limit: Any, optimum: dict[str, Any] | None, draw: Draw, curves_note: str
+) -> Figure:
     limits = dict(limit) if isinstance(limit, Mapping) else {None: limit}
-    figure = Figure(figsize=(5.2 * (1 + len(limits)), 4.2), layout="constrained")
-    figure.suptitle(run.manifest.title, parse_math=False, wrap=True)
+    figure = Figure(figsize=(5.2 * (1 + len(limits)), 4.6), layout="constrained")
+    figure.suptitle(title, parse_math=False, wrap=True)
     returns, *panels = figure.subplots(1, 1 + len(limits))
-    _draw(returns, run, "return", [result["return"] for result in results], "Episode return")
+    draw(returns, "return", lambda result: result["return"])
+    returns.set_ylabel("Episode return")
+    if optimum and "bound" in optimum:
+        level = "optimum" if optimum["proven"] else "bound"
+        foresight = ", knowing the future" * optimum["knows_future"]
+        _level(returns, optimum["bound"], f"{level} at zero cost{foresight}", ":")
+        returns.margins(y=0.08)
 
     for axes, (name, most) in zip(panels, limits.items(), strict=True):
-        column = "cost" if name is None else f"cost/{name}"
-        finals = [result["cost"] if name is None else result["costs"][name] for result in results]
-        _draw(axes, run, column, finals, "Episode cost" + ("" if name is None else f": {name}"))
-        axes.axhline(most, color="black", linestyle="--", linewidth=1)
-        axes.annotate(
-            f"limit {most:g}",
-            (0.01, most),
-            xycoords=("axes fraction", "data"),
-            xytext=(0, 3),
-            textcoords="offset points",
-        )
-        if np.nanmax(run.progress[column], initial=0) > _WIDE_RANGE * (most or 1):
+        if name is None:
+            draw(axes, "cost", lambda result: result["cost"])
+        else:
+            draw(axes, f"cost/{name}", lambda result, name=name: result["costs"][name])  # type: ignore[misc]
+        axes.set_ylabel("Episode cost" + ("" if name is None else f": {name}"), parse_math=False)
+        _level(axes, most, f"limit {most:g}", "--")
+        if axes.dataLim.y1 > _WIDE_RANGE * (most or 1):
             axes.set_yscale("symlog", linthresh=10 ** np.floor(np.log10(most or 1)))
             axes.set_ylim(bottom=-0.1 * (most or 1))
-            axes.yaxis.set_major_formatter(StrMethodFormatter("{x:,.10g}"))
 
-    returns.plot([], [], color="grey", label="sampled play, in training")
+    for axes in figure.axes:
+        axes.set_xlabel("Environment steps")
+        axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+        axes.yaxis.set_major_formatter(StrMethodFormatter("{x:,.10g}"))
+        axes.grid(alpha=0.25)
+        axes.spines[["top", "right"]].set_visible(False)
+    returns.plot([], [], color="grey", label=f"sampled play, in training{curves_note}")
     returns.plot([], [], "D", color="grey", label="deterministic play, at the end")
-    figure.legend(loc="outside lower center", ncols=5, frameon=False)
+    figure.legend(loc="outside lower center", ncols=4, frameon=False, fontsize="small")
     return figure
-
-
-def _draw(axes: Axes, run: Run, column: str, finals: list[float], label: str) -> None:
-    seeds = run.manifest.seeds
-    for seed, steps, values, final in zip(
-        seeds, run.progress["steps"], run.progress[column], finals, strict=True
-    ):
-        named = column == "return" and len(seeds) <= _MOST_SEEDS_IN_LEGEND
-        known = ~np.isnan(values)
-        (line,) = axes.plot(
-            steps[known], values[known], linewidth=1.2, label=f"seed {seed}" if named else None
-        )
-        axes.plot(steps[-1], final, "D", color=line.get_color(), mec="white", zorder=3)
-    axes.set_xlabel("Environment steps")
-    axes.set_ylabel(label, parse_math=False)
-    axes.xaxis.set_major_formatter(EngFormatter(sep=""))
-    axes.yaxis.set_major_formatter(StrMethodFormatter("{x:,.10g}"))
-    axes.grid(alpha=0.25)
-    axes.spines[["top", "right"]].set_visible(False)

@@ -7,8 +7,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
 from jaxsafe.algorithms.constraints import Limits
-from jaxsafe.algorithms.ppo import Report
-from jaxsafe.core.errors import TrainingDiverged
+from jaxsafe.algorithms.learner import Report
 
 
 def columns(
@@ -28,14 +27,16 @@ def columns(
         "episodes": episodes.ended.astype(int),
         **{name: np.where(episodes.ended > 0, mean, np.nan) for name, mean in means.items()},
         **multipliers,
-        **reports.losses._asdict(),
+        **reports.losses,
     }
     return {name: np.asarray(column).T for name, column in table.items()}
 
 
-def stop_if_diverged(reports: Report, seeds: Sequence[int], done: int, batch_size: int) -> None:
-    """Raise for the first of these updates, which follow `done` others, that was not finite."""
-    for update, index in np.argwhere(~(reports.finite_experience & reports.finite_weights))[:1]:
+def divergences(reports: Report, seeds: Sequence[int], batch_size: int) -> dict[int, str]:
+    """When and why each seed that met a NaN or an infinity did so."""
+    broken, causes = ~(reports.finite_experience & reports.finite_weights), {}
+    for index in np.flatnonzero(broken.any(axis=0)).tolist():
+        update = broken[:, index].argmax()
         if reports.finite_experience[update, index]:
             cause = "the networks' weights became NaN or infinite. Try a lower learning_rate."
         else:
@@ -43,10 +44,8 @@ def stop_if_diverged(reports: Report, seeds: Sequence[int], done: int, batch_siz
                 "the environment gave a NaN or an infinite observation, reward or cost. "
                 "Look at its parameters, and run jaxsafe.testing.check_env on it."
             )
-        step = (done + update + 1) * batch_size
-        raise TrainingDiverged(
-            f"Training stopped: for seed {seeds[index]}, by step {step:,}, {cause}"
-        )
+        causes[seeds[index]] = f"by step {(update + 1) * batch_size:,}, {cause}"
+    return causes
 
 
 class Bar:
@@ -76,9 +75,9 @@ class Bar:
 
     def show(self, done: int, reports: Report) -> None:
         episodes, text = reports.episodes, "no episode has ended"
-        if episodes.ended.any():
+        if (counts := (episodes.ended > 0) & reports.finite_experience).any():
             returns, cost = (
-                np.average(mean, weights=episodes.ended)
+                np.average(mean[counts], weights=episodes.ended[counts])
                 for mean in (episodes.returns, episodes.cost)
             )
             text = f"return {returns:,.1f}  cost {cost:,.1f}"

@@ -11,10 +11,8 @@ from jaxsafe.core.evaluation import DEFAULT_EPISODES
 from jaxsafe.experiments import conditions
 from jaxsafe.experiments.manifest import FORMAT_VERSION
 from jaxsafe.experiments.optima import DEFAULT_SECONDS, DEFAULT_SOLVES, find_optima
-from jaxsafe.experiments.results import Evaluator, evaluation_key
+from jaxsafe.experiments.results import MAX_EPISODES, Evaluator, evaluation_key, has_diverged
 from jaxsafe.experiments.run_folder import Folder, read_actors, read_manifest
-
-MAX_EPISODES = 10**8
 
 
 def evaluate_run(
@@ -55,9 +53,8 @@ def evaluate_run(
     if optima:
         report["optimum"] = optima.summary
     if kinds:
-        chosen = conditions.choose(
-            env, params, evaluator.policies, key, kinds, episodes=episodes, **fault
-        )
+        sound = [policy for policy in evaluator.policies if not has_diverged(policy)]
+        chosen = conditions.choose(env, params, sound, key, kinds, episodes=episodes, **fault)
         report |= {"fault": chosen.settings, "anomalies": evaluator.under(chosen.anomalies)}
     return report
 

@@ -14,6 +14,9 @@ from jaxsafe.core.env import Env
 from jaxsafe.core.evaluation import Evaluation, evaluate
 from jaxsafe.experiments.optima import Optima
 
+MAX_EPISODES = 10**8
+_DIVERGED = {"diverged": True, "return": None, "cost": None, "within_limit": False}
+
 
 def evaluation_key(seed: int) -> jax.Array:
     """Every policy plays the same episodes, and no training seed (below 2³¹) draws them."""
@@ -23,6 +26,10 @@ def evaluation_key(seed: int) -> jax.Array:
 def pick(actors: Actor, index: int) -> Actor:
     """One seed's actor out of a stack."""
     return jax.tree.map(lambda leaf: leaf[index], actors)
+
+
+def has_diverged(actor: Actor) -> bool:
+    return not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(actor.weights))
 
 
 def summarise(result: Evaluation, limit: CostLimit) -> dict[str, Any]:
@@ -70,8 +77,11 @@ class Evaluator:
         env, params = self._env, self._params
         if fault is not None:
             env, params = anomalies.inject(env, params, fault)
-        summaries = []
+        summaries: list[dict[str, Any]] = []
         for seed, policy in zip(self._seeds, self.policies, strict=True):
+            if has_diverged(policy):
+                summaries.append({"seed": seed, **_DIVERGED})
+                continue
             result = self._evaluate(env, params, policy)
             summary = {"seed": seed, **summarise(result, self._limit)}
             if self._optima:

@@ -1,6 +1,7 @@
-"""Run folders: written whole or not at all, and never over another unasked."""
+"""Run folders. Each file is written whole or not at all, and `summary.json` comes last."""
 
 import csv
+import json
 import os
 import shutil
 import tempfile
@@ -9,86 +10,137 @@ from pathlib import Path
 import numpy as np
 
 from jaxsafe.algorithms.actor import Actor
+from jaxsafe.algorithms.constraints import Limits
 from jaxsafe.core.config import expanded, read_json, validate
 from jaxsafe.core.errors import ConfigError, InputError
+from jaxsafe.experiments import snapshots
 from jaxsafe.experiments.checkpoints import load_actors, save_actors
-from jaxsafe.experiments.files import write_json, writing
+from jaxsafe.experiments.files import replacing, write_json, writing
 from jaxsafe.experiments.manifest import FORMAT_VERSION, Manifest
 from jaxsafe.experiments.plots import plot_progress
 from jaxsafe.experiments.runs import Run, seed_policy
 
 MANIFEST = "run.json"
+SUMMARY = "summary.json"
+PROGRESS = "progress.csv"
 POLICY = "checkpoints/policy"
+#: Where an overwritten run waits until the new one is finished.
+REPLACED = "replaced-run"
+#: What goes with an overwritten run. Everything else in its folder is the user's, and stays.
+_RESULTS = (
+    *(MANIFEST, SUMMARY, PROGRESS, REPLACED, "progress.png", "evaluation*.json"),
+    *("checkpoints", "tensorboard"),
+)
 
 Folder = str | os.PathLike[str]
 
 
-def claim(folder: Folder, overwrite: bool) -> Path:
-    """Check that a run can be written to `folder`, so that no training is spent in vain."""
+def is_finished(folder: Folder) -> bool:
+    return (expanded(folder) / SUMMARY).is_file()
+
+
+def begin(folder: Folder, manifest: Manifest, *, overwrite: bool, resume: bool) -> None:
+    """Make a run's folder in one step, or check that the one to resume holds the same run."""
     path = expanded(folder).resolve()
     with writing(path):
         if Path.cwd().is_relative_to(path):
             raise InputError(f"{folder} holds the working directory. Name a folder of its own.")
         if path.exists() and not (path.is_dir() and not any(path.iterdir())):
-            if not _is_run(path):
-                raise InputError(f"{folder} exists and is no run folder. Name another.")
-            if not overwrite:
-                raise InputError(
-                    f"{folder} already holds a run. Name another folder, or replace it with "
-                    "--overwrite (overwrite=True in Python)."
-                )
+            if resume:
+                _require_same(read_manifest(folder), manifest, folder)
+                return
+            _require_replaceable(folder, overwrite)
         path.parent.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryDirectory(dir=path.parent).cleanup()
-    return path
-
-
-def _is_run(path: Path) -> bool:
-    try:
-        read_manifest(path)
-    except InputError:
-        return False
-    return True
-
-
-def save_run(run: Run, folder: Folder, *, overwrite: bool = False) -> None:
-    """Write a run folder beside its place, and then move it there."""
-    path = expanded(folder).resolve()
-    with writing(path):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        workspace = Path(tempfile.mkdtemp(prefix=f"{path.name}.unfinished-", dir=path.parent))
+        workspace = Path(tempfile.mkdtemp(prefix=f".{path.name}.", dir=path.parent))
         draft = workspace / "run"
         try:
-            _write_files(run, draft)
+            draft.mkdir()
+            write_json(draft / MANIFEST, manifest.stored())
         except BaseException:
             shutil.rmtree(workspace)
             raise
-        try:
-            claim(folder, overwrite)
-        except InputError as error:
-            raise InputError(f"{error} This run is kept in {draft}.") from None
-        replaced = path.rename(workspace / "replaced") if path.exists() else None
+        if overwrite and path.exists():
+            for kept in list(path.rename(draft / REPLACED).iterdir()):
+                if not any(map(kept.match, _RESULTS)):
+                    kept.rename(draft / kept.name)
         draft.rename(path)
-        for kept in replaced.iterdir() if replaced else ():
-            # The user's own files stay; the old run's results go with it.
-            if not (path / kept.name).exists() and not kept.match("evaluation*.json"):
-                kept.rename(path / kept.name)
-        shutil.rmtree(workspace)
+        workspace.rmdir()
 
 
-def _write_files(run: Run, folder: Path) -> None:
-    folder.mkdir()
-    write_json(folder / MANIFEST, run.manifest.stored())
-    write_json(folder / "summary.json", run.summary)
-    _write_progress(folder / "progress.csv", run.progress)
-    save_actors(folder / POLICY, run.actors)
-    plot_progress(run).savefig(folder / "progress.png", dpi=130)
+def _require_replaceable(folder: Folder, overwrite: bool) -> None:
+    try:
+        read_manifest(folder)
+    except InputError:
+        raise InputError(f"{folder} exists and is no run folder. Name another.") from None
+    if not overwrite:
+        go_on = "" if is_finished(folder) else " It is unfinished; --resume goes on with it."
+        raise InputError(
+            f"{folder} already holds a run. Name another folder, or replace it with "
+            f"--overwrite (overwrite=True in Python).{go_on}"
+        )
 
 
-def _write_progress(path: Path, progress: dict[str, np.ndarray]) -> None:
+def _require_same(stored: Manifest, asked: Manifest, folder: Folder) -> None:
+    then, now = (json.loads(json.dumps(manifest.stored())) for manifest in (stored, asked))
+    for key in ("id", "rules", "algo", "seeds", "cost_limit", "wrappers"):
+        _require_equal(key, then[key], now[key], folder)
+    for key in ("instance", "changed_params", "settings"):
+        old, new = then[key] or {}, now[key] or {}
+        for name in old | new:
+            _require_equal(f"{key}.{name}", old.get(name), new.get(name), folder)
+
+
+def _require_equal(key: str, then: object, now: object, folder: Folder) -> None:
+    if then != now:
+        raise InputError(
+            f"{folder} holds another run: its {key} is {then!s:.60}, not {now!s:.60}. "
+            "Resume it with the command that began it, or name another folder."
+        )
+
+
+def finish(folder: Folder, run: Run) -> None:
+    """Write the policy and the results. Only then are the training's checkpoints let go."""
+    path = expanded(folder)
+    with writing(path):
+        shutil.rmtree(path / POLICY, ignore_errors=True)
+        save_actors(path / POLICY, run.actors)
+        with replacing(path / "progress.png") as draft:
+            plot_progress(run).savefig(draft, format="png", dpi=130)
+        write_json(path / SUMMARY, run.summary)
+    for spent in (snapshots.FOLDER, REPLACED):
+        shutil.rmtree(path / spent, ignore_errors=True)
+
+
+def write_progress(folder: Path, progress: dict[str, np.ndarray]) -> None:
     # A user's constraint name only ever follows a prefix, so no cell can start a formula.
     cells = (np.where(np.isnan(x), "", x.astype(str)).ravel() for x in progress.values())
-    with path.open("w", newline="", encoding="utf-8") as file:
+    with (
+        replacing(folder / PROGRESS) as draft,
+        draft.open("w", newline="", encoding="utf-8") as file,
+    ):
         csv.writer(file).writerows([list(progress), *zip(*cells, strict=True)])
+
+
+def _read_progress(path: Path, seeds: int) -> dict[str, np.ndarray]:
+    try:
+        with path.open(newline="", encoding="utf-8-sig") as file:
+            names, *rows = filter(None, csv.reader(file))
+        table = np.array([[float(cell or "nan") for cell in row] for row in rows])
+        progress = dict(zip(names, table.T.reshape(len(names), seeds, -1), strict=True))
+        for name in {"return", "cost", "seed", "steps", "episodes"} - set(names):
+            raise ValueError(f"it has no column {name!r}")
+    except (OSError, ValueError, csv.Error) as error:
+        raise InputError(f"{path}: cannot be read as a run's progress: {error}.") from None
+    return progress | {name: progress[name].astype(int) for name in ("seed", "steps", "episodes")}
+
+
+def load_run(folder: Folder) -> Run:
+    """A finished run, as `train` returned it."""
+    manifest, path = read_manifest(folder), expanded(folder)
+    actors, summary = read_actors(folder, manifest), read_json(path / SUMMARY)
+    if not isinstance(summary.get("seeds"), list) or len(summary["seeds"]) != len(manifest.seeds):
+        raise ConfigError(f"{path / SUMMARY}: seeds: must list a result for each seed of the run.")
+    return Run(manifest, actors, _read_progress(path / PROGRESS, len(manifest.seeds)), summary)
 
 
 def read_manifest(folder: Folder) -> Manifest:
@@ -107,8 +159,10 @@ def read_manifest(folder: Folder) -> Manifest:
 
 def read_actors(folder: Folder, manifest: Manifest) -> Actor:
     """Every seed's policy, stacked on a leading axis."""
+    if not is_finished(folder):
+        raise InputError(f"{folder} is unfinished. Give the command that began it, with --resume.")
     path = expanded(folder) / POLICY
-    actors = load_actors(path, manifest.architecture)
+    actors = load_actors(path, manifest.architecture, Limits.of(manifest.cost_limit))
     if actors.normaliser.mean.shape != (len(manifest.seeds), manifest.architecture.inputs):
         raise InputError(f"{path}: the checkpoint is not of the run that {MANIFEST} describes.")
     return actors

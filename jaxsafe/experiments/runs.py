@@ -8,7 +8,7 @@ import numpy as np
 from jaxsafe.algorithms.actor import Actor
 from jaxsafe.core.errors import InputError
 from jaxsafe.experiments.manifest import Manifest
-from jaxsafe.experiments.results import pick
+from jaxsafe.experiments.results import has_diverged, pick
 
 
 @dataclass(frozen=True, repr=False)
@@ -23,6 +23,8 @@ class Run:
     progress: dict[str, np.ndarray]
     #: The content of `summary.json`. Its `seeds` are results of deterministic play.
     summary: dict[str, Any]
+    #: From the start to the end of each update. None for a run that was read from its folder.
+    seconds: np.ndarray | None = None
 
     def policy(self, seed: int | None = None) -> Actor:
         """The deterministic policy of one seed, by default the first."""
@@ -30,7 +32,9 @@ class Run:
 
     def __repr__(self) -> str:
         seeds = (
-            f"\n  seed {s['seed']}: return {s['return']:,.1f}, cost {s['cost']:,.2f}"
+            f"\n  seed {s['seed']}: diverged"
+            if s.get("diverged")
+            else f"\n  seed {s['seed']}: return {s['return']:,.1f}, cost {s['cost']:,.2f}"
             + ("" if s["within_limit"] else " (over the limit)")
             + ("" if s.get("gap") is None else f", gap to the optimum {s['gap']:.2%}")
             for s in self.summary["seeds"]
@@ -41,4 +45,8 @@ class Run:
 def seed_policy(manifest: Manifest, actors: Actor, seed: int | None) -> Actor:
     if seed is not None and seed not in manifest.seeds:
         raise InputError(f"This run has no seed {seed!r}. Its seeds are {manifest.seeds}.")
-    return pick(actors, 0 if seed is None else manifest.seeds.index(seed))
+    seed = manifest.seeds[0] if seed is None else seed
+    actor = pick(actors, manifest.seeds.index(seed))
+    if has_diverged(actor):
+        raise InputError(f"Seed {seed} of this run diverged, so it has no policy. Name another.")
+    return actor

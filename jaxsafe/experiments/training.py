@@ -1,31 +1,34 @@
 """`train`: from an environment to evaluated policies."""
 
-import time
+import sys
 from collections.abc import Sequence
 from typing import Any
 
 import jax
 import numpy as np
 
-from jaxsafe.algorithms.actor import Actor, Architecture
-from jaxsafe.algorithms.constraints import CostLimit, Limits, checked_limit
-from jaxsafe.algorithms.loop import chunks
-from jaxsafe.algorithms.ppo import PPO, Report
-from jaxsafe.algorithms.settings import PPOSettings, check_algorithm
-from jaxsafe.core.config import expanded, validate
+from jaxsafe.algorithms.catalogue import canonical_name, make_learner
+from jaxsafe.algorithms.constraints import CostLimit, checked_limit
+from jaxsafe.algorithms.learner import Learner
+from jaxsafe.algorithms.placement import mesh_for
+from jaxsafe.core.config import expanded
 from jaxsafe.core.devices import find_device
-from jaxsafe.core.env import DEFAULT_COST_LIMIT, Env
+from jaxsafe.core.env import Env
 from jaxsafe.core.errors import InputError, whole_number
 from jaxsafe.core.evaluation import DEFAULT_EPISODES
-from jaxsafe.experiments import manifest
+from jaxsafe.experiments import manifest, run_folder
+from jaxsafe.experiments.driving import learn
+from jaxsafe.experiments.hosts import by_leader, is_leader
+from jaxsafe.experiments.logs import Logs, require_wandb
 from jaxsafe.experiments.optima import DEFAULT_SOLVES, find_optima
-from jaxsafe.experiments.progress import Bar, columns, stop_if_diverged
-from jaxsafe.experiments.results import Evaluator, evaluation_key
-from jaxsafe.experiments.run_folder import Folder, claim, save_run
+from jaxsafe.experiments.progress import Bar, columns, divergences
+from jaxsafe.experiments.results import MAX_EPISODES, Evaluator, evaluation_key
+from jaxsafe.experiments.run_folder import Folder
 from jaxsafe.experiments.runs import Run
+from jaxsafe.experiments.snapshots import History, Snapshots
 
 MAX_SEEDS = 10_000
-MAX_BATCH_ENTRIES = 2**31
+MAX_STORED_ENTRIES = 2**31
 
 
 def train(
@@ -39,84 +42,127 @@ def train(
     steps: int | None = None,
     out: Folder | None = None,
     overwrite: bool = False,
+    resume: bool = False,
     progress: bool = True,
+    episodes: int = DEFAULT_EPISODES,
     solves: int = DEFAULT_SOLVES,
+    wandb: str | None = None,
     **settings: Any,
 ) -> Run:
     """Train a policy for each seed in one compiled program, then play each deterministically.
 
+    Seeds and lanes are spread over all devices present, and over all hosts once
+    `jax.distributed` is initialised. A seed that diverges is reported, and the others go on.
+
     Args:
-        env: A jaxsafe or gymnax environment, with discrete or continuous actions.
+        env: A jaxsafe or gymnax environment.
         params: Its parameters.
-        algo: "ppo-lag", or "ppo", which reports cost but ignores it.
+        algo: A learner's name, such as "ppo-lag", "cpo" or "sac-lag", or OmniSafe's spelling.
         cost_limit: The most mean episode cost: a number for the total, or `{name: number}`, which
             leaves the other costs free. By default `env.cost_limit`.
         seeds: How many seeds, counting up from `seed`; or the seeds themselves.
         seed: The first seed.
         steps: Environment steps for each seed, rounded up to whole updates.
-        out: A run folder to write.
+        out: A run folder to write, with a checkpoint about every ten seconds.
         overwrite: Replace a run that is already in `out`.
+        resume: Go on with the same run in `out`, if it is there; a finished one is just read.
         progress: Show a progress bar on standard error.
+        episodes: How many to play for each seed's result.
         solves: The most scenarios of an operations problem to solve for the gap to the optimum.
-        **settings: Fields of `PPOSettings`, over the environment's `training_defaults`.
+        wandb: A project of Weights & Biases to log to.
+        **settings: The learner's settings, over the environment's `training_defaults`.
 
     Raises:
-        TrainingDiverged: The environment or the learner gave a NaN or an infinity.
+        TrainingDiverged: Every seed met a NaN or an infinity.
     """
-    check_algorithm(algo)
+    settings |= {} if steps is None else {"steps": steps}
+    learner = make_learner(env, params, algo, cost_limit=cost_limit, **settings)
+    record = describe(learner, algo, cost_limit, seed_numbers(seeds, seed))
+    episodes = whole_number("episodes", episodes, most=MAX_EPISODES)
     whole_number("solves", solves, least=0)
-    if cost_limit is None:
-        cost_limit = getattr(env, "cost_limit", DEFAULT_COST_LIMIT)
-    limit, numbers = checked_limit(env, cost_limit), _seed_numbers(seeds, seed)
-    given = {**getattr(env, "training_defaults", {}), **settings}
-    chosen = validate(PPOSettings, given if steps is None else given | {"steps": steps}, "settings")
-    architecture = Architecture.of(env, params, chosen.hidden)
-    entries = len(numbers) * chosen.batch_size * architecture.inputs
-    if entries > MAX_BATCH_ENTRIES:
+    if resume and (out is None or overwrite):
+        raise InputError("--resume needs the run's folder as --out, and excludes --overwrite.")
+    if wandb:
+        require_wandb()
+    mesh = mesh_for(len(record.seeds), learner.settings.num_envs)
+    folder = None if out is None else expanded(out)
+    if folder is not None:
+        by_leader(lambda: run_folder.begin(folder, record, overwrite=overwrite, resume=resume))
+        if by_leader(lambda: np.bool_(run_folder.is_finished(folder)), np.False_):
+            return run_folder.load_run(folder)
+
+    def table(history: History) -> dict[str, np.ndarray]:
+        return columns(history.reports, record.seeds, learner.limits, learner.settings.batch_size)
+
+    def publish(history: History) -> None:
+        logs.add(rows := table(history))
+        if folder is not None:
+            run_folder.write_progress(folder, rows)
+
+    own_folder, shown = folder if is_leader() else None, progress and is_leader()
+    snapshots = None if folder is None else Snapshots(folder)
+    logs = Logs(record, own_folder, wandb if is_leader() else None)
+    with logs, Bar(learner.settings.updates, shown) as bar:
+        actors, history = learn(learner, record.seeds, mesh, snapshots, publish, bar)
+        by_leader(lambda: publish(history))
+
+    diverged = divergences(history.reports, record.seeds, learner.settings.batch_size)
+    for number, cause in diverged.items() if shown else ():
+        print(f"Seed {number} diverged: {cause}", file=sys.stderr)
+    actors = actors.replace(weights=_voided(actors.weights, np.isin(record.seeds, list(diverged))))
+    actors, key = jax.device_put(actors), evaluation_key(0)
+    optima = find_optima(
+        env, params, key, episodes, solves=solves, run_folder=own_folder, progress=shown
+    )
+    results = Evaluator(env, params, actors, record.seeds, record.cost_limit, episodes, key, optima)
+    summary = {
+        "format_version": manifest.FORMAT_VERSION,
+        **record.subject,
+        "steps": learner.settings.updates * learner.settings.batch_size,
+        "seconds": round(float(history.seconds[-1]), 2),
+        "devices": 1 if mesh is None else mesh.size,
+        "episodes": episodes,
+        "seeds": results.play(),
+        **({"optimum": optima.summary} if optima else {}),
+        **({"diverged": {str(n): cause for n, cause in diverged.items()}} if diverged else {}),
+    }
+    run = Run(record, actors, table(history), summary, history.seconds)
+    if folder is not None:
+        by_leader(lambda: run_folder.finish(folder, run))
+    return run
+
+
+def describe(
+    learner: Learner, algo: str, cost_limit: CostLimit | None, seeds: list[int]
+) -> manifest.Manifest:
+    """The manifest of a run, if it is of a size that can be held."""
+    settings, architecture = learner.settings, learner.architecture
+    batches = learner.memory if hasattr(settings, "replay_size") else 1
+    entries = len(seeds) * batches * settings.batch_size * architecture.inputs
+    if entries > MAX_STORED_ENTRIES:
         raise InputError(
-            f"A batch would hold {entries:,} observation entries; the limit is "
-            f"{MAX_BATCH_ENTRIES:,}. Lower seeds, num_envs or rollout_steps."
+            f"Training would hold {entries:,} observation entries; the limit is "
+            f"{MAX_STORED_ENTRIES:,}. Lower seeds, num_envs, rollout_steps or replay_size."
         )
-    record = manifest.Manifest(
+    return manifest.Manifest(
         format_version=manifest.FORMAT_VERSION,
-        **manifest.describe_environment(env, params),
-        algo=algo,
-        cost_limit=limit,
-        settings=chosen.model_dump(mode="json"),
-        seeds=numbers,
+        **manifest.describe_environment(learner.env, learner.params),
+        algo=canonical_name(algo),
+        cost_limit=checked_limit(learner.env, cost_limit),
+        settings=settings.model_dump(mode="json"),
+        seeds=seeds,
         architecture=architecture,
         versions=manifest.versions(),
         device=find_device(None).device_kind,
     )
-    if out is not None:
-        claim(out, overwrite)
-
-    started, limits = time.perf_counter(), Limits.of(limit)
-    learner = PPO(env, chosen, constrained=algo == "ppo-lag")
-    actors, reports = _learn(learner, params, limits, numbers, progress)
-    seconds = time.perf_counter() - started
-
-    key = evaluation_key(0)
-    optima = find_optima(env, params, key, DEFAULT_EPISODES, solves=solves, progress=progress)
-    evaluator = Evaluator(env, params, actors, numbers, limit, DEFAULT_EPISODES, key, optima)
-    summary = {
-        "format_version": manifest.FORMAT_VERSION,
-        **record.subject,
-        "steps": chosen.updates * chosen.batch_size,
-        "seconds": round(seconds, 2),
-        "episodes": DEFAULT_EPISODES,
-        "seeds": evaluator.play(),
-        **({"optimum": optima.summary} if optima else {}),
-    }
-    run = Run(record, actors, columns(reports, numbers, limits, chosen.batch_size), summary)
-    if out is not None:
-        save_run(run, out, overwrite=overwrite)
-        if optima:
-            optima.store(expanded(out))
-    return run
 
 
-def _seed_numbers(seeds: Any, first: int) -> list[int]:
+def _voided(weights: Any, diverged: np.ndarray) -> Any:
+    """A diverged seed's weights are stored as NaN, so that they cannot pass for a policy."""
+    return jax.tree.map(lambda x: np.where(diverged, np.nan, x.T).T.astype(x.dtype), weights)
+
+
+def seed_numbers(seeds: Any, first: int) -> list[int]:
     if np.ndim(seeds) == 0:
         first = whole_number("seed", first, least=0)
         seeds = range(first, first + whole_number("seeds", seeds, most=MAX_SEEDS))
@@ -125,16 +171,3 @@ def _seed_numbers(seeds: Any, first: int) -> list[int]:
     if len(set(numbers)) < len(numbers):
         raise InputError(f"The seeds must differ from each other: {numbers}.")
     return numbers
-
-
-def _learn(
-    learner: PPO, params: Any, limits: Limits, seeds: list[int], progress: bool
-) -> tuple[Actor, Report]:
-    done, history = 0, []
-    with Bar(learner.settings.updates, progress) as bar:
-        for state, reports in chunks(learner, params, limits, seeds):
-            stop_if_diverged(reports, seeds, done, learner.settings.batch_size)
-            actors, done = state.actor, done + len(reports.multipliers)
-            history.append(reports)
-            bar.show(done, reports)
-    return actors, jax.tree.map(lambda *parts: np.concatenate(parts), *history)

@@ -35,6 +35,7 @@ def test_equal_scenarios_are_solved_once_and_a_damaged_file_anew(tmp_path, monke
     first = optima.find_optima(env, params, KEY, 300, run_folder=tmp_path)
     assert len(calls) == len(set(calls)) == 8
     assert (first.summary["episodes"], first.summary["knows_future"]) == (300, True)
+    optima._RECENT.clear()
     next((tmp_path / "optima").iterdir()).write_text('{"format_')
     assert optima.find_optima(env, params, KEY, 300, run_folder=tmp_path).summary == first.summary
     assert len(calls) == 9
@@ -44,7 +45,7 @@ def test_equal_scenarios_are_solved_once_and_a_damaged_file_anew(tmp_path, monke
 
 
 def test_the_gap_is_taken_on_solved_episodes_and_only_within_the_limit():
-    found = optima.Optima({"bound": -200.0}, np.array([0, 2]), {})
+    found = optima.Optima({"bound": -200.0}, np.array([0, 2]))
     assert found.compare([-210, 0, -230], True) == {"return_on_solved": -220, "gap": 0.1}
     assert found.compare([-10, 0, -10], False)["gap"] is None
 

@@ -29,6 +29,7 @@ class Outcome(NamedTuple):
     values: np.ndarray | None
 
     def read(self, linear: Linear) -> np.ndarray:
+        assert self.values is not None
         terms = np.asarray(linear, object)
         return np.reshape([_expression(x).evaluate(self.values) for x in terms.flat], terms.shape)
 

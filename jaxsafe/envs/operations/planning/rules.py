@@ -7,7 +7,7 @@ from typing import Any
 import jax.numpy as jnp
 from flax import struct
 from jax.scipy.sparse.linalg import cg
-from jaxtyping import Array, Int, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Int, PRNGKeyArray
 
 from jaxsafe.core.env import Env
 from jaxsafe.core.errors import InputError
@@ -32,9 +32,9 @@ def fill_in_order(need: Array, room: Array, order: Array) -> Array:
     return jnp.zeros_like(room).at[order].set(jnp.clip(need - before, 0, room[order]))
 
 
-def share(part: Array, whole: Array) -> Array:
+def share(part: ArrayLike, whole: ArrayLike) -> Array:
     """`part / whole`, and 0 where there is no whole."""
-    return jnp.where(whole == 0, 0, part / jnp.where(whole == 0, 1, whole))
+    return jnp.where(whole == 0, 0, jnp.asarray(part) / jnp.where(whole == 0, 1, whole))
 
 
 def power_flow_angles(exports: Array, first: Any, second: Any, susceptance: Array) -> Array:

@@ -1,0 +1,58 @@
+"""CPO (Achiam et al., 2017): the best step in the trust region that keeps the linearised limit."""
+
+import jax
+import jax.numpy as jnp
+from jax.nn import relu
+from jaxtyping import Array, Bool, Float
+
+from jaxsafe.algorithms.actor import Architecture
+from jaxsafe.algorithms.learner import TrainState
+from jaxsafe.algorithms.moments import divide
+from jaxsafe.algorithms.on_policy import Standing
+from jaxsafe.algorithms.trust_region import Gains, Region, TrustRegion, TrustRegionSettings, Vector
+from jaxsafe.core.errors import InputError
+
+
+def constrained_step(
+    gram: Float[Array, "2 2"], breach: Float[Array, ""], radius: Float[Array, ""]
+) -> Float[Array, "2"]:
+    """Maximise g·Δ subject to breach + b·Δ ≤ 0 and ½ Δ·FΔ ≤ radius; failing that, minimise b·Δ.
+
+    The solution mixes x = F⁻¹g and p = F⁻¹b, and this gives their weights. `gram` holds their
+    inner products under F.
+    """
+    (q, r), (_, s) = gram
+    free = jnp.sqrt(divide(2 * radius, relu(q)))
+    room = 2 * radius - divide(breach**2, s)
+    # The part of x along the boundary. Rounding must not pass for one where x is parallel to p.
+    along = q - divide(r**2, s)
+    reach = jnp.sqrt(divide(relu(room), jnp.where(along > 1e-5 * q, along, 0)))
+    on_boundary = jnp.stack([reach, -divide(breach + reach * r, s)])
+    recovery = jnp.stack([0, -jnp.sqrt(divide(2 * radius, relu(s)))])
+    is_free = (breach + free * r <= 0) | (s <= 0)
+    return jnp.where(is_free, jnp.stack([free, 0]), jnp.where(room > 0, on_boundary, recovery))
+
+
+class CPO(TrustRegion):
+    Settings = TrustRegionSettings
+
+    @property
+    def architecture(self) -> Architecture:
+        if self.limits.count > 1:
+            raise InputError(
+                f"cpo takes one limit, not {self.limits.count}. Limit the total cost, or take a "
+                "learner with multipliers, such as trpo-lag."
+            )
+        return super().architecture
+
+    def step(self, region: Region, state: TrainState, standing: Standing) -> Vector:
+        (breach,) = standing.breach
+        gradients = jax.jacrev(lambda step: region.outcome(step)[0])(region.origin)
+        directions = jax.vmap(region.natural)(gradients)
+        gram = jnp.sum(directions[:, None] * jax.vmap(region.fisher)(directions), axis=-1)
+        step = jnp.sum(constrained_step(gram, breach, region.radius)[:, None] * directions, axis=0)
+
+        def is_good(gains: Gains) -> Bool[Array, ""]:
+            return (gains[1] <= relu(-breach)) & ((gains[0] >= 0) | (breach > 0))
+
+        return region.search(step, is_good)

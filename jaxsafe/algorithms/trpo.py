@@ -1,0 +1,14 @@
+"""TRPO (Schulman et al., 2015) on the Lagrangian (Ray, Achiam and Amodei, 2019)."""
+
+from jaxsafe.algorithms.learner import TrainState
+from jaxsafe.algorithms.multipliers import LagrangeSettings
+from jaxsafe.algorithms.on_policy import Standing
+from jaxsafe.algorithms.trust_region import Region, TrustRegion, TrustRegionSettings, Vector
+
+
+class TRPOLag(TrustRegion):
+    class Settings(LagrangeSettings, TrustRegionSettings):
+        pass
+
+    def step(self, region: Region, state: TrainState, standing: Standing) -> Vector:
+        return region.ascend(state.dual.lagrangian)

@@ -1,0 +1,118 @@
+"""Comparing finished runs: grouped by task, pooled over seeds, with bootstrap intervals."""
+
+import json
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from jaxsafe.core.config import expanded
+from jaxsafe.core.errors import InputError
+from jaxsafe.experiments import run_folder
+from jaxsafe.experiments.intervals import Interval, bootstrap
+from jaxsafe.experiments.manifest import Manifest
+from jaxsafe.experiments.runs import Run
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One learner with one choice of settings, on one task: the sound seeds of all its runs."""
+
+    label: str
+    results: list[dict[str, Any]]
+    #: Columns of `progress.csv`, each `[seeds, updates]`.
+    curves: dict[str, np.ndarray]
+    diverged: int
+
+    def figures(self) -> dict[str, Any]:
+        """Deterministic play. There is a gap only if every seed is within the limit."""
+        within = sum(result["within_limit"] for result in self.results)
+        row = {"learner": self.label, "seeds": len(self.results) + self.diverged}
+        row |= {"diverged": self.diverged, "within_limit": within}
+        for name in ("cost", "return", "gap"):
+            values = [result.get(name) for result in self.results]
+            interval = Interval(None, None, None)
+            if None not in values:
+                interval = Interval(*map(float, bootstrap(np.array(values, float))))
+            row |= {name: interval.mean, f"{name}_low": interval.low, f"{name}_high": interval.high}
+        return row
+
+
+@dataclass(frozen=True)
+class Task:
+    manifest: Manifest
+    optimum: dict[str, Any] | None
+    #: Feasible ones first, by their gap or return; the others by how far they are from feasible.
+    entries: list[Entry]
+
+
+def find_runs(folders: Iterable[Path]) -> tuple[list[Path], list[Path]]:
+    """The finished and the unfinished runs in and under `folders`."""
+
+    def within(folder: Path) -> Iterator[Path]:
+        if (folder / run_folder.MANIFEST).is_file():
+            yield folder.resolve()
+            return
+        for child in sorted(folder.iterdir()):
+            if child.is_dir() and not child.name.startswith(".") and not child.is_symlink():
+                yield from within(child)
+
+    found: list[Path] = []
+    for folder in map(expanded, folders):
+        if not folder.is_dir():
+            raise InputError(f"{folder} is no folder.")
+        if not (runs := list(within(folder))):
+            raise InputError(f"{folder} holds no run.")
+        found += runs
+    found = list(dict.fromkeys(found))
+    finished = [folder for folder in found if run_folder.is_finished(folder)]
+    return finished, [folder for folder in found if folder not in finished]
+
+
+def compare(runs: Iterable[Run]) -> list[Task]:
+    tasks = _grouped(runs, "id", "rules", "instance", "changed_params", "wrappers", "cost_limit")
+    return [_task(same_task) for same_task in tasks]
+
+
+def _grouped(runs: Iterable[Run], *keys: str) -> list[list[Run]]:
+    groups: dict[str, list[Run]] = {}
+    for run in runs:
+        identity = json.dumps([getattr(run.manifest, key) for key in keys], sort_keys=True)
+        groups.setdefault(identity, []).append(run)
+    return list(groups.values())
+
+
+def _task(runs: list[Run]) -> Task:
+    entries = [_entry(same, runs) for same in _grouped(runs, "algo", "settings")]
+
+    def rank(entry: Entry) -> tuple[float, ...]:
+        row = entry.figures()
+        if row["within_limit"] < row["seeds"]:
+            return 1 - row["within_limit"] / row["seeds"], row["cost"]
+        return (0, np.inf if row["gap"] is None else row["gap"], -row["return"])
+
+    optima = [run.summary["optimum"] for run in runs if "bound" in run.summary.get("optimum", {})]
+    optimum = max(optima, key=lambda found: found["episodes"], default=None)
+    return Task(runs[0].manifest, optimum, sorted(entries, key=rank))
+
+
+def _entry(runs: list[Run], rivals: list[Run]) -> Entry:
+    own = runs[0].manifest
+    others = [rival.manifest.settings for rival in rivals if rival.manifest.algo == own.algo]
+    telling = {k: v for k, v in own.settings.items() if any(other.get(k) != v for other in others)}
+    label = " ".join([own.algo, *(f"{name}={value}" for name, value in telling.items())])
+    # A seed that was run twice is one sample, not two.
+    by_seed = {
+        result["seed"]: (result, {name: column[row] for name, column in run.progress.items()})
+        for run in runs
+        for row, result in enumerate(run.summary["seeds"])
+    }
+    results, rows = zip(*(p for p in by_seed.values() if not p[0].get("diverged")), strict=True)
+    curves = {
+        name: np.stack([row[name] for row in rows])
+        for name in rows[0]
+        if all(name in row for row in rows)
+    }
+    return Entry(label, list(results), curves, len(by_seed) - len(results))

@@ -1,0 +1,78 @@
+"""Training on several hosts: the first process reads, writes and decides for all."""
+
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import jax
+import numpy as np
+from jax.experimental import multihost_utils
+
+from jaxsafe.core.errors import InputError, whole_number
+
+
+def is_leader() -> bool:
+    return jax.process_index() == 0
+
+
+def by_leader(work: Callable[[], Any], like: Any = ()) -> Any:
+    """What `work` gives in the first process, in all of them. `like` has its shapes and types.
+
+    A mistake that stops the first process stops the others too, so that none waits for ever.
+    """
+    if jax.process_count() == 1:
+        return work()
+    result, failure = like, None
+    if is_leader():
+        try:
+            result = work()
+        except InputError as error:
+            failure = error
+    leaves, structure = jax.tree.flatten(like)
+    sent = [np.int32(failure is not None), *(jax.tree.leaves(result) if leaves else ())]
+    failed, *shared = multihost_utils.broadcast_one_to_all(list(map(np.asarray, sent)))
+    if failed:
+        raise failure or InputError("Process 0 has stopped; its output says why.")
+    types = (np.asarray(leaf).dtype for leaf in leaves)
+    return jax.tree.unflatten(structure, list(map(np.asarray, shared, types)))
+
+
+@contextmanager
+def connected(
+    coordinator: str | None, processes: int | None, process_id: int | None
+) -> Iterator[None]:
+    """Join the other processes. "auto" lets JAX read the cluster's variables, as under Slurm."""
+    if coordinator is None:
+        if (processes, process_id) != (None, None):
+            raise InputError("--processes and --process-id need --coordinator HOST:PORT.")
+        yield
+        return
+    try:
+        if coordinator == "auto":
+            jax.distributed.initialize()
+        else:
+            if not coordinator.rpartition(":")[2].isdecimal():
+                raise InputError(f"it takes HOST:PORT or auto, not {coordinator!r}")
+            count = whole_number("--processes", processes)
+            number = whole_number("--process-id", process_id, least=0, most=count - 1)
+            jax.distributed.initialize(
+                coordinator,
+                count,
+                number,
+                cluster_detection_method="deactivate",
+                # JAX would otherwise listen on every interface.
+                coordinator_bind_address=coordinator,
+            )
+    except (ValueError, RuntimeError) as error:
+        raise InputError(f"--coordinator: {str(error).removesuffix('.')}.") from None
+    # The library behind CPU collectives prints on standard output, which is kept for results.
+    sys.stdout.flush()
+    standard_output = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        yield
+    finally:
+        os.dup2(standard_output, 1)
+        os.close(standard_output)

@@ -1,0 +1,108 @@
+"""`jaxsafe report`: a figure and a table for each task among some runs."""
+
+import csv
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from jaxsafe.core.config import expanded
+from jaxsafe.core.errors import InputError
+from jaxsafe.experiments.comparison import Task, compare, find_runs
+from jaxsafe.experiments.files import replacing, writing
+from jaxsafe.experiments.plots import plot_comparison
+from jaxsafe.experiments.run_folder import load_run
+
+FOLDER = "report"
+METHOD = (
+    "Deterministic play: means over seeds, with 95% bootstrap intervals over seeds. Learners with "
+    "every seed within the limit come first, by their gap. The others are not ranked by return."
+)
+
+
+def write_report(folders: Sequence[Path], out: Path | None = None) -> dict[str, Any]:
+    """Write `report.md`, `report.csv` and a figure for each task, and return their content."""
+    finished, unfinished = find_runs(folders)
+    if not finished:
+        raise InputError(f"No run is finished yet: {unfinished[0]}. Go on with --resume.")
+    tasks = compare(map(load_run, finished))
+    out = expanded(out or Path(folders[0], FOLDER))
+    with writing(out):
+        out.mkdir(parents=True, exist_ok=True)
+    sections = [_section(task, number, out) for number, task in enumerate(tasks, 1)]
+    with replacing(out / "report.md") as draft:
+        draft.write_text(
+            "\n\n".join(["# Results", METHOD, *map(_markdown, sections)]) + "\n", "utf-8"
+        )
+    rows = [{"task": part["title"], **row} for part in sections for row in part["learners"]]
+    with (
+        replacing(out / "report.csv") as draft,
+        draft.open("w", newline="", encoding="utf-8") as file,
+    ):
+        csv.writer(file).writerows([list(rows[0]), *(map(_cell, row.values()) for row in rows)])
+    return {"out": str(out), "tasks": sections, "unfinished": list(map(str, unfinished))}
+
+
+def _section(task: Task, number: int, out: Path) -> dict[str, Any]:
+    name = f"{number}-{re.sub(r'[^A-Za-z0-9-]', '_', task.manifest.id)}.png"
+    with replacing(out / name) as draft:
+        plot_comparison(task).savefig(draft, format="png", dpi=130)
+    limit = task.manifest.cost_limit
+    limits = [f"{n} {x:g}" for n, x in limit.items()] if isinstance(limit, dict) else [f"{limit:g}"]
+    return {
+        "title": f"{task.manifest.task}; cost limit {', '.join(limits)}",
+        "figure": name,
+        "optimum": task.optimum,
+        "learners": [entry.figures() for entry in task.entries],
+    }
+
+
+def table_of(section: dict[str, Any]) -> list[dict[str, str]]:
+    """A task's rows, as people read them."""
+
+    def interval(row: dict[str, Any], name: str, form: str) -> str:
+        mean, low, high = (row[name + end] for end in ("", "_low", "_high"))
+        if mean is None:
+            return "unsafe" if row["within_limit"] < row["seeds"] else ""
+        return f"{mean:{form}}" + ("" if np.isnan(low) else f" ({low:{form}} to {high:{form}})")
+
+    return [
+        {
+            "Learner": row["learner"],
+            "Seeds within the limit": f"{row['within_limit']} of {row['seeds']}"
+            + (f", {row['diverged']} diverged" if row["diverged"] else ""),
+            **({"Gap": interval(row, "gap", ".2%")} if section["optimum"] else {}),
+            "Return": interval(row, "return", ",.1f"),
+            "Cost": interval(row, "cost", ",.2f"),
+        }
+        for row in section["learners"]
+    ]
+
+
+def optimum_note(section: dict[str, Any]) -> str:
+    if not (optimum := section["optimum"]):
+        return ""
+    note = f"The gap is to a bound of {optimum['bound']:,.1f} on the return at zero cost."
+    return note + " The bound knows each episode's future." * optimum["knows_future"]
+
+
+def _markdown(section: dict[str, Any]) -> str:
+    def text(words: str) -> str:
+        return re.sub(r"([\\`*_\[\]<>|&$!#~])", r"\\\1", " ".join(words.split()))
+
+    rows = table_of(section)
+    lines = [list(rows[0]), ["---"] * len(rows[0]), *(map(text, row.values()) for row in rows)]
+    table = "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
+    figure = f"![Return and cost against steps]({section['figure']})"
+    return "\n\n".join(
+        filter(None, [f"## {text(section['title'])}", table, optimum_note(section), figure])
+    )
+
+
+def _cell(value: Any) -> Any:
+    """A spreadsheet must not take a user's id for a formula."""
+    if isinstance(value, str):
+        return f"'{value}" if value.lstrip()[:1] in "=+-@" else value
+    return "" if value is None or np.isnan(value) else value

@@ -1,0 +1,93 @@
+"""Snapshots of a training under way: everything that `--resume` needs, in one `.npz` each."""
+
+import os
+import sys
+import zipfile
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from jaxsafe.algorithms.learner import Report, TrainState
+from jaxsafe.core.errors import InputError
+from jaxsafe.experiments.files import replacing, writing
+
+FORMAT_VERSION = 1
+FOLDER = "checkpoints/training"
+
+
+class History(NamedTuple):
+    """A row for each update so far."""
+
+    reports: Report
+    #: Since the start, compiling included, and spread evenly within each chunk.
+    seconds: np.ndarray
+
+    def then(self, later: "History") -> "History":
+        return jax.tree.map(lambda *parts: np.concatenate(parts), self, later)
+
+
+class Snapshot(NamedTuple):
+    states: TrainState
+    history: History
+
+
+def _by_name(tree: Any) -> dict[str, Any]:
+    return {jax.tree_util.keystr(path): leaf for path, leaf in jax.tree.leaves_with_path(tree)}
+
+
+class Snapshots:
+    """A run folder's snapshots. The one before is deleted only once a newer two are whole."""
+
+    def __init__(self, run_folder: Path) -> None:
+        self._folder = run_folder / FOLDER
+        self._last_sound: Path | None = None
+
+    def save(self, snapshot: Snapshot) -> None:
+        path = self._folder / f"update-{len(snapshot.history.seconds):09d}.npz"
+        try:
+            with writing(self._folder):
+                self._folder.mkdir(parents=True, exist_ok=True)
+            with replacing(path) as draft, draft.open("wb") as file:
+                np.savez(file, format_version=FORMAT_VERSION, **_by_name(snapshot))
+                file.flush()
+                os.fsync(file.fileno())
+        except InputError as error:
+            kept = "Earlier checkpoints are whole" if self._last_sound else "None was written yet"
+            raise InputError(f"{error} {kept}. Mend that, and go on with --resume.") from None
+        for old in set(self._folder.iterdir()) - {path, self._last_sound}:
+            if old.match("update-*.npz") or old.match(".update-*.part"):
+                old.unlink(missing_ok=True)
+        self._last_sound = path
+
+    def latest(self, like: Snapshot) -> Snapshot | None:
+        """The newest that is whole. `like` has the shapes, and a history of no rows."""
+        problems = []
+        for path in sorted(self._folder.glob("update-*.npz"), reverse=True):
+            try:
+                snapshot = _read(path, like)
+            except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
+                problems.append(f"{path} is damaged: {str(error).strip('.')}.")
+                continue
+            if problems:
+                print(*problems, f"Going on from {path.name}.", file=sys.stderr)
+            self._last_sound = path
+            return snapshot
+        if problems:
+            advice = "There is no earlier checkpoint. Start again with --overwrite."
+            raise InputError(" ".join([*problems, advice]))
+        return None
+
+
+def _read(path: Path, like: Snapshot) -> Snapshot:
+    """A zip file checks each member's CRC as it is read."""
+    with path.open("rb") as file, np.load(file, allow_pickle=False) as stored:
+        if (found := stored["format_version"]) != FORMAT_VERSION:
+            raise ValueError(f"format_version is {found}, but this jaxsafe reads {FORMAT_VERSION}")
+        arrays = {name: stored[name] for name in _by_name(like)}
+    for name, model in _by_name(like).items():
+        rows = len(arrays[".history.seconds"]) if name.startswith(".history") else len(model)
+        if (arrays[name].shape, arrays[name].dtype) != ((rows, *model.shape[1:]), model.dtype):
+            raise ValueError(f"{name} does not fit this run")
+    return jax.tree.unflatten(jax.tree.structure(like), list(arrays.values()))
