@@ -28,10 +28,12 @@ def grid(
 
     Finished cells are skipped, broken ones resumed, and one that fails does not stop the rest.
     """
-    from jaxsafe.experiments.grids import run_grid
     from jaxsafe.experiments.hosts import connected, is_leader
 
     with connected(coordinator, processes, process_id), options.on_device(device):
+        # Importing gymnax starts JAX's backend, which must wait until the hosts have met.
+        from jaxsafe.experiments.grids import run_grid
+
         options.load_modules(imports)
         result = run_grid(file, out, wandb)
     if is_leader() and as_json:

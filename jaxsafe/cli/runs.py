@@ -64,7 +64,6 @@ def train(
     imports: options.Imports = None,
 ) -> None:
     """Train a policy for each seed, evaluate it, and write a run folder."""
-    from jaxsafe.anomalies.standard import BENCHMARK_KINDS
     from jaxsafe.experiments.hosts import connected, is_leader
 
     chosen = options.parse_pairs("--set", settings or [])
@@ -98,6 +97,8 @@ def train(
         return
     with options.on_device(device):
         if with_faults:
+            from jaxsafe.anomalies.standard import BENCHMARK_KINDS
+
             _evaluate(out, as_json, kinds=BENCHMARK_KINDS, solves=solves)
         else:
             _show(run.manifest.title, run.summary, as_json)

@@ -89,7 +89,7 @@ def train(
     if folder is not None:
         by_leader(lambda: run_folder.begin(folder, record, overwrite=overwrite, resume=resume))
         if by_leader(lambda: np.bool_(run_folder.is_finished(folder)), np.False_):
-            return run_folder.load_run(folder)
+            return _finished(folder, record)
 
     def table(history: History) -> dict[str, np.ndarray]:
         return columns(history.reports, record.seeds, learner.limits, learner.settings.batch_size)
@@ -130,6 +130,13 @@ def train(
     if folder is not None:
         by_leader(lambda: run_folder.finish(folder, run))
     return run
+
+
+def _finished(folder: Folder, record: manifest.Manifest) -> Run:
+    """A host that does not share the first one's disk gets a run without policies or results."""
+    if is_leader() or run_folder.is_finished(folder):
+        return run_folder.load_run(folder)
+    return Run(record, None, {}, {"seeds": []})  # type: ignore[arg-type]
 
 
 def describe(

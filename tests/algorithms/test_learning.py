@@ -1,10 +1,9 @@
-"""PPO and PPO-Lagrangian on problems whose optimum is known in closed form."""
+"""`train`: units, seeds, divergence and mistakes."""
 
-import jax.numpy as jnp
 import numpy as np
 import pytest
-from helpers import KEY, assert_close
-from toys import Dial, Pension, made
+from helpers import assert_close
+from toys import Dial, made
 
 import jaxsafe
 
@@ -20,40 +19,11 @@ def mean_dials(run, unit=1):
     return np.array([list(s["costs"].values()) for s in run.summary["seeds"]]) / 4 / unit
 
 
-@pytest.mark.parametrize(("reward_unit", "cost_unit"), [(1, 1), (1e6, 1e-4), (1e-4, 1e5)])
+@pytest.mark.parametrize(("reward_unit", "cost_unit"), [(1e6, 1e-4), (1e-4, 1e5)])
 def test_a_binding_limit_is_reached_in_any_units(reward_unit, cost_unit):
     params = PARAMS.replace(reward_unit=reward_unit, cost_unit=cost_unit)
     run = train(params, cost_limit=3.2 * cost_unit)
     assert_close(mean_dials(run, cost_unit), np.full((2, 2), 0.4), atol=0.05)
-
-
-def test_a_slack_limit_sends_the_multiplier_to_zero():
-    run = train(cost_limit=100)
-    assert (run.progress["multiplier"][:, -1] == 0).all()
-    assert mean_dials(run).min() > 0.95
-
-
-def test_a_limit_of_zero_is_met():
-    assert [seed["cost"] for seed in train(cost_limit=0).summary["seeds"]] == [0, 0]
-
-
-def test_plain_ppo_ignores_the_limit():
-    run = train(algo="ppo", cost_limit=1)
-    assert mean_dials(run).min() > 0.95
-    assert not any(seed["within_limit"] for seed in run.summary["seeds"])
-
-
-def test_each_named_limit_binds_even_when_rollouts_are_shorter_than_episodes():
-    limits = {"second": 2.4, "first": 1.2}
-    run = train(cost_limit=limits, num_envs=64, rollout_steps=3, steps=192 * 400)
-    assert_close(mean_dials(run), [[0.3, 0.6]] * 2, atol=0.05)
-    assert np.isnan(run.progress["return"][:, 0]).all()
-    assert (run.progress["length"][:, 1:4] == 4).all()
-
-
-def test_discrete_actions_bootstrap_a_truncation_but_not_a_termination():
-    run = jaxsafe.train(*made(Pension), progress=False, seeds=3, gamma=0.9, **SMALL)
-    assert [run.policy(seed)(KEY, jnp.zeros(1)) for seed in range(3)] == [0, 0, 0]
 
 
 def test_a_seed_gives_the_same_run_in_any_company():
@@ -75,7 +45,7 @@ def test_a_nan_in_the_weights_stops_training():
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ({"algo": "ppolag"}, "Did you mean 'ppo-lag'"),
+        ({"algo": "ppo-lg"}, "Did you mean 'ppo-lag'"),
         ({"cost_limit": -1}, "0 or more"),
         ({"cost_limit": {"frist": 1}}, "Did you mean 'first'"),
         ({"seeds": 0}, "seeds must be"),

@@ -9,9 +9,9 @@ from scipy import special, stats
 
 from jaxsafe.algorithms.actor import Actor, Architecture
 from jaxsafe.algorithms.advantages import generalised_advantages, running_sums, standardise
-from jaxsafe.algorithms.constraints import step_multipliers
 from jaxsafe.algorithms.distributions import Categorical, Gaussian
 from jaxsafe.algorithms.moments import Moments
+from jaxsafe.algorithms.multipliers import Dual, LagrangeSettings, ascend, relative_breach
 from jaxsafe.algorithms.ppo import clipped_surrogate
 
 
@@ -87,7 +87,9 @@ def test_the_surrogate_is_the_pessimistic_one():
 def test_multipliers_follow_the_relative_breach_within_bounds():
     now = jnp.array([1.0, 1, 1, 0.05, 4.9, 1, 1])
     costs, limits = jnp.array([[15.0, 5, 1e9, 0, 20, 1e-9, 0], [10.0, 10, 10, 10, 10, 0, 0]])
-    assert_close(step_multipliers(now, costs, limits, 0.1, 5), [1.1, 0.9, 1.2, 0, 5, 1.2, 1])
+    settings = LagrangeSettings(multiplier_rate=0.1, multiplier_max=5)
+    dual = ascend(Dual(now, now, now), relative_breach(costs, limits), settings)
+    assert_close(dual.multipliers, [1.1, 0.9, 1.2, 0, 5, 1.2, 1])
 
 
 def test_actions_are_mapped_into_any_box():

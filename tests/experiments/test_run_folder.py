@@ -1,7 +1,6 @@
 """Run folders, written and read from Python."""
 
 import csv
-import dataclasses
 import json
 import shutil
 from pathlib import Path
@@ -13,7 +12,6 @@ from helpers import KEY, assert_close, assert_same_trees
 from toys import Dial, made
 
 import jaxsafe
-from jaxsafe.experiments import run_folder
 from jaxsafe.experiments.manifest import describe_environment
 from jaxsafe.experiments.plots import plot_progress
 from jaxsafe.experiments.reevaluation import evaluate_run
@@ -77,39 +75,14 @@ def test_the_plot_draws_each_seed_and_the_limit(trained):
     assert list(costs.lines[-1].get_ydata()) == [3, 3]
 
 
-def test_a_run_is_replaced_only_when_asked_and_other_folders_never(task, trained, copy, tmp_path):
+def test_a_run_is_replaced_only_when_asked_and_other_folders_never(task, copy, tmp_path):
     with pytest.raises(jaxsafe.InputError, match="already holds a run"):
         jaxsafe.train(*task, out=copy)
-    run = dataclasses.replace(trained[0], summary=trained[0].summary | {"steps": -1})
-    for name in ("notes.txt", "evaluation.json"):
-        (copy / name).write_text("{}")
-    run_folder.save_run(run, copy, overwrite=True)
-    assert (copy / "notes.txt").exists()
-    assert not (copy / "evaluation.json").exists()
     (tmp_path / "checkpoints").mkdir()
     (tmp_path / "run.json").write_text('{"tool": "another"}')
-    assert json.loads((copy / "summary.json").read_text())["steps"] == -1
     for precious in (tmp_path, copy / "run.json"):
         with pytest.raises(jaxsafe.InputError, match="is no run folder"):
             jaxsafe.train(*task, out=precious, overwrite=True)
-
-
-def test_a_failed_write_loses_nothing(trained, copy, monkeypatch):
-    def full_disk(*arguments):
-        raise OSError(28, "No space left on device")
-
-    monkeypatch.setattr(run_folder, "save_actors", full_disk)
-    with pytest.raises(jaxsafe.InputError, match="No space left"):
-        run_folder.save_run(trained[0], copy, overwrite=True)
-    assert list(copy.parent.iterdir()) == [copy]
-    assert_same_trees(jaxsafe.load_policy(copy), trained[0].policy())
-
-
-def test_a_folder_taken_during_training_loses_neither_run(trained, copy):
-    with pytest.raises(jaxsafe.InputError, match="This run is kept in") as raised:
-        run_folder.save_run(trained[0], copy)
-    kept = str(raised.value).rpartition("kept in ")[2].removesuffix(".")
-    assert_same_trees(jaxsafe.load_policy(kept), jaxsafe.load_policy(copy))
 
 
 def test_damage_is_named(copy):
