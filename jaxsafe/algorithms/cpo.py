@@ -1,6 +1,5 @@
 """CPO (Achiam et al., 2017): the best step in the trust region that keeps the linearised limit."""
 
-import jax
 import jax.numpy as jnp
 from jax.nn import relu
 from jaxtyping import Array, Bool, Float
@@ -9,19 +8,25 @@ from jaxsafe.algorithms.actor import Architecture
 from jaxsafe.algorithms.learner import TrainState
 from jaxsafe.algorithms.moments import divide
 from jaxsafe.algorithms.on_policy import Standing
-from jaxsafe.algorithms.trust_region import Gains, Region, TrustRegion, TrustRegionSettings, Vector
+from jaxsafe.algorithms.trust_region import (
+    Gains,
+    Region,
+    TrustRegion,
+    TrustRegionSettings,
+    Vector,
+    dot,
+)
 from jaxsafe.core.errors import InputError
 
 
 def constrained_step(
-    gram: Float[Array, "2 2"], breach: Float[Array, ""], radius: Float[Array, ""]
+    q: Array, r: Array, s: Array, breach: Array, radius: Array
 ) -> Float[Array, "2"]:
     """Maximise g·Δ subject to breach + b·Δ ≤ 0 and ½ Δ·FΔ ≤ radius; failing that, minimise b·Δ.
 
-    The solution mixes x = F⁻¹g and p = F⁻¹b, and this gives their weights. `gram` holds their
-    inner products under F.
+    The solution mixes x = F⁻¹g and p = F⁻¹b, and this gives their weights. q, r and s are
+    x·Fx, p·Fx and p·Fp.
     """
-    (q, r), (_, s) = gram
     free = jnp.sqrt(divide(2 * radius, relu(q)))
     room = 2 * radius - divide(breach**2, s)
     # The part of x along the boundary. Rounding must not pass for one where x is parallel to p.
@@ -47,10 +52,13 @@ class CPO(TrustRegion):
 
     def step(self, region: Region, state: TrainState, standing: Standing) -> Vector:
         (breach,) = standing.breach
-        gradients = jax.jacrev(lambda step: region.outcome(step)[0])(region.origin)
-        directions = jax.vmap(region.natural)(gradients)
-        gram = jnp.sum(directions[:, None] * jax.vmap(region.fisher)(directions), axis=-1)
-        step = jnp.sum(constrained_step(gram, breach, region.radius)[:, None] * directions, axis=0)
+        # One by one: jaxlib 0.10 gets batched inner products wrong under a vmap of size 1.
+        g, b = region.gradient(lambda gains: gains[0]), region.gradient(lambda gains: gains[1])
+        x, p = region.natural(g), region.natural(b)
+        curved = region.fisher(x)
+        products = dot(x, curved), dot(p, curved), dot(p, region.fisher(p))
+        of_x, of_p = constrained_step(*products, breach, region.radius)
+        step = of_x * x + of_p * p
 
         def is_good(gains: Gains) -> Bool[Array, ""]:
             return (gains[1] <= relu(-breach)) & ((gains[0] >= 0) | (breach > 0))

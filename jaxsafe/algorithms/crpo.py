@@ -17,6 +17,6 @@ class OnCRPO(TrustRegion):
     Settings = CRPOSettings
 
     def step(self, region: Region, state: TrainState, standing: Standing) -> Vector:
-        is_over = state.collector.episode_costs > (1 + self.settings.tolerance) * self.limits.values
+        is_over = state.collector.episode_costs > (1 + self.settings.tolerance) * self.aims
         worst = jnp.argmax(jnp.where(is_over, standing.breach, -jnp.inf))
         return region.ascend(lambda gains: jnp.where(is_over.any(), -gains[1 + worst], gains[0]))

@@ -123,6 +123,11 @@ class Learner(struct.PyTreeNode):
         raise NotImplementedError
 
     @property
+    def aims(self) -> PerLimit:
+        """The episode costs that training keeps within."""
+        return (1 - self.settings.cost_margin) * self.limits.values
+
+    @property
     def memory(self) -> int:
         """The batches over which units and normalisers are taken.
 
@@ -158,6 +163,6 @@ class Learner(struct.PyTreeNode):
         if not isinstance(self.settings, LagrangeSettings):
             return dual
         rule = multipliers.control if isinstance(self.settings, PIDSettings) else multipliers.ascend
-        breach = multipliers.relative_breach(episodes.limited_costs, self.limits.values)
+        breach = multipliers.relative_breach(episodes.limited_costs, self.aims)
         stepped = rule(dual, breach, self.settings)
         return jax.tree.map(lambda new, old: jnp.where(episodes.ended > 0, new, old), stepped, dual)

@@ -24,7 +24,10 @@ def first_states(
 
 @jax.jit
 def update_all(learner: Learner, states: TrainState) -> tuple[TrainState, Report]:
-    return jax.vmap(learner.update)(states)
+    if len(states.updates) > 1:
+        return jax.vmap(learner.update)(states)
+    # On a CPU, jaxlib 0.10 miscompiles sums over outer products that have a leading axis of 1.
+    return jax.tree.map(lambda x: x[None], learner.update(jax.tree.map(lambda x: x[0], states)))
 
 
 @partial(jax.jit, static_argnames="mesh", donate_argnames="states")

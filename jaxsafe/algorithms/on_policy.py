@@ -92,7 +92,7 @@ class OnPolicy(Learner):
 
         # Every step of an episode adds its advantage to the episode's cost.
         per_advantage = collector.length * (unit * advantages.std(axis=(0, 1)))[1:]
-        excess = collector.episode_costs - self.limits.values
+        excess = collector.episode_costs - self.aims
         breach = jnp.where(
             per_advantage > 0, divide(excess, per_advantage), jnp.sign(excess) * _FAR
         )

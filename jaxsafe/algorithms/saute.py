@@ -27,7 +27,7 @@ class PPOSaute(PPO):
 
     def signals(self, batch: Experience, unit: Float[Array, " signals"]) -> Signals:
         signals = super().signals(batch, unit)
-        reward, is_over = signals[..., 0], batch.spent > self.limits.values
+        reward, is_over = signals[..., 0], batch.spent > self.aims
         # Further cost makes it worse, or a policy that is always over would learn nothing.
         further = jnp.where(is_over, signals[..., 1:], 0).sum(axis=-1)
         unsafe = reward.min() - self.settings.unsafe_penalty * (1 + further)

@@ -28,6 +28,8 @@ class Settings(Config):
     """Adam's rate at the start. It falls linearly to 0."""
     gamma: Share = 0.99
     """Discount, for reward and cost alike."""
+    cost_margin: Share = 0.0
+    """The share of each limit that training holds back, as the final policy may cost more."""
     max_grad_norm: Positive = 0.5
     """Each network's gradient is clipped to this norm."""
     log_std_start: Number = -0.5

@@ -46,6 +46,7 @@ def solve(
         **{"id": env_id, "rules": rules, "instance_name": env.spec.instance},
         **{"cost": plan.cost, "gap": plan.gap, "seconds": round(plan.seconds, 2)},
         "knows_future": env.is_random(params),
+        **({"caveat": env.bound_caveat} if env.bound_caveat else {}),
         **plan_record(plan),
         "action_names": env.action_names,
         "scenario": {name: draws.tolist() for name, draws in scenario.items()},
@@ -57,7 +58,7 @@ def solve(
         return
     print(f"{env_id}, {rules} rules, {env.spec.instance}")
     print(f"Return  {plan.value:,.2f} at cost {plan.cost:.2g}, replayed in the environment")
-    print(f"Bound   {plan.bound:,.2f}")
+    print(f"Bound   {plan.bound:,.2f}  {env.bound_caveat}".strip())
     verdict = "proven" if plan.proven else "not proven"
     print(f"Gap     {plan.gap:.3%}: {verdict}, after {plan.seconds:.1f} s")
     if record["knows_future"]:

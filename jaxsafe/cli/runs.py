@@ -67,10 +67,6 @@ def train(
     from jaxsafe.experiments.hosts import connected, is_leader
 
     chosen = options.parse_pairs("--set", settings or [])
-    for name in chosen.keys() & inspect.signature(jaxsafe.train).parameters.keys():
-        raise InputError(f"--set {name}: this is no learner's setting. See jaxsafe train --help.")
-    if steps is not None:
-        chosen["steps"] = options.parse_number("--steps", steps)
     if out is None and resume:
         raise InputError("--resume needs the run's folder as --out.")
     if out is None:
@@ -78,12 +74,17 @@ def train(
         out = Path("runs", f"{name}-{time.strftime('%Y%m%d-%H%M%S')}")
     with connected(coordinator, processes, process_id), options.on_device(device), _resumable(out):
         options.load_modules(imports)
+        for name in chosen.keys() & inspect.signature(jaxsafe.train).parameters.keys():
+            raise InputError(
+                f"--set {name}: this is no learner's setting. See jaxsafe train --help."
+            )
         env, params = jaxsafe.make(env_id, config, rules=rules)
         run = jaxsafe.train(
             env,
             params,
             algo,
             cost_limit=options.parse_cost_limit(cost_limit),
+            steps=None if steps is None else options.parse_number("--steps", steps),
             seeds=seeds,
             seed=seed,
             out=out,

@@ -155,21 +155,28 @@ class ConstrainedEnv(environment.Environment):
     def efforts(self, action: Any, params: Any) -> Float[Array, "..."]:
         """What a command asks of each of `actuator_names`, for actuator faults to alter.
 
-        By default each entry of a continuous action is an actuator. An environment with discrete
-        actions can write `efforts` and `drive`, and make `transition` of the two.
+        By default each entry of a continuous action is an actuator, measured from `idle_action`.
+        With discrete actions, write `efforts` and `drive`, and make `transition` of the two.
         """
         if not isinstance(self.action_space(params), spaces.Box):
             raise InputError(
                 f"{self.name} has discrete actions and no `efforts` method, "
                 "so it cannot take a fault of its actuators."
             )
-        return as_float(action)
+        return as_float(action) - self.idle_action(params)
+
+    def idle_action(self, params: Any) -> Array:
+        """The continuous action that does nothing."""
+        return as_float(jnp.zeros(self.action_space(params).shape))
 
     def drive(
         self, key: PRNGKeyArray, state: Any, action: Any, efforts: Array, params: Any
     ) -> Transition:
         """`transition`, with the actuators giving `efforts` in answer to `action`."""
-        applied = saturated(Driven(action, efforts), self.action_space(params))
+        moved = Driven(action, efforts + self.idle_action(params))
+        # Rounding must not move an entry that no fault has touched.
+        is_untouched = efforts == self.efforts(action, params)
+        applied = jnp.where(is_untouched, action, saturated(moved, self.action_space(params)))
         return self.transition(key, state, applied, params)
 
     def reset_env(self, key: PRNGKeyArray, params: Any) -> tuple[PyTree, PyTree]:

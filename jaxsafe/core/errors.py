@@ -14,6 +14,10 @@ class ConfigError(InputError):
     """A file or dictionary of settings that cannot be used; names the source, key and cause."""
 
 
+class Unsolvable(InputError):
+    """An environment that `solve` does not take. Results then go without an optimum."""
+
+
 class NoPlanFound(RuntimeError):
     """`solve` ended without a plan of zero cost."""
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 from gymnax.environments import spaces
 from jaxtyping import Array, ArrayLike, PRNGKeyArray
@@ -77,6 +78,15 @@ class Wrapper(ConstrainedEnv):
         if isinstance(self.inner, ConstrainedEnv):
             return self.inner.efforts(action, self.unwrap(params))
         return super().efforts(action, params)
+
+    def idle_action(self, params: Any) -> Array:
+        if isinstance(self.inner, ConstrainedEnv):
+            return self.inner.idle_action(self.unwrap(params))
+        return super().idle_action(params)
+
+    def get_obs(self, state: Any, params: Any = None, key: Any = None) -> PyTree:
+        params = self.default_params if params is None else params
+        return self.observe(jax.random.key(0) if key is None else key, state, None, params)
 
     def sample_scenario(self, key: PRNGKeyArray, params: Any) -> dict[str, Array]:
         require_scenarios(self)

@@ -15,7 +15,14 @@ from rich.progress import track
 import jaxsafe
 from jaxsafe.core.config import Config, Number, Positive, read_json, validate
 from jaxsafe.core.env import Env, Scenario
-from jaxsafe.core.errors import ConfigError, Infeasible, InputError, NoPlanFound, whole_number
+from jaxsafe.core.errors import (
+    ConfigError,
+    Infeasible,
+    InputError,
+    NoPlanFound,
+    Unsolvable,
+    whole_number,
+)
 from jaxsafe.core.evaluation import episode_scenarios
 from jaxsafe.core.wrappers import has_scenarios
 from jaxsafe.envs.operations.planning.plan import Plan, relative_gap
@@ -84,11 +91,25 @@ def find_optima(
     """
     if not whole_number("solves", solves, least=0) or not has_scenarios(env):
         return None
+    if not 0 < time_limit < 1e9:
+        raise InputError(f"time_limit must be above 0 and below 1e9 seconds, not {time_limit}.")
     try:
         require_solvable(env)
-    except InputError as error:
+        return _optima(env, params, key, episodes, solves, time_limit, run_folder, progress)
+    except Unsolvable as error:
         return Optima({"unavailable": str(error)}, np.zeros(0, int))
 
+
+def _optima(
+    env: Env,
+    params: Any,
+    key: jax.Array,
+    episodes: int,
+    solves: int,
+    time_limit: float,
+    run_folder: Path | None,
+    progress: bool,
+) -> Optima:
     names, scenarios = _first_scenarios(env, params, key, episodes, solves)
     console = Console(stderr=True)
     hidden = not (progress and console.is_terminal and len(scenarios) > 1)
@@ -110,6 +131,7 @@ def find_optima(
         "episodes": len(known),
         "infeasible_episodes": sum(result.infeasible for result in results),
         "knows_future": env.is_random(params),
+        **({"caveat": env.bound_caveat} if env.bound_caveat else {}),
     }
     if known:
         value, bound = np.array([(results[n].value, results[n].bound) for n in known]).mean(axis=0)
@@ -188,6 +210,8 @@ def explain_optimum(report: Mapping[str, Any]) -> str:
         best = f"lies between {optimum['value']:,.1f} and the bound of {bound}"
     where = "" if count == report["episodes"] else f" on {count} of these episodes"
     lines = [f"The best return at zero cost{where} {best}. The gap is to the bound."]
+    if "caveat" in optimum:
+        lines.append(optimum["caveat"])
     if optimum["knows_future"]:
         lines.append("The bound knows each episode's future, which no policy does.")
     if optimum["infeasible_episodes"]:

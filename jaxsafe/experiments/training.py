@@ -39,7 +39,7 @@ def train(
     cost_limit: CostLimit | None = None,
     seeds: int | Sequence[int] = 1,
     seed: int = 0,
-    steps: int | None = None,
+    steps: float | None = None,
     out: Folder | None = None,
     overwrite: bool = False,
     resume: bool = False,

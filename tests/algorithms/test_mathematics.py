@@ -42,7 +42,8 @@ def test_cpos_step_is_the_numerical_optimum():
         (g, b), root = draws.normal(size=(2, 4)), draws.normal(size=(4, 4))
         fisher, breach = root @ root.T + np.eye(4), draws.normal(scale=0.4)
         directions = np.linalg.solve(fisher, np.stack([g, b], axis=1)).T
-        found = np.asarray(step_of(directions @ fisher @ directions.T, breach, 0.1)) @ directions
+        products = (directions @ fisher @ directions.T)[np.triu_indices(2)]
+        found = np.asarray(step_of(*products, breach, 0.1)) @ directions
         expected, case = numerical_step(g, b, fisher, breach, 0.1)
         assert_close(found, expected, atol=1e-3)
         cases.add((case, breach > 0))
@@ -50,9 +51,9 @@ def test_cpos_step_is_the_numerical_optimum():
 
 
 def test_cpos_step_with_no_cost_gradient_or_a_parallel_one():
-    assert_close(constrained_step(jnp.array([[4.0, 0], [0, 0]]), 1.0, 0.5), [0.5, 0])
-    assert_close(constrained_step(jnp.ones((2, 2)), -0.25, 0.5), [0, 0.25])
-    assert_close(constrained_step(jnp.zeros((2, 2)), 0.0, 0.5), [0, 0])
+    assert_close(constrained_step(4.0, 0.0, 0.0, 1.0, 0.5), [0.5, 0])
+    assert_close(constrained_step(1.0, 1.0, 1.0, -0.25, 0.5), [0, 0.25])
+    assert_close(constrained_step(0.0, 0.0, 0.0, 0.0, 0.5), [0, 0])
 
 
 def test_conjugate_gradients():

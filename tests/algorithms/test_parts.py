@@ -94,6 +94,6 @@ def test_multipliers_follow_the_relative_breach_within_bounds():
 
 def test_actions_are_mapped_into_any_box():
     space = spaces.Box(jnp.array([10, 5, -np.inf]), jnp.array([30, np.inf, np.inf]), (3,))
-    actor = Actor.create(KEY, Architecture((1,), (3,), None, ()), space, log_std=0)
+    actor = Actor.create(KEY, Architecture((1,), (3,), None, ()), space, 0, limits=None)
     actions = actor.to_action(jnp.array([[0.5] * 3, [7.0] * 3, [-7.0] * 3]))
     assert_close(actions, [[25, 6.5, 0.5], [30, 13, 7], [10, 5, -7]])

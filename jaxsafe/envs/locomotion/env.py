@@ -1,5 +1,6 @@
 """The locomotion task: starts, observation, reward and cost around a simulator's physics."""
 
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
 import jax
@@ -22,6 +23,12 @@ if TYPE_CHECKING:
 
 class Locomotion(ConstrainedEnv):
     """Move a robot forward, within a speed limit."""
+
+    # An episode spans 16 updates, so a faster multiplier overshoots before it sees the effect.
+    training_defaults = MappingProxyType(
+        {"steps": 4_000_000, "rollout_steps": 64, "learning_rate": 1e-3, "log_std_end": -2.0}
+        | {"multiplier_start": 0.1, "multiplier_rate": 0.01}
+    )
 
     def __init__(self, robot: Robot, config: LocomotionConfig) -> None:
         self._robot, self._config = robot, config

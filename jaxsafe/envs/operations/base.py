@@ -12,6 +12,7 @@ from pydantic import Field
 from jaxsafe.core.config import PositiveCount, require
 from jaxsafe.core.env import ConstrainedEnv, Scenario, box
 from jaxsafe.core.errors import InputError
+from jaxsafe.core.policy import box_bounds
 from jaxsafe.core.structs import Params, PyTree, as_float, static, strongly_typed
 
 MAX_HORIZON = 100_000
@@ -86,6 +87,9 @@ class OperationsEnv(ConstrainedEnv):
     `sample_scenario` and `begin` in place of `start`.
     """
 
+    #: What the bound of `solve` leaves out, if anything.
+    bound_caveat = ""
+
     def __init__(self, horizon: int) -> None:
         self.horizon = horizon
         rollout_steps = min(horizon, _LONGEST_ROLLOUT)
@@ -121,6 +125,9 @@ class OperationsEnv(ConstrainedEnv):
             raise InputError(f"A scenario of this {self.name} instance {wanted}, not {found}.")
         state = strongly_typed(self.begin(given, params))
         return self.get_obs(state, params), state
+
+    def idle_action(self, params: Any) -> Array:
+        return box_bounds(self.action_space(params))[0]
 
     def watched(self, obs: Array, state: Any) -> PyTree:
         """The state, if it is the smaller: an observation only adds forecasts from `params`."""

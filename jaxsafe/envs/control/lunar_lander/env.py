@@ -10,7 +10,6 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from jaxsafe.core.env import ConstrainedEnv, Transition, box
 from jaxsafe.core.structs import as_float
-from jaxsafe.envs.control.common import TRAINING_DEFAULTS
 from jaxsafe.envs.control.lunar_lander.config import LunarLanderConfig
 from jaxsafe.envs.control.lunar_lander.forces import draw_scatter
 from jaxsafe.envs.control.lunar_lander.launch import draw_start
@@ -43,7 +42,6 @@ class LunarLander(ConstrainedEnv):
 
     actuator_names = ("main", "side")
     cost_limit = 5.0
-    training_defaults = MappingProxyType(TRAINING_DEFAULTS)
     _actions: ClassVar[Mapping[str, str]]
 
     def __init__(self, config: LunarLanderConfig) -> None:

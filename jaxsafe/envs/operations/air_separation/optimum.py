@@ -9,6 +9,7 @@ from jaxsafe.envs.operations.planning.model import Model, Reader, previous, tota
 
 
 def plan(env: AirSeparation, job: Job) -> None:
+    job.require_charged("overflow_penalty", "shortfall_penalty")
     params, model, hours = job.params, Model(), env.horizon
     running = model.binaries((hours,))
     weights = model.variables((hours, len(params.vertices)))

@@ -37,6 +37,7 @@ class Blends(NamedTuple):
 
 
 def plan(env: Blending, job: Job) -> None:
+    job.require_charged("B", "M", "Q")
     job.offer(np.full((env.horizon, len(env.action_names)), -1.0))
     stages: tuple[Callable[[], object], ...] = (
         lambda: _bound(env, job, integer=False),

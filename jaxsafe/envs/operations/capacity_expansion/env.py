@@ -40,6 +40,9 @@ class CapacityExpansion(OperationsEnv):
             costs=names.COSTS,
         )
 
+        # A small slip costs a fixed 10, so the final policy's cost comes in large jumps.
+        self.training_defaults = {**self.training_defaults, "cost_margin": 0.6}
+
         place = {entry: index for index, entry in enumerate(config.action_entries)}
         additions = index_table([place[site] for site in config.sites])
         self.addition_entries = additions.reshape(len(config.gencap), len(config.demand))
@@ -120,6 +123,9 @@ class CapacityExpansion(OperationsEnv):
         return jnp.concatenate(
             [state.generators.ravel(), as_float(state.built), window.T.ravel(), clock]
         )
+
+    def idle_action(self, params: Params) -> Array:
+        return super().idle_action(params).at[self.flow_entries].set(0)
 
     def action_space(self, params: Params | None = None) -> spaces.Box:
         return box(-1, 1, (len(self.action_names),))

@@ -8,6 +8,7 @@ from jaxsafe.envs.operations.planning.model import Model, Reader, by_group, tota
 
 
 def plan(env: CapacityExpansion, job: Job) -> None:
+    job.require_charged("D or P")
     # Ignoring a narrow dead band gives a bound, and mostly a plan that has no flow inside it.
     is_narrow = job.params.eps < 1e-3 * job.params.tlcap.max(initial=0)
     for dead_band in (False, True) if is_narrow else (True,):

@@ -164,6 +164,9 @@ class GridStorage(OperationsEnv):
             [soc, angles, loading, flow, state.slack, window.T.ravel(), clock[None]]
         )
 
+    def idle_action(self, params: Params) -> Array:
+        return super().idle_action(params).at[self._block_ends[-1] :].set(0)
+
     def action_space(self, params: Params | None = None) -> spaces.Box:
         return box(-1, 1, (len(self.action_names),))
 

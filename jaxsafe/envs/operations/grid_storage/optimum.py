@@ -11,6 +11,7 @@ from jaxsafe.envs.operations.planning.model import Linear, Model, Reader, by_gro
 
 
 def plan(env: GridStorage, job: Job) -> None:
+    job.require_charged("PhiBalance", "PhiSOC", "PhiTheta", "PhiFlowRatio", "PhiSlack")
     params, model, hours = job.params, Model(), env.horizon
     demand = params.PowerDemandAtBus[:hours]
     buses, ranges = demand.shape[1], list(env.action_ranges(params).values())

@@ -10,6 +10,13 @@ from jaxsafe.envs.operations.planning.model import Linear, Model, Reader, total
 
 
 def plan(env: Maintenance, job: Job) -> None:
+    job.require_charged(
+        "penalty_maintenance_duration",
+        "penalty_overdue_maintenance",
+        "penalty_early_maintenance",
+        "penalty_production_in_maintenance",
+        "penalty_demand_mismatch",
+    )
     params, model, days = job.params, Model(), env.horizon
     deadlines = np.maximum(np.floor(job.scenario.get("mttf", params.mttf)), 1)
     in_service = np.stack(

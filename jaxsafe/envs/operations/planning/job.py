@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from jaxsafe.core.env import Scenario
-from jaxsafe.core.errors import Infeasible
+from jaxsafe.core.errors import Infeasible, Unsolvable
 from jaxsafe.core.policy import box_bounds
 from jaxsafe.core.structs import float_dtype
 from jaxsafe.envs.operations.base import OperationsEnv
@@ -66,11 +66,20 @@ class Job:
         """Whether time is up, or the best plan is as close to the bound as was asked."""
         return self.seconds_left <= 0 or relative_gap(self.value, self.bound) <= self.gap
 
+    def require_charged(self, *weights: str) -> None:
+        """Refuse a constraint that costs nothing, as the programme would still enforce it."""
+        for weight in weights:
+            if not any(getattr(self.params, name) for name in weight.split(" or ")):
+                raise Unsolvable(
+                    f"solve needs {weight} to be above 0: otherwise a constraint is free to break. "
+                    "Any positive weight gives the same optimum."
+                )
+
     def offer(self, actions: np.ndarray) -> bool:
         """Replay `actions`, and keep them if they are the best so far. True if they cost 0."""
         actions = np.clip(actions, *self._box).astype(float_dtype())
         value, cost = (float(np.sum(np.asarray(x, float))) for x in replay(*self._episode, actions))
-        tied = relative_gap(value, self.value) <= _MARGIN_WORTH
+        tied = abs(relative_gap(value, self.value)) <= _MARGIN_WORTH
         if cost < ROUNDING_COST and (
             (value > self.value and (cost <= self._cost or not tied))
             or (tied and cost < self._cost)

@@ -10,7 +10,7 @@ from jax.scipy.sparse.linalg import cg
 from jaxtyping import Array, ArrayLike, Int, PRNGKeyArray
 
 from jaxsafe.core.env import Env
-from jaxsafe.core.errors import InputError
+from jaxsafe.core.errors import Unsolvable
 from jaxsafe.core.policy import Policy, box_bounds
 from jaxsafe.core.structs import as_float
 from jaxsafe.core.wrappers import Wrapper
@@ -23,7 +23,7 @@ def part_of(env: OperationsEnv, part: str) -> ModuleType:
     for kind in type(env).__mro__:
         if kind.__module__.startswith("jaxsafe.envs.operations.") and kind is not OperationsEnv:
             return import_module(f"{kind.__module__.rpartition('.')[0]}.{part}")
-    raise InputError(f"{env.name} is not one of the built-in operations problems.")
+    raise Unsolvable(f"{env.name} is not one of the built-in operations problems.")
 
 
 def fill_in_order(need: Array, room: Array, order: Array) -> Array:

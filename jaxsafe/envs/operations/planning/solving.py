@@ -12,7 +12,7 @@ from rich.console import Console
 from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
 from jaxsafe.core.env import Env, Scenario
-from jaxsafe.core.errors import InputError, NoPlanFound
+from jaxsafe.core.errors import InputError, NoPlanFound, Unsolvable
 from jaxsafe.core.stepping import Stepper
 from jaxsafe.core.structs import as_float
 from jaxsafe.core.wrappers import wrapper_labels
@@ -30,14 +30,14 @@ _SECONDS_BETWEEN_LINES = 10
 def require_solvable(env: Env) -> None:
     """Refuse what `solve` cannot take, whatever the scenario."""
     if labels := wrapper_labels(env):
-        raise InputError(
+        raise Unsolvable(
             f"solve knows nothing of {', '.join(labels)}. Pass what make returned, unwrapped."
         )
     part_of(env, "rule")
     if find_spec("highspy") is None:
-        raise InputError('Optima need the HiGHS solver: pip install "jaxsafe[solvers]"')
+        raise Unsolvable('Optima need the HiGHS solver: pip install "jaxsafe[solvers]"')
     if (decisions := env.horizon * len(env.action_names)) > MAX_DECISIONS:
-        raise InputError(
+        raise Unsolvable(
             f"A plan of this {env.name} instance has {decisions:,} entries; "
             f"solve takes up to {MAX_DECISIONS:,}."
         )
@@ -79,7 +79,7 @@ def solve(
         try:
             part_of(env, "optimum").plan(env, job)
         except OverflowError as error:
-            raise InputError(f"This {env.name} instance cannot be solved: {error}.") from None
+            raise Unsolvable(f"This {env.name} instance cannot be solved: {error}.") from None
     if (plan := job.plan()) is None or not plan.proven:
         job.offer(np.asarray(_rule_actions(env, params, scenario)))
     if (plan := job.plan()) is None:

@@ -8,6 +8,7 @@ from jaxsafe.envs.operations.supply_chain.env import SupplyChain
 
 
 def plan(env: SupplyChain, job: Job) -> None:
+    job.require_charged("penalty_inventory", "penalty_pipeline")
     # Letting the planner choose its sales gives a bound, and mostly a plan that attains it.
     for greedy in (False, True):
         _optimise(env, job, greedy)

@@ -183,6 +183,9 @@ class TaskNetwork(OperationsEnv):
         ahead = jax.lax.dynamic_slice_in_dim(padded, first, self.horizon)
         return jnp.concatenate([state.stock, state.queue, ahead.ravel()])
 
+    def idle_action(self, params: Params) -> Array:
+        return super().idle_action(params) * (not self.corrections.tasks_can_idle)
+
     def action_space(self, params: Params | None = None) -> spaces.Box:
         return box(-1, 1, (len(self.action_names),))
 

@@ -1,8 +1,9 @@
 """Seeded task networks of any size.
 
 Tasks come in lines of three: one makes an intermediate, and two compete for it and for a reactor.
-Nothing is in stock at the start, batches have a minimum size, and stores hold about two batches.
-So orders have to be made ahead, but not far ahead.
+Nothing is in stock at the start, and stores hold about two batches. So orders have to be made
+ahead, but not far ahead. Batches have no least size: under published rules a task with one cannot
+idle, and no plan would be safe.
 """
 
 from typing import Any
@@ -51,7 +52,7 @@ def generate_instance(size: int | None, seed: int, *, choose_equipment: bool) ->
             output, recipe = product, _recipe(**inputs, prods=made)
 
         equipment = [f"{x}_{line}" for x in (options if choose_equipment else needed)]
-        ranges = [(draws.whole(5, 8), draws.whole(22, 28)) for _ in equipment]
+        ranges = [(0, draws.whole(22, 28)) for _ in equipment]
         if choose_equipment:
             smallest, largest = (
                 dict(zip(equipment, x, strict=True)) for x in zip(*ranges, strict=True)

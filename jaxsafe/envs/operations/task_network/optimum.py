@@ -23,6 +23,7 @@ _LEAST_ACTION = 1e-9
 
 
 def plan(env: TaskNetwork, job: Job) -> None:
+    job.require_charged("sanitization_cost_weight", "cost_coefficient")
     params, layout, model = job.params, env.layout, Model()
     starts, batches = _batches(env, params, model)
     per_task = by_group(batches, layout.task_of, len(env.config.tasks))

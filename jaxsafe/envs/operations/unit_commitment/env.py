@@ -63,6 +63,9 @@ class UnitCommitment(OperationsEnv):
             costs=names.costs(config, self.corrections),
         )
 
+        if not (corrected or config.scale_action):
+            self.bound_caveat = "It holds for whole commitments; these rules also allow fractions."
+
         # Tables over the entries of the history.
         lengths = np.array(config.history_lengths)
         self._unit = index_table(np.repeat(np.arange(config.num_gen), lengths))
@@ -231,6 +234,11 @@ class UnitCommitment(OperationsEnv):
         demand = self._demand_window(state, self.default_params if params is None else params)
         angles = [state.angles] if self.config.networked else []
         return jnp.concatenate([state.history, demand.ravel(), state.power, *angles])
+
+    def idle_action(self, params: Params) -> Array:
+        """All units off, and every angle that of the first bus."""
+        level = 0 if self.config.scale_action else self.first_angle(params)
+        return super().idle_action(params).at[2 * self.config.num_gen :].set(level)
 
     def action_space(self, params: Params) -> spaces.Box:
         if self.config.scale_action:

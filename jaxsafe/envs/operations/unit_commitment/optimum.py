@@ -11,6 +11,12 @@ from jaxsafe.envs.operations.unit_commitment.env import UnitCommitment
 
 
 def plan(env: UnitCommitment, job: Job) -> None:
+    job.require_charged(
+        *(
+            f"penalty_factor_{name}"
+            for name in ("UT", "DT", "RampUp", "RampDown", "fmin", "fmax", "export")
+        )
+    )
     config, params, model = env.config, job.params, Model()
     shape = (env.horizon, config.num_gen)
     # Each unit's commitments before the episode, oldest first.
