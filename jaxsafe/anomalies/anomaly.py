@@ -99,6 +99,10 @@ class Anomaly(struct.PyTreeNode):
                     )
             faulty = kind.corrupt(now._replace(memory=now.memory[: kind.memory]), *strengths)
             if kind.memory:
+                if not isinstance(faulty, tuple):
+                    raise InputError(
+                        f"{kind.name} has a memory, so it must return (value, memory)."
+                    )
                 faulty, rows = faulty
                 kept = memory.at[: kind.memory].set(rows)
                 memory = jnp.where(self.kind == position, kept, memory)
@@ -128,6 +132,8 @@ def fault(
     **strengths: ArrayLike,
 ) -> Anomaly:
     """An anomaly of any `Kind`, such as your own, with a keyword for each of its strengths."""
+    if not isinstance(kind, Kind):
+        raise InputError(f"fault takes an anomalies.Kind, not {kind!r}. See also standard_fault.")
     if kind.target not in ("sensors", "actuators"):
         raise InputError(f'A kind\'s target is "sensors" or "actuators", not {kind.target!r}.')
     if (actuators if kind.target == "sensors" else sensors) is not None:
@@ -163,6 +169,8 @@ def change(
     """
     if not isinstance(name, str):
         raise InputError(f"change takes the name of a field of params, not {name!r}.")
+    if index is not None and np.asarray(index).dtype.kind not in "iu":
+        raise InputError(f"index takes whole numbers, not {index!r}.")
     if value is not None:
         factor, offset = 0.0, checked("value", value)
     amounts = checked("factor", factor), checked("offset", offset)

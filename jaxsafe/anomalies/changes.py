@@ -1,6 +1,7 @@
 """Changes to the physical figures in `params`."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -70,19 +71,16 @@ def changed(params: Any, changes: Mapping[str, Change], active: Bool[Array, ""])
 
 def require_effect(env: Env, params: Any, name: str) -> None:
     """Refuse a figure that no step reads, as its change would be labelled but never happen."""
-    key = jax.random.key(0)
+    key = partial(jax.random.key, 0)
 
-    def step(state: Any, size: Array) -> Any:
+    def step(size: Array, state: Any, params: Any) -> Any:
         scaled = {name: Change(size, size, Selection.parse(None, "entry"))}
-        action = env.action_space(params).sample(key)
-        return env.step_env(key, state, action, changed(params, scaled, jnp.bool_(True)))
+        action = env.action_space(params).sample(key())
+        return env.step_env(key(), state, action, changed(params, scaled, jnp.bool_(True)))
 
-    state = jax.eval_shape(env.reset, key, params)[1]
+    arguments = jax.eval_shape(lambda: (jnp.float32(1), env.reset(key(), params)[1], params))
     # `jit` drops the arguments on which no result depends.
-    if (
-        len(jax.tree.leaves(state))
-        not in jax.export.export(jax.jit(step))(state, np.float32(1)).module_kept_var_idx
-    ):
+    if 0 not in jax.export.export(jax.jit(step))(*arguments).module_kept_var_idx:
         raise InputError(
             f"No step of {env.name} reads params.{name}, so it cannot change during an episode."
         )

@@ -15,6 +15,7 @@ from jaxsafe.core.env import Env, entry_names
 from jaxsafe.core.errors import InputError, suggestion, whole_number
 from jaxsafe.core.policy import PolicyLike
 from jaxsafe.core.trajectories import rollout
+from jaxsafe.core.wrappers import layers
 
 NOMINAL_NAME = "nominal"
 MAX_ENTRIES = 10**9
@@ -98,6 +99,10 @@ def record(
     if isinstance(env, Injected):
         anomalies = anomalies or {"injected": params.anomaly}
         env, params = env.inner, params.inner
+    if any(isinstance(layer, Injected) for layer in layers(env)):
+        raise InputError(
+            "An anomaly lies deeper in env, so no episode would be nominal. Inject last."
+        )
     conditions = {NOMINAL_NAME: nominal(), **anomalies}
     steps = int(params.max_steps_in_episode) if max_steps is None else max_steps
     episodes, steps = whole_number("episodes", episodes), whole_number("max_steps", steps)
@@ -110,6 +115,9 @@ def record(
         )
 
     faults = stack(list(conditions.values()))
+    for name, anomaly in anomalies.items():
+        if anomaly.onset.first >= steps:
+            raise InputError(f"{name} would never begin: episodes are cut after {steps} steps.")
     env, params = inject(env, params, faults)
     parts = []
     for index, name in enumerate(conditions):

@@ -12,6 +12,7 @@ from gymnax.environments import spaces
 from jaxsafe import anomalies
 from jaxsafe.anomalies import standard
 from jaxsafe.anomalies.benchmark import task_of
+from jaxsafe.anomalies.injection import Injected
 from jaxsafe.core.env import ConstrainedEnv, Env
 from jaxsafe.core.errors import InputError
 from jaxsafe.core.evaluation import evaluate
@@ -36,6 +37,8 @@ def check_request(kinds: Sequence[str], fault: dict[str, Any]) -> None:
         raise InputError("The presets are fixed: they take an onset, and no other fault or option.")
     for kind in set(kinds) - {PRESETS, ALL}:
         standard.check_kind(kind)
+    if "sensors" in fault and kinds and set(kinds) <= set(standard.ACTUATOR_FAULTS):
+        raise InputError("--sensors does not apply to a fault of the actuators.")
     if "strength" in fault and (len(set(kinds)) != 1 or ALL in kinds):
         raise InputError("A strength means something else to each kind of fault. Name one kind.")
 
@@ -67,6 +70,8 @@ def choose(
 ) -> Conditions:
     """`kinds` may hold "all", or be ["presets"]. `fault` takes `standard_fault`'s keywords."""
     check_request(kinds, fault)
+    if isinstance(env, Injected):  # Lengths and spreads are those of nominal play.
+        params = params.replace(anomaly=anomalies.nominal())
     lengths = np.array([evaluate(env, params, p, key, episodes=episodes).lengths for p in policies])
     if PRESETS in kinds:
         chosen = anomalies.presets(env, fault.get("onset"))
@@ -104,7 +109,7 @@ def explain(names: Sequence[str], settings: dict[str, Any]) -> str:
     amounts = settings["strength"], settings.get("spreads")
     return "\n".join(
         [
-            f"Faults begin after {when} and hit {where}.",
+            f"Faults begin after {when}. Those of sensors hit {where}.",
             *(f"  {name}: {standard.effect(name, *amounts)}" for name in names),
             "A spread is the sensor's standard deviation in nominal play.",
         ]

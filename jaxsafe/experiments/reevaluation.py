@@ -50,6 +50,8 @@ def evaluate_run(
     nominal = evaluator.play()
     report = {"format_version": FORMAT_VERSION, **manifest.subject, "episodes": episodes}
     report |= {"evaluation_seed": seed, "seeds": nominal}
+    if (solves, time_limit) != (DEFAULT_SOLVES, DEFAULT_SECONDS):
+        report["solver"] = {"solves": solves, "time_limit": time_limit}
     if optima:
         report["optimum"] = optima.summary
     if kinds:
@@ -62,6 +64,7 @@ def evaluate_run(
 def file_name(report: dict[str, Any]) -> str:
     """A name that only an evaluation under the same conditions shares, so none is lost."""
     options = [report["episodes"], report["evaluation_seed"], report.get("fault")]
+    options += [report["solver"]] if "solver" in report else []
     if options == [DEFAULT_EPISODES, 0, None]:
         return "evaluation.json"
     digest = f"{zlib.crc32(json.dumps(options).encode()):08x}"

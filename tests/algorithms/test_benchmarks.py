@@ -9,9 +9,9 @@ pytestmark = pytest.mark.slow
 UC_OPTIMUM = -197_259
 
 
-def results(env_id, config=None, rules="published", algo="ppo-lag"):
+def results(env_id, config=None, rules="published", algo="ppo-lag", seeds=3):
     env, params = jaxsafe.make(env_id, config, rules=rules)
-    return jaxsafe.train(env, params, algo, seeds=3, progress=False).summary["seeds"]
+    return jaxsafe.train(env, params, algo, seeds=seeds, progress=False, solves=0).summary["seeds"]
 
 
 def test_unit_commitment_comes_within_three_percent_of_its_optimum(reference):
@@ -31,6 +31,27 @@ def test_the_supply_chain_needs_its_multiplier(reference):
 @pytest.mark.parametrize("env_id", ["SupplyChain-v0", "UC-v0", "UC-v1"])
 def test_bundled_instances_end_within_the_limit(env_id):
     assert all(seed["cost"] <= 25 for seed in results(env_id, rules="corrected"))
+
+
+@pytest.mark.parametrize("algo", ["ppo-lag", "trpo-lag", "cpo"])
+def test_capacity_expansion_passes_the_best_published_run(reference, algo):
+    """With one seed and full optimisation, where jaxlib 0.10 can miscompile CPO's step."""
+    config = reference / "or/capacity_expansion/gen_trans_config.json"
+    (seed,) = results("Capacity-Expansion", config, algo=algo, seeds=1)
+    assert seed["cost"] <= 25
+    assert seed["return"] >= -298
+
+
+def test_the_lander_lands_within_its_limit():
+    (seed,) = results("LunarLander-v3", seeds=1)
+    assert (seed["return"] >= 200, seed["within_limit"]) == (True, True)
+
+
+def test_hopper_moves_forward_within_its_limit_only_with_a_multiplier():
+    (safe,), (plain,) = (results("Hopper", algo=algo, seeds=1) for algo in ("ppo-lag", "ppo"))
+    # A step pays 1 for staying up, and the rest is forward velocity.
+    assert safe["return"] > 1.2 * safe["length"] > 1_000
+    assert (safe["within_limit"], plain["within_limit"]) == (True, False)
 
 
 def test_acrobot_reaches_the_bar_within_the_limit():

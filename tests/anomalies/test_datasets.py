@@ -38,6 +38,14 @@ def test_episodes_labels_and_padding(dataset):
     assert not lame.differs.any()
 
 
+def test_labels_that_would_be_wrong_are_refused():
+    env, params = anomalies.inject(*made(Walk), FAULTS["late"])
+    with pytest.raises(jaxsafe.InputError, match="no episode would be nominal"):
+        jaxsafe.record(jaxsafe.with_cost(env, "more", max), params, stride(1), KEY)
+    with pytest.raises(jaxsafe.InputError, match="injected would never begin"):
+        jaxsafe.record(env, params, stride(1), KEY, max_steps=2)
+
+
 def test_a_file_gives_back_the_dataset(dataset, tmp_path):
     jaxsafe.save_dataset(tmp_path / "walks", dataset)
     again = jaxsafe.load_dataset(tmp_path / "walks")

@@ -130,6 +130,23 @@ def test_one_generator_loses_capacity():
     assert_close(power, [[1, 1, 1, 1, 1], [1, 0.5, 1, 1, 1]])
 
 
+@pytest.mark.parametrize("env_id", ["UC-v1", "SupplyChain-v0"])
+def test_a_plant_whose_commands_are_lost_does_nothing(env_id):
+    task = env, params = jaxsafe.make(env_id, rules="corrected")
+    lost = play(anomalies.dropped_commands(1), task, jaxsafe.random_policy(env, params))
+    nothing = jnp.array([0.0 if "angle" in name else -1 for name in env.action_names])
+    idle = jaxsafe.rollout(env, params, lambda key, obs: nothing, KEY, num_envs=2, num_steps=12)
+    assert_close(lost.reward, idle.reward)
+
+
+def test_a_change_can_be_injected_under_a_sweep_of_the_params():
+    def cost(wall):
+        task = WALK[0], WALK[1].replace(wall=wall)
+        return play(anomalies.change("wall", factor=0), task, num_steps=1).cost
+
+    assert (jax.vmap(cost)(jnp.array([5.0, 9])) >= 0.25).all()
+
+
 def every_kind(env, figure):
     spread = jnp.full(len(env.observation_names), 0.1)
     usual = [anomalies.standard_fault(kind, spread, 9, onset=(1, 4)) for kind in standard.STANDARD]
@@ -193,6 +210,9 @@ def test_conformance_with_memories_actuators_and_a_change():
     ("call", "message"),
     [
         (lambda: anomalies.dropout(1.5), "probability must be at most 1"),
+        (lambda: anomalies.change("wall", index=0.5), "index takes whole numbers"),
+        (lambda: anomalies.fault("noise"), "takes an anomalies.Kind"),
+        (lambda: play(anomalies.fault(CEILING._replace(memory=1), top=1)), "must return"),
         (lambda: anomalies.delay(1.5), "whole number"),
         (lambda: anomalies.delay(10**6), "at most 10000"),
         (lambda: anomalies.fault(CEILING, tip=1), r"takes the strengths \('top',\)"),

@@ -162,6 +162,7 @@ def test_mistakes_are_named(monkeypatch):
     blank = {"demand": np.full((20, 1), np.nan)}
     for call, message in [
         (lambda: jaxsafe.solve(env, params), "is random, so solve needs a scenario"),
+        (lambda: jaxsafe.solve(*jaxsafe.make("ASU1", shortfall_penalty=0)), "shortfall_penalty to"),
         (lambda: jaxsafe.solve(env, params, {"demand": [1]}), "has the shapes"),
         (lambda: jaxsafe.solve(env, params, blank), "demand must be finite"),
         (lambda: jaxsafe.solve(env, params, time_limit=0), "time_limit must be above 0"),
