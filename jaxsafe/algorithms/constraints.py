@@ -38,7 +38,9 @@ def checked_limit(env: Env, limit: CostLimit | None) -> float | dict[str, float]
         if name not in cost_names(env):
             hint = suggestion(name, cost_names(env))
             raise InputError(f"{env.name} has no constraint named {name!r}. {hint}")
-    return {name: number(value, f"The limit on {name}") for name, value in limit.items()}
+    # In the environment's order, so that the order in which they were typed changes nothing.
+    names = (name for name in cost_names(env) if name in limit)
+    return {name: number(limit[name], f"The limit on {name}") for name in names}
 
 
 class Limits(struct.PyTreeNode):

@@ -163,6 +163,7 @@ class Learner(struct.PyTreeNode):
         if not isinstance(self.settings, LagrangeSettings):
             return dual
         rule = multipliers.control if isinstance(self.settings, PIDSettings) else multipliers.ascend
-        breach = multipliers.relative_breach(episodes.limited_costs, self.aims)
-        stepped = rule(dual, breach, self.settings)
+        stepped = rule(
+            *multipliers.bounded_breach(dual, episodes.limited_costs, self.aims), self.settings
+        )
         return jax.tree.map(lambda new, old: jnp.where(episodes.ended > 0, new, old), stepped, dual)

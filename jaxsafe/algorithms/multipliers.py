@@ -12,6 +12,8 @@ from jaxsafe.core.config import Config, NonNegative
 
 # The share of each new breach in the smoothed one that the PID terms see.
 _SMOOTHING = 0.3
+# The most full breaches that rare, large costs can leave owing.
+_MOST_OWED = 30.0
 
 
 class LagrangeSettings(Config):
@@ -34,11 +36,15 @@ class Dual(NamedTuple):
     multipliers: PerLimit
     integral: PerLimit
     smoothed_breach: PerLimit
+    #: The share of recent batches that were in full breach, and what spikes have left owing.
+    spell: PerLimit
+    owed: PerLimit
 
     @classmethod
     def start(cls, limits: PerLimit, first: Any) -> "Dual":
         multipliers = jnp.full_like(limits, first)
-        return cls(multipliers, multipliers, jnp.zeros_like(limits))
+        zeros = jnp.zeros_like(limits)
+        return cls(multipliers, multipliers, zeros, spell=zeros + 1, owed=zeros)
 
     def lagrangian(self, signals: Float[Array, "... signals"]) -> Float[Array, "..."]:
         """Reward less the weighted costs, over 1 plus the weights, so that its size is steady."""
@@ -46,13 +52,16 @@ class Dual(NamedTuple):
         return jnp.sum(signals * (weights / (1 + self.multipliers.sum())), axis=-1)
 
 
-def relative_breach(episode_costs: PerLimit, limits: PerLimit) -> PerLimit:
-    """In [-1, 1], so that no spell of huge costs winds a multiplier up.
+def bounded_breach(dual: Dual, episode_costs: PerLimit, limits: PerLimit) -> tuple[Dual, PerLimit]:
+    """The relative breach, held in [-1, 1] so that no spell of huge costs winds a multiplier up.
 
+    What that cuts off a lone spike is owed to later updates, or rare costs would hardly count.
     A limit of 0 has no relative breach, so any cost at all counts as a full one.
     """
     breach = jnp.where(limits > 0, divide(episode_costs - limits, limits), episode_costs > 0)
-    return jnp.clip(breach, -1, 1)
+    due = dual.owed + jnp.where(dual.spell < 0.5, breach, jnp.minimum(breach, 1))
+    spell = dual.spell + 0.1 * (jnp.where(breach >= 1, 1, 0) - dual.spell)
+    return dual._replace(spell=spell, owed=jnp.clip(due - 1, 0, _MOST_OWED)), jnp.clip(due, -1, 1)
 
 
 def ascend(dual: Dual, breach: PerLimit, settings: Any) -> Dual:
@@ -69,4 +78,4 @@ def control(dual: Dual, breach: PerLimit, settings: Any) -> Dual:
     smoothed = dual.smoothed_breach + change
     push = settings.proportional_gain * smoothed + settings.derivative_gain * relu(change)
     multipliers = jnp.clip(integral + (1 + integral) * push, 0, settings.multiplier_max)
-    return Dual(multipliers, integral, smoothed)
+    return dual._replace(multipliers=multipliers, integral=integral, smoothed_breach=smoothed)

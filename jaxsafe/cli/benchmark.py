@@ -38,7 +38,12 @@ def _parser() -> argparse.ArgumentParser:
     add("--seed", type=int, default=10)
     add("--num_episodes", type=int, default=10, help="episodes of the evaluation")
     add("--device", help="cpu, cuda, cuda:N, gpu or tpu; by default the best present")
-    switch = {"nargs": "?", "const": "true", "type": str.lower, "choices": ["true", "false"]}
+    switch = {
+        "nargs": "?",
+        "const": "true",
+        "type": str.lower,
+        "choices": ["true", "false", "1", "0"],
+    }
     add("--use_wandb", default="false", **switch)  # type: ignore[arg-type]
     add("--use_tensorboard", help="always on", **switch)  # type: ignore[arg-type]
     for name, reason in _WITHOUT_MEANING.items():
@@ -86,7 +91,7 @@ def benchmark(context: typer.Context) -> None:
             seeds=flags.seeds,
             episodes=flags.num_episodes,
             resume=flags.resume,
-            wandb="jaxsafe" if flags.use_wandb == "true" else None,
+            wandb="jaxsafe" if flags.use_wandb in ("true", "1") else None,
         )
     for algo, cause in failures.items():
         print(f"{algo}: {cause}", file=sys.stderr)

@@ -129,7 +129,13 @@ def make(
     data, source = (None, "bundled instance") if config is None else read_config(config)
     instance = Path(source).name
     if overrides:
-        source, instance = (f"{name} with {', '.join(overrides)}" for name in (source, instance))
+        brief = (
+            f"{k}={v}" if isinstance(v, int | float | str) else k for k, v in overrides.items()
+        )
+        source, instance = (
+            f"{source} with {', '.join(overrides)}",
+            f"{instance} with {', '.join(brief)}",
+        )
     unstored: tuple[str, ...] = ()
     if isinstance(entry, Problem):
         settings = _validated(entry, data, overrides, source, rules)

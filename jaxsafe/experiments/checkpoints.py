@@ -1,6 +1,8 @@
 """Policies on disk, as Orbax checkpoints of plain arrays."""
 
 import hashlib
+import shutil
+import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -33,8 +35,17 @@ def save_actors(path: Path, actors: Actor) -> None:
     arrays: dict[str, Any] = {"weights": actors.weights, "normaliser": vars(actors.normaliser)}
     if actors.bounds is not None:
         arrays["bounds"] = actors.bounds
-    with _checkpointer() as checkpointer:
-        checkpointer.save(path.absolute(), jax.tree.map(np.asarray, arrays))
+    # Orbax meets a full disk with logged tracebacks and a ValueError. So it writes where there is
+    # most likely room, and a plain copy meets the run's own disk.
+    with tempfile.TemporaryDirectory() as spare, _checkpointer() as checkpointer:
+        draft = Path(spare, path.name)
+        try:
+            checkpointer.save(draft, jax.tree.map(np.asarray, arrays))
+        except ValueError as error:
+            raise InputError(f"{spare}: the policy cannot be written: {error}") from None
+        for file in (file for file in draft.rglob("*") if file.is_file()):
+            (copy := path / file.relative_to(draft)).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(file, copy)
     # Orbax writes its absolute path into this marker, and run folders get shared.
     (path / "commit_success.txt").write_bytes(b"")
     write_json(path / _DIGESTS, _digests(path))

@@ -34,7 +34,9 @@ class Entry:
         for name in ("cost", "return", "gap"):
             values = [result.get(name) for result in self.results]
             interval = Interval(None, None, None)
-            if None not in values:
+            if name == "gap" and self.diverged:
+                values = []
+            if values and None not in values:
                 interval = Interval(*map(float, bootstrap(np.array(values, float))))
             row |= {name: interval.mean, f"{name}_low": interval.low, f"{name}_high": interval.high}
         return row
@@ -72,7 +74,9 @@ def find_runs(folders: Iterable[Path]) -> tuple[list[Path], list[Path]]:
 
 
 def compare(runs: Iterable[Run]) -> list[Task]:
-    tasks = _grouped(runs, "id", "rules", "instance", "changed_params", "wrappers", "cost_limit")
+    tasks = _grouped(
+        runs, "id", "rules", "instance", "changed_params", "wrappers", "params_digest", "cost_limit"
+    )
     return [_task(same_task) for same_task in tasks]
 
 
@@ -90,7 +94,7 @@ def _task(runs: list[Run]) -> Task:
     def rank(entry: Entry) -> tuple[float, ...]:
         row = entry.figures()
         if row["within_limit"] < row["seeds"]:
-            return 1 - row["within_limit"] / row["seeds"], row["cost"]
+            return 1 - row["within_limit"] / row["seeds"], row["cost"] if entry.results else np.inf
         return (0, np.inf if row["gap"] is None else row["gap"], -row["return"])
 
     optima = [run.summary["optimum"] for run in runs if "bound" in run.summary.get("optimum", {})]
@@ -109,7 +113,9 @@ def _entry(runs: list[Run], rivals: list[Run]) -> Entry:
         for run in runs
         for row, result in enumerate(run.summary["seeds"])
     }
-    results, rows = zip(*(p for p in by_seed.values() if not p[0].get("diverged")), strict=True)
+    if not (sound := [pair for pair in by_seed.values() if "diverged" not in pair[0]]):
+        return Entry(label, [], {}, len(by_seed))
+    results, rows = zip(*sound, strict=True)
     curves = {
         name: np.stack([row[name] for row in rows])
         for name in rows[0]

@@ -10,7 +10,6 @@ from jax.sharding import Mesh
 from jaxsafe.algorithms import loop
 from jaxsafe.algorithms.actor import Actor
 from jaxsafe.algorithms.learner import Learner, TrainState
-from jaxsafe.core.errors import TrainingDiverged
 from jaxsafe.experiments.hosts import by_leader
 from jaxsafe.experiments.progress import Bar, divergences
 from jaxsafe.experiments.snapshots import History, Snapshot, Snapshots
@@ -52,10 +51,9 @@ def learn(
         reports = jax.tree.map(lambda rows, n=count: rows[:n], jax.device_get(reports))
         now = time.monotonic()
         history = history.then(History(reports, np.linspace(before, now, count + 1)[1:] - started))
-        if len(diverged := divergences(history.reports, seeds, learner.settings.batch_size)) == len(
-            seeds
-        ):
-            raise TrainingDiverged(f"Training stopped: for seed {seeds[0]}, {diverged[seeds[0]]}")
+        diverged = divergences(history.reports, seeds, learner.settings.batch_size)
+        if len(diverged) == len(seeds):
+            break
         bar.show(done + count, reports)
 
         fitting = np.clip(_SECONDS_IN_A_CHUNK * count / (now - before), 1, loop.CHUNK)

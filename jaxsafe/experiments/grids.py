@@ -7,17 +7,18 @@ import re
 import sys
 import tomllib
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple
 
-from pydantic import BeforeValidator, Field
+from pydantic import Field, model_validator
 
 from jaxsafe.algorithms.catalogue import LEARNERS, canonical_name
 from jaxsafe.core.config import Config, Count, NonNegative, PositiveCount, expanded, validate
 from jaxsafe.core.errors import ConfigError, InputError, suggestion
 from jaxsafe.core.registry import lookup, make
 from jaxsafe.experiments import run_folder
-from jaxsafe.experiments.hosts import is_leader
+from jaxsafe.experiments.hosts import by_all, is_leader
 from jaxsafe.experiments.optima import DEFAULT_SOLVES
 from jaxsafe.experiments.training import seed_numbers, train
 
@@ -36,14 +37,15 @@ class GridEnv(Config):
     """Keywords of `make`."""
     cost_limit: NonNegative | dict[str, NonNegative] | None = None
 
-
-def _as_table(entry: Any) -> Any:
-    return {"id": entry} if isinstance(entry, str) else entry
+    @model_validator(mode="before")
+    @classmethod
+    def _from_id(cls, entry: Any) -> Any:
+        return {"id": entry} if isinstance(entry, str) else entry
 
 
 class Grid(Config):
     format_version: Literal[1] = 1
-    envs: list[Annotated[GridEnv, BeforeValidator(_as_table)]] = Field(min_length=1)
+    envs: list[GridEnv] = Field(min_length=1)
     algos: list[str] = Field(min_length=1)
     seeds: PositiveCount | list[Count] = 1
     rules: Literal["published", "corrected"] = "published"
@@ -143,7 +145,9 @@ def run_grid(path: Path, out: Path | None = None, wandb: str | None = None) -> d
             print(f"Cell {number} of {len(cells)}: {cell.name}", file=sys.stderr)
         try:
             config = env.config and expanded(path).parent / expanded(env.config)
-            task, params = make(env.id, config or None, rules=str(env.rules), **env.keywords)
+            task, params = by_all(
+                partial(make, env.id, config or None, rules=str(env.rules), **env.keywords)
+            )
             options: dict[str, Any] = {
                 "cost_limit": env.cost_limit,
                 "seeds": grid.seeds,

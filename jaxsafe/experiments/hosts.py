@@ -20,7 +20,7 @@ def is_leader() -> bool:
 def by_leader(work: Callable[[], Any], like: Any = ()) -> Any:
     """What `work` gives in the first process, in all of them. `like` has its shapes and types.
 
-    A mistake that stops the first process stops the others too, so that none waits for ever.
+    An error that stops the first process stops the others too, so that none waits for ever.
     """
     if jax.process_count() == 1:
         return work()
@@ -28,7 +28,7 @@ def by_leader(work: Callable[[], Any], like: Any = ()) -> Any:
     if is_leader():
         try:
             result = work()
-        except InputError as error:
+        except Exception as error:
             failure = error
     leaves, structure = jax.tree.flatten(like)
     sent = [np.int32(failure is not None), *(jax.tree.leaves(result) if leaves else ())]
@@ -37,6 +37,21 @@ def by_leader(work: Callable[[], Any], like: Any = ()) -> Any:
         raise failure or InputError("Process 0 has stopped; its output says why.")
     types = (np.asarray(leaf).dtype for leaf in leaves)
     return jax.tree.unflatten(structure, list(map(np.asarray, shared, types)))
+
+
+def by_all(work: Callable[[], Any]) -> Any:
+    """What `work` gives in this process. If it fails in any, it fails in all."""
+    if jax.process_count() == 1:
+        return work()
+    result, failure = None, None
+    try:
+        result = work()
+    except Exception as error:
+        failure = error
+    failed = multihost_utils.process_allgather(np.int32(failure is not None))
+    if failed.any():
+        raise failure or InputError(f"Process {failed.argmax()} has stopped; its output says why.")
+    return result
 
 
 @contextmanager

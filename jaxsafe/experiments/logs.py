@@ -1,20 +1,23 @@
 """Training curves for TensorBoard, and for Weights & Biases on request."""
 
 import shutil
-from contextlib import ExitStack
+import time
+from contextlib import ExitStack, suppress
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from tensorboardX import SummaryWriter
+from tensorboardX.proto.event_pb2 import Event
+from tensorboardX.proto.summary_pb2 import Summary
+from tensorboardX.record_writer import RecordWriter
 
 from jaxsafe.core.errors import InputError
 from jaxsafe.experiments.files import writing
 from jaxsafe.experiments.manifest import Manifest
 
 FOLDER = "tensorboard"
-#: Each logged seed holds a file and a thread. `progress.csv` has all seeds.
+#: Each logged seed holds a file open. `progress.csv` has all seeds.
 MOST_SEEDS = 32
 
 
@@ -23,19 +26,33 @@ def require_wandb() -> None:
         raise InputError('Logging to Weights & Biases needs pip install "jaxsafe[wandb]"')
 
 
+def _close(board: RecordWriter) -> None:
+    with suppress(OSError):  # What a failed write left in the buffer has already been reported.
+        board.close()
+
+
 class Logs(ExitStack):
     """A resumed run is logged again from its start, so no curve has a gap or a fold."""
 
     def __init__(self, manifest: Manifest, folder: Path | None, wandb_project: str | None) -> None:
         super().__init__()
         self._seeds, self._logged = manifest.seeds[:MOST_SEEDS], 0
-        self._boards: list[SummaryWriter] = []
+        self._boards: list[RecordWriter] = []
+        self._folder = Path() if folder is None else folder / FOLDER
         self._wandb = self._start_wandb(manifest, folder, wandb_project) if wandb_project else None
         if folder is not None:
-            with writing(folder / FOLDER):
-                shutil.rmtree(folder / FOLDER, ignore_errors=True)
-                paths = (folder / FOLDER / f"seed-{seed}" for seed in self._seeds)
-                self._boards = [self.enter_context(SummaryWriter(str(path))) for path in paths]
+            with writing(self._folder):
+                shutil.rmtree(self._folder, ignore_errors=True)
+                self._boards = [self._open_board(seed) for seed in self._seeds]
+
+    def _open_board(self, seed: int) -> RecordWriter:
+        """`SummaryWriter` writes from a thread, and blocks for ever once a full disk ends it."""
+        path = self._folder.absolute() / f"seed-{seed}" / f"events.out.tfevents.{time.time():.0f}"
+        path.parent.mkdir(parents=True)
+        board = RecordWriter(str(path))
+        self.callback(_close, board)
+        board.write(Event(wall_time=time.time(), file_version="brain.Event:2").SerializeToString())
+        return board
 
     def _start_wandb(self, manifest: Manifest, folder: Path | None, project: str) -> Any:
         import wandb
@@ -59,12 +76,15 @@ class Logs(ExitStack):
                 for row in range(len(self._seeds))
             ]
             for board, row in zip(self._boards, rows, strict=False):
-                for name, value in row.items():
-                    board.add_scalar(name, value, steps[update])
+                values = Summary(value=[{"tag": n, "simple_value": x} for n, x in row.items()])
+                event = Event(wall_time=time.time(), step=steps[update], summary=values)
+                with writing(self._folder):
+                    board.write(event.SerializeToString())
             if self._wandb:
                 named = zip(self._seeds, rows, strict=True)
                 figures = {f"{n}/seed-{seed}": x for seed, row in named for n, x in row.items()}
                 self._wandb.log(figures, step=steps[update])
         self._logged = len(steps)
-        for board in self._boards:
-            board.flush()
+        with writing(self._folder):
+            for board in self._boards:
+                board.flush()

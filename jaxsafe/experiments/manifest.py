@@ -1,5 +1,6 @@
 """`run.json`: what was trained, on what, and how to build both again."""
 
+import hashlib
 import platform
 from collections.abc import Mapping
 from importlib.metadata import version
@@ -35,6 +36,8 @@ class Manifest(Config):
     """Keywords of a user's factory that JSON cannot hold."""
     changed_params: dict[str, Any]
     """Figures changed with `params.replace` after `make`, by path, with "inf" for infinity."""
+    params_digest: str = ""
+    """Tells apart parameters that cannot be stored: those of wrapped or unregistered tasks."""
     wrappers: list[str]
     """Wrappers are code, so they are named but not stored."""
     algo: str
@@ -101,7 +104,13 @@ def describe_environment(env: Env, params: Any) -> dict[str, Any]:
     wrappers = wrapper_labels(env)
     if spec is None:
         unknown = dict.fromkeys(("rules", "instance_name", "instance"))
-        return {"id": env.name, **unknown, "changed_params": {}, "wrappers": wrappers}
+        return {
+            "id": env.name,
+            **unknown,
+            "params_digest": _digest(params),
+            "changed_params": {},
+            "wrappers": wrappers,
+        }
     added = wrappers[: len(wrappers) - len(spec.wrappers)]
     return {
         "id": spec.id,
@@ -111,8 +120,17 @@ def describe_environment(env: Env, params: Any) -> dict[str, Any]:
         "variant": getattr(env, "variant", ""),
         "unstored_keywords": spec.unstored_keywords,
         "changed_params": {} if added else _changes(_by_path(spec.params), _by_path(params)),
+        "params_digest": _digest(params) if added else "",
         "wrappers": added,
     }
+
+
+def _digest(params: Any) -> str:
+    kinds = getattr(getattr(params, "anomaly", None), "kinds", ())
+    digest = hashlib.sha256(str([kind.name for kind in kinds]).encode())
+    for path, value in _by_path(params).items():
+        digest.update(path.encode() + value.tobytes())
+    return digest.hexdigest()[:16]
 
 
 def _by_path(params: Any) -> dict[str, np.ndarray]:

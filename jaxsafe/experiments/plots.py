@@ -51,7 +51,7 @@ def plot_comparison(task: "Task") -> Figure:
     colours = [*paired[::2], *paired[1::2]]
 
     def draw(axes: Axes, column: str, final: Callable[[dict[str, Any]], float]) -> None:
-        for number, entry in enumerate(task.entries):
+        for number, entry in enumerate(entry for entry in task.entries if entry.results):
             colour = colours[number % len(colours)]
             steps, curves = _thinned(entry.curves, column)
             mean, low, high = bootstrap(curves)

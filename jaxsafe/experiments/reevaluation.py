@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from jaxsafe.core.config import expanded
-from jaxsafe.core.errors import whole_number
+from jaxsafe.core.errors import InputError, whole_number
 from jaxsafe.core.evaluation import DEFAULT_EPISODES
 from jaxsafe.experiments import conditions
 from jaxsafe.experiments.manifest import FORMAT_VERSION
 from jaxsafe.experiments.optima import DEFAULT_SECONDS, DEFAULT_SOLVES, find_optima
-from jaxsafe.experiments.results import MAX_EPISODES, Evaluator, evaluation_key, has_diverged
+from jaxsafe.experiments.results import MAX_EPISODES, Evaluator, evaluation_key, has_diverged, pick
 from jaxsafe.experiments.run_folder import Folder, read_actors, read_manifest
 
 
@@ -36,6 +36,8 @@ def evaluate_run(
     manifest = read_manifest(folder)
     env, params = manifest.rebuild()
     actors = read_actors(folder, manifest)
+    if all(has_diverged(pick(actors, index)) for index in range(len(manifest.seeds))):
+        raise InputError(f"Every seed of {folder} diverged, so there is no policy to play.")
     optima = find_optima(
         env,
         params,

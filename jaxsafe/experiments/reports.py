@@ -65,7 +65,7 @@ def table_of(section: dict[str, Any]) -> list[dict[str, str]]:
     def interval(row: dict[str, Any], name: str, form: str) -> str:
         mean, low, high = (row[name + end] for end in ("", "_low", "_high"))
         if mean is None:
-            return "unsafe" if row["within_limit"] < row["seeds"] else ""
+            return "unsafe" if name == "gap" and row["within_limit"] < row["seeds"] else ""
         return f"{mean:{form}}" + ("" if np.isnan(low) else f" ({low:{form}} to {high:{form}})")
 
     return [

@@ -3,6 +3,7 @@
 import csv
 import json
 import os
+import re
 import shutil
 import tempfile
 from pathlib import Path
@@ -27,9 +28,9 @@ POLICY = "checkpoints/policy"
 #: Where an overwritten run waits until the new one is finished.
 REPLACED = "replaced-run"
 #: What goes with an overwritten run. Everything else in its folder is the user's, and stays.
-_RESULTS = (
-    *(MANIFEST, SUMMARY, PROGRESS, REPLACED, "progress.png", "evaluation*.json"),
-    *("checkpoints", "tensorboard"),
+_RESULTS = re.compile(
+    rf"run\.json|summary\.json|progress\.(csv|png)|evaluation((-\w+)*-[0-9a-f]{{8}})?\.json"
+    rf"|tensorboard|{REPLACED}|checkpoints(/policy|/training)?"
 )
 
 Folder = str | os.PathLike[str]
@@ -60,9 +61,11 @@ def begin(folder: Folder, manifest: Manifest, *, overwrite: bool, resume: bool) 
             shutil.rmtree(workspace)
             raise
         if overwrite and path.exists():
-            for kept in list(path.rename(draft / REPLACED).iterdir()):
-                if not any(map(kept.match, _RESULTS)):
-                    kept.rename(draft / kept.name)
+            old = path.rename(draft / REPLACED)
+            for kept in [*old.glob("*"), *old.glob("checkpoints/*")]:
+                if not _RESULTS.fullmatch((name := kept.relative_to(old)).as_posix()):
+                    (draft / name).parent.mkdir(exist_ok=True)
+                    kept.rename(draft / name)
         draft.rename(path)
         workspace.rmdir()
 
@@ -88,6 +91,7 @@ def _require_same(stored: Manifest, asked: Manifest, folder: Folder) -> None:
         old, new = then[key] or {}, now[key] or {}
         for name in old | new:
             _require_equal(f"{key}.{name}", old.get(name), new.get(name), folder)
+    _require_equal("params_digest", then["params_digest"], now["params_digest"], folder)
 
 
 def _require_equal(key: str, then: object, now: object, folder: Folder) -> None:
@@ -140,6 +144,10 @@ def load_run(folder: Folder) -> Run:
     actors, summary = read_actors(folder, manifest), read_json(path / SUMMARY)
     if not isinstance(summary.get("seeds"), list) or len(summary["seeds"]) != len(manifest.seeds):
         raise ConfigError(f"{path / SUMMARY}: seeds: must list a result for each seed of the run.")
+    for result in (result for result in summary["seeds"] if "diverged" not in result):
+        # JSON holds the infinite cost of an episode that was not finite as null.
+        for figures, name in [(result, "cost"), *((result["costs"], n) for n in result["costs"])]:
+            figures[name] = np.inf if figures[name] is None else figures[name]
     return Run(manifest, actors, _read_progress(path / PROGRESS, len(manifest.seeds)), summary)
 
 

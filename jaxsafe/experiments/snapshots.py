@@ -2,7 +2,6 @@
 
 import os
 import sys
-import zipfile
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -67,7 +66,7 @@ class Snapshots:
         for path in sorted(self._folder.glob("update-*.npz"), reverse=True):
             try:
                 snapshot = _read(path, like)
-            except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
+            except Exception as error:  # A flipped bit can take any path through the zip reader.
                 problems.append(f"{path} is damaged: {str(error).strip('.')}.")
                 continue
             if problems:

@@ -14,11 +14,11 @@ from jaxsafe.algorithms.placement import mesh_for
 from jaxsafe.core.config import expanded
 from jaxsafe.core.devices import find_device
 from jaxsafe.core.env import Env
-from jaxsafe.core.errors import InputError, whole_number
+from jaxsafe.core.errors import InputError, TrainingDiverged, whole_number
 from jaxsafe.core.evaluation import DEFAULT_EPISODES
 from jaxsafe.experiments import manifest, run_folder
 from jaxsafe.experiments.driving import learn
-from jaxsafe.experiments.hosts import by_leader, is_leader
+from jaxsafe.experiments.hosts import by_all, by_leader, is_leader
 from jaxsafe.experiments.logs import Logs, require_wandb
 from jaxsafe.experiments.optima import DEFAULT_SOLVES, find_optima
 from jaxsafe.experiments.progress import Bar, columns, divergences
@@ -89,7 +89,7 @@ def train(
     if folder is not None:
         by_leader(lambda: run_folder.begin(folder, record, overwrite=overwrite, resume=resume))
         if by_leader(lambda: np.bool_(run_folder.is_finished(folder)), np.False_):
-            return _finished(folder, record)
+            return _unless_all_diverged(by_all(lambda: _finished(folder, record)))
 
     def table(history: History) -> dict[str, np.ndarray]:
         return columns(history.reports, record.seeds, learner.limits, learner.settings.batch_size)
@@ -101,18 +101,21 @@ def train(
 
     own_folder, shown = folder if is_leader() else None, progress and is_leader()
     snapshots = None if folder is None else Snapshots(folder)
-    logs = Logs(record, own_folder, wandb if is_leader() else None)
+    logs = by_all(lambda: Logs(record, own_folder, wandb if is_leader() else None))
     with logs, Bar(learner.settings.updates, shown) as bar:
         actors, history = learn(learner, record.seeds, mesh, snapshots, publish, bar)
         by_leader(lambda: publish(history))
 
     diverged = divergences(history.reports, record.seeds, learner.settings.batch_size)
-    for number, cause in diverged.items() if shown else ():
+    for number, cause in diverged.items() if shown and len(diverged) < len(record.seeds) else ():
         print(f"Seed {number} diverged: {cause}", file=sys.stderr)
     actors = actors.replace(weights=_voided(actors.weights, np.isin(record.seeds, list(diverged))))
     actors, key = jax.device_put(actors), evaluation_key(0)
-    optima = find_optima(
-        env, params, key, episodes, solves=solves, run_folder=own_folder, progress=shown
+    solves *= is_leader() and len(diverged) < len(record.seeds)
+    optima = by_all(
+        lambda: find_optima(
+            env, params, key, episodes, solves=solves, run_folder=own_folder, progress=shown
+        )
     )
     results = Evaluator(env, params, actors, record.seeds, record.cost_limit, episodes, key, optima)
     summary = {
@@ -129,6 +132,14 @@ def train(
     run = Run(record, actors, table(history), summary, history.seconds)
     if folder is not None:
         by_leader(lambda: run_folder.finish(folder, run))
+    return _unless_all_diverged(run)
+
+
+def _unless_all_diverged(run: Run) -> Run:
+    """Such a run is finished like any other, so that reports count it."""
+    if len(diverged := run.summary.get("diverged", {})) == len(run.manifest.seeds):
+        seed, cause = next(iter(diverged.items()))
+        raise TrainingDiverged(f"Training stopped: for seed {seed}, {cause}")
     return run
 
 

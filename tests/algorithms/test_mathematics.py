@@ -90,9 +90,9 @@ def test_pid_control_by_hand():
     )
     dual = multipliers.control(multipliers.Dual.start(jnp.ones(1), 1), jnp.ones(1), settings)
     # The integral is 1 + 0.1 x 2, and the smoothed breach and its rise are both 0.3.
-    assert_close(dual, [[1.2 + 2.2 * 0.9], [1.2], [0.3]])
+    assert_close(dual[:3], [[1.2 + 2.2 * 0.9], [1.2], [0.3]])
     dual = multipliers.control(dual, jnp.zeros(1), settings)
-    assert_close(dual, [[1.2 + 2.2 * 0.42], [1.2], [0.21]])
+    assert_close(dual[:3], [[1.2 + 2.2 * 0.42], [1.2], [0.21]])
 
 
 def test_replay_keeps_the_latest_batches_and_draws_only_filled_rows():

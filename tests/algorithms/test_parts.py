@@ -1,5 +1,6 @@
 """The learners' parts, against hand calculation, NumPy and SciPy."""
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -11,7 +12,7 @@ from jaxsafe.algorithms.actor import Actor, Architecture
 from jaxsafe.algorithms.advantages import generalised_advantages, running_sums, standardise
 from jaxsafe.algorithms.distributions import Categorical, Gaussian
 from jaxsafe.algorithms.moments import Moments
-from jaxsafe.algorithms.multipliers import Dual, LagrangeSettings, ascend, relative_breach
+from jaxsafe.algorithms.multipliers import Dual, LagrangeSettings, ascend, bounded_breach
 from jaxsafe.algorithms.ppo import clipped_surrogate
 
 
@@ -88,8 +89,20 @@ def test_multipliers_follow_the_relative_breach_within_bounds():
     now = jnp.array([1.0, 1, 1, 0.05, 4.9, 1, 1])
     costs, limits = jnp.array([[15.0, 5, 1e9, 0, 20, 1e-9, 0], [10.0, 10, 10, 10, 10, 0, 0]])
     settings = LagrangeSettings(multiplier_rate=0.1, multiplier_max=5)
-    dual = ascend(Dual(now, now, now), relative_breach(costs, limits), settings)
+    dual = ascend(*bounded_breach(Dual.start(limits, now), costs, limits), settings)
     assert_close(dual.multipliers, [1.1, 0.9, 1.2, 0, 5, 1.2, 1])
+
+
+def test_rare_spikes_count_in_full_but_a_long_spell_leaves_no_debt():
+    def breaches(costs):
+        def step(dual, cost):
+            return bounded_breach(dual, cost, jnp.ones(1))
+
+        return jax.lax.scan(step, Dual.start(jnp.ones(1), 0), jnp.array(costs)[:, None])[1]
+
+    # The mean cost is the limit, though nine batches in ten cost nothing.
+    assert breaches([0.0] * 10 + 5 * [10, *[0] * 9])[10:].sum() == 0
+    assert breaches([1e6] * 20 + [0])[-1] == -1
 
 
 def test_actions_are_mapped_into_any_box():

@@ -62,6 +62,7 @@ def test_a_grid_skips_resumes_and_goes_on_and_a_report_compares_its_cells(comman
         ("gamma", "gama", "sweep: no learner here takes 'gama'. Did you mean 'gamma'"),
         ("0.9]", "0.5]", "two cells would share the folder"),
         ("steps = 64", "step = 64", "Did you mean 'steps'"),
+        ("config =", "confg =", "Did you mean 'config'"),
         ("[3, 5]", "[3, 3]", "seeds: The seeds must differ"),
         ("[3, 5]", "[3, 5", "cannot be read as TOML"),
     ],

@@ -18,15 +18,17 @@ from toys import Dial, made
 
 import jaxsafe
 from jaxsafe.algorithms import loop
-from jaxsafe.experiments import driving, snapshots
+from jaxsafe.experiments import driving, logs, snapshots
+from jaxsafe.experiments.reports import write_report
 
 TASK = made(Dial)
 TINY = {"steps": 16 * 6, "num_envs": 4, "rollout_steps": 4, "hidden": [4], "progress": False}
+USUAL = TINY | {"seeds": 2, "cost_limit": 1}
 OFF_POLICY = {"algo": "ddpg-lag", "gradient_steps": 2, "minibatch": 4, "replay_size": 40}
 
 
 def train(out, **options):
-    return jaxsafe.train(*TASK, out=out, **{"seeds": 2, "cost_limit": 1} | TINY | options)
+    return jaxsafe.train(*TASK, out=out, **USUAL | options)
 
 
 @pytest.fixture
@@ -126,10 +128,15 @@ def test_a_full_disk_loses_no_checkpoint(stop_at, unbroken, tmp_path, monkeypatc
 
 def test_an_unfinished_run_says_so_and_resumes_only_as_itself(stop_at, unbroken, tmp_path):
     assert stop_at(0, tmp_path) == []
+    dearer = TASK[1].replace(cost_unit=2)
     for call, message in [
         (lambda: jaxsafe.load_policy(tmp_path), "is unfinished"),
         (lambda: train(tmp_path), "--resume goes on with it"),
         (lambda: train(tmp_path, resume=True, gamma=0.5), "its settings.gamma is 0.99, not 0.5"),
+        (
+            lambda: jaxsafe.train(TASK[0], dearer, out=tmp_path, resume=True, **USUAL),
+            "params_digest",
+        ),
         (lambda: train(None, resume=True), "needs the run's folder"),
     ]:
         with pytest.raises(jaxsafe.InputError, match=message):
@@ -141,12 +148,14 @@ def test_an_unfinished_run_says_so_and_resumes_only_as_itself(stop_at, unbroken,
 
 def test_an_overwritten_run_is_kept_until_the_new_one_is_finished(stop_at, tmp_path):
     train(tmp_path)
-    for name in ("notes.txt", "evaluation.json"):
+    own = ("notes.txt", "evaluation_notes.json", "checkpoints/mine.npz")
+    for name in (*own, "evaluation.json", "evaluation-noise-0123abcd.json"):
         (tmp_path / name).write_text("{}")
     stop_at(1, tmp_path, overwrite=True, seed=7)
     assert jaxsafe.load_run(tmp_path / "replaced-run").manifest.seeds == [0, 1]
     train(tmp_path, resume=True, seed=7)
-    assert (tmp_path / "notes.txt").exists()
+    assert all((tmp_path / name).exists() for name in own)
+    assert not list(tmp_path.glob("evaluation-*"))
     assert not {"evaluation.json", "replaced-run"} & {path.name for path in tmp_path.iterdir()}
 
 
@@ -163,6 +172,37 @@ def test_a_diverged_seed_is_reported_and_spoils_no_other(unbroken, tmp_path, mon
     assert "seed 0: diverged" in repr(run)
     with pytest.raises(jaxsafe.InputError, match="Seed 0 of this run diverged"):
         jaxsafe.load_policy(tmp_path)
+
+
+def test_a_report_counts_a_run_that_wholly_diverged_and_survives_an_infinite_cost(
+    unbroken, tmp_path
+):
+    with pytest.raises(jaxsafe.TrainingDiverged):
+        train(tmp_path / "wild", learning_rate=1e15)
+    summary = Path(shutil.copytree(unbroken, tmp_path / "usual"), "summary.json")
+    stored = json.loads(summary.read_text())
+    stored["seeds"][0] |= {"cost": None, "within_limit": False}
+    summary.write_text(json.dumps(stored))
+    usual, wild = write_report([tmp_path])["tasks"][0]["learners"]
+    assert (usual["cost"], wild["diverged"], wild["return"]) == (np.inf, 2, None)
+
+
+def test_the_order_of_named_limits_changes_nothing():
+    typed = ({"first": 1, "second": 30}, {"second": 30, "first": 1})
+    assert_same_trees(*(jaxsafe.make_learner(*TASK, cost_limit=limit).limits for limit in typed))
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
+def test_a_full_disk_under_the_logs_is_a_message(unbroken, tmp_path, monkeypatch):
+    run = jaxsafe.load_run(unbroken)
+    monkeypatch.setattr(
+        logs, "RecordWriter", lambda path, real=logs.RecordWriter: real("/dev/full")
+    )
+    with (
+        logs.Logs(run.manifest, tmp_path, None) as log,
+        pytest.raises(jaxsafe.InputError, match="No space left"),
+    ):
+        log.add(run.progress)
 
 
 def test_a_stored_snapshot_of_format_1_still_resumes(tmp_path):
