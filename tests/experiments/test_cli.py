@@ -84,7 +84,7 @@ def test_train_and_evaluate_a_users_environment(command, as_json, tmp_path, monk
         ("describe UC-v0 --config absent.json", "absent.json: cannot be read"),
         ("list --import no_such_module", "No module named 'no_such_module'"),
         ("generate CartPole-v1", "no instance generator"),
-        ("train UC-v0 --algo cpo", "No algorithm is named 'cpo'"),
+        ("train UC-v0 --algo dqn", "No algorithm is named 'dqn'"),
         ("train UC-v0 --steps many", "--steps takes a number"),
         ("train UC-v0 --cost-limit nan", "must be a finite number"),
         ("train UC-v0 --cost-limit ramp=1", "Did you mean 'ramp_up'"),
