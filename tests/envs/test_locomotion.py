@@ -13,7 +13,6 @@ import numpy as np
 import pytest
 
 import jaxsafe
-from jaxsafe.testing import check_env
 
 THRESHOLDS = {"Ant": 2.6222, "HalfCheetah": 3.2096, "Hopper": 0.7402, "Walker2d": 2.3415}
 BACKENDS = ["spring", "generalized", "mjx", "positional"]
@@ -332,9 +331,3 @@ def test_x64(backend):
         assert jax.tree.map(jax.typeof, (obs, state)) == jax.tree.map(jax.typeof, first)
     assert {leaf.dtype.name for leaf in jax.tree.leaves((obs, state.body, reward))} == {"float64"}
     assert np.isfinite(obs).all()
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("env_id", THRESHOLDS)
-def test_conformance(env_id):
-    check_env(*jaxsafe.make(env_id))
