@@ -117,7 +117,8 @@ class Suite:
         rollout = partial(workloads.rollout, LANDER, OPERATIONS_LANES)
         ours, faulty = rollout(), [rollout(fault=kind) for kind in self._faults]
         peers = [workloads.gymnasium_single(LANDER)] if _installed("Box2D", "pygame") else []
-        self._time([ours, *faulty, *peers])
+        # Telling 10% apart takes more rounds than the other ratios do.
+        self._time([ours, *faulty, *peers], rounds=25)
         for peer in peers:
             yield self.row(ours, "Box2D", ratio(ours, peer, self.on_cpu), LANDER_TARGET)
         yield from map(self.row, peers or [ours])
@@ -142,8 +143,8 @@ class Suite:
             is_off_policy = issubclass(LEARNERS[algo], OffPolicy)
             yield self.row(workload, target=OFF_POLICY_TARGET if is_off_policy else TRAINING_TARGET)
 
-    def _time(self, group: list[Workload]) -> None:
-        interleave(group, rounds=3 if self.quick else 5, seconds=0.15 if self.quick else 0.3)
+    def _time(self, group: list[Workload], rounds: int = 5) -> None:
+        interleave(group, rounds=3 if self.quick else rounds, seconds=0.15 if self.quick else 0.3)
 
     def row(
         self,

@@ -12,7 +12,7 @@ from jaxsafe.anomalies.anomaly import NOMINAL, Anomaly, Moment, Target, nominal
 from jaxsafe.anomalies.changes import changed, require_effect
 from jaxsafe.anomalies.extended import Extended
 from jaxsafe.core import draws
-from jaxsafe.core.env import ConstrainedEnv, Driven, Env, Scenario, StepResult, box, side_stream
+from jaxsafe.core.env import ConstrainedEnv, Driven, Env, Scenario, StepResult, box
 from jaxsafe.core.errors import InputError
 from jaxsafe.core.policy import box_bounds
 from jaxsafe.core.structs import PyTree, as_float
@@ -71,7 +71,9 @@ class Injected(Wrapper):
     ) -> tuple[Array, FaultyState]:
         """Draw an episode's targets and onset. Its first observation is always clean."""
         anomaly, obs = _single(params.anomaly), as_float(obs)
-        targets_key, onset_key = jax.random.split(side_stream(key, self._stream))
+        targets_key, onset_key = (
+            draws.side_key(draws.side_key(key, self._stream), n) for n in (0, 1)
+        )
 
         def memory(target: Target, first: Array) -> Array | None:
             rows = anomaly.memory_rows(target)

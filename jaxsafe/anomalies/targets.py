@@ -11,6 +11,7 @@ import numpy as np
 from flax import struct
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
+from jaxsafe.core import draws
 from jaxsafe.core.errors import InputError, suggestion, whole_number
 from jaxsafe.core.structs import as_float
 
@@ -20,6 +21,7 @@ OnsetLike = ArrayLike | range | tuple[int, int]
 
 # Keeps a third of 27 at 9 in float32.
 _ROUNDING_SLACK = 1e-6
+_FEW = 32
 
 
 class Selection(struct.PyTreeNode):
@@ -91,7 +93,7 @@ class Selection(struct.PyTreeNode):
             return self.chosen(names)
         count = jnp.floor(self.fraction * len(names) * (1 + _ROUNDING_SLACK))
         count = jnp.maximum(count, self.fraction > 0)
-        return self.chosen(names) | (jax.random.permutation(key, len(names)) < count)
+        return self.chosen(names) | (_ranks(key, len(names)) < count)
 
     def _find(self, entry: Sensor, index_of: dict[str, int]) -> list[int]:
         count = len(index_of)
@@ -104,6 +106,16 @@ class Selection(struct.PyTreeNode):
         if matches := [at for name, at in index_of.items() if fnmatch.fnmatchcase(name, entry)]:
             return matches
         raise InputError(f"No {self.noun} is named {entry!r}. {suggestion(entry, index_of)}")
+
+
+def _ranks(key: PRNGKeyArray, count: int) -> Int[Array, " count"]:
+    """A random permutation. For few entries, comparing all pairs is far cheaper than a sort."""
+    if count > _FEW:
+        return jax.random.permutation(key, count)
+    lots = (draws.uniform(key, (count,)) * 2**24).astype(jnp.int32) * _FEW + np.arange(
+        count, dtype=np.int32
+    )
+    return (lots[:, None] > lots).sum(axis=1)
 
 
 class Onset(struct.PyTreeNode):
