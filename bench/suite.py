@@ -128,13 +128,17 @@ class Suite:
     def _locomotion(self) -> Iterator[Row]:
         if self.quick or not _installed("brax", "imageio"):
             return
+        import mujoco
+
+        # The peers' models make MuJoCo warn on standard output, and write a log file.
+        mujoco.set_mju_user_warning(lambda message: None)
         for robot in ROBOTS:
             ours = workloads.rollout(robot, ROBOT_LANES, steps=ROBOT_STEPS)
             peer = workloads.brax_rollout(robot, ROBOT_LANES, ROBOT_STEPS)
-            mujoco = workloads.gymnasium_single(f"{robot}-v5")
-            self._time([ours, peer, mujoco])
+            native = workloads.gymnasium_single(f"{robot}-v5")
+            self._time([ours, peer, native])
             yield self.row(ours, "Brax", ratio(ours, peer, self.on_cpu), ROBOT_TARGET)
-            yield from map(self.row, (peer, mujoco))
+            yield from map(self.row, (peer, native))
 
     def _training(self) -> Iterator[Row]:
         for algo in ("ppo-lag",) if self.quick else LEARNERS:
