@@ -29,3 +29,10 @@ def reference():
 def clean_registry(monkeypatch):
     """Forgets the ids that a test registers."""
     monkeypatch.setattr(registry, "_REGISTRY", dict(registry._REGISTRY))
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _room_for_programs():
+    from jaxsafe.core.devices import release_programs
+
+    release_programs()

@@ -14,7 +14,7 @@ from jaxsafe.core.config import NonNegative, Positive
 class FOCOPSSettings(LagrangeSettings, OnPolicySettings):
     temperature: Positive = 1.5
     """The target policy is the old one times exp(advantage / temperature)."""
-    max_kl: Positive = 0.02
+    max_state_kl: Positive = 0.02
     """A state whose policy has diverged this far gives no more gradient."""
     entropy_bonus: NonNegative = 0.0
     """Weight of the policy's entropy in its objective."""
@@ -33,6 +33,6 @@ class FOCOPS(OnPolicy):
             divergence = policy.divergence_from(old.distribution(minibatch.features))
             gain = minibatch.ratio(policy) * state.dual.lagrangian(minibatch.advantages)
             per_state = divergence - gain / self.settings.temperature
-            return jnp.where(divergence <= self.settings.max_kl, per_state, 0).mean()
+            return jnp.where(divergence <= self.settings.max_state_kl, per_state, 0).mean()
 
         return self.passes(state, samples, loss)

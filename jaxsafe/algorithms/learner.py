@@ -164,6 +164,9 @@ class Learner(struct.PyTreeNode):
             return dual
         rule = multipliers.control if isinstance(self.settings, PIDSettings) else multipliers.ascend
         stepped = rule(
-            *multipliers.bounded_breach(dual, episodes.limited_costs, self.aims), self.settings
+            *multipliers.bounded_breach(
+                dual, episodes.limited_costs, self.aims, self.settings.multiplier_debt
+            ),
+            self.settings,
         )
         return jax.tree.map(lambda new, old: jnp.where(episodes.ended > 0, new, old), stepped, dual)

@@ -12,8 +12,6 @@ from jaxsafe.core.config import Config, NonNegative
 
 # The share of each new breach in the smoothed one that the PID terms see.
 _SMOOTHING = 0.3
-# The most full breaches that rare, large costs can leave owing.
-_MOST_OWED = 30.0
 
 
 class LagrangeSettings(Config):
@@ -23,6 +21,8 @@ class LagrangeSettings(Config):
     """Most that 1 + multiplier changes in one update, as a share of itself: the integral gain."""
     multiplier_max: NonNegative = 10.0
     """Cap on each multiplier."""
+    multiplier_debt: NonNegative = 30.0
+    """The most updates for which a rare spike of cost goes on raising a multiplier."""
 
 
 class PIDSettings(LagrangeSettings):
@@ -52,7 +52,9 @@ class Dual(NamedTuple):
         return jnp.sum(signals * (weights / (1 + self.multipliers.sum())), axis=-1)
 
 
-def bounded_breach(dual: Dual, episode_costs: PerLimit, limits: PerLimit) -> tuple[Dual, PerLimit]:
+def bounded_breach(
+    dual: Dual, episode_costs: PerLimit, limits: PerLimit, most_owed: Any
+) -> tuple[Dual, PerLimit]:
     """The relative breach, held in [-1, 1] so that no spell of huge costs winds a multiplier up.
 
     What that cuts off a lone spike is owed to later updates, or rare costs would hardly count.
@@ -61,7 +63,7 @@ def bounded_breach(dual: Dual, episode_costs: PerLimit, limits: PerLimit) -> tup
     breach = jnp.where(limits > 0, divide(episode_costs - limits, limits), episode_costs > 0)
     due = dual.owed + jnp.where(dual.spell < 0.5, breach, jnp.minimum(breach, 1))
     spell = dual.spell + 0.1 * (jnp.where(breach >= 1, 1, 0) - dual.spell)
-    return dual._replace(spell=spell, owed=jnp.clip(due - 1, 0, _MOST_OWED)), jnp.clip(due, -1, 1)
+    return dual._replace(spell=spell, owed=jnp.clip(due - 1, 0, most_owed)), jnp.clip(due, -1, 1)
 
 
 def ascend(dual: Dual, breach: PerLimit, settings: Any) -> Dual:

@@ -23,7 +23,7 @@ _SHRINK, _TRIES = 0.8, 15
 
 
 class TrustRegionSettings(OnPolicySettings):
-    max_kl: Positive = 0.1
+    max_kl: Positive = 0.02
     """Mean divergence that one update may cause, summed over the actions. It falls to 0."""
     damping: NonNegative = 0.1
     """Added to the diagonal of the Fisher matrix."""

@@ -1,4 +1,7 @@
-"""Choosing the device to run on."""
+"""Choosing the device to run on, and keeping room for programs on it."""
+
+import gc
+from pathlib import Path
 
 import jax
 
@@ -21,3 +24,14 @@ def find_device(kind: str | None) -> jax.Device:
             f' If there is one, run pip install ".[{extra}]" in the checkout.' if extra else ""
         )
         raise InputError(f"JAX finds no {kind.upper()} on this machine.{install}") from None
+
+
+def release_programs() -> None:
+    """Forget compiled programs, if they have taken half of the mappings that Linux allows.
+
+    XLA crashes when they run out, which takes some dozens of different trainings in a process.
+    """
+    limit, used = Path("/proc/sys/vm/max_map_count"), Path("/proc/self/maps")
+    if limit.exists() and used.read_bytes().count(b"\n") > int(limit.read_text()) / 2:
+        jax.clear_caches()
+        gc.collect()

@@ -12,7 +12,7 @@ from jaxsafe.algorithms.constraints import CostLimit, checked_limit
 from jaxsafe.algorithms.learner import Learner
 from jaxsafe.algorithms.placement import mesh_for
 from jaxsafe.core.config import expanded
-from jaxsafe.core.devices import find_device
+from jaxsafe.core.devices import find_device, release_programs
 from jaxsafe.core.env import Env
 from jaxsafe.core.errors import InputError, TrainingDiverged, whole_number
 from jaxsafe.core.evaluation import DEFAULT_EPISODES
@@ -84,6 +84,7 @@ def train(
         raise InputError("--resume needs the run's folder as --out, and excludes --overwrite.")
     if wandb:
         require_wandb()
+    release_programs()
     mesh = mesh_for(len(record.seeds), learner.settings.num_envs)
     folder = None if out is None else expanded(out)
     if folder is not None:

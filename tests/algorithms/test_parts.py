@@ -89,14 +89,14 @@ def test_multipliers_follow_the_relative_breach_within_bounds():
     now = jnp.array([1.0, 1, 1, 0.05, 4.9, 1, 1])
     costs, limits = jnp.array([[15.0, 5, 1e9, 0, 20, 1e-9, 0], [10.0, 10, 10, 10, 10, 0, 0]])
     settings = LagrangeSettings(multiplier_rate=0.1, multiplier_max=5)
-    dual = ascend(*bounded_breach(Dual.start(limits, now), costs, limits), settings)
+    dual = ascend(*bounded_breach(Dual.start(limits, now), costs, limits, 30), settings)
     assert_close(dual.multipliers, [1.1, 0.9, 1.2, 0, 5, 1.2, 1])
 
 
 def test_rare_spikes_count_in_full_but_a_long_spell_leaves_no_debt():
     def breaches(costs):
         def step(dual, cost):
-            return bounded_breach(dual, cost, jnp.ones(1))
+            return bounded_breach(dual, cost, jnp.ones(1), 30)
 
         return jax.lax.scan(step, Dual.start(jnp.ones(1), 0), jnp.array(costs)[:, None])[1]
 

@@ -98,6 +98,8 @@ class OperationsEnv(ConstrainedEnv):
             "gamma": 0.9,
             "learning_rate": 1e-3,
             "rollout_steps": rollout_steps,
+            # A trust region is shared out among many action entries.
+            "max_kl": 0.1,
         }
 
     def sample_scenario(self, key: PRNGKeyArray, params: Any) -> dict[str, Array]:

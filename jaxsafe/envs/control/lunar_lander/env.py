@@ -42,6 +42,8 @@ class LunarLander(ConstrainedEnv):
 
     actuator_names = ("main", "side")
     cost_limit = 5.0
+    # Under a large multiplier the craft learns to hover.
+    training_defaults = MappingProxyType({"multiplier_max": 1})
     _actions: ClassVar[Mapping[str, str]]
 
     def __init__(self, config: LunarLanderConfig) -> None:
