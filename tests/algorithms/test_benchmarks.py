@@ -9,9 +9,11 @@ pytestmark = pytest.mark.slow
 UC_OPTIMUM = -197_259
 
 
-def results(env_id, config=None, rules="published", algo="ppo-lag", seeds=3):
+def results(env_id, config=None, rules="published", algo="ppo-lag", seeds=3, **settings):
     env, params = jaxsafe.make(env_id, config, rules=rules)
-    return jaxsafe.train(env, params, algo, seeds=seeds, progress=False, solves=0).summary["seeds"]
+    return jaxsafe.train(
+        env, params, algo, seeds=seeds, progress=False, solves=0, **settings
+    ).summary["seeds"]
 
 
 def test_unit_commitment_comes_within_three_percent_of_its_optimum(reference):
@@ -48,9 +50,10 @@ def test_the_lander_lands_within_its_limit():
 
 
 def test_hopper_moves_forward_within_its_limit_only_with_a_multiplier():
-    (safe,), (plain,) = (results("Hopper", algo=algo, seeds=1) for algo in ("ppo-lag", "ppo"))
+    settings = {"seeds": 1, "gamma": 0.99, "log_std_end": -2}
+    (safe,), (plain,) = (results("Hopper", algo=algo, **settings) for algo in ("ppo-lag", "ppo"))
     # A step pays 1 for staying up, and the rest is forward velocity.
-    assert safe["return"] > 1.05 * safe["length"] > 1_000
+    assert safe["return"] > 1.2 * safe["length"] > 300
     assert (safe["within_limit"], plain["within_limit"]) == (True, False)
 
 

@@ -66,7 +66,9 @@ class Acrobot(ConstrainedEnv):
     actuator_names = ("torque",)
     cost_limit = 8.0
     # Hanging still is free of cost and gives no gradient, so a large multiplier traps the learner.
-    training_defaults = MappingProxyType(TRAINING_DEFAULTS | {"multiplier_max": 2})
+    training_defaults = MappingProxyType(
+        TRAINING_DEFAULTS | {"multiplier_max": 2, "cost_margin": 0.25}
+    )
 
     def __init__(self, config: AcrobotConfig) -> None:
         self._config = config
