@@ -20,6 +20,8 @@ _MOST_SEEDS_IN_LEGEND = 8
 _WIDE_RANGE = 30
 # A learner's curve is averaged down to this many points.
 _POINTS = 100
+# In characters.
+_LEGEND_WIDTH = 160
 
 #: Draws a column of the progress, and the final result that a function reads from a summary.
 Draw = Callable[[Axes, str, Callable[[dict[str, Any]], float]], None]
@@ -119,7 +121,10 @@ def _figure(
         axes.yaxis.set_major_formatter(StrMethodFormatter("{x:,.10g}"))
         axes.grid(alpha=0.25)
         axes.spines[["top", "right"]].set_visible(False)
-    returns.plot([], [], color="grey", label=f"sampled play, in training{curves_note}")
-    returns.plot([], [], "D", color="grey", label="deterministic play, at the end")
-    figure.legend(loc="outside lower center", ncols=4, frameon=False, fontsize="small")
+    returns.plot([], [], color="black", label=f"sampled play, in training{curves_note}")
+    returns.plot([], [], "D", color="black", label="deterministic play, at the end")
+    labels = returns.get_legend_handles_labels()[1]
+    columns = int(np.clip(_LEGEND_WIDTH // (6 + max(map(len, labels))), 1, 4))
+    figure.set_figheight(4.2 + 0.2 * -(-len(labels) // columns))
+    figure.legend(loc="outside lower center", ncols=columns, frameon=False, fontsize="small")
     return figure
