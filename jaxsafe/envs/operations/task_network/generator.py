@@ -18,10 +18,12 @@ PERIODS = 30
 FIRST_ORDER = 7
 
 # For each task of a line: its periods, the equipment that it needs, and that to choose from.
+# The two consumers share one reactor. Side by side, published rules would let both spend the same
+# stock, and the optimum would take very long to prove.
 _ROLES = (
-    ("mix", 1, ("mixer",), ("mixer", "reactor")),
+    ("mix", 1, ("mixer",), ("mixer", "still")),
     ("react", 2, ("reactor", "still"), ("reactor",)),
-    ("refine", 2, ("reactor",), ("reactor", "still")),
+    ("refine", 2, ("reactor",), ("reactor",)),
 )
 
 
