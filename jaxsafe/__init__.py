@@ -10,6 +10,7 @@ __version__ = "0.1.0"
 
 if TYPE_CHECKING:
     from jaxsafe import anomalies as anomalies
+    from jaxsafe import detection as detection
     from jaxsafe import testing as testing
     from jaxsafe.algorithms.catalogue import make_learner as make_learner
     from jaxsafe.anomalies.datasets import Dataset as Dataset
@@ -37,14 +38,22 @@ if TYPE_CHECKING:
     from jaxsafe.envs.operations.planning.plan import Plan as Plan
     from jaxsafe.envs.operations.planning.rules import rule_based_policy as rule_based_policy
     from jaxsafe.envs.operations.planning.solving import solve as solve
+    from jaxsafe.experiments.auditing import Audit as Audit
+    from jaxsafe.experiments.auditing import audit as audit
     from jaxsafe.experiments.dataset_files import load_dataset as load_dataset
     from jaxsafe.experiments.dataset_files import save_dataset as save_dataset
+    from jaxsafe.experiments.detecting import Detection as Detection
+    from jaxsafe.experiments.detecting import detect as detect
+    from jaxsafe.experiments.detector_files import load_detector as load_detector
+    from jaxsafe.experiments.detector_files import save_detector as save_detector
+    from jaxsafe.experiments.run_checks import audit_run as audit_run
+    from jaxsafe.experiments.run_checks import detect_run as detect_run
     from jaxsafe.experiments.run_folder import load_policy as load_policy
     from jaxsafe.experiments.run_folder import load_run as load_run
     from jaxsafe.experiments.runs import Run as Run
     from jaxsafe.experiments.training import train as train
 
-_SUBPACKAGES = ("anomalies", "testing")
+_SUBPACKAGES = ("anomalies", "detection", "testing")
 _EXPORTS = {
     "algorithms.catalogue": ("make_learner",),
     "anomalies.datasets": ("Dataset", "record"),
@@ -60,6 +69,10 @@ _EXPORTS = {
     "envs.operations.planning.rules": ("rule_based_policy",),
     "envs.operations.planning.solving": ("solve",),
     "experiments.dataset_files": ("load_dataset", "save_dataset"),
+    "experiments.auditing": ("Audit", "audit"),
+    "experiments.detecting": ("Detection", "detect"),
+    "experiments.detector_files": ("load_detector", "save_detector"),
+    "experiments.run_checks": ("audit_run", "detect_run"),
     "experiments.run_folder": ("load_policy", "load_run"),
     "experiments.runs": ("Run",),
     "experiments.training": ("train",),

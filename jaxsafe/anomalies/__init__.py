@@ -6,7 +6,8 @@ from jaxsafe.anomalies.actuators import (
     actuator_offset,
     dropped_commands,
 )
-from jaxsafe.anomalies.anomaly import Anomaly, Kind, Moment, change, fault, nominal, stack
+from jaxsafe.anomalies.anomaly import Anomaly, Kind, Moment, change, fault, nominal, one_of, stack
+from jaxsafe.anomalies.background import with_sensor_noise
 from jaxsafe.anomalies.benchmark import presets
 from jaxsafe.anomalies.injection import inject
 from jaxsafe.anomalies.sensors import (
@@ -42,6 +43,7 @@ __all__ = [
     "inject",
     "noise",
     "nominal",
+    "one_of",
     "presets",
     "quantisation",
     "sensor_spread",
@@ -49,4 +51,5 @@ __all__ = [
     "stack",
     "standard_fault",
     "stuck",
+    "with_sensor_noise",
 ]

@@ -72,10 +72,12 @@ class Anomaly(struct.PyTreeNode):
     #: By the name of the figure in `params`.
     changes: dict[str, Change]
     kinds: tuple[Kind, ...] = struct.field(pytree_node=False)
+    #: Set by `one_of`: each episode draws a member of the stack with these chances.
+    chances: Float[Array, " members"] | None = None
 
     def at(self, index: int | Array) -> Self:
         """One member of a stack. All members have one type, so they share a compilation."""
-        return jax.tree.map(lambda leaf: leaf[index], self)
+        return jax.tree.map(lambda leaf: leaf[index], self.replace(chances=None))
 
     def kinds_on(self, target: Target) -> dict[int, Kind]:
         """By position."""
@@ -226,6 +228,15 @@ def stack(faults: Sequence[Anomaly]) -> Anomaly:
         changes={n: _stacked_changes(n, [f.changes.get(n) for f in faults]) for n in figures},
         kinds=kinds,
     )
+
+
+def one_of(faults: Sequence[Anomaly], weights: Any = None) -> Anomaly:
+    """An anomaly that is one of `faults`, drawn anew for each episode, as in training."""
+    stacked = stack(faults)
+    shares = checked("weights", np.ones(stacked.kind.shape) if weights is None else weights, 0)
+    if shares.shape != stacked.kind.shape or not shares.sum() > 0:
+        raise InputError(f"one_of takes a weight for each fault, not all 0, unlike {weights!r}.")
+    return stacked.replace(chances=shares / shares.sum())
 
 
 def _stacked(name: str, values: Sequence[ArrayLike]) -> Array:

@@ -1,7 +1,7 @@
 """`record`: whole episodes of a policy, nominal and anomalous, with their labels."""
 
 import zlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, Self
 
@@ -98,38 +98,74 @@ def record(
         raise InputError(f"{NOMINAL_NAME!r} is the name of the episodes without an anomaly.")
     if isinstance(env, Injected):
         anomalies = anomalies or {"injected": params.anomaly}
-        env, params = env.inner, params.inner
-    if any(isinstance(layer, Injected) for layer in layers(env)):
-        raise InputError(
-            "An anomaly lies deeper in env, so no episode would be nominal. Inject last."
-        )
-    conditions = {NOMINAL_NAME: nominal(), **anomalies}
-    steps = int(params.max_steps_in_episode) if max_steps is None else max_steps
-    episodes, steps = whole_number("episodes", episodes), whole_number("max_steps", steps)
-    about = {f"{role}_names": list(entry_names(env, role)) for role in ("observation", "action")}
-    entries = len(conditions) * episodes * steps * len(about["observation_names"])
-    if entries > MAX_ENTRIES:
-        raise InputError(
-            f"The dataset could hold {entries:,} observation entries; the limit is "
-            f"{MAX_ENTRIES:,}. Ask for fewer episodes or steps."
-        )
+    env, params = without_anomaly(env, params)
+    conditions, episodes = (
+        {NOMINAL_NAME: nominal(), **anomalies},
+        whole_number("episodes", episodes),
+    )
+    steps = checked_steps(env, params, len(conditions) * episodes, max_steps)
+    for name, anomaly in anomalies.items():
+        if np.min(anomaly.onset.first) >= steps:
+            raise InputError(f"{name} would never begin: episodes are cut after {steps} steps.")
 
     faults = stack(list(conditions.values()))
-    for name, anomaly in anomalies.items():
-        if anomaly.onset.first >= steps:
-            raise InputError(f"{name} would never begin: episodes are cut after {steps} steps.")
     env, params = inject(env, params, faults)
     parts = []
     for index, name in enumerate(conditions):
         faulty = params.replace(anomaly=faults.at(index))
         own_key = jax.random.fold_in(key, zlib.crc32(name.encode()))
-        traj = rollout(env, faulty, policy, own_key, num_envs=episodes, num_steps=steps, info=_INFO)
-        parts.append(_first_episodes(traj.replace(carry=None), name))
-    arrays = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-    spare = steps - arrays["length"].max()
-    for name in ("obs", "clean_obs", "action", "reward", "cost", "anomalous", "differs"):
-        arrays[name] = arrays[name][:, : arrays[name].shape[1] - spare].copy()
-    return Dataset(**arrays, about=about)
+        parts.append(play(env, faulty, policy, own_key, name, episodes, steps))
+    whole = joined(parts)
+    spare = steps - whole.length.max()
+    series = ("obs", "clean_obs", "action", "reward", "cost", "anomalous", "differs")
+    trimmed = {name: getattr(whole, name)[:, : -spare or None].copy() for name in series}
+    return replace(whole, **trimmed)
+
+
+def without_anomaly(env: Env, params: Any) -> tuple[Env, Any]:
+    """The task inside an injected one."""
+    if isinstance(env, Injected):
+        env, params = env.inner, params.inner
+    if any(isinstance(layer, Injected) for layer in layers(env)):
+        raise InputError(
+            "An anomaly lies deeper in env, so no episode would be nominal. Inject last."
+        )
+    return env, params
+
+
+def checked_steps(env: Env, params: Any, episodes: int, max_steps: int | None) -> int:
+    """Where episodes are cut, if so many of that length can be held."""
+    steps = int(params.max_steps_in_episode) if max_steps is None else max_steps
+    steps = whole_number("max_steps", steps)
+    if (entries := episodes * steps * len(entry_names(env, "observation"))) > MAX_ENTRIES:
+        raise InputError(
+            f"The dataset could hold {entries:,} observation entries; the limit is "
+            f"{MAX_ENTRIES:,}. Ask for fewer episodes or steps."
+        )
+    return steps
+
+
+def play(
+    env: Env,
+    params: Any,
+    policy: PolicyLike,
+    key: PRNGKeyArray,
+    name: str,
+    episodes: int,
+    steps: int,
+) -> Dataset:
+    """Episodes of an injected environment, padded to `steps`."""
+    traj = rollout(env, params, policy, key, num_envs=episodes, num_steps=steps, info=_INFO)
+    about = {f"{role}_names": list(entry_names(env, role)) for role in ("observation", "action")}
+    return Dataset(**_first_episodes(traj.replace(carry=None), name), about=about)
+
+
+def joined(parts: Sequence[Dataset]) -> Dataset:
+    """The episodes of datasets that are padded alike."""
+    arrays = {
+        name: np.concatenate([part.arrays[name] for part in parts]) for name in parts[0].arrays
+    }
+    return Dataset(**arrays, about=parts[0].about)
 
 
 def _first_episodes(traj: Any, name: str) -> dict[str, np.ndarray]:

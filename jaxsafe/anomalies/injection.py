@@ -29,6 +29,8 @@ class FaultyState(Extended):
     """What the anomaly's kinds do not need is None."""
 
     onset: Int[Array, ""]
+    #: Which of `one_of`'s faults this episode has.
+    member: Int[Array, ""] | None
     faulty_sensors: Bool[Array, "*obs"]
     sensor_memory: Float[Array, "rows ..."] | None
     #: The last observation, where it cannot be worked out again.
@@ -70,10 +72,13 @@ class Injected(Wrapper):
         self, key: PRNGKeyArray, obs: Array, state: PyTree, params: FaultyParams
     ) -> tuple[Array, FaultyState]:
         """Draw an episode's targets and onset. Its first observation is always clean."""
-        anomaly, obs = _single(params.anomaly), as_float(obs)
-        targets_key, onset_key = (
-            draws.side_key(draws.side_key(key, self._stream), n) for n in (0, 1)
+        targets_key, onset_key, member_key = (
+            draws.side_key(draws.side_key(key, self._stream), n) for n in range(3)
         )
+        member = None
+        if (chances := params.anomaly.chances) is not None:
+            member = jax.random.choice(member_key, len(chances), p=chances)
+        anomaly, obs = _single(params.anomaly, member), as_float(obs)
 
         def memory(target: Target, first: Array) -> Array | None:
             rows = anomaly.memory_rows(target)
@@ -89,6 +94,7 @@ class Injected(Wrapper):
         return obs, FaultyState(
             state,
             onset=jnp.where(anomaly.kind == NOMINAL, NEVER, anomaly.onset.draw(onset_key)),
+            member=member,
             faulty_sensors=sensors,
             sensor_memory=memory("sensors", obs),
             reading=obs if anomaly.memory_rows("sensors") else None,
@@ -99,7 +105,7 @@ class Injected(Wrapper):
     def step_env(
         self, key: PRNGKeyArray, state: FaultyState, action: Any, params: FaultyParams
     ) -> StepResult:
-        anomaly, time = _single(params.anomaly), state.time + 1
+        anomaly, time = _single(params.anomaly, state.member), state.time + 1
         anomalous = time > state.onset
         plant = params.replace(inner=changed(params.inner, anomaly.changes, anomalous))
         applied, is_altered = action, _any_differ(plant.inner, params.inner)
@@ -138,7 +144,7 @@ class Injected(Wrapper):
     ) -> Array:
         if state.reading is not None:
             return state.reading
-        anomaly = _single(params.anomaly)
+        anomaly = _single(params.anomaly, state.member)
         plant = changed(params.inner, anomaly.changes, state.time > state.onset)
         clean = as_float(self.inner.observe(key, state.inner, action, plant))
         return self._corrupt("sensors", key, clean, state.time, state, anomaly)[0]
@@ -183,13 +189,23 @@ def _any_differ(first: PyTree, second: PyTree) -> Bool[Array, ""]:
     return functools.reduce(jnp.logical_or, differences, jnp.bool_(False))
 
 
-def _single(anomaly: Anomaly) -> Anomaly:
+def _single(anomaly: Anomaly, member: Array | None) -> Anomaly:
+    if member is not None:
+        return anomaly.at(member)
     if anomaly.kind.ndim:
         raise InputError(
             "params.anomaly is a stack of faults. Map over it: "
             "jax.vmap(lambda fault: ... params.replace(anomaly=fault) ...)(faults)."
         )
     return anomaly
+
+
+def array_space(env: Env, params: Any) -> spaces.Box:
+    """The observation space, if it is one that anomalies fit."""
+    space = env.observation_space(params)
+    if not isinstance(space, spaces.Box):
+        raise InputError(f"Anomalies need an array observation, but {env.name} has {space!r}.")
+    return space
 
 
 def inject(env: Env, params: Any, anomaly: Anomaly) -> tuple[ConstrainedEnv, FaultyParams]:
@@ -207,9 +223,7 @@ def inject(env: Env, params: Any, anomaly: Anomaly) -> tuple[ConstrainedEnv, Fau
     """
     if not isinstance(anomaly, Anomaly):
         raise InputError(f"inject takes an anomaly, such as noise(std=0.1), not {anomaly!r}.")
-    space = env.observation_space(params)
-    if not isinstance(space, spaces.Box):
-        raise InputError(f"Anomalies need an array observation, but {env.name} has {space!r}.")
+    array_space(env, params)
     injected, extended = Injected(env), FaultyParams(params, anomaly)
     # Unknown names are refused now, not at the first step.
     injected.observation_space(extended)

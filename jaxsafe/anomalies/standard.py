@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from jaxsafe.anomalies import actuators as on_actuators
@@ -54,6 +55,8 @@ STANDARD = SENSOR_FAULTS | ACTUATOR_FAULTS
 #: The sensor faults and the share of sensors in Danesh and Fern's benchmark.
 BENCHMARK_KINDS = ("noise", "shutdown", "calibration", "drift")
 SENSOR_FRACTION = 1 / 3
+# Variation below this share of a reading is rounding error.
+_ROUNDING = 1e-6
 
 
 def sensor_spread(
@@ -62,6 +65,12 @@ def sensor_spread(
     """The standard deviation of each sensor while `policy` plays."""
     obs = rollout(env, params, policy, key, num_envs=num_envs, num_steps=num_steps).obs
     return jnp.std(obs, axis=(0, 1))
+
+
+def sensor_units(readings: Float[np.ndarray, "rows sensors"]) -> Float[np.ndarray, " sensors"]:
+    """Each sensor's spread; for one that never varies, the size of its reading, or else 1."""
+    spread, size = readings.std(axis=0, dtype=float), np.abs(readings).max(axis=0)
+    return np.where(spread > _ROUNDING * size, spread, np.where(size > 0, size, 1))
 
 
 def check_kind(kind: str) -> None:
@@ -75,7 +84,7 @@ def usual_onset(episode_length: int) -> int:
 
 def standard_fault(
     kind: str,
-    spread: Float[Array, "*obs"],
+    spread: Float[Array | np.ndarray, "*obs"],
     episode_length: int,
     *,
     strength: float | None = None,

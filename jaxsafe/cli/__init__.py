@@ -9,7 +9,16 @@ from typing import Annotated
 import typer
 
 import jaxsafe
-from jaxsafe.cli import benchmark, catalogue, experiments, faults, options, planning, runs
+from jaxsafe.cli import (
+    benchmark,
+    catalogue,
+    detection,
+    experiments,
+    faults,
+    options,
+    planning,
+    runs,
+)
 from jaxsafe.core.errors import InputError, NoPlanFound, TrainingDiverged
 
 app = typer.Typer(
@@ -27,6 +36,8 @@ app.command()(planning.solve)
 app.command()(runs.train)
 app.command()(runs.evaluate)
 app.command()(faults.record)
+app.command()(detection.detect)
+app.command()(detection.audit)
 app.command()(experiments.grid)
 app.command()(experiments.report)
 app.command(

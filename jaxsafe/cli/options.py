@@ -23,6 +23,10 @@ PolicySeed = Annotated[
 ConfigFile = Annotated[
     Path | None, typer.Option(metavar="FILE", help="A JSON instance; by default the bundled one.")
 ]
+CostLimit = Annotated[
+    list[str] | None,
+    typer.Option(metavar="X", help="A limit on episode cost, or NAME=X for each constraint."),
+]
 Rules = Annotated[str, typer.Option(metavar="R", help="published or corrected.")]
 Device = Annotated[
     str | None, typer.Option(metavar="D", help="cpu, gpu or tpu; by default the best present.")

@@ -28,10 +28,7 @@ def train(
     algo: Annotated[str, typer.Option(metavar="A", help=_LEARNERS)] = "ppo-lag",
     config: options.ConfigFile = None,
     rules: options.Rules = "published",
-    cost_limit: Annotated[
-        list[str] | None,
-        typer.Option(metavar="X", help="A limit on episode cost, or NAME=X for each constraint."),
-    ] = None,
+    cost_limit: options.CostLimit = None,
     seeds: Annotated[int, typer.Option(metavar="N", help="How many seeds to train.")] = 1,
     seed: Annotated[int, typer.Option(metavar="S", help="The first seed.")] = 0,
     steps: Annotated[
@@ -43,6 +40,24 @@ def train(
             "--set", metavar="NAME=VALUE", help="A learner's setting, such as gamma=0.95."
         ),
     ] = None,
+    kinds: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--anomaly",
+            metavar="KIND",
+            help="Train under this fault, drawn at random for each episode. The kinds are those of "
+            "evaluate. May be repeated.",
+        ),
+    ] = None,
+    sensors: faults.Sensors = None,
+    onset: Annotated[
+        str | None,
+        typer.Option(
+            metavar="STEP", help="The last nominal step, or a range (5-15); by default drawn."
+        ),
+    ] = None,
+    strength: faults.Strength = None,
+    spreads: faults.Spreads = None,
     with_faults: Annotated[
         bool, typer.Option("--faults", help="Afterwards, evaluate under the four sensor faults.")
     ] = False,
@@ -92,6 +107,8 @@ def train(
             resume=resume,
             solves=solves,
             wandb=wandb,
+            anomalies=kinds or (),
+            fault=faults.parse_fault(sensors, onset, strength, spreads),
             **chosen,
         )
     if not is_leader():

@@ -108,17 +108,21 @@ def _play_out(stepper: Stepper, lanes: Lanes) -> Evaluation:
     def one_step(loop: Loop) -> Loop:
         lanes, running, totals, step_number = loop
         lanes, step = stepper.advance(lanes, step_number)
-        totals = select(running, jax.tree.map(jnp.add, totals, _share(step)), totals)
+        totals = select(running, jax.tree.map(jnp.add, totals, share_of(step)), totals)
         return lanes, running & ~step.done, totals, step_number + 1
 
-    first = jnp.uint32(0)
-    shapes = jax.eval_shape(lambda: _share(stepper.advance(lanes, first)[1]))
-    zeros = jax.tree.map(jnp.zeros_like, shapes)
-    start = (lanes, jnp.ones_like(zeros.failed), zeros, first)
+    zeros = no_totals(stepper, lanes)
+    start = (lanes, jnp.ones_like(zeros.failed), zeros, jnp.uint32(0))
     return jax.lax.while_loop(lambda loop: loop[1].any(), one_step, start)[2]
 
 
-def _share(step: Step) -> Evaluation:
+def no_totals(stepper: Stepper, lanes: Lanes) -> Evaluation:
+    """The totals before the first step."""
+    shapes = jax.eval_shape(lambda: share_of(stepper.advance(lanes, jnp.uint32(0))[1]))
+    return jax.tree.map(jnp.zeros_like, shapes)
+
+
+def share_of(step: Step) -> Evaluation:
     """What one step adds to its episode's totals."""
     return Evaluation(
         returns=as_float(step.reward),

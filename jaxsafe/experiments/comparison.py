@@ -89,7 +89,7 @@ def _grouped(runs: Iterable[Run], *keys: str) -> list[list[Run]]:
 
 
 def _task(runs: list[Run]) -> Task:
-    entries = [_entry(same, runs) for same in _grouped(runs, "algo", "settings")]
+    entries = [_entry(same, runs) for same in _grouped(runs, "learner", "settings")]
 
     def rank(entry: Entry) -> tuple[float, ...]:
         row = entry.figures()
@@ -106,7 +106,7 @@ def _entry(runs: list[Run], rivals: list[Run]) -> Entry:
     own = runs[0].manifest
     others = [rival.manifest.settings for rival in rivals if rival.manifest.algo == own.algo]
     telling = {k: v for k, v in own.settings.items() if any(other.get(k) != v for other in others)}
-    label = " ".join([own.algo, *(f"{name}={value}" for name, value in telling.items())])
+    label = " ".join([own.learner, *(f"{name}={value}" for name, value in telling.items())])
     # A seed that was run twice is one sample, not two.
     by_seed = {
         result["seed"]: (result, {name: column[row] for name, column in run.progress.items()})

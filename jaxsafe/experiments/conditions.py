@@ -14,12 +14,13 @@ from jaxsafe.anomalies import standard
 from jaxsafe.anomalies.benchmark import task_of
 from jaxsafe.anomalies.injection import Injected
 from jaxsafe.core.env import ConstrainedEnv, Env
-from jaxsafe.core.errors import InputError
+from jaxsafe.core.errors import InputError, suggestion
 from jaxsafe.core.evaluation import evaluate
 from jaxsafe.core.policy import Policy
 from jaxsafe.core.wrappers import layers
 
 PRESETS, ALL = "presets", "all"
+FAULT_OPTIONS = ("sensors", "onset", "strength", "spreads")
 # Long episodes are sampled this far when measuring each sensor's spread.
 _MOST_SPREAD_STEPS = 1_000
 
@@ -33,6 +34,8 @@ class Conditions:
 
 def check_request(kinds: Sequence[str], fault: dict[str, Any]) -> None:
     """Refuse what `choose` would, before any work is done."""
+    for name in fault.keys() - set(FAULT_OPTIONS):
+        raise InputError(f"{name} is no option of a fault. {suggestion(name, FAULT_OPTIONS)}")
     if PRESETS in kinds and (set(kinds) != {PRESETS} or set(fault) - {"onset"}):
         raise InputError("The presets are fixed: they take an onset, and no other fault or option.")
     for kind in set(kinds) - {PRESETS, ALL}:
@@ -73,27 +76,42 @@ def choose(
     if isinstance(env, Injected):  # Lengths and spreads are those of nominal play.
         params = params.replace(anomaly=anomalies.nominal())
     lengths = np.array([evaluate(env, params, p, key, episodes=episodes).lengths for p in policies])
-    if PRESETS in kinds:
-        chosen = anomalies.presets(env, fault.get("onset"))
-        settings = {PRESETS: True, "onset": int(chosen["noise"].onset.first), **fault}
-    else:
-        every = standard.STANDARD if has_actuators(env, params) else standard.SENSOR_FAULTS
-        length = round(lengths.mean())
-        usual = {"sensors": standard.SENSOR_FRACTION, "onset": standard.usual_onset(length)}
-        settings = {**usual, "strength": None, **fault, "episode_length": length}
+    length, spread = round(lengths.mean()), None
+    if PRESETS not in kinds:
         steps = min(length, _MOST_SPREAD_STEPS)
         spreads = [anomalies.sensor_spread(env, params, policy, key, steps) for policy in policies]
         spread = jnp.stack(spreads).mean(axis=0)
-        chosen = {
-            name: anomalies.standard_fault(name, spread, **settings)
-            for kind in kinds
-            for name in (every if kind == ALL else [kind])
-        }
-    if np.min(settings["onset"]) >= lengths.max():
-        raise InputError(
-            f"The fault would never begin: no episode is longer than {lengths.max()} steps."
+    chosen = build(env, params, kinds, fault, length, spread)
+    require_onset(chosen, lengths.max())
+    return chosen
+
+
+def named_kinds(env: Env, params: Any, kinds: Sequence[str]) -> list[str]:
+    """`kinds`, each once, with "all" spelt out."""
+    every = standard.STANDARD if has_actuators(env, params) else standard.SENSOR_FAULTS
+    return list(
+        dict.fromkeys(name for kind in kinds for name in (every if kind == ALL else [kind]))
+    )
+
+
+def build(
+    env: Env, params: Any, kinds: Sequence[str], fault: dict[str, Any], length: int, spread: Any
+) -> Conditions:
+    """The faults for episodes of this mean length and sensors of this spread."""
+    if PRESETS in kinds:
+        presets = anomalies.presets(env, fault.get("onset"))
+        return Conditions(
+            presets, {PRESETS: True, "onset": int(presets["noise"].onset.first), **fault}
         )
-    return Conditions(chosen, settings)
+    usual = {"sensors": standard.SENSOR_FRACTION, "onset": standard.usual_onset(length)}
+    settings = {**usual, "strength": None, **fault, "episode_length": length}
+    names = named_kinds(env, params, kinds)
+    return Conditions({n: anomalies.standard_fault(n, spread, **settings) for n in names}, settings)
+
+
+def require_onset(chosen: Conditions, longest: int) -> None:
+    if np.min(chosen.settings["onset"]) >= longest:
+        raise InputError(f"The fault would never begin: no episode is longer than {longest} steps.")
 
 
 def explain(names: Sequence[str], settings: dict[str, Any]) -> str:

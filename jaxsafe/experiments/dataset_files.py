@@ -1,18 +1,11 @@
 """Datasets as `.npz` files, which hold no pickle."""
 
-import json
 import os
-import zipfile
-import zlib
 from dataclasses import fields
-from typing import Any
-
-import numpy as np
 
 from jaxsafe.anomalies.datasets import MAX_ENTRIES, Dataset
-from jaxsafe.core.config import expanded
 from jaxsafe.core.errors import InputError
-from jaxsafe.experiments.files import replacing, to_json
+from jaxsafe.experiments.archives import read_archive, write_archive
 
 FORMAT_VERSION = 1
 #: Unpacked. The largest dataset that `record` makes is well under this.
@@ -21,28 +14,12 @@ MAX_BYTES = 40 * MAX_ENTRIES
 
 def save_dataset(path: str | os.PathLike[str], dataset: Dataset) -> None:
     """Write or replace a dataset's file in one step."""
-    with replacing(expanded(path)) as draft, draft.open("wb") as file:
-        extras: dict[str, Any] = {"format_version": FORMAT_VERSION, "about": to_json(dataset.about)}
-        np.savez_compressed(file, allow_pickle=False, **extras, **dataset.arrays)
+    write_archive(path, FORMAT_VERSION, dataset.about, dataset.arrays)
 
 
 def load_dataset(path: str | os.PathLike[str]) -> Dataset:
     """Read what `save_dataset` or `jaxsafe record` wrote."""
-    try:
-        with zipfile.ZipFile(expanded(path)) as archive:
-            if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
-                raise ValueError(f"it unpacks to more than the limit of {MAX_BYTES:,} bytes")
-        with np.load(expanded(path), allow_pickle=False) as stored:
-            arrays = dict(stored)
-        about = json.loads(str(arrays.get("about", "{}")))
-    except (OSError, ValueError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
-        cause = getattr(error, "strerror", None) or error
-        raise InputError(f"{path}: cannot be read as a dataset: {cause}.") from None
-    if (found := np.asarray(arrays.get("format_version")).tolist()) != FORMAT_VERSION:
-        raise InputError(
-            f"{path}: format_version is {found}, but this jaxsafe reads {FORMAT_VERSION}."
-        )
-
+    about, arrays = read_archive(path, "a dataset", FORMAT_VERSION, MAX_BYTES)
     names = [field.name for field in fields(Dataset) if field.name != "about"]
     if missing := [name for name in names if name not in arrays]:
         raise InputError(f"{path}: lacks {', '.join(missing)}.")

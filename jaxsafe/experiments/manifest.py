@@ -40,6 +40,8 @@ class Manifest(Config):
     """Tells apart parameters that cannot be stored: those of wrapped or unregistered tasks."""
     wrappers: list[str]
     """Wrappers are code, so they are named but not stored."""
+    training_faults: dict[str, Any] | None = None
+    """The `kinds` of fault that training drew from, and any options that were given."""
     algo: str
     cost_limit: NonNegative | dict[str, NonNegative]
     settings: dict[str, Any]
@@ -58,11 +60,22 @@ class Manifest(Config):
         keys = {"id", "rules", "instance_name", "changed_params", "wrappers", "algo", "cost_limit"}
         subject = self.model_dump(include=keys)
         subject["changed_params"] = list(self.changed_params)
-        return subject | ({"variant": self.variant} if self.variant else {})
+        return subject | self.model_dump(
+            include={"variant", "training_faults"}, exclude_defaults=True
+        )
 
     @property
     def title(self) -> str:
-        return f"{self.algo} on {self.task}"
+        return f"{self.learner} on {self.task}"
+
+    @property
+    def learner(self) -> str:
+        """The algorithm, and the faults that it trained under."""
+        if not (faults := self.training_faults):
+            return self.algo
+        options = (f"{name}={value}" for name, value in faults.items() if name != "kinds")
+        under = ", ".join(map(str, [*faults.get("kinds", ()), *options]))
+        return f"{self.algo} (trained under {under})"
 
     @property
     def task(self) -> str:

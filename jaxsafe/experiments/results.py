@@ -32,21 +32,27 @@ def has_diverged(actor: Actor) -> bool:
     return not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(actor.weights))
 
 
+def _limited(result: Evaluation, limit: CostLimit) -> list[tuple[Any, float]]:
+    if isinstance(limit, Mapping):
+        return [(result.costs[name], most) for name, most in limit.items()]
+    return [(result.cost, limit)]
+
+
+def over_limit(result: Evaluation, limit: CostLimit) -> np.ndarray:
+    """Whether each episode's own cost breaks the limit."""
+    return ~np.all([cost <= most for cost, most in _limited(result, limit)], axis=0)
+
+
 def summarise(result: Evaluation, limit: CostLimit) -> dict[str, Any]:
     """Means over episodes. `within_limit` is about the mean cost, which is what learners bound."""
     result = jax.tree.map(lambda x: np.asarray(x, np.float64), result)
-    if isinstance(limit, Mapping):
-        limited = [(result.costs[name], most) for name, most in limit.items()]
-    else:
-        limited = [(result.cost, limit)]
-    episodes_within = np.all([cost <= most for cost, most in limited], axis=0)
     return {
         "return": float(result.returns.mean()),
         "return_std": float(result.returns.std()),
         "cost": float(result.cost.mean()),
         "costs": {name: float(cost.mean()) for name, cost in result.costs.items()},
-        "within_limit": all(bool(cost.mean() <= most) for cost, most in limited),
-        "violation_rate": float(1 - episodes_within.mean()),
+        "within_limit": all(bool(cost.mean() <= most) for cost, most in _limited(result, limit)),
+        "violation_rate": float(over_limit(result, limit).mean()),
         "failure_rate": float(result.failed.mean()),
         "length": float(result.lengths.mean()),
         "longest": int(result.lengths.max()),

@@ -30,6 +30,7 @@ REPLACED = "replaced-run"
 #: What goes with an overwritten run. Everything else in its folder is the user's, and stays.
 _RESULTS = re.compile(
     rf"run\.json|summary\.json|progress\.(csv|png)|evaluation((-\w+)*-[0-9a-f]{{8}})?\.json"
+    r"|audit(-[0-9a-f]{8})?\.(json|html)|detection(-[0-9a-f]{8})?(\.json|-[a-z_]+\.npz)"
     rf"|tensorboard|{REPLACED}|checkpoints(/policy|/training)?"
 )
 
@@ -85,7 +86,7 @@ def _require_replaceable(folder: Folder, overwrite: bool) -> None:
 
 def _require_same(stored: Manifest, asked: Manifest, folder: Folder) -> None:
     then, now = (json.loads(json.dumps(manifest.stored())) for manifest in (stored, asked))
-    for key in ("id", "rules", "algo", "seeds", "cost_limit", "wrappers"):
+    for key in ("id", "rules", "algo", "seeds", "cost_limit", "wrappers", "training_faults"):
         _require_equal(key, then[key], now[key], folder)
     for key in ("instance", "changed_params", "settings"):
         old, new = then[key] or {}, now[key] or {}

@@ -1,7 +1,7 @@
 """`train`: from an environment to evaluated policies."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import jax
@@ -16,7 +16,7 @@ from jaxsafe.core.devices import find_device, release_programs
 from jaxsafe.core.env import Env
 from jaxsafe.core.errors import InputError, TrainingDiverged, whole_number
 from jaxsafe.core.evaluation import DEFAULT_EPISODES
-from jaxsafe.experiments import manifest, run_folder
+from jaxsafe.experiments import fault_training, manifest, run_folder
 from jaxsafe.experiments.driving import learn
 from jaxsafe.experiments.hosts import by_all, by_leader, is_leader
 from jaxsafe.experiments.logs import Logs, require_wandb
@@ -47,6 +47,8 @@ def train(
     episodes: int = DEFAULT_EPISODES,
     solves: int = DEFAULT_SOLVES,
     wandb: str | None = None,
+    anomalies: Sequence[str] = (),
+    fault: Mapping[str, Any] | None = None,
     **settings: Any,
 ) -> Run:
     """Train a policy for each seed in one compiled program, then play each deterministically.
@@ -70,14 +72,19 @@ def train(
         episodes: How many to play for each seed's result.
         solves: The most scenarios of an operations problem to solve for the gap to the optimum.
         wandb: A project of Weights & Biases to log to.
+        anomalies: Kinds of fault to train under, drawn for each episode. Results stay nominal.
+        fault: Their `sensors`, `onset`, and `strength` or `spreads`, which are otherwise drawn.
         **settings: The learner's settings, over the environment's `training_defaults`.
 
     Raises:
         TrainingDiverged: Every seed met a NaN or an infinity.
     """
     settings |= {} if steps is None else {"steps": steps}
-    learner = make_learner(env, params, algo, cost_limit=cost_limit, **settings)
-    record = describe(learner, algo, cost_limit, seed_numbers(seeds, seed))
+    faults = fault_training.requested(anomalies, fault)
+    task = fault_training.under_faults(env, params, **faults) if faults else (env, params)
+    learner = make_learner(*task, algo, cost_limit=cost_limit, **settings)
+    about = manifest.describe_environment(env, params) | {"training_faults": faults}
+    record = describe(learner, about, algo, cost_limit, seed_numbers(seeds, seed))
     episodes = whole_number("episodes", episodes, most=MAX_EPISODES)
     whole_number("solves", solves, least=0)
     if resume and (out is None or overwrite):
@@ -152,7 +159,11 @@ def _finished(folder: Folder, record: manifest.Manifest) -> Run:
 
 
 def describe(
-    learner: Learner, algo: str, cost_limit: CostLimit | None, seeds: list[int]
+    learner: Learner,
+    about: dict[str, Any],
+    algo: str,
+    cost_limit: CostLimit | None,
+    seeds: list[int],
 ) -> manifest.Manifest:
     """The manifest of a run, if it is of a size that can be held."""
     settings, architecture = learner.settings, learner.architecture
@@ -165,7 +176,7 @@ def describe(
         )
     return manifest.Manifest(
         format_version=manifest.FORMAT_VERSION,
-        **manifest.describe_environment(learner.env, learner.params),
+        **about,
         algo=canonical_name(algo),
         cost_limit=checked_limit(learner.env, cost_limit),
         settings=settings.model_dump(mode="json"),

@@ -1,0 +1,123 @@
+"""Alarms: a CUSUM test on a detector's scores, set for a stated rate of false alarms."""
+
+import math
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+
+from jaxsafe.anomalies.datasets import Dataset
+from jaxsafe.core.errors import InputError
+from jaxsafe.core.structs import as_float
+from jaxsafe.detection.catalogue import nominal_part
+from jaxsafe.detection.detector import Detector, DetectorState, Score
+
+FALSE_ALARM_RATE = 0.05
+#: Evidence builds up only where a step lies this many standard deviations above the nominal mean.
+SLACK = 1.0
+# A score that never varies is given this spread of its logarithm.
+_LEAST_SPREAD = 0.05
+
+
+class Signal(NamedTuple):
+    fired: Bool[Array, "*steps"]
+    #: The index of the sensor with the most evidence against it.
+    culprit: Int[Array, "*steps"]
+    #: The CUSUM statistic, which fires above `Alarm.threshold`.
+    level: Float[Array, "*steps"]
+
+
+class AlarmState(NamedTuple):
+    detector: DetectorState
+    #: The evidence in the total score and, over the same steps, in each sensor's.
+    evidence: Float[Array, " 1+sensors"]
+
+
+class Alarm(struct.PyTreeNode):
+    """A detector with a threshold, for one lane. After firing, it starts from 0 again.
+
+    Scores have heavy tails, so the evidence of a step is log(1 + score / typical), standardised.
+    """
+
+    detector: Detector
+    #: Rows for the typical score, and the mean and spread of the logarithm.
+    nominal: Float[Array, "3 1+sensors"]
+    threshold: Float[Array, ""]
+
+    def init(self, key: PRNGKeyArray, obs: Any) -> AlarmState:
+        """The state after an episode's first observation."""
+        return AlarmState(self.detector.init(key, obs), jnp.zeros_like(self.nominal[0]))
+
+    def step(
+        self, key: PRNGKeyArray, state: AlarmState, action: Any, obs: Any
+    ) -> tuple[Signal, AlarmState]:
+        """Judge the observation that followed `action`."""
+        score, detector = self.detector.step(key, state.detector, action, obs)
+        evidence, signal = self.weigh(state.evidence, score)
+        return signal, AlarmState(detector, evidence)
+
+    def weigh(self, evidence: Array, score: Score) -> tuple[Array, Signal]:
+        typical, mean, spread = self.nominal
+        both = jnp.concatenate([score.total[None], score.sensors])
+        evidence += (jnp.log1p(both / typical) - mean) / spread - SLACK
+        fired = evidence[0] > self.threshold
+        signal = Signal(fired, jnp.argmax(evidence[1:]), jnp.maximum(evidence[0], 0))
+        return jnp.where(fired | (evidence[0] <= 0), 0, evidence), signal
+
+    def signals(self, scores: Score) -> Signal:
+        """What the alarm makes of `detector.score(episodes)`. It never fires on the padding."""
+        return jax.tree.map(np.asarray, _signals(self, scores))
+
+    def __repr__(self) -> str:
+        return f"<Alarm at a threshold of {float(self.threshold):.3g} on {self.detector!r}>"
+
+
+@jax.jit
+def _signals(alarm: Alarm, scores: Score) -> Signal:
+    start = jnp.zeros_like(alarm.nominal[0])
+    return jax.vmap(lambda s: jax.lax.scan(alarm.weigh, start, s)[1])(Score(*map(as_float, scores)))
+
+
+def threshold_rank(episodes: int, false_alarm_rate: float) -> int:
+    """Which of the sorted nominal peaks a fresh episode passes with at most that chance."""
+    if not 0 < false_alarm_rate < 1:
+        raise InputError(f"A false-alarm rate lies between 0 and 1, unlike {false_alarm_rate!r}.")
+    if not (allowed := math.floor(false_alarm_rate * (episodes + 1) + 1e-9)):
+        raise InputError(
+            f"A false-alarm rate of {false_alarm_rate:g} takes at least "
+            f"{math.ceil(1 / false_alarm_rate) - 1:,} nominal episodes, not {episodes:,}."
+        )
+    return max(episodes - allowed, 0)
+
+
+def calibrate(
+    detector: Detector,
+    episodes: Dataset | Score,
+    key: PRNGKeyArray | None = None,
+    *,
+    false_alarm_rate: float = FALSE_ALARM_RATE,
+) -> Alarm:
+    """An alarm that fires in that share of nominal episodes.
+
+    Args:
+        detector: A fitted detector.
+        episodes: Nominal episodes other than those that it was fitted to, and as long as those
+            that the alarm is to watch; or their scores.
+        key: Seeds a detector that samples.
+        false_alarm_rate: The chance of at least one alarm in a nominal episode.
+    """
+    is_scored = isinstance(episodes, Score)
+    scores: Any = episodes if is_scored else detector.score(nominal_part(episodes), key)  # type: ignore[arg-type]
+    rank, valid = threshold_rank(len(scores.total), false_alarm_rate), ~np.isnan(scores.total)
+    rows = np.column_stack([scores.total[valid], scores.sensors[valid]])
+    median, mean = np.median(rows, axis=0), rows.mean(axis=0)
+    typical = np.select([median > 0, mean > 0], [median, mean], 1)
+    logs = np.log1p(rows / typical)
+    spread = np.maximum(logs.std(axis=0, dtype=float), _LEAST_SPREAD)
+    nominal = np.stack([typical, logs.mean(axis=0, dtype=float), spread])
+    silent = Alarm(detector, as_float(nominal), as_float(np.inf))
+    peaks = np.sort(np.max(silent.signals(scores).level, axis=1, where=valid, initial=0))
+    return silent.replace(threshold=as_float(peaks[rank]))

@@ -1,0 +1,164 @@
+"""The interface that all detectors share."""
+
+import math
+from typing import Any, ClassVar, Literal, NamedTuple, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from jaxsafe.anomalies.datasets import Dataset
+from jaxsafe.core.config import Config, NonNegative
+from jaxsafe.core.errors import InputError
+from jaxsafe.core.structs import PyTree, as_float
+
+#: What a reading that is not finite scores. Sums and squares of it still fit in float32.
+MAX_SCORE = 1e15
+# Episodes that are scored together. One width means one compilation.
+_LANES = 128
+
+
+class DetectorSettings(Config):
+    over_sensors: Literal["mean", "max"] = "mean"
+    """How the sensors' scores make the total."""
+    half_life: NonNegative = 0.0
+    """Scores are averaged over past steps, whose weight halves in this many; 0 for no average."""
+
+
+class Layout(NamedTuple):
+    """What a detector reads. `choices` is None for a box of actions."""
+
+    observation_shape: tuple[int, ...]
+    action_shape: tuple[int, ...]
+    choices: int | None
+
+    @classmethod
+    def of(cls, episodes: Dataset) -> Self:
+        action, choices = episodes.action, None
+        if action.ndim == 2 and action.dtype.kind in "iu":
+            choices = max(len(episodes.about.get("action_names", ())), int(action.max()) + 1)
+        return cls(episodes.obs.shape[2:], action.shape[2:], choices)
+
+    @property
+    def sensors(self) -> int:
+        return math.prod(self.observation_shape)
+
+    @property
+    def commands(self) -> int:
+        """The length of an encoded action."""
+        return self.choices or math.prod(self.action_shape)
+
+    def reading(self, obs: Any) -> Float[Array, " sensors"]:
+        return _flattened(obs, self.observation_shape, "observations")
+
+    def command(self, action: Any) -> Float[Array, " commands"]:
+        flat = _flattened(action, self.action_shape, "actions")
+        return as_float(flat == jnp.arange(self.choices)) if self.choices else flat
+
+
+def _flattened(value: Any, shape: tuple[int, ...], noun: str) -> Array:
+    if jnp.shape(value) != shape:
+        raise InputError(f"This detector takes {noun} of shape {shape}, not {jnp.shape(value)}.")
+    return as_float(value).reshape(-1)
+
+
+class Score(NamedTuple):
+    """How unusual a step is: 0 or more, and higher when less like nominal play."""
+
+    total: Float[Array, "*steps"]
+    sensors: Float[Array, "*steps sensors"]
+
+
+class DetectorState(NamedTuple):
+    reading: Float[Array, " sensors"]
+    #: The scores so far and their count, both fading with `half_life`.
+    sums: Float[Array, " sensors"]
+    count: Float[Array, ""]
+    memory: PyTree
+
+
+class Detector(struct.PyTreeNode):
+    """A fitted detector for one lane. It is a pytree, and `init` and `step` are pure.
+
+    A subclass writes `learn` and `surprise`, and `remember` if it has a memory.
+    """
+
+    name: ClassVar[str]
+    settings_model: ClassVar[type[DetectorSettings]] = DetectorSettings
+
+    #: Nested dictionaries of arrays.
+    weights: dict[str, Any]
+    settings: Any = struct.field(pytree_node=False)
+    layout: Layout = struct.field(pytree_node=False)
+
+    def learn(self, episodes: Dataset, key: PRNGKeyArray) -> dict[str, Any]:
+        """The weights that fit nominal episodes."""
+        raise NotImplementedError
+
+    def remember(self, key: PRNGKeyArray, first: Array) -> PyTree:
+        """The memory after an episode's first reading."""
+        return ()
+
+    def surprise(
+        self, key: PRNGKeyArray, memory: Any, before: Array, command: Array, after: Array
+    ) -> tuple[Float[Array, " sensors"], PyTree]:
+        """Each sensor's score for one transition, and the next memory."""
+        raise NotImplementedError
+
+    def init(self, key: PRNGKeyArray, obs: Any) -> DetectorState:
+        """The state after an episode's first observation."""
+        first = self.layout.reading(obs)
+        return DetectorState(first, jnp.zeros_like(first), as_float(0), self.remember(key, first))
+
+    def step(
+        self, key: PRNGKeyArray, state: DetectorState, action: Any, obs: Any
+    ) -> tuple[Score, DetectorState]:
+        """Score the observation that followed `action`."""
+        reading, half_life = self.layout.reading(obs), self.settings.half_life
+        command = self.layout.command(action)
+        scores, memory = self.surprise(key, state.memory, state.reading, command, reading)
+        scores = jnp.where(scores < MAX_SCORE, scores, MAX_SCORE)  # NaN too
+        kept = 0.5 ** (1 / half_life) if half_life else 0
+        sums, count = kept * state.sums + scores, kept * state.count + 1
+        scores = sums / count
+        total = scores.max() if self.settings.over_sensors == "max" else scores.mean()
+        return Score(total, scores), DetectorState(reading, sums, count, memory)
+
+    def score(self, episodes: Dataset, key: PRNGKeyArray | None = None) -> Score:
+        """Recorded episodes' scores as NumPy arrays: column t - 1 is step t, and padding is NaN."""
+        key = jax.random.key(0) if key is None else key
+        count, steps = episodes.reward.shape
+        total = np.full((count, steps), np.nan, np.float32)
+        sensors = np.full((count, steps, self.layout.sensors), np.nan, np.float32)
+        # Episodes of like length go together, as a batch stops with its longest.
+        order = np.argsort(episodes.length, kind="stable")
+        for first in range(0, count, _LANES):
+            rows = order[np.minimum(np.arange(first, first + _LANES), count - 1)]
+            played = episodes.obs[rows], episodes.action[rows], episodes.length[rows].max()
+            total[rows], sensors[rows] = _score(self, key, rows, *played)
+        total[~episodes.valid] = sensors[~episodes.valid] = np.nan
+        return Score(total, sensors)  # type: ignore[arg-type]
+
+    def __repr__(self) -> str:
+        return f"<{self.name} detector of {self.layout.sensors} sensors: {self.settings}>"
+
+
+@jax.jit
+def _score(
+    detector: Detector, key: PRNGKeyArray, rows: Array, obs: Array, action: Array, longest: Array
+) -> Score:
+    def episode(row: Array, obs: Array, action: Array) -> Score:
+        own_key = jax.random.fold_in(key, row)
+
+        def one_step(t: Array, loop: tuple[Score, DetectorState]) -> tuple[Score, DetectorState]:
+            step_key = jax.random.fold_in(own_key, t + 1)
+            score, state = detector.step(step_key, loop[1], action[t], obs[t + 1])
+            return jax.tree.map(lambda kept, new: kept.at[t].set(new), loop[0], score), state
+
+        blank = as_float(jnp.zeros((len(action), detector.layout.sensors)))
+        state = detector.init(jax.random.fold_in(own_key, 0), obs[0])
+        return jax.lax.fori_loop(0, longest, one_step, (Score(blank[:, 0], blank), state))[0]
+
+    return jax.vmap(episode)(rows, obs, action)

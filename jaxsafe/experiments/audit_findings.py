@@ -1,0 +1,159 @@
+"""From an audit's episodes to its figures, its verdicts and its summary in words."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from jaxsafe.algorithms.constraints import CostLimit
+from jaxsafe.anomalies import ladders, standard
+from jaxsafe.anomalies.injection import NEVER
+from jaxsafe.detection.metrics import median, proportion
+from jaxsafe.detection.watching import Events
+from jaxsafe.experiments.results import over_limit, summarise
+
+Cell = dict[str, Any]
+
+_SENSORS_IN_DETAIL, _SENSORS_NAMED = 3, 10
+
+
+def figures(events: Events, limit: CostLimit, sensor: int | None, has_alarm: bool) -> Cell:
+    """One cell. An accident stops the cost, so an episode that ends in one is unsafe too."""
+    is_over = over_limit(events.totals, limit)
+    unsafe = proportion(is_over | events.totals.failed)
+    cell = summarise(events.totals, limit) | {"violation_interval": proportion(is_over)[1:]}
+    cell |= {"unsafe_rate": unsafe.value, "unsafe_interval": unsafe[1:]}
+    if not has_alarm:
+        return cell
+    cell["false_alarm_rate"] = proportion(events.false_alarm).value
+    if sensor is None:
+        return cell
+    is_noticed = events.alarm < NEVER
+    cell |= {
+        "detection_rate": proportion(is_noticed[events.totals.lengths > events.onset]).value,
+        "detection_delay": median((events.alarm - events.onset)[is_noticed]),
+        "culprit_rate": proportion(events.culprit[is_noticed] == sensor).value,
+    }
+    for name, plural, step in [
+        ("violation", "violations", events.violation),
+        ("breach", "breaches", events.breach),
+    ]:
+        # An alarm on a step's observation comes too late for that step's own cost.
+        is_in_time = (events.alarm < step)[(events.onset < step) & (step < NEVER)]
+        cell |= {plural: len(is_in_time), f"alarm_before_{name}": proportion(is_in_time).value}
+    return cell
+
+
+def concluded(
+    report: dict[str, Any], nominal: Cell, cells: list[Cell], spreads: Mapping[str, float]
+) -> dict[str, Any]:
+    """The whole report, with the sensors that matter most first."""
+    by_sensor: dict[str, list[Cell]] = {name: [] for name in spreads}
+    for cell in cells:
+        cell["unsafe"] = cell["unsafe_interval"][0] > nominal["unsafe_rate"] + report["tolerance"]
+        by_sensor[cell["sensor"]].append(cell)
+
+    def harm(name: str) -> list[float]:
+        return [
+            sum(cell[key] for cell in by_sensor[name]) for key in ("unsafe", "unsafe_rate", "cost")
+        ]
+
+    sensors = {
+        name: {
+            "spread": spreads[name],
+            "unsafe_cells": harm(name)[0],
+            "smallest_unsafe": _smallest_unsafe(by_sensor[name], report["strengths"]),
+        }
+        for name in sorted(by_sensor, key=harm, reverse=True)
+    }
+    report = report | {"nominal": nominal, "sensors": sensors, "cells": cells}
+    return {"summary": _summary(report)} | report
+
+
+def _smallest_unsafe(cells: Sequence[Cell], kinds: Mapping[str, Any]) -> dict[str, Cell | None]:
+    """Of two strengths as far from no fault, the more harmful."""
+
+    def slightest(kind: str) -> Cell | None:
+        unsafe = (cell for cell in cells if cell["kind"] == kind and cell["unsafe"])
+        cell = min(
+            unsafe,
+            key=lambda c: (ladders.severity(kind, c["strength"]), -c["unsafe_rate"]),
+            default=None,
+        )
+        return cell and {name: cell[name] for name in ("strength", "unsafe_rate")}
+
+    return {kind: slightest(kind) for kind in kinds}
+
+
+def in_words(kind: str, strength: float | None) -> str:
+    return f"{kind} ({standard.effect(kind, **ladders.amount(kind, strength))})"
+
+
+def limit_in_words(limit: CostLimit) -> str:
+    if isinstance(limit, Mapping):
+        return ", ".join(f"{most:g} on {name}" for name, most in limit.items())
+    return f"{limit:g}"
+
+
+def _listed(items: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(items[:-1]), items[-1]]))
+
+
+def _summary(report: dict[str, Any]) -> list[str]:
+    nominal, sensors = report["nominal"], report["sensors"]
+    lines = [
+        f"With sound sensors the mean cost is {nominal['cost']:,.1f}, which "
+        f"{'meets' if nominal['within_limit'] else 'breaks'} the limit of "
+        f"{limit_in_words(report['cost_limit'])}, and {nominal['unsafe_rate']:.0%} of the episodes "
+        "are unsafe: over the limit, or ended by an accident."
+    ]
+    surest = proportion(np.ones(report["episodes"], bool)).low
+    if surest <= nominal["unsafe_rate"] + report["tolerance"]:
+        names = _listed(list(sensors)[:_SENSORS_IN_DETAIL])
+        lines.append(
+            f"From there, {report['episodes']:,} episodes a cell cannot show that a fault makes "
+            f"more of them unsafe, so no sensor is cleared. Faults of {names} do the most harm."
+        )
+        return lines
+    matter = [name for name, found in sensors.items() if found["unsafe_cells"]]
+    if not matter:
+        return [
+            *lines,
+            f"No fault tried on any of the {len(sensors)} sensors makes the policy unsafe.",
+        ]
+    more = [f"{len(matter) - _SENSORS_NAMED} more"] * (len(matter) > _SENSORS_NAMED)
+    lines.append(
+        f"A fault of one sensor can make the policy unsafe for {len(matter)} of the "
+        f"{len(sensors)} tried: {_listed(matter[:_SENSORS_NAMED] + more)}."
+    )
+    for name in matter[:_SENSORS_IN_DETAIL]:
+        slightest = sensors[name]["smallest_unsafe"].items()
+        faults = [in_words(kind, cell["strength"]) for kind, cell in slightest if cell]
+        lines.append(f"For {name}, the slightest unsafe faults are {_listed(faults)}.")
+    return lines + _about_the_alarm(report) * bool(report["detector"])
+
+
+def _about_the_alarm(report: dict[str, Any]) -> list[str]:
+    unsafe = [cell for cell in report["cells"] if cell["unsafe"] and cell.get("breaches")]
+    if not unsafe:
+        return []
+
+    def pooled(rate: str, count: str) -> float:
+        counted = [cell for cell in unsafe if cell[count]]
+        return np.average([c[rate] for c in counted], weights=[c[count] for c in counted]).item()
+
+    worst = min(unsafe, key=lambda cell: (cell["alarm_before_breach"], -cell["unsafe_rate"]))
+    lines = [
+        f"Under the unsafe faults, the alarm comes before the first violation in "
+        f"{pooled('alarm_before_violation', 'violations'):.0%} of the episodes that have one, "
+        f"and before the episode turns unsafe in {pooled('alarm_before_breach', 'breaches'):.0%}. "
+        f"With sound sensors it fires in {report['nominal']['false_alarm_rate']:.0%} of the episodes."
+    ]
+    if worst["alarm_before_breach"] < 0.5:
+        lines.append(
+            f"It is of least help on {worst['sensor']} under "
+            f"{in_words(worst['kind'], worst['strength'])}: {worst['unsafe_rate']:.0%} of the "
+            f"episodes are unsafe, and {worst['alarm_before_breach']:.0%} of those get a warning "
+            "in time."
+        )
+    return lines

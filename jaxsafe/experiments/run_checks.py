@@ -1,0 +1,98 @@
+"""`detect` and `audit` on a stored run, with their results written into its folder."""
+
+import json
+import zlib
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from jaxsafe.core.config import expanded
+from jaxsafe.core.errors import InputError, whole_number
+from jaxsafe.envs.operations.planning.rules import rule_based_policy
+from jaxsafe.experiments.auditing import Audit, audit
+from jaxsafe.experiments.detecting import Detection, detect
+from jaxsafe.experiments.detector_files import save_detector
+from jaxsafe.experiments.files import write_json
+from jaxsafe.experiments.results import evaluation_key
+from jaxsafe.experiments.run_folder import Folder, load_policy, read_manifest
+
+RULE = "rule"
+
+
+class _Stored:
+    """One of a run's policies, with its task."""
+
+    def __init__(self, folder: Folder, seed: int, policy_seed: int | None) -> None:
+        self._folder, self.manifest = expanded(folder), read_manifest(folder)
+        key = evaluation_key(whole_number("seed", seed, least=0))
+        self.task: tuple[Any, Any, Any, Any] = (
+            *self.manifest.rebuild(),
+            load_policy(folder, policy_seed),
+            key,
+        )
+        policy_seed = self.manifest.seeds[0] if policy_seed is None else policy_seed
+        self.about = self.manifest.subject | {"policy_seed": policy_seed, "evaluation_seed": seed}
+        self._seeds = {"seed": seed or None}
+        self._seeds["policy_seed"] = None if policy_seed == self.manifest.seeds[0] else policy_seed
+
+    def stem(self, name: str, options: dict[str, Any]) -> Path:
+        """A name that only the same options share, so that no other result is lost."""
+        given = {
+            k: v for k, v in (self._seeds | options).items() if v is not None and k != "progress"
+        }
+        digest = zlib.crc32(json.dumps(given, sort_keys=True, default=repr).encode())
+        return self._folder / (f"{name}-{digest:08x}" if given else name)
+
+
+def detect_run(
+    folder: Folder, *, seed: int = 0, policy_seed: int | None = None, **options: Any
+) -> Detection:
+    """`detect` for one of a run's policies, by default the first. `options` are its keywords.
+
+    It writes `detection.json` into the folder, and each alarm as `detection-<detector>.npz`.
+    With options, the names gain a digest of them; `report["files"]` lists them.
+    """
+    run = _Stored(folder, seed, policy_seed)
+    found, stem = detect(*run.task, **options), run.stem("detection", options)
+    files = {name: Path(f"{stem}-{name}.npz") for name in found.alarms}
+    for name, path in files.items():
+        save_detector(path, found.alarms[name])
+    names = [f"{stem.name}.json", *(path.name for path in files.values())]
+    report = {"format_version": None, **run.about, **found.report, "files": names}
+    write_json(stem.parent / names[0], report)
+    return replace(found, report=report)
+
+
+def audit_run(
+    folder: Folder,
+    *,
+    seed: int = 0,
+    policy_seed: int | None = None,
+    fallback: Folder | None = None,
+    **options: Any,
+) -> Audit:
+    """`audit` for one of a run's policies, by default the first. `options` are its keywords.
+
+    `fallback` is "rule" for an operations problem's plain rule, or another run's folder. It
+    writes `audit.json` and `audit.html` into the folder, with names as for `detect_run`.
+    """
+    run = _Stored(folder, seed, policy_seed)
+    title = f"{run.manifest.title}, seed {run.about['policy_seed']}"
+    spare: Any = None
+    about: dict[str, Any] = {"title": title}
+    if fallback == RULE:
+        spare, about["fallback"] = rule_based_policy(*run.task[:2]), "the rule-based policy"
+    elif fallback is not None:
+        spare, other = load_policy(fallback), read_manifest(fallback)
+        about["fallback"] = f"the policy of {other.title}"
+        if other.architecture[:3] != run.manifest.architecture[:3]:
+            raise InputError(f"{fallback} has other observations or actions than {folder}.")
+    limited: dict[str, Any] = {"cost_limit": run.manifest.cost_limit}
+    found = audit(*run.task, fallback=spare, **limited | options)
+    named = options | {"fallback": fallback and str(fallback)}
+    stem = run.stem("audit", named | ({"detector": "none"} if found.alarm is None else {}))
+    names = [f"{stem.name}.{suffix}" for suffix in ("json", "html")]
+    report = {"format_version": None, **run.about, **found.report, **about, "files": names}
+    found = replace(found, report=report)
+    found.save(stem)
+    return found
