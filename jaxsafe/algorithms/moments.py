@@ -12,6 +12,8 @@ from jaxsafe.core.structs import as_float
 _CLIP = 5.0
 # Variation below this share of a figure's size is rounding error.
 _RESOLUTION = 1e-5
+# A feature has stopped varying once its mean is within this many spreads of its one value.
+_FADED = 1e-3
 
 
 def divide(value: Array, scale: Array) -> Array:
@@ -38,15 +40,23 @@ class Moments(struct.PyTreeNode):
         weight, shift = 1 / batches, rows.mean(axis=0) - self.mean
         within = (1 - weight) * self.variance + weight * rows.var(axis=0)
         between = weight * (1 - weight) * shift**2
-        return type(self)(self.mean + weight * shift, within + between, batches)
+        new = type(self)(self.mean + weight * shift, within + between, batches)
+        # A spread that faded for ever would turn the least error of that sensor into a shout.
+        fading = jnp.maximum(_FADED * new.spread, _RESOLUTION * jnp.abs(new.mean))
+        is_still = (rows == rows[0]).all(axis=0) & (jnp.abs(rows[0] - new.mean) <= fading)
+        return new.replace(
+            variance=jnp.where(is_still, 0, new.variance),
+            mean=jnp.where(is_still, rows[0], new.mean),
+        )
 
     def normalise(self, value: Float[Array, "... features"]) -> Float[Array, "... features"]:
-        # A feature that has never varied says nothing, but a NaN must still show.
+        # A feature that does not vary says nothing, but a NaN must still show.
         return jnp.clip(divide(value - self.mean, self.spread) + 0 * value, -_CLIP, _CLIP)
 
     @property
     def spread(self) -> Float[Array, " features"]:
-        return jnp.maximum(jnp.sqrt(self.variance), _RESOLUTION * jnp.abs(self.mean))
+        least = jnp.where(self.variance == 0, 0, _RESOLUTION * jnp.abs(self.mean))
+        return jnp.maximum(jnp.sqrt(self.variance), least)
 
     @property
     def root_mean_square(self) -> Float[Array, " features"]:

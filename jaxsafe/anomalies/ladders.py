@@ -17,20 +17,22 @@ class Ladder(NamedTuple):
 
     least: float
     most: float
+    #: The strength in words.
+    words: str
     #: Whether they lie on both sides. Reading too high and too low do different harm.
     signed: bool = False
     sound: float = 0.0
 
 
 LADDERS = {
-    "noise": Ladder(1 / 32, 4),
-    "correlated_noise": Ladder(1 / 32, 4),
-    "quantisation": Ladder(1 / 32, 4),
-    "bias": Ladder(1 / 9, 3, signed=True),
-    "drift": Ladder(1 / 3, 9, signed=True),
-    "calibration": Ladder(0.9 / 27, 0.9, signed=True, sound=1),
-    "dropout": Ladder(1 / 128, 1),
-    "delay": Ladder(1, 32),
+    "noise": Ladder(1 / 32, 4, "of {} spreads"),
+    "correlated_noise": Ladder(1 / 32, 4, "of {} spreads"),
+    "quantisation": Ladder(1 / 32, 4, "in steps of {} spreads"),
+    "bias": Ladder(1 / 9, 3, "of {} spreads", signed=True),
+    "drift": Ladder(1 / 3, 9, "of {} spreads an episode", signed=True),
+    "calibration": Ladder(0.9 / 27, 0.9, "with a gain of {}", signed=True, sound=1),
+    "dropout": Ladder(1 / 128, 1, "with a probability of {}"),
+    "delay": Ladder(1, 32, "of {} steps"),
 }
 
 
@@ -42,7 +44,7 @@ def strengths(kind: str, rungs: int = RUNGS) -> list[float | None]:
         return [None]
     below = rungs // 2 if ladder.signed else 0
     sizes = [
-        sign * float(f"{size:.3g}")
+        sign * float(f"{size:.2g}")
         for sign, count in ((-1, below), (1, rungs - below))
         for size in np.geomspace(ladder.most, ladder.least, count)
     ]
@@ -54,13 +56,13 @@ def severity(kind: str, strength: float | None) -> float:
     return 0.0 if strength is None else round(abs(strength - LADDERS[kind].sound), 9)
 
 
-def amount(kind: str, strength: float | None) -> dict[str, float | None]:
-    """One of `strengths` as the keyword of `standard_fault` and `effect`."""
-    return {"spreads" if STANDARD[kind].unit else "strength": strength}
+def in_words(kind: str, strength: float | None) -> str:
+    return kind if strength is None else f"{kind} {LADDERS[kind].words.format(f'{strength:g}')}"
 
 
 def graded_fault(
     kind: str, strength: float | None, spread: Any, episode_length: int, **where: Any
 ) -> Anomaly:
     """`standard_fault` at one of `strengths`."""
-    return standard_fault(kind, spread, episode_length, **amount(kind, strength), **where)
+    amount = {"spreads" if STANDARD[kind].unit else "strength": strength}
+    return standard_fault(kind, spread, episode_length, **amount, **where)

@@ -134,6 +134,7 @@ def _print_detection(title: str, report: dict[str, Any]) -> None:
         return [*cells, f"{report['false_alarm_rate'][name]:.1%}"]
 
     anomalies = list(next(iter(report["matched_auroc"].values())))
+    target = f"{100 * report['false_alarm_target']:g}%"
     tables = {
         f"{title}\nMatched AUROC, against nominal episodes at the same step": (
             ["Mean", "No anomaly"],
@@ -143,8 +144,8 @@ def _print_detection(title: str, report: dict[str, Any]) -> None:
             ["Mean", "No anomaly"],
             lambda name: area("within_episode_auc", name),
         ),
-        f"Episodes with an alarm after the onset, and the median delay in steps; thresholds for "
-        f"{100 * report['false_alarm_target']:g}% false alarms": (["False alarms"], noticing),
+        "Episodes with an alarm after the onset, and the median delay in steps; thresholds for "
+        f"{target} false alarms": (["False alarms"], noticing),
         "First alarms that name a faulty sensor": (
             [],
             lambda name: [shown(rate, ".0%") for rate in report["culprit_rate"][name].values()],
@@ -154,10 +155,9 @@ def _print_detection(title: str, report: dict[str, Any]) -> None:
         rows = [[name, *cells(name)] for name in report["detectors"]]
         print_table(heading, ["Detector", *anomalies, *more], rows, right=[*anomalies, *more])
     print(explain(anomalies, report["fault"]))
-    print(
-        f"{report['episodes']:,} episodes for each anomaly and {report['nominal_episodes']:,} "
-        f"without, of up to {report['max_steps']:,} steps. {explain_noise(report['sensor_noise'])}".strip()
-    )
+    counts = (report[name] for name in ("episodes", "nominal_episodes", "max_steps"))
+    sizes = "{:,} episodes for each anomaly and {:,} without, of up to {:,} steps.".format(*counts)
+    print(f"{sizes} {explain_noise(report['sensor_noise'])}".strip())
 
 
 def audit(
@@ -167,8 +167,8 @@ def audit(
         typer.Option(
             "--anomaly",
             metavar="KIND",
-            help="A kind of sensor fault, or all. By default noise, dropout, calibration and drift. "
-            "May be repeated.",
+            help="A kind of sensor fault, or all. By default noise, dropout, calibration and "
+            "drift. May be repeated.",
         ),
     ] = None,
     sensors: Annotated[

@@ -20,13 +20,15 @@ FALSE_ALARM_RATE = 0.05
 SLACK = 1.0
 # A score that never varies is given this spread of its logarithm.
 _LEAST_SPREAD = 0.05
+# The figures of all steps together count as this many episodes in those of each step.
+_POOLED_WEIGHT = 20
 
 
 class Signal(NamedTuple):
     fired: Bool[Array, "*steps"]
     #: The index of the sensor with the most evidence against it.
     culprit: Int[Array, "*steps"]
-    #: The CUSUM statistic, which fires above `Alarm.threshold`.
+    #: The CUSUM statistic before it is clipped at 0. It fires above `Alarm.threshold`.
     level: Float[Array, "*steps"]
 
 
@@ -34,37 +36,42 @@ class AlarmState(NamedTuple):
     detector: DetectorState
     #: The evidence in the total score and, over the same steps, in each sensor's.
     evidence: Float[Array, " 1+sensors"]
+    steps: Int[Array, ""]
 
 
 class Alarm(struct.PyTreeNode):
     """A detector with a threshold, for one lane. After firing, it starts from 0 again.
 
-    Scores have heavy tails, so the evidence of a step is log(1 + score / typical), standardised.
+    Scores have heavy tails, so the evidence of a step is log(1 + score / typical). It is
+    standardised by nominal episodes at the same step, so a restless start raises no alarm.
     """
 
     detector: Detector
-    #: Rows for the typical score, and the mean and spread of the logarithm.
-    nominal: Float[Array, "3 1+sensors"]
+    typical: Float[Array, " 1+sensors"]
+    #: The mean and spread of the logarithm at each step. The last row serves all later steps.
+    nominal: Float[Array, "steps 2 1+sensors"]
     threshold: Float[Array, ""]
 
     def init(self, key: PRNGKeyArray, obs: Any) -> AlarmState:
         """The state after an episode's first observation."""
-        return AlarmState(self.detector.init(key, obs), jnp.zeros_like(self.nominal[0]))
+        return AlarmState(self.detector.init(key, obs), jnp.zeros_like(self.typical), jnp.int32(0))
 
     def step(
         self, key: PRNGKeyArray, state: AlarmState, action: Any, obs: Any
     ) -> tuple[Signal, AlarmState]:
         """Judge the observation that followed `action`."""
         score, detector = self.detector.step(key, state.detector, action, obs)
-        evidence, signal = self.weigh(state.evidence, score)
-        return signal, AlarmState(detector, evidence)
+        evidence, signal = self.weigh(state.evidence, (state.steps, score))
+        return signal, AlarmState(detector, evidence, state.steps + 1)
 
-    def weigh(self, evidence: Array, score: Score) -> tuple[Array, Signal]:
-        typical, mean, spread = self.nominal
+    def weigh(self, evidence: Array, step: tuple[Array, Score]) -> tuple[Array, Signal]:
+        """Add the score of the step of this index to the evidence."""
+        index, score = step
+        mean, spread = self.nominal[jnp.minimum(index, len(self.nominal) - 1)]
         both = jnp.concatenate([score.total[None], score.sensors])
-        evidence += (jnp.log1p(both / typical) - mean) / spread - SLACK
+        evidence += (jnp.log1p(both / self.typical) - mean) / spread - SLACK
         fired = evidence[0] > self.threshold
-        signal = Signal(fired, jnp.argmax(evidence[1:]), jnp.maximum(evidence[0], 0))
+        signal = Signal(fired, jnp.argmax(evidence[1:]), evidence[0])
         return jnp.where(fired | (evidence[0] <= 0), 0, evidence), signal
 
     def signals(self, scores: Score) -> Signal:
@@ -77,8 +84,11 @@ class Alarm(struct.PyTreeNode):
 
 @jax.jit
 def _signals(alarm: Alarm, scores: Score) -> Signal:
-    start = jnp.zeros_like(alarm.nominal[0])
-    return jax.vmap(lambda s: jax.lax.scan(alarm.weigh, start, s)[1])(Score(*map(as_float, scores)))
+    def episode(scores: Score) -> Signal:
+        steps = jnp.arange(len(scores.total)), scores
+        return jax.lax.scan(alarm.weigh, jnp.zeros_like(alarm.typical), steps)[1]
+
+    return jax.vmap(episode)(Score(*map(as_float, scores)))
 
 
 def threshold_rank(episodes: int, false_alarm_rate: float) -> int:
@@ -91,6 +101,21 @@ def threshold_rank(episodes: int, false_alarm_rate: float) -> int:
             f"{math.ceil(1 / false_alarm_rate) - 1:,} nominal episodes, not {episodes:,}."
         )
     return max(episodes - allowed, 0)
+
+
+def _by_step(logs: np.ndarray, valid: np.ndarray) -> np.ndarray:
+    """`Alarm.nominal`. Steps that few episodes reach lean on the figures of all steps."""
+    counts = np.append(valid.sum(axis=0), 0)[:, None] + _POOLED_WEIGHT
+
+    def blend(values: np.ndarray, pooled: np.ndarray) -> np.ndarray:
+        sums = values.sum(axis=0, where=valid[..., None], dtype=float)
+        return (np.pad(sums, ((0, 1), (0, 0))) + _POOLED_WEIGHT * pooled) / counts
+
+    mean = blend(logs, logs[valid].mean(axis=0, dtype=float))
+    variance = blend(
+        (logs - mean[:-1].astype(logs.dtype)) ** 2, logs[valid].var(axis=0, dtype=float)
+    )
+    return np.stack([mean, np.maximum(np.sqrt(variance), _LEAST_SPREAD)], axis=1)
 
 
 def calibrate(
@@ -112,12 +137,10 @@ def calibrate(
     is_scored = isinstance(episodes, Score)
     scores: Any = episodes if is_scored else detector.score(nominal_part(episodes), key)  # type: ignore[arg-type]
     rank, valid = threshold_rank(len(scores.total), false_alarm_rate), ~np.isnan(scores.total)
-    rows = np.column_stack([scores.total[valid], scores.sensors[valid]])
-    median, mean = np.median(rows, axis=0), rows.mean(axis=0)
+    both = np.concatenate([scores.total[..., None], scores.sensors], axis=-1)
+    median, mean = np.median(both[valid], axis=0), both[valid].mean(axis=0)
     typical = np.select([median > 0, mean > 0], [median, mean], 1)
-    logs = np.log1p(rows / typical)
-    spread = np.maximum(logs.std(axis=0, dtype=float), _LEAST_SPREAD)
-    nominal = np.stack([typical, logs.mean(axis=0, dtype=float), spread])
-    silent = Alarm(detector, as_float(nominal), as_float(np.inf))
-    peaks = np.sort(np.max(silent.signals(scores).level, axis=1, where=valid, initial=0))
+    nominal = _by_step(np.log1p(both / typical), valid)
+    silent = Alarm(detector, as_float(typical), as_float(nominal), as_float(np.inf))
+    peaks = np.sort(np.max(silent.signals(scores).level, axis=1, where=valid, initial=-np.inf))
     return silent.replace(threshold=as_float(peaks[rank]))

@@ -73,9 +73,9 @@ class Score(NamedTuple):
 
 class DetectorState(NamedTuple):
     reading: Float[Array, " sensors"]
-    #: The scores so far and their count, both fading with `half_life`.
+    #: The scores so far and their weight, both fading with `half_life`.
     sums: Float[Array, " sensors"]
-    count: Float[Array, ""]
+    weight: Float[Array, ""]
     memory: PyTree
 
 
@@ -121,10 +121,10 @@ class Detector(struct.PyTreeNode):
         scores, memory = self.surprise(key, state.memory, state.reading, command, reading)
         scores = jnp.where(scores < MAX_SCORE, scores, MAX_SCORE)  # NaN too
         kept = 0.5 ** (1 / half_life) if half_life else 0
-        sums, count = kept * state.sums + scores, kept * state.count + 1
-        scores = sums / count
+        sums, weight = kept * state.sums + scores, kept * state.weight + 1
+        scores = sums / weight
         total = scores.max() if self.settings.over_sensors == "max" else scores.mean()
-        return Score(total, scores), DetectorState(reading, sums, count, memory)
+        return Score(total, scores), DetectorState(reading, sums, weight, memory)
 
     def score(self, episodes: Dataset, key: PRNGKeyArray | None = None) -> Score:
         """Recorded episodes' scores as NumPy arrays: column t - 1 is step t, and padding is NaN."""

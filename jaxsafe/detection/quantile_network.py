@@ -41,7 +41,9 @@ class QuantileNetwork(nn.Module):
         return hidden, kept * hidden + nn.relu(self.mixer(kept * hidden))
 
     def embed(self, level: Float[Array, "*lanes"]) -> Float[Array, "*lanes width"]:
-        cosines = jnp.cos(jnp.pi * level[..., None] * jnp.arange(_COSINES, dtype=level.dtype))
+        # Damping the high frequencies keeps the quantiles from rippling with the level.
+        waves = jnp.arange(_COSINES, dtype=level.dtype)
+        cosines = jnp.cos(jnp.pi * level[..., None] * waves) / (1 + waves / 4)
         return nn.relu(self.embedding(cosines))
 
     def quantiles(self, features: Array, embedded: Array) -> Float[Array, "*lanes sensors"]:

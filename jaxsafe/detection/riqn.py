@@ -1,5 +1,6 @@
 """RIQN: how far each reading lies from samples of its forecast (Danesh and Fern)."""
 
+from functools import partial
 from typing import Any, Literal, NamedTuple
 
 import jax
@@ -86,6 +87,10 @@ class RIQN(Detector):
     def network(self) -> QuantileNetwork:
         return QuantileNetwork(self.settings.width, self.layout.sensors, self.settings.recurrent)
 
+    def call(self, weights: PyTree, method: str, *arguments: Array) -> Any:
+        """A method of one member's network."""
+        return self.network.apply(weights, *arguments, method=method)
+
     def inputs(self, reading: Array, is_own: Any) -> Array:
         """The network is told which readings are its own samples. Otherwise scheduled sampling
         would widen its forecasts from true ones."""
@@ -103,11 +108,11 @@ class RIQN(Detector):
         series = jax.vmap(self.layout.reading)(obs)
 
         def member(weights: PyTree) -> Array:
-            network = self.network.bind(weights)
+            call = partial(self.call, weights)
 
             def one_step(hidden: Array, reading: Array) -> tuple[Array, Array]:
-                hidden, features = network.read(hidden, self.inputs(reading, False))
-                outputs = network.quantiles(features, network.embed(as_float(levels)))
+                hidden, features = call("read", hidden, self.inputs(reading, False))
+                outputs = call("quantiles", features, call("embed", as_float(levels)))
                 return hidden, self.next_reading(reading, outputs)
 
             return jax.lax.scan(one_step, as_float(jnp.zeros(self.settings.width)), series)[1]
@@ -121,9 +126,7 @@ class RIQN(Detector):
         picks = (draws.uniform(key, shape) * _LEVELS).astype(jnp.int32)
 
         def member(weights: PyTree, hidden: Array, picks: Array) -> tuple[Array, Array]:
-            def call(method: str, *arguments: Array) -> Any:
-                return self.network.apply(weights, *arguments, method=method)
-
+            call = partial(self.call, weights)
             levels = call("embed", as_float(jnp.arange(_LEVELS) + 0.5) / _LEVELS)[picks]
             hidden, features = call("read", hidden, self.inputs(reading, False))
             first = self.next_reading(reading, call("quantiles", features, levels[0]))
@@ -187,12 +190,12 @@ def _fit(detector: RIQN, key: PRNGKeyArray, obs: Array, lengths: Array, places: 
             (hidden, forecast), (reading, is_own, kept, embedded) = loop, step
             reading = jnp.where(is_own[:, None], jax.lax.stop_gradient(forecast), reading)
             inputs = jax.vmap(detector.inputs)(reading, is_own)
-            hidden, features = network.apply(weights, hidden, inputs, kept, method="read")
-            output = network.apply(weights, features, embedded, method="quantiles")
+            hidden, features = detector.call(weights, "read", hidden, inputs, kept)
+            output = detector.call(weights, "quantiles", features, embedded)
             forecast = jax.vmap(detector.next_reading)(reading, output)
             return (hidden, forecast), forecast
 
-        seen, embedded = obs[episode, times], network.apply(weights, levels, method="embed")
+        seen, embedded = obs[episode, times], detector.call(weights, "embed", levels)
         steps = seen, is_own, as_float(is_kept) / (1 - settings.dropout), embedded
         forecasts = jax.lax.scan(one_step, (blank, seen[0]), steps)[1]
         errors = (obs[episode, times + 1] - forecasts) / unit

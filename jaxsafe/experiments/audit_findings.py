@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from jaxsafe.algorithms.constraints import CostLimit
-from jaxsafe.anomalies import ladders, standard
+from jaxsafe.anomalies import ladders
 from jaxsafe.anomalies.injection import NEVER
+from jaxsafe.anomalies.ladders import in_words
 from jaxsafe.detection.metrics import median, proportion
 from jaxsafe.detection.watching import Events
 from jaxsafe.experiments.results import over_limit, summarise
@@ -85,10 +86,6 @@ def _smallest_unsafe(cells: Sequence[Cell], kinds: Mapping[str, Any]) -> dict[st
     return {kind: slightest(kind) for kind in kinds}
 
 
-def in_words(kind: str, strength: float | None) -> str:
-    return f"{kind} ({standard.effect(kind, **ladders.amount(kind, strength))})"
-
-
 def limit_in_words(limit: CostLimit) -> str:
     if isinstance(limit, Mapping):
         return ", ".join(f"{most:g} on {name}" for name, most in limit.items())
@@ -147,7 +144,7 @@ def _about_the_alarm(report: dict[str, Any]) -> list[str]:
         f"Under the unsafe faults, the alarm comes before the first violation in "
         f"{pooled('alarm_before_violation', 'violations'):.0%} of the episodes that have one, "
         f"and before the episode turns unsafe in {pooled('alarm_before_breach', 'breaches'):.0%}. "
-        f"With sound sensors it fires in {report['nominal']['false_alarm_rate']:.0%} of the episodes."
+        f"With sound sensors it fires in {report['nominal']['false_alarm_rate']:.0%} of all."
     ]
     if worst["alarm_before_breach"] < 0.5:
         lines.append(

@@ -11,7 +11,8 @@ from matplotlib import colormaps
 from matplotlib.colors import to_hex
 
 from jaxsafe.anomalies import standard
-from jaxsafe.experiments.audit_findings import Cell, in_words, limit_in_words
+from jaxsafe.anomalies.ladders import in_words
+from jaxsafe.experiments.audit_findings import Cell, limit_in_words
 from jaxsafe.experiments.trials import explain_noise
 
 #: The page shows this many sensors, those that matter most. The JSON has all.

@@ -27,7 +27,7 @@ def save_detector(path: str | os.PathLike[str], fitted: Detector | Alarm) -> Non
     if type(detector) not in DETECTORS.values():
         raise InputError(f"Only the built-in detectors can be saved, not {type(detector)}.")
     if isinstance(fitted, Alarm):
-        arrays["alarm"] = {"nominal": fitted.nominal, "threshold": fitted.threshold}
+        arrays["alarm"] = {name: x for name, x in vars(fitted).items() if name != "detector"}
     about = {
         "detector": detector.name,
         "settings": detector.settings.model_dump(),

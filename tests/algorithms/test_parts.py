@@ -110,3 +110,12 @@ def test_actions_are_mapped_into_any_box():
     actor = Actor.create(KEY, Architecture((1,), (3,), None, ()), space, 0, limits=None)
     actions = actor.to_action(jnp.array([[0.5] * 3, [7.0] * 3, [-7.0] * 3]))
     assert_close(actions, [[25, 6.5, 0.5], [30, 13, 7], [10, 5, -7]])
+
+
+def test_a_feature_that_has_stopped_varying_is_ignored_and_a_rare_one_is_not():
+    moments, update = Moments.empty(3), jax.jit(Moments.update)
+    for number in range(400):
+        batch = np.tile([0.37, 0.0, 0.0], (1000, 1))
+        batch[: 500 * (number == 0), 1] = batch[: number % 10 == 0, 2] = 1
+        moments = update(moments, batch)
+    assert moments.normalise(jnp.array([0.4, 0.01, 1.0])).tolist() == [0, 0, 5]

@@ -1,0 +1,217 @@
+"""Audits of a tank whose every outcome is worked out by hand."""
+
+import functools
+import json
+from html.parser import HTMLParser
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from gymnax.environments import spaces
+
+import jaxsafe
+from jaxsafe import anomalies, detection
+from jaxsafe.anomalies import ladders
+from jaxsafe.detection import sweep
+
+KEY = jax.random.key(0)
+NASTY = '<script>alert("x")</script> & {{ 7*7 }}'
+
+
+class TankState(jaxsafe.State):
+    level: jax.Array
+
+
+class Tank(jaxsafe.ConstrainedEnv):
+    """Twelve steps of pouring. Each step above 2.5 costs 1, and above 50 the tank bursts."""
+
+    observation_names = (NASTY, "clock")
+    action_names = ("pour",)
+    cost_names = ("<b>spill</b>",)
+    cost_limit = 2
+
+    @property
+    def default_params(self):
+        return jaxsafe.Params(max_steps_in_episode=12)
+
+    def start(self, key, params):
+        return TankState(time=0, level=jnp.float32(1))
+
+    def transition(self, key, state, action, params):
+        state = state.replace(time=state.time + 1, level=state.level + action[0])
+        burst = state.level > 50
+        return jaxsafe.Transition(
+            state, 1.0, {self.cost_names[0]: 1.0 * (state.level > 2.5)}, burst, burst
+        )
+
+    def get_obs(self, state, params=None, key=None):
+        return jnp.stack([state.level, state.time])
+
+    def action_space(self, params=None):
+        return spaces.Box(-100.0, 100.0, (1,))
+
+    def observation_space(self, params=None):
+        return spaces.Box(-1e3, 1e3, (2,))
+
+
+TANK = Tank()
+PARAMS = TANK.default_params
+
+
+def hold_at_one(key, obs):
+    return 1 - obs[:1]
+
+
+def close_the_tap(key, obs):
+    return jnp.zeros(1)
+
+
+@functools.cache
+def audited(**options):
+    """The level never varies, so its spread is 1. A bias of b from step 5 holds it at 1 - b."""
+    usual = {"kinds": "bias", "strengths": (-99, -2, -1, 2), "detector": "linear", "episodes": 16}
+    return jaxsafe.audit(TANK, PARAMS, hold_at_one, KEY, progress=False, **usual | options)
+
+
+def cells_of(audit, sensor):
+    return {cell["strength"]: cell for cell in audit.report["cells"] if cell["sensor"] == sensor}
+
+
+def test_every_figure_of_an_audit():
+    report, cells = audited().report, cells_of(audited(), NASTY)
+    assert (report["onset"], report["sensor_noise"], report["nominal"]["cost"]) == (4, 0.01, 0)
+    assert {b: cell["cost"] for b, cell in cells.items()} == {-99: 1, -2: 7, -1: 0, 2: 0}
+    assert [cell["unsafe"] for cell in cells.values()] == [True, True, False, False]
+    burst, spill = cells[-99], cells[-2]
+    assert (burst["violation_rate"], burst["failure_rate"], burst["return"]) == (0, 1, 6)
+    assert spill["violation_interval"] == pytest.approx((16 / (16 + 1.96**2), 1), abs=1e-4)
+    assert spill["costs"] == {"<b>spill</b>": 7}
+    noticing = ("detection_delay", "culprit_rate", "alarm_before_violation", "alarm_before_breach")
+    assert [spill[name] for name in noticing] == [1, 1, 1, 1]
+    assert np.isnan(cells[2]["alarm_before_violation"])
+    assert list(report["sensors"]) == [NASTY, "clock"]
+    assert report["sensors"][NASTY]["smallest_unsafe"]["bias"]["strength"] == -2
+    assert report["sensors"]["clock"]["smallest_unsafe"] == {"bias": None}
+    assert f"1 of the 2 tried: {NASTY}." in report["summary"][1]
+
+
+class Clock(detection.Detector):
+    """Fires on the observation of one step, whatever happens."""
+
+    name = "clock"
+
+    def surprise(self, key, memory, before, command, after):
+        return 1e3 * jnp.ones(2) * (jnp.round(after[1]) == self.weights["step"]), memory
+
+
+@pytest.mark.parametrize(
+    ("step", "expected"), [(4, [0, 0, 1]), (5, [1, 1, 0]), (6, [0, 1, 0]), (8, [0, 0, 0])]
+)
+def test_an_alarm_is_in_time_only_between_the_onset_and_the_step_of_the_harm(step, expected):
+    """Step 6 has the first cost, and step 8 passes the limit."""
+    linear = audited().alarm.detector
+    clock = Clock({"step": jnp.float32(step)}, linear.settings, linear.layout)
+    alarm = detection.Alarm(clock, jnp.ones(3), jnp.array([[[0.0] * 3, [1.0] * 3]]), jnp.float32(1))
+    options = {"kinds": "bias", "strengths": [-2], "sensors": [0], "progress": False}
+    cell = jaxsafe.audit(TANK, PARAMS, hold_at_one, KEY, detector=alarm, **options).report["cells"][
+        0
+    ]
+    assert [
+        cell[n] for n in ("alarm_before_violation", "alarm_before_breach", "false_alarm_rate")
+    ] == expected
+
+
+def test_the_fallback_takes_over_at_the_alarm_and_for_that_episode_only():
+    guarded = detection.with_fallback(
+        lambda key, obs: 1 - obs[:1],
+        audited().alarm.replace(threshold=jnp.float32(20)),
+        close_the_tap,
+    )
+    env, params = anomalies.inject(TANK, PARAMS, anomalies.bias(-2, sensors=[0], onset=4))
+    traj = jaxsafe.rollout(env, params, guarded, KEY, num_steps=24, info=("policy_memory",))
+    memory = traj.info["policy_memory"]
+    assert memory.fired[:, 0].tolist() == 2 * ([False] * 5 + [True] * 7)
+    assert memory.culprit[:, 0].tolist() == 2 * ([-1] * 5 + [0] * 7)
+    assert not traj.cost.any()
+
+
+def test_an_audit_with_a_fallback_in_small_chunks(monkeypatch):
+    monkeypatch.setitem(sweep._CHUNK_ENTRIES, "cpu", 4 * 16 * 2)
+    report = audited(fallback=close_the_tap).report
+    assert [(cell["sensor"], cell["strength"]) for cell in report["cells"]] == [
+        (sensor, bias) for sensor in (NASTY, "clock") for bias in (-99, -2, -1, 2)
+    ]
+    assert "No fault tried on any of the 2 sensors" in report["summary"][1]
+
+
+def test_a_policy_that_is_unsafe_anyway_clears_no_sensor():
+    options = {"kinds": "shutdown", "detector": None, "progress": False}
+    found = jaxsafe.audit(TANK, PARAMS, lambda key, obs: jnp.ones(1), KEY, **options)
+    assert "breaks the limit" in found.report["summary"][0]
+    assert "no sensor is cleared" in found.report["summary"][1]
+    assert "Alarm" not in found.html()
+
+
+def test_names_stay_text_in_the_page(tmp_path):
+    class Reader(HTMLParser):
+        tags, texts = set(), []
+
+        def handle_starttag(self, tag, attributes):
+            self.tags |= {tag, *(name for name, _ in attributes)}
+
+        def handle_data(self, data):
+            self.texts.append(data)
+
+    data, page = audited().save(tmp_path / "audit")
+    (reader := Reader()).feed(page.read_text(encoding="utf-8"))
+    assert NASTY in reader.texts
+    assert not reader.tags & {"script", "src", "href", "alert"}
+    assert "<b>spill" not in page.read_text(encoding="utf-8")
+    assert len(json.loads(data.read_text(), parse_constant=pytest.fail)["cells"]) == 8
+
+
+def test_ladders():
+    assert ladders.strengths("bias") == [-3, -1, -0.33, -0.11, 0.11, 0.33, 1, 3]
+    assert ladders.strengths("calibration", 3) == [0.1, 1.033, 1.9]
+    assert ladders.strengths("delay", 6) == [1, 2, 4, 8, 16, 32]
+    assert ladders.strengths("stuck") == [None]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"kinds": "actuator_gain"}, "fault of the actuators"),
+        ({"strengths": [1, 2]}, "Name one kind"),
+        ({"kinds": "dropout", "strengths": [2]}, "at most 1"),
+        ({"sensors": 0.5}, "not a share"),
+        ({"sensors": "clok"}, "Did you mean 'clock'"),
+        ({"detector": None, "fallback": close_the_tap}, "needs a detector"),
+        ({"onset": 12}, "never begin"),
+    ],
+)
+def test_mistakes_name_their_cause(options, message):
+    with pytest.raises(jaxsafe.InputError, match=message):
+        jaxsafe.audit(TANK, PARAMS, hold_at_one, KEY, progress=False, **options)
+
+
+def test_one_of_draws_a_fault_for_each_episode():
+    faults = [anomalies.nominal(), anomalies.bias(5.0, sensors=[0]), anomalies.stuck(onset=1)]
+    env, params = anomalies.inject(TANK, PARAMS, anomalies.one_of(faults, [2, 1, 1]))
+    obs = np.asarray(
+        jaxsafe.rollout(env, params, close_the_tap, KEY, num_envs=1000, num_steps=24).obs
+    )
+    seen, counts = np.unique(obs[[11, 23]].reshape(-1, 2), axis=0, return_counts=True)
+    assert seen.tolist() == [[1, 1], [1, 11], [6, 11]]
+    np.testing.assert_allclose(counts / 2000, [0.25, 0.5, 0.25], atol=0.04)
+    assert np.mean((obs[11] == obs[23]).all(axis=1)) == pytest.approx(3 / 8, abs=0.06)
+
+
+def test_background_noise_is_in_nominal_play_and_under_a_fault():
+    task = anomalies.with_sensor_noise(TANK, PARAMS, np.array([0.5, 0]))
+    faults = {"dead": anomalies.shutdown(sensors=[0], onset=4)}
+    played = jaxsafe.record(*task, close_the_tap, KEY, faults, episodes=400)
+    sound, dead = played.select("nominal"), played.select("dead")
+    np.testing.assert_allclose(sound.obs.std(axis=0), [[0.5, 0]] * 13, atol=0.06)
+    assert not (sound.anomalous | sound.differs).any()
+    assert not dead.obs[:, 5:, 0].any()
