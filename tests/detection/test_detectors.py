@@ -111,7 +111,7 @@ def test_the_quantile_loss_and_the_schedules_by_hand():
 
 
 def skewed(seed, high):
-    """x' = 0.6 x + an exponential draw, three times as large unless the x before was above `high`."""
+    """x' = 0.6 x + an exponential draw, tripled unless the x before was above `high`."""
     rng = np.random.default_rng(seed)
     obs, scale = np.zeros((400, 33, 1)), np.zeros((400, 32, 1))
     for t in range(32):
