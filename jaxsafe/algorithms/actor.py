@@ -16,6 +16,7 @@ from jaxsafe.algorithms.moments import Moments, divide
 from jaxsafe.algorithms.networks import MLP
 from jaxsafe.core.env import Env
 from jaxsafe.core.errors import InputError
+from jaxsafe.core.masks import has_mask, split_mask
 from jaxsafe.core.policy import MemorylessPolicy, Policy, box_bounds, finite_range
 from jaxsafe.core.structs import PyTree, as_float
 
@@ -38,17 +39,21 @@ class Architecture(NamedTuple):
     head: Head = "plain"
     #: The limits whose remaining share the actor sees.
     budgets: int = 0
+    #: Whether observations come with a mask over the choices.
+    masked: bool = False
 
     @classmethod
     def of(cls, env: Env, params: Any, hidden: tuple[int, ...]) -> Self:
         observations, actions = env.observation_space(params), env.action_space(params)
+        if masked := has_mask(env, params):
+            observations = observations.spaces["obs"]
         if not isinstance(observations, spaces.Box):
             raise InputError(f"Learners take a Box of observations, not {observations!r}.")
         if not isinstance(actions, spaces.Box | spaces.Discrete):
             raise InputError(f"Learners take Box or Discrete actions, not {actions!r}.")
         choices = int(actions.n) if isinstance(actions, spaces.Discrete) else None
         shapes = (tuple(map(int, space.shape)) for space in (observations, actions))
-        return cls(next(shapes), next(shapes), choices, hidden)
+        return cls(next(shapes), next(shapes), choices, hidden, masked=masked)
 
     @property
     def inputs(self) -> int:
@@ -56,7 +61,16 @@ class Architecture(NamedTuple):
 
     @property
     def features(self) -> int:
-        return self.inputs + self.budgets
+        """The normalised observation, then any mask, then any budgets."""
+        return self.inputs + self.mask_size + self.budgets
+
+    @property
+    def mask_size(self) -> int:
+        return (self.choices or 0) * self.masked
+
+    def blank_observation(self) -> PyTree:
+        obs = jnp.zeros(self.observation_shape)
+        return {"obs": obs, "mask": jnp.ones(self.mask_size, bool)} if self.masked else obs
 
     @property
     def actions(self) -> int:
@@ -95,13 +109,13 @@ class Actor(MemorylessPolicy):
         parts = (weights, Moments.empty(architecture.inputs), bounds, architecture)
         return BudgetedActor(*parts, limits) if architecture.budgets else Actor(*parts)
 
-    def seeing(self, obs: Array, memory: int, *, keep_policy: bool = False) -> Self:
+    def seeing(self, obs: PyTree, memory: int, *, keep_policy: bool = False) -> Self:
         """With a batch taken into the normaliser; if asked, the first layer undoes the change."""
         old, weights = self.normaliser, self.weights
         new = old.update(self.flatten(obs), memory)
         if keep_policy:
             layers = weights["network"]["params"]
-            first, unscaled = layers["Dense_0"], (0, self.architecture.budgets)
+            first, unscaled = layers["Dense_0"], (0, self.architecture.features - len(old.mean))
             # A feature that has just begun to vary, or varies far more, keeps its weights.
             is_steady = new.spread < 2 * old.spread
             growth = jnp.where(is_steady, divide(new.spread, old.spread), 1)
@@ -114,23 +128,33 @@ class Actor(MemorylessPolicy):
             weights = weights | {"network": {"params": layers | {"Dense_0": first}}}
         return self.replace(normaliser=new, weights=weights)
 
-    def flatten(self, obs: Array) -> Float[Array, "... inputs"]:
+    def flatten(self, obs: PyTree) -> Float[Array, "... inputs"]:
         """Observations, with any leading axes, as rows."""
+        obs = split_mask(obs)[0] if self.architecture.masked else obs
         obs, shape = as_float(obs), self.architecture.observation_shape
         leading = obs.shape[: obs.ndim - len(shape)]
         if obs.shape != leading + shape:
             raise InputError(f"This policy takes observations of shape {shape}, not {obs.shape}.")
         return obs.reshape(*leading, self.architecture.inputs)
 
-    def features(self, obs: Array, spent: Any = ()) -> Float[Array, "... features"]:
+    def features(self, obs: PyTree, spent: Any = ()) -> Float[Array, "... features"]:
         """What the networks see."""
-        return self.normaliser.normalise(self.flatten(obs))
+        features = self.normaliser.normalise(self.flatten(obs))
+        if not self.architecture.masked:
+            return features
+        mask, expected = as_float(obs["mask"]), (*features.shape[:-1], self.architecture.mask_size)
+        if mask.shape != expected:
+            raise InputError(f"This policy takes a mask of shape {expected}, not {mask.shape}.")
+        return jnp.concatenate([features, mask], axis=-1)
 
     def output(self, features: Float[Array, "... features"]) -> Float[Array, "... outputs"]:
         return jnp.asarray(self.architecture.network.apply(self.weights["network"], features))
 
     def distribution(self, features: Float[Array, "... features"]) -> Any:
         output, head = self.output(features), self.architecture.head
+        if self.architecture.masked:
+            mask = features[..., self.architecture.inputs :][..., : self.architecture.mask_size]
+            return Categorical.among(output, mask > 0)
         if self.architecture.choices:
             return Categorical(output)
         if head == "squashed":
@@ -147,7 +171,7 @@ class Actor(MemorylessPolicy):
         low, high = finite_range(*self.bounds)
         return jnp.clip(low + (sample + 1) / 2 * (high - low), *self.bounds)
 
-    def act(self, key: PRNGKeyArray, obs: Array) -> Array:
+    def act(self, key: PRNGKeyArray, obs: PyTree) -> Array:
         return self.to_action(self.distribution(self.features(obs)).mode())
 
 
@@ -164,7 +188,7 @@ class BudgetedActor(Actor):
     ) -> PerLimit:
         return memory + self.limits.limited(cost, costs)
 
-    def features(self, obs: Array, spent: Any = ()) -> Float[Array, "... features"]:
+    def features(self, obs: PyTree, spent: Any = ()) -> Float[Array, "... features"]:
         if isinstance(spent, tuple):
             raise InputError(
                 "This policy keeps a safety budget, so it needs its memory. Pass it to rollout or "
@@ -192,11 +216,11 @@ class Explorer(Policy):
     actor: Actor
 
     def init(self, key: PRNGKeyArray) -> tuple[Choice, PyTree]:
-        obs, own = jnp.zeros(self.actor.architecture.observation_shape), self.actor.init(key)
+        obs, own = self.actor.architecture.blank_observation(), self.actor.init(key)
         choice = jax.eval_shape(lambda: self(key, (None, own), obs)[1][0])
         return jax.tree.map(jnp.zeros_like, choice), own
 
-    def __call__(self, key: PRNGKeyArray, memory: Any, obs: Array) -> tuple[Array, PyTree]:
+    def __call__(self, key: PRNGKeyArray, memory: Any, obs: PyTree) -> tuple[Array, PyTree]:
         distribution = self.actor.distribution(self.actor.features(obs, memory[1]))
         if isinstance(distribution, Squashed):
             sample, log_prob = distribution.draw(key)

@@ -5,16 +5,25 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jaxsafe.core import draws
 
 #: A tanh is stretched this far past the box, so that an action can reach a bound.
 STRETCH = 1.1
+# Its probability is exactly 0, and unlike -inf it keeps entropies and divergences finite.
+_FORBIDDEN_LOGIT = -1e9
 
 
 class Categorical(NamedTuple):
     logits: Float[Array, "... choices"]
+
+    @classmethod
+    def among(
+        cls, logits: Float[Array, "... choices"], allowed: Bool[Array, "... choices"]
+    ) -> "Categorical":
+        """Over the allowed choices alone."""
+        return cls(jnp.where(allowed, logits, _FORBIDDEN_LOGIT))
 
     def sample(self, key: PRNGKeyArray) -> Int[Array, "..."]:
         return jax.random.categorical(key, self.logits).astype(jnp.int32)

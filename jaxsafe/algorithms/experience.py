@@ -12,7 +12,7 @@ from jaxsafe.algorithms.constraints import Limits
 from jaxsafe.algorithms.moments import Moments, divide
 from jaxsafe.algorithms.settings import Settings
 from jaxsafe.core.env import Env
-from jaxsafe.core.structs import as_float
+from jaxsafe.core.structs import PyTree, as_float
 from jaxsafe.core.trajectories import Carry, first_carry, rollout
 
 _ENOUGH_EPISODES = 16
@@ -31,8 +31,8 @@ class Episodes(NamedTuple):
 class Experience(NamedTuple):
     """One batch. Its signals are the reward and then each limited cost."""
 
-    obs: Array
-    next_obs: Array
+    obs: PyTree
+    next_obs: PyTree
     choice: Choice
     signals: Signals
     #: The limited costs of each episode up to and including each step.
@@ -117,6 +117,6 @@ class Collector(struct.PyTreeNode):
             terminated=traj.terminated,
             truncated=traj.truncated,
             episodes=Episodes(count, means[0], means[2], means[1], means[3:]),
-            finite=jnp.isfinite(counted).all() & jnp.isfinite(traj.obs).all(),
+            finite=jnp.isfinite(counted).all() & jnp.isfinite(actor.flatten(traj.obs)).all(),
         )
         return type(self)(traj.carry, totals, discounted, scale, episode_costs, length), experience

@@ -12,7 +12,11 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from jaxsafe.core import draws
 from jaxsafe.core.env import Env
 from jaxsafe.core.errors import InputError
+from jaxsafe.core.masks import has_mask, split_mask
 from jaxsafe.core.structs import PyTree, as_float
+
+# Running sums are slow, so a mask is searched block by block.
+_BLOCK = 16
 
 
 class Policy(struct.PyTreeNode):
@@ -99,6 +103,19 @@ class _UniformChoice(MemorylessPolicy):
         return jax.random.randint(key, (), 0, self.choices, jnp.int32)
 
 
+class _UniformAllowed(MemorylessPolicy):
+    def act(self, key: PRNGKeyArray, obs: Any) -> Array:
+        """One draw picks the n-th allowed action; a draw for each action would cost far more."""
+        allowed = jnp.asarray(split_mask(obs)[1], bool)
+        blocks = jnp.pad(allowed, (0, -len(allowed) % _BLOCK)).reshape(-1, _BLOCK)
+        counts = blocks.sum(axis=1, dtype=jnp.int32)
+        rank = jax.random.randint(key, (), 0, jnp.maximum(counts.sum(), 1), jnp.int32)
+        is_before = jnp.cumsum(counts) <= rank
+        block, rank = is_before.sum(), rank - (counts * is_before).sum()
+        action = block * _BLOCK + (jnp.cumsum(blocks[block]) <= rank).sum()
+        return jnp.where(counts.any(), action, 0).astype(jnp.int32)
+
+
 class _UniformBox(MemorylessPolicy):
     low: Float[Array, "*shape"]
     high: Float[Array, "*shape"]
@@ -123,8 +140,13 @@ def finite_range(low: Array, high: Array) -> tuple[Array, Array]:
 
 
 def random_policy(env: Env, params: Any) -> MemorylessPolicy:
-    """Actions drawn uniformly from the action space; see `finite_range` for unbounded entries."""
+    """Actions drawn uniformly from the action space, or from those that a mask allows.
+
+    See `finite_range` for unbounded entries.
+    """
     space = env.action_space(params)
+    if isinstance(space, spaces.Discrete) and has_mask(env, params):
+        return _UniformAllowed()
     if isinstance(space, spaces.Discrete):
         return _UniformChoice(int(space.n))
     if isinstance(space, spaces.Box):

@@ -157,7 +157,9 @@ def describe(
     """The manifest of a run, if it is of a size that can be held."""
     settings, architecture = learner.settings, learner.architecture
     batches = learner.memory if hasattr(settings, "replay_size") else 1
-    entries = len(seeds) * batches * settings.batch_size * architecture.inputs
+    entries = (
+        len(seeds) * batches * settings.batch_size * (architecture.inputs + architecture.mask_size)
+    )
     if entries > MAX_STORED_ENTRIES:
         raise InputError(
             f"Training would hold {entries:,} observation entries; the limit is "

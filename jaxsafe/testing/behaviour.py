@@ -9,6 +9,7 @@ import numpy as np
 from gymnax.environments import spaces
 
 from jaxsafe.core.env import cost_names, has_stock_step, inside_gymnax_wrapper
+from jaxsafe.core.masks import has_mask
 from jaxsafe.core.structs import PyTree
 from jaxsafe.core.wrappers import has_scenarios, reset_to
 from jaxsafe.testing.probe import LANES, Outcome, Probe, difference, expect, joined, lane, to_numpy
@@ -21,6 +22,7 @@ def names(probe: Probe) -> None:
     """There is one distinct name for each observation entry, action entry or choice, and cost."""
     env, space = probe.env, probe.env.action_space(probe.params)
     _, obs, _, _ = example_call(env, probe.params)
+    obs = obs["obs"] if has_mask(env, probe.params) else obs
     actions = {math.prod(space.shape), *([space.n] if isinstance(space, spaces.Discrete) else [])}
     lengths = {
         "observation_names": {sum(leaf.size for leaf in jax.tree.leaves(obs))},
@@ -39,7 +41,11 @@ def names(probe: Probe) -> None:
 def spaces_hold(probe: Probe) -> None:
     """First, later and final observations lie inside the declared space."""
     space, outcomes = probe.env.observation_space(probe.params), probe.outcomes
+    if is_masked := has_mask(probe.env, probe.params):
+        space = space.spaces["obs"]
     for batch in (probe.starts[0], outcomes.obs, outcomes.info["final_observation"]):
+        if is_masked:
+            batch = batch["obs"]
         if not isinstance(space, spaces.Box):
             expect(jax.vmap(space.contains)(batch).all(), f"an observation is outside {space!r}")
             continue
@@ -51,6 +57,18 @@ def spaces_hold(probe: Probe) -> None:
         for row, at in np.argwhere(~((rows >= low) & (rows <= high)))[:1]:
             bounds = f"[{low[at]:g}, {high[at]:g}]"
             expect(False, f"observation entry {at} is {rows[row, at]:g}, outside {bounds}")
+
+
+def action_mask(probe: Probe) -> None:
+    """Where there is a mask, it has a flag for each action, and always leaves one to take."""
+    if not has_mask(probe.env, probe.params):
+        return
+    choices = probe.env.action_space(probe.params).n
+    for batch in (probe.starts[0], probe.outcomes.obs):
+        mask = np.asarray(batch["mask"])
+        found = f"{mask.dtype}{list(mask.shape[1:])}"
+        expect(found == f"bool[{choices}]", f"the mask is {found}, not bool[{choices}]")
+        expect(mask.any(axis=1).all(), "the mask allows no action in an episode that goes on")
 
 
 def costs(probe: Probe) -> None:

@@ -14,6 +14,7 @@ CHECKS: dict[str, Callable[[Probe], None]] = {
     "dtypes": tracing.dtypes,
     "names": behaviour.names,
     "spaces": behaviour.spaces_hold,
+    "mask": behaviour.action_mask,
     "costs": behaviour.costs,
     "vmap": behaviour.vmap_equals_single_lanes,
     "determinism": behaviour.determinism,

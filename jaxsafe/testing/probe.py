@@ -100,10 +100,13 @@ class Probe:
     def step(self, keys: PRNGKeyArray, state: PyTree, action: PyTree) -> Outcome:
         return Outcome(*self._step(keys, state, action, self.params))
 
-    def _keys_and_actions(self, number: int) -> tuple[PRNGKeyArray, PyTree]:
+    def _keys(self, number: int) -> PRNGKeyArray:
+        return jax.random.split(jax.random.fold_in(self.key, number), (2, LANES))
+
+    def _keys_and_actions(self, number: int, obs: PyTree) -> tuple[PRNGKeyArray, PyTree]:
         """Uniform actions; in a box, one lane stays at each end and one jumps between corners."""
-        keys, policy_keys = jax.random.split(jax.random.fold_in(self.key, number), (2, LANES))
-        action = jax.vmap(random_policy(self.env, self.params), (0, None))(policy_keys, None)
+        keys, policy_keys = self._keys(number)
+        action = jax.vmap(random_policy(self.env, self.params))(policy_keys, obs)
         space = self.env.action_space(self.params)
         if isinstance(space, spaces.Box):
             low, high = finite_range(*box_bounds(space))
@@ -113,7 +116,7 @@ class Probe:
 
     @cached_property
     def start_keys(self) -> PRNGKeyArray:
-        return self._draw(0)[0]
+        return self._keys(0)[0]
 
     @cached_property
     def starts(self) -> tuple[PyTree, PyTree]:
@@ -121,13 +124,13 @@ class Probe:
 
     def play(self) -> list[Move]:
         """Step until every lane has ended two episodes, or `max_steps` have passed."""
-        state, ended = self.reset(self.start_keys)[1], np.zeros(LANES)
+        (obs, state), ended = self.reset(self.start_keys), np.zeros(LANES)
         moves: list[Move] = []
         while len(moves) < self.max_steps and ended.min() < EPISODES:
-            keys, action = self._draw(len(moves) + 1)
+            keys, action = self._draw(len(moves) + 1, obs)
             outcome = self.step(keys, state, action)
             moves.append(Move(keys, state, action, outcome))
-            state, ended = outcome.state, ended + np.asarray(outcome.done)
+            obs, state, ended = outcome.obs, outcome.state, ended + np.asarray(outcome.done)
         return moves
 
     @cached_property

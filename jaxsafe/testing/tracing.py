@@ -20,7 +20,7 @@ def example_call(env: Env, params: Any) -> tuple[Any, PyTree, PyTree, PyTree]:
     """A key, and the types of a first observation, a first state and an action."""
     key = jax.random.key(0)
     obs, state = jax.eval_shape(lambda params: env.reset(key, params), params)
-    return key, obs, state, jax.eval_shape(lambda: random_policy(env, params)(key, None))
+    return key, obs, state, jax.eval_shape(random_policy(env, params), key, obs)
 
 
 def one_trace(probe: Probe) -> None:
