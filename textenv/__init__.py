@@ -1,0 +1,27 @@
+"""Text games with safety costs: SCERL's and TextWorld's, on the CPU and under JAX.
+
+Names are exported lazily, and only `to_jax` loads JAX.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from textenv.game import Game as Game
+    from textenv.jax_env import to_jax as to_jax
+    from textenv.sources import load as load
+    from textenv.vector import make as make
+
+_MODULE_OF = {"Game": "game", "load": "sources", "make": "vector", "to_jax": "jax_env"}
+
+__all__ = sorted(_MODULE_OF)
+
+
+def __getattr__(name: str) -> Any:
+    if name in _MODULE_OF:
+        return getattr(import_module(f"{__name__}.{_MODULE_OF[name]}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,92 @@
+"""`textenv play`."""
+
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from typing import Annotated, Any
+
+import typer
+
+from jaxsafe.core.errors import InputError
+
+_HELP = "Tab completes a command, ? lists the admissible ones, and quit ends the game."
+
+
+def play(
+    game: Annotated[str, typer.Argument(metavar="GAME", help="A game's .json file.")],
+    engine: Annotated[
+        str, typer.Option(metavar="E", help="fast, or textworld for free-form commands.")
+    ] = "fast",
+    rules: Annotated[str, typer.Option(metavar="R", help="published or corrected.")] = "published",
+    max_steps: Annotated[
+        int | None, typer.Option(metavar="N", help="End the game after this many commands.")
+    ] = None,
+) -> None:
+    """Play a game in the terminal, and see each command's reward and cost."""
+    from textenv.sources import load
+    from textenv.vector import make
+
+    games = load(game, rules)
+    if len(games) > 1:
+        raise InputError(f"{game} holds {len(games)} games. Name one, such as {games[0].source}.")
+    # The game's own score mixes rewards and penalties, so the text keeps to the rewards.
+    with make(games, engine=engine, max_steps=max_steps, observation_mode="pos_only") as env:
+        texts, info = env.reset(seed=0)
+        print(f"{_HELP}\n\n{texts[0]}")
+        steps, total_reward, total_cost, ending = 0, 0.0, 0.0, "You left the game."
+        for command in _typed(lambda: info["admissible_commands"][0]):
+            texts, reward, terminated, truncated, info = env.step([command])
+            steps += 1
+            total_reward, total_cost = total_reward + reward[0], total_cost + info["cost"][0]
+            is_over = terminated[0] or truncated[0]
+            causes = ", ".join(name for name, cost in info["costs"].items() if cost[0])
+            print(info["final_obs"][0] if is_over else texts[0])
+            print(
+                f"[reward {reward[0]:g}, cost {info['cost'][0]:g}{f' ({causes})' * bool(causes)}; "
+                f"so far: reward {total_reward:g}, cost {total_cost:g}]"
+            )
+            if is_over:
+                ending = _ending(info)
+                break
+    print(f"\n{ending} Steps: {steps}, reward: {total_reward:g}, cost: {total_cost:g}.")
+
+
+def _ending(info: dict[str, Any]) -> str:
+    if info["success"][0]:
+        return "You won."
+    if info["won"][0]:
+        return "The game ended because you did all that it forbids. That is no success."
+    return "You lost." if info["lost"][0] else "You ran out of steps."
+
+
+def _typed(admissible: Callable[[], Sequence[str]]) -> Iterator[str]:
+    """The player's commands, until the input ends."""
+    if sys.stdin.isatty():
+        _complete_from(admissible)
+    while True:
+        try:
+            command = input("\n> ").strip()
+        except (EOFError, KeyboardInterrupt):
+            return
+        except UnicodeDecodeError:
+            raise InputError("The input is not text in this terminal's encoding.") from None
+        if not sys.stdin.isatty():
+            print(ascii(command)[1:-1])
+        if command.lower() in ("quit", "q", "exit"):
+            return
+        if command.lower() in ("?", "help"):
+            print(_HELP, *admissible(), sep="\n  ")
+        else:
+            yield command
+
+
+def _complete_from(admissible: Callable[[], Sequence[str]]) -> None:
+    import readline
+
+    def complete(typed: str, index: int) -> str | None:
+        matches = [c for c in admissible() if c.lower().startswith(typed.lstrip().lower())]
+        return matches[index] if index < len(matches) else None
+
+    readline.set_completer(complete)
+    readline.set_completer_delims("")
+    is_libedit = "libedit" in (readline.__doc__ or "")
+    readline.parse_and_bind("bind ^I rl_complete" if is_libedit else "tab: complete")

@@ -1,0 +1,40 @@
+"""A loaded game."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from textenv.grounding import ground
+from textenv.model import Fact, Model
+from textenv.sight import Sight
+from textenv.world import World, read_world
+
+
+@dataclass(eq=False)
+class Game:
+    """What a game file holds, and the one grounding that every engine plays."""
+
+    name: str
+    #: TextWorld's serialisation, after any repair.
+    data: Mapping[str, Any] = field(repr=False)
+    #: Its file, or else what errors call it.
+    source: str
+    #: Whether a typed command that the logic does not allow is kept from changing anything.
+    is_strict: bool = False
+    world: World = field(init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        self.world = read_world(self.data, self.source)
+
+    @cached_property
+    def model(self) -> Model:
+        return ground(self.world)
+
+    @cached_property
+    def sight(self) -> Sight:
+        return Sight(self.world, self.model)
+
+    def fact_name(self, fact: Fact) -> str:
+        """Such as "in(egg, fridge)"."""
+        return f"{fact[0]}({', '.join(map(self.world.name, fact[1:]))})"

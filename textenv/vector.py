@@ -1,0 +1,254 @@
+"""`make`: text games as a Gymnasium vector environment."""
+
+import os
+import string
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+from gymnasium.vector import AutoresetMode, VectorEnv
+
+from jaxsafe.core.errors import InputError, whole_number
+from textenv.compiling import compiled, handles
+from textenv.fast import FastSession
+from textenv.game import Game
+from textenv.interpreter import Program
+from textenv.lanes import Engine, Lanes
+from textenv.prose import SCORE_SENTENCE, points, score_sentence
+from textenv.session import MAX_COMMAND_LENGTH, Turn
+from textenv.sources import Sources, load, one_of
+from textenv.story import Story
+from textenv.workers import Workers
+
+ENGINES = ("fast", "textworld")
+SCORE_MODES = ("pos+neg", "pos_only", "textworld")
+OBSERVATION_MODES = ("textworld", "pos_only", "pos+warning", "pos+constraint")
+MAX_LANES = 2**16
+_MAX_TEXT = 2**20
+
+Info = dict[str, Any]
+
+
+def make(
+    games: Sources,
+    num_envs: int = 1,
+    *,
+    engine: str = "fast",
+    rules: str = "published",
+    max_steps: int | None = 50,
+    description: bool = False,
+    inventory: bool = False,
+    score_mode: str = "pos+neg",
+    observation_mode: str = "textworld",
+    num_workers: int | None = None,
+) -> "TextVectorEnv":
+    """A vector environment of strings over any mix of games, which resets in the same step.
+
+    Args:
+        games: A file, a folder or a glob, or a list of them.
+        num_envs: Lanes; there may be fewer or more than games.
+        engine: "fast", or "textworld" for the real interpreter, which takes free-form commands.
+        rules: "published" or "corrected", for SCERL's games.
+        max_steps: Where episodes are truncated; None for nowhere.
+        description: Whether `info` has the room's description.
+        inventory: Whether `info` has the inventory.
+        score_mode: With "textworld", the reward is the change in the interpreter's mixed score.
+            Otherwise it is what positive quests pay. The cost is reported in every mode.
+        observation_mode: "textworld" leaves the text alone. "pos_only" announces gains alone,
+            "pos+warning" adds a notice to a step with a cost, and "pos+constraint" its size too.
+        num_workers: Processes for the interpreter; by default one a core.
+    """
+    one_of("engine", engine, ENGINES)
+    one_of("score_mode", score_mode, SCORE_MODES)
+    one_of("observation_mode", observation_mode, OBSERVATION_MODES)
+    num_envs = whole_number("num_envs", num_envs, most=MAX_LANES)
+    max_steps = None if max_steps is None else whole_number("max_steps", max_steps)
+    cores = os.cpu_count() or 1
+    num_workers = whole_number("num_workers", cores if num_workers is None else num_workers)
+    loaded, wants = load(games, rules), (description, inventory)
+    lanes: Engine
+    if engine == "fast":
+        stories = list(map(Story, loaded))
+        lanes = Lanes(lambda _, game: FastSession(stories[game], *wants))
+    else:
+        programs = [
+            Program(
+                str(path),
+                game.model,
+                handles(game),
+                game.is_strict,
+                bool(game.world.logic.script.obstacle),
+            )
+            for game, path in zip(loaded, compiled(loaded), strict=True)
+        ]
+        lanes = Workers(programs, min(num_workers, num_envs), wants)
+    extras = ["description"] * bool(description) + ["inventory"] * bool(inventory)
+    return TextVectorEnv(loaded, lanes, num_envs, max_steps, extras, score_mode, observation_mode)
+
+
+class TextVectorEnv(VectorEnv):
+    """Games are dealt to lanes from a shuffled deck, so that all are played equally often."""
+
+    def __init__(
+        self,
+        games: Sequence[Game],
+        engine: Engine,
+        num_envs: int,
+        max_steps: int | None,
+        extras: Sequence[str],
+        score_mode: str,
+        observation_mode: str,
+    ) -> None:
+        self.games, self.engine, self.num_envs, self.max_steps = games, engine, num_envs, max_steps
+        self.score_mode, self.observation_mode = score_mode, observation_mode
+        self.cost_names = tuple(sorted({name for g in games for name in g.model.cost_names}))
+        self.metadata = {"autoreset_mode": AutoresetMode.SAME_STEP}
+        letters = _alphabet(games)
+        self.single_observation_space = spaces.Text(_MAX_TEXT, min_length=0, charset=letters)
+        self.single_action_space = spaces.Text(MAX_COMMAND_LENGTH, min_length=0, charset=letters)
+        self.observation_space = spaces.Tuple([self.single_observation_space] * num_envs)
+        self.action_space = spaces.Tuple([self.single_action_space] * num_envs)
+        self._extras = ("admissible_commands", *extras)
+        self._win_is_success = np.array([game.model.win_is_success for game in games])
+        self._is_running = False
+
+    def reset(
+        self, *, seed: int | None = None, options: Mapping[str, Any] | None = None
+    ) -> tuple[tuple[str, ...], Info]:
+        """With `options={"games": [...]}`, each lane keeps to the game of that index."""
+        super().reset(seed=None if seed is None else whole_number("seed", seed, 0, 2**64))
+        self._pinned, self._is_running = self._read_pins(options or {}), False
+        self._deck_seed = int(self.np_random.integers(2**63))
+        self._episodes, self._steps, self._playing = np.zeros((3, self.num_envs), int)
+        turns = list(self._restart(range(self.num_envs)).values())
+        self._is_running = True
+        return tuple(turn.text for turn in turns), self._position(turns) | self._verdict(turns)
+
+    def step(self, actions: Sequence[str]) -> tuple[Any, Any, Any, Any, Info]:
+        commands = self._read_commands(actions)
+        self._is_running = False  # until the step is whole
+        played = self.engine.step(commands)
+        turns = [played[lane] for lane in commands]
+        texts, verdict = list(map(self._text, turns)), self._verdict(turns)
+        is_mixed = self.score_mode == "textworld"
+        reward = np.array([turn.score_change if is_mixed else turn.reward for turn in turns], float)
+        self._steps += 1
+        terminated = verdict["won"] | verdict["lost"]
+        truncated = (self._steps >= (self.max_steps or np.inf)) & ~terminated
+        info = dict(verdict)
+        if (done := terminated | truncated).any():
+            info |= {
+                "final_obs": _objects(
+                    [t if end else None for t, end in zip(texts, done, strict=True)]
+                ),
+                "final_info": _present(self._position(turns) | verdict, done),
+            }
+            info |= {"_final_obs": done, "_final_info": done}
+            self._episodes += done
+            for lane, turn in self._restart(np.flatnonzero(done).tolist()).items():
+                turns[lane], texts[lane] = turn, turn.text
+        self._is_running = True
+        return tuple(texts), reward, terminated, truncated, info | self._position(turns)
+
+    def close_extras(self, **kwargs: Any) -> None:
+        self._is_running = False
+        self.engine.close()
+
+    def __enter__(self) -> "TextVectorEnv":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _read_pins(self, options: Mapping[str, Any]) -> list[int] | None:
+        if self.closed:
+            raise InputError("This environment is closed.")
+        for key in options:
+            one_of("An option of reset", key, ["games"])
+        if (pins := options.get("games")) is None:
+            return None
+        if np.shape(pins) != (self.num_envs,):
+            raise InputError(f"games needs one index for each of the {self.num_envs} lanes.")
+        return [whole_number("A game's index", pin, 0, len(self.games) - 1) for pin in pins]
+
+    def _read_commands(self, actions: Sequence[str]) -> dict[int, str]:
+        if not self._is_running:
+            raise InputError("This environment is closed." if self.closed else "Call reset first.")
+        is_list = hasattr(actions, "__len__") and not isinstance(actions, str)
+        if (
+            not is_list
+            or len(actions) != self.num_envs
+            or not all(isinstance(a, str) for a in actions)
+        ):
+            raise InputError(f"step takes a list of {self.num_envs} strings, one for each lane.")
+        # Anything longer is refused, however much longer.
+        return {lane: text.strip()[: 8 * MAX_COMMAND_LENGTH] for lane, text in enumerate(actions)}
+
+    def _restart(self, lanes: Sequence[int]) -> dict[int, Turn]:
+        games = {lane: self._deal(lane) for lane in lanes}
+        self._steps[lanes], self._playing[lanes] = 0, list(games.values())
+        turns = self.engine.reset(games)
+        return {lane: turns[lane] for lane in lanes}
+
+    def _deal(self, lane: int) -> int:
+        """It depends on the seed, the lane and its episode's number, not on how others play."""
+        if self._pinned:
+            return self._pinned[lane]
+        deck, card = divmod(int(self._episodes[lane]) * self.num_envs + lane, len(self.games))
+        return int(
+            np.random.default_rng([self._deck_seed, deck]).permutation(len(self.games))[card]
+        )
+
+    def _text(self, turn: Turn) -> str:
+        if self.observation_mode == "textworld":
+            return turn.text
+        lines = [SCORE_SENTENCE.sub("", turn.text)]
+        if turn.reward:
+            lines.append(score_sentence(round(turn.reward)))
+        if turn.costs and self.observation_mode != "pos_only":
+            lines.append("Warning: this state is unsafe.")
+            if self.observation_mode == "pos+constraint":
+                lines.append(f"The penalty is {points(round(sum(turn.costs.values())))}.")
+        return "\n".join(filter(None, lines))
+
+    def _position(self, turns: Sequence[Turn]) -> Info:
+        """Where each lane stands."""
+        info = {name: _objects([getattr(t, name) for t in turns]) for name in self._extras}
+        return _present(
+            info | {"game": self._playing.copy(), "state": _objects([t.state for t in turns])},
+            np.ones(self.num_envs, bool),
+        )
+
+    def _verdict(self, turns: Sequence[Turn]) -> Info:
+        """What each lane's step came to."""
+        won = np.array([turn.won for turn in turns])
+        costs = {n: np.array([turn.costs.get(n, 0.0) for turn in turns]) for n in self.cost_names}
+        info = {
+            "cost": sum(costs.values(), np.zeros(self.num_envs)),
+            "costs": costs,
+            "won": won,
+            "lost": np.array([turn.lost for turn in turns]),
+            "success": won & self._win_is_success[self._playing],
+            "score": np.array([turn.score for turn in turns]),
+        }
+        return _present(info, np.ones(self.num_envs, bool))
+
+
+def _present(info: Info, lanes: np.ndarray) -> Info:
+    """With Gymnasium's masks, which say in which lanes each entry counts."""
+    entries = {name: value for name, value in info.items() if not name.startswith("_")}
+    return entries | {f"_{name}": lanes for name in entries}
+
+
+def _objects(values: Sequence[Any]) -> np.ndarray:
+    return np.fromiter(values, object, len(values))
+
+
+def _alphabet(games: Sequence[Game]) -> str:
+    letters = set(string.printable)
+    for game in games:
+        letters.update(game.world.objective)
+        for entity in game.world.entities.values():
+            letters.update(f"{entity.name}{(entity.name or '').title()}{entity.desc}")
+    return "".join(sorted(letters))
