@@ -13,7 +13,7 @@ _UNITS = (
     "nineteen",
 )
 _TENS = ("twenty", "thirty", "forty", "fifty", "sixty", "seventy", "eighty", "ninety")
-_QUOTE = re.compile(r"(?<![^\W\d_])'|'(?![^\W\d_])")
+_QUOTE = re.compile(r"((?<=[^\W\d_])'(?=[^\W\d_])|(?<![^\]])'(?=s(?![^ \[])))|'")
 
 
 class Unrenderable(Exception):
@@ -48,8 +48,11 @@ def listed(items: Sequence[str]) -> str:
 
 
 def with_quotes(text: str) -> str:
-    """Inform prints a single quote as a double one, unless it stands between two letters."""
-    return _QUOTE.sub('"', text)
+    """Inform prints a single quote as a double one, unless it stands between two letters.
+
+    An "'s" that opens a text, or follows a directive, stays as it is too.
+    """
+    return _QUOTE.sub(lambda match: match[1] or '"', text)
 
 
 def tidy(text: str) -> str:

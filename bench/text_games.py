@@ -1,0 +1,84 @@
+"""Text games beside TextWorld. Every side plays random admissible commands, 50 to an episode."""
+
+import random
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+import psutil
+import workloads
+from timing import Workload
+
+import jaxsafe
+import textenv
+from textenv.compiling import compiled
+
+EPISODE = 50
+JAX_LANES, JAX_STEPS = 1_024, 100
+FAST_LANES = 16
+
+
+def ordinary_game() -> Any:
+    """A game of about the size of SCERL's median one, for when no file is named."""
+    import textworld
+
+    options = textworld.GameOptions()
+    options.seeds, options.nb_rooms, options.nb_objects, options.quest_length = 1, 3, 18, 8
+    return textworld.generator.make_game(options)
+
+
+@contextmanager
+def sides(source: Any) -> Iterator[tuple[Workload, Workload, Workload, Workload]]:
+    """The fast engine, JAX, the interpreter engine, and TextWorld with SCERL's infos."""
+    game = textenv.load(source)[0]
+    with ExitStack() as stack:
+        fast, interpreter = (
+            _vector(game, engine, lanes, stack)
+            for engine, lanes in (("fast", FAST_LANES), ("textworld", 1))
+        )
+        yield fast, _under_jax(game), interpreter, _textworld(game, stack)
+
+
+def _vector(game: textenv.Game, engine: str, lanes: int, stack: ExitStack) -> Workload:
+    env = textenv.make(game, lanes, engine=engine, description=True, inventory=True)
+    stack.callback(env.close)
+    rng, last = random.Random(0), env.reset(seed=0)[1]
+
+    def run() -> None:
+        for _ in range(EPISODE):
+            last.update(env.step([*map(rng.choice, last["admissible_commands"])])[-1])
+
+    workers = [psutil.Process(pid) for pid in getattr(env.engine, "pids", ())]
+    workload = Workload("textenv", "text game", f"{engine} engine", lanes, lanes * EPISODE, run)
+    workload.workers_cpu = lambda: sum(sum(worker.cpu_times()[:2]) for worker in workers)
+    return workload
+
+
+def _under_jax(game: textenv.Game) -> Workload:
+    env, params = textenv.to_jax(game)
+    policy = jaxsafe.random_policy(env, params)
+    run = workloads.streaming(env, params, policy, JAX_LANES, JAX_STEPS, reuse=False)
+    return Workload("textenv", "text game", "JAX", JAX_LANES, JAX_LANES * JAX_STEPS, run)
+
+
+def _textworld(game: textenv.Game, stack: ExitStack) -> Workload:
+    import textworld
+
+    story = Path(stack.enter_context(tempfile.TemporaryDirectory()), "game.z8")
+    shutil.copy(compiled([game])[0], story)
+    textworld.Game.deserialize(game.data).save(str(story.with_suffix(".json")))
+    wanted = ("admissible_commands", "facts", "description", "inventory", "last_action")
+    env = textworld.start(str(story), textworld.EnvInfos(**dict.fromkeys(wanted, True)))
+    stack.callback(env.close)
+    rng = random.Random(0)
+
+    def run() -> None:
+        state = env.reset()
+        for _ in range(EPISODE):
+            state, _, done = env.step(rng.choice(state.admissible_commands))
+            state = env.reset() if done else state
+
+    return Workload("TextWorld", "text game", "SCERL's infos", 1, EPISODE, run)
