@@ -5,12 +5,14 @@ import os
 import platform
 import sys
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
 import jax
 import scaling
 from suite import PARTS, Row, Suite
 
+import textenv
 from jaxsafe import InputError, make
 from jaxsafe.cli.tables import print_table
 from jaxsafe.core.devices import find_device
@@ -28,17 +30,30 @@ def main() -> None:
     parser.add_argument("--quick", action="store_true", help="fewer variants and shorter timings")
     parser.add_argument("--json", action="store_true", help="print only JSON on standard output")
     parser.add_argument("--training-config", metavar="FILE", help="the UC-v0 instance to train on")
+    parser.add_argument(
+        "--text-game",
+        metavar="FILE",
+        default=_median_game(),
+        help="by default SCERL's median game under JAXSAFE_REFERENCE, or else a new TextWorld game",
+    )
     parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS, help="parts to run")
     arguments = parser.parse_args()
     try:
         device = find_device(arguments.device)
         make("UC-v0", arguments.training_config)
+        if arguments.text_game and "text" in arguments.only:
+            textenv.make(arguments.text_game)
     except InputError as error:
         parser.exit(2, f"Error: {error}\n")
 
     rows = []
     with jax.default_device(device):
-        suite = Suite(device.platform == "cpu", arguments.quick, arguments.training_config)
+        suite = Suite(
+            device.platform == "cpu",
+            arguments.quick,
+            arguments.training_config,
+            arguments.text_game,
+        )
         for row in suite.rows(arguments.only):
             print("measured {library} {task} ({variant}) at {lanes}".format(**row), file=sys.stderr)
             rows.append(row)
@@ -57,6 +72,12 @@ def main() -> None:
         print(to_json(report))
     else:
         _print(report)
+
+
+def _median_game() -> str | None:
+    folder = os.environ.get("JAXSAFE_REFERENCE")
+    found = Path(folder).glob("text/games/hard/*51W6hkLgsmEpCE29.json") if folder else ()
+    return next(map(str, found), None)
 
 
 def _print(report: dict[str, Any]) -> None:

@@ -48,7 +48,9 @@ LANDER, LANDER_TARGET = "LunarLander-v3", 20.0
 FAULT_TARGET = 0.91
 ROBOTS, ROBOT_TARGET = ("Hopper", "Walker2d", "HalfCheetah", "Ant"), 0.9
 ROBOT_LANES, ROBOT_STEPS = 256, 32
-PARTS = ("control", "lander", "locomotion", "operations", "training", "scaling")
+#: Times TextWorld: the fast engine, the JAX environment and the interpreter engine.
+TEXT_TARGETS = (100.0, 3_000.0, 2.0)
+PARTS = ("control", "lander", "locomotion", "operations", "text", "training", "scaling")
 
 Row = dict[str, Any]
 
@@ -65,6 +67,7 @@ class Suite:
     on_cpu: bool
     quick: bool
     training_config: str | None
+    text_game: str | None = None
 
     def rows(self, parts: Collection[str] = PARTS) -> Iterator[Row]:
         if "control" in parts:
@@ -78,6 +81,8 @@ class Suite:
         if "operations" in parts:
             for env_id in OPERATIONS:
                 yield from self._operations(env_id)
+        if "text" in parts:
+            yield from self._text()
         if "training" in parts:
             yield from self._training()
 
@@ -139,6 +144,17 @@ class Suite:
             self._time([ours, peer, native])
             yield self.row(ours, "Brax", ratio(ours, peer, self.on_cpu), ROBOT_TARGET)
             yield from map(self.row, (peer, native))
+
+    def _text(self) -> Iterator[Row]:
+        if not _installed("textworld", "psutil"):
+            return
+        import text_games
+
+        with text_games.sides(self.text_game or text_games.ordinary_game()) as (*ours, peer):
+            self._time([*ours, peer])
+        for workload, target in zip(ours, TEXT_TARGETS, strict=True):
+            yield self.row(workload, "TextWorld", ratio(workload, peer, self.on_cpu), target)
+        yield self.row(peer)
 
     def _training(self) -> Iterator[Row]:
         for algo in ("ppo-lag",) if self.quick else LEARNERS:

@@ -22,11 +22,13 @@ class Workload:
     compile_seconds: float | None = None
     per_second: list[float] = field(default_factory=list)
     per_cpu_second: list[float] = field(default_factory=list)
+    #: The CPU-seconds so far of any processes that work for it.
+    workers_cpu: Callable[[], float] = float
 
     def compile(self) -> None:
         """The first call takes this much longer than the second: tracing and compiling."""
         first, second = self._time(0)[0], self._time(0)[0]
-        if self.library != "Gymnasium":
+        if self.library not in ("Gymnasium", "TextWorld") and "engine" not in self.variant:
             self.compile_seconds = max(first - second, 0)
 
     def measure(self, seconds: float) -> None:
@@ -35,11 +37,14 @@ class Workload:
         self.per_cpu_second.append(calls * self.steps / cpu)
 
     def _time(self, seconds: float) -> tuple[float, float, int]:
-        wall, cpu, calls = time.perf_counter(), time.process_time(), 0
+        wall, cpu, calls = time.perf_counter(), self._cpu(), 0
         while calls == 0 or time.perf_counter() - wall < seconds:
             jax.block_until_ready(self.run())
             calls += 1
-        return time.perf_counter() - wall, time.process_time() - cpu, calls
+        return time.perf_counter() - wall, self._cpu() - cpu, calls
+
+    def _cpu(self) -> float:
+        return time.process_time() + self.workers_cpu()
 
     def figures(self) -> dict[str, Any]:
         return {

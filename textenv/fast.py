@@ -7,8 +7,8 @@ from textenv.grounding import EAT
 from textenv.model import INVENTORY, PLAYER, Action
 from textenv.prose import THE_END, YOU_LOST, render, score_sentence, tidy, with_quotes
 from textenv.script import naming
-from textenv.session import NOT_NOW, SETUP_TURNS, UNKNOWN_VERB, Reply, Session
-from textenv.story import EXAMINE, LOOKS, STOCK_REPLIES, STOCK_VERBS, Condition, Story
+from textenv.session import LOOKS, NOT_NOW, SETUP_TURNS, UNKNOWN_VERB, Reply, Session
+from textenv.story import EXAMINE, STOCK_REPLIES, STOCK_VERBS, Story
 
 _DIRECTIONS = ("north", "south", "east", "west", "up", "down")
 
@@ -25,6 +25,8 @@ class FastSession(Session):
         }
         self._view: str | None = None
         self._total = self._completed = 0
+        #: What the quests were last judged on. Most turns leave it as it is.
+        self._question: tuple[int, int] | None = None
         for _ in range(SETUP_TURNS):
             self.score = self._total
             self._judge()
@@ -103,7 +105,9 @@ class FastSession(Session):
             if thing not in self.scene.contents[INVENTORY]:
                 return f"You need to take the {story.names[thing]} first.", False
         said, succeeded = story.script.run(verb, nouns, self.scene.properties)
-        self._view = None
+        self._question = None
+        if story.game.world.has_hidden_effects:
+            self._view = None
         bare, definite = ([names[x] for x in nouns] for names in (story.names, story.definite))
         return naming(with_quotes(said), bare, definite), succeeded
 
@@ -150,18 +154,9 @@ class FastSession(Session):
 
     def _judge(self) -> bool:
         """Score a turn as the interpreter does, by its own view of things. True if it is lost."""
-        missing, properties, lost = ~self.scene.facts, self.scene.properties, False
-
-        def holds(conditions: list[Condition]) -> bool:
-            return any(not c.facts & missing and c.properties <= properties for c in conditions)
-
-        for index, (wins, fails) in enumerate(self.story.quests):
-            if self._completed >> index & 1:
-                continue
-            if fails and holds(fails):
-                lost = True
-            elif holds(wins):
-                quest = self.story.game.world.quests[index]
-                self._total += quest.reward
-                self._completed |= (not quest.repeatable) << index
+        question = (self.scene.facts & self.story.quest_bits, self._completed)
+        if question != self._question:
+            self._question, self._answer = question, self.story.judge(self.scene, self._completed)
+        change, self._completed, lost = self._answer
+        self._total += change
         return lost

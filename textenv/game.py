@@ -27,6 +27,9 @@ class Game:
     def __post_init__(self) -> None:
         self.world = read_world(self.data, self.source)
 
+    def __deepcopy__(self, memo: Any) -> "Game":
+        return self  # It never changes, and is large.
+
     @cached_property
     def model(self) -> Model:
         return ground(self.world)

@@ -9,7 +9,6 @@ from jaxsafe.core.errors import ConfigError
 from textenv.logic import PLACEHOLDER, Rule
 from textenv.model import FREE_SLOT, PLACEMENTS, USED_SLOT, Action, Fact, Model, Quest, State
 from textenv.reachability import Binding, bound, instances
-from textenv.script import Branch, Claim
 from textenv.world import World, WrittenQuest
 
 MAX_ACTIONS = 100_000
@@ -41,6 +40,8 @@ def ground(world: World) -> Model:
     found = list(islice(instances(world.logic.rules, types, sorted(start)), MAX_ACTIONS + 1))
     if len(found) > MAX_ACTIONS:
         raise ConfigError(f"{world.source}: is past the limit of {MAX_ACTIONS:,} ground actions.")
+    if not found:
+        raise ConfigError(f"{world.source}: its rules allow no command at all.")
     grounds = [_instantiate(world, rule, binding) for rule, binding in found]
     grounds, uneatable = _with_edibility(world, grounds)
     start |= uneatable
@@ -133,16 +134,11 @@ def _with_edibility(world: World, grounds: list[_Ground]) -> tuple[list[_Ground]
 def _by_edibility(world: World, g: _Ground, foods: set[str]) -> Iterator[_Ground]:
     """One action for each way through a verb's code, if that code makes food edible or not."""
     script, nouns = world.logic.script, g.action.nouns
-    statements = (
-        list(script.verbs[g.action.verb].statements()) if g.action.verb in script.verbs else []
-    )
-    changed = {s.property for s in statements if isinstance(s, Claim)}
-    if not changed & {"edible", "inedible"} or nouns[0] not in foods:
+    verb = script.verbs.get(g.action.verb)
+    if not verb or not verb.changes & {"edible", "inedible"} or not foods.intersection(nouns[:1]):
         yield g
         return
-    tested = sorted(
-        {(nouns[s.test.noun], s.test.property) for s in statements if isinstance(s, Branch)}
-    )
+    tested = sorted({(nouns[test.noun], test.property) for test in verb.tests})
     kinds = {(x, kind) for x in nouns for kind in world.logic.kinds[world.entities[x].type]}
     uneatable = {(UNEATABLE, nouns[0])}
     for count in range(len(tested) + 1):

@@ -3,12 +3,13 @@
 import re
 import warnings
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from textenv.model import INVENTORY, Action, Model
 from textenv.prose import SCORE_SENTENCE, THE_END, YOU_LOST, tidy
 from textenv.session import (
+    LOOKS,
     NOT_NOW,
     ONE_AT_A_TIME,
     SETUP_TURNS,
@@ -40,8 +41,10 @@ class Program:
     model: Model
     handles: Mapping[str, str]
     is_strict: bool
-    #: Whether it has code that we do not read, which could rename things.
-    is_foreign: bool
+    #: Whether its text could change while its facts do not.
+    has_hidden_effects: bool
+    #: Replies to "look" and "inventory" at the start.
+    first_seen: dict[str, str] = field(default_factory=dict)
     #: The opening text, the score and the machine's state, once some lane has started the game.
     opening: tuple[str, int, Any] | None = None
 
@@ -89,7 +92,9 @@ class InterpreterSession(Session):
             )
         text, self.score, self._snapshot = self._program.opening
         self._frotz.set_state(self._snapshot)
-        self._seen.clear()
+        self._seen = dict(self._program.first_seen)
+        if not self._seen:
+            self._program.first_seen = {asked: self._peek(asked) for asked in ("look", "inventory")}
         return text
 
     def description(self) -> str:
@@ -121,15 +126,19 @@ class InterpreterSession(Session):
             return self._take_back(NOT_NOW)
         self.score = int(score[1]) if score else self.score
         self._snapshot = self._frotz.get_state()
-        if deeds:
-            self._seen.pop("look", None)
-            if (
-                not done
-                or self._program.is_foreign
-                or (done[0].adds | done[0].deletes) & self._held
-            ):
-                self._seen.pop("inventory", None)
+        self._forget(done[0] if done else None, bool(deeds))
+        if done and done[0].verb in LOOKS and not self._program.has_hidden_effects:
+            self._seen["look"] = SCORE_SENTENCE.sub("", _PARSER_NOTES.sub("", text))
         return Reply(text, done[0] if done else None, won, lost)
+
+    def _forget(self, action: Action | None, did_something: bool) -> None:
+        """Looking costs the interpreter ten times what other commands do, so it is not repeated."""
+        if self._program.has_hidden_effects or (did_something and action is None):
+            self._seen.clear()
+        elif action and (changes := action.adds | action.deletes):
+            self._seen.pop("look", None)
+            if changes & self._held:
+                self._seen.pop("inventory", None)
 
     def _send(self, command: str) -> str:
         return self._frotz.step(command)[0]

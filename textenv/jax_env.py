@@ -1,24 +1,25 @@
 """`to_jax`: text games under the jaxsafe contract. Its step is the twin of `Model.step`."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from gymnax.environments import spaces
-from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, UInt32
+from jaxtyping import Array, Bool, Int, PRNGKeyArray
 
-from jaxsafe.core.env import ConstrainedEnv, Scenario, StepResult, Transition, box
+from jaxsafe.core.env import ConstrainedEnv, Scenario, StepResult, Transition
 from jaxsafe.core.errors import InputError, whole_number
 from jaxsafe.core.masks import masked_space
-from jaxsafe.core.structs import Params, PyTree, State, as_float, strongly_typed
+from jaxsafe.core.structs import PyTree, State, strongly_typed
 from textenv.game import Game
-from textenv.model import FREE_SLOT, USED_SLOT, Action, Quest
+from textenv.jax_params import TextParams, tabulate
+from textenv.model import Action
 from textenv.sources import Sources, load
 from textenv.story import require_plain_rules
-from textenv.tables import Conditions, Packing, Words, of_game, padded, within_limit
+from textenv.tables import Words, of_game, within_limit
 
 
 class TextState(State):
@@ -28,37 +29,6 @@ class TextState(State):
     completed: Bool[Array, " quests"]
     won: Bool[Array, ""]
     lost: Bool[Array, ""]
-
-
-class TextParams(Params):
-    #: How likely each game is to be drawn for an episode; they need not sum to 1.
-    game_weights: Float[Array, " games"]
-    first_facts: UInt32[Array, "games words"]
-    first_free_slots: Int[Array, " games"]
-    slots: Int[Array, " games"]
-    #: The facts that some slot is free, and that some is used.
-    slot_facts: UInt32[Array, "games 3 words"]
-
-    admissible: Conditions
-    visible: Conditions
-    #: A command's actions follow each other. One that a game lacks has none.
-    first_action: Int[Array, "games commands"]
-    action_count: Int[Array, "games commands"]
-    #: The last action of each game does nothing.
-    needs: UInt32[Array, "games actions words"]
-    adds: UInt32[Array, "games actions words"]
-    deletes: UInt32[Array, "games actions words"]
-    slot_changes: Int[Array, "games actions"]
-
-    wins: Conditions
-    fails: Conditions
-    rewards: Float[Array, "games quests"]
-    costs: Float[Array, "games quests"]
-    #: Indices into `cost_names`.
-    channels: Int[Array, "games quests"]
-    required: Bool[Array, "games quests"]
-    repeatable: Bool[Array, "games quests"]
-    win_is_success: Bool[Array, " games"]
 
 
 def to_jax(
@@ -92,11 +62,12 @@ class TextGames(ConstrainedEnv):
         #: For each game, the command of each action, and the fact of each entry.
         self.commands, self.action_names = _layout(actions, shared, "command")
         self.facts, self.observation_names = _layout(sights, shared, "fact")
-        self._alternatives = max(len(ways) for game in actions for ways in game.values() or [[]])
-        self._params = _tables(self, actions, sights, max_steps)
-
-    def __deepcopy__(self, memo: Any) -> "TextGames":
-        return self  # Nothing here changes, and the games are large.
+        self._alternatives = max(len(ways) for game in actions for ways in game.values())
+        self._params = tabulate(
+            [game.model for game in games],
+            *(_arranged(actions, self.commands), _arranged(sights, self.facts)),
+            *(self.cost_names, max_steps),
+        )
 
     @property
     def default_params(self) -> TextParams:
@@ -106,7 +77,9 @@ class TextGames(ConstrainedEnv):
         return spaces.Discrete(len(self.action_names))
 
     def observation_space(self, params: Any = None) -> spaces.Dict:
-        return masked_space(box(0, 1, (len(self.observation_names),)), len(self.action_names))
+        return masked_space(
+            spaces.Box(0, 1, (len(self.observation_names),), jnp.int8), len(self.action_names)
+        )
 
     def sample_scenario(self, key: PRNGKeyArray, params: TextParams) -> dict[str, Array]:
         game = jax.random.choice(key, len(self.games), p=params.game_weights)
@@ -138,7 +111,7 @@ class TextGames(ConstrainedEnv):
 
     def observe(self, key: Any, state: TextState, action: Any, params: TextParams) -> PyTree:
         return {
-            "obs": as_float(params.visible.holding(state.game, state.facts)),
+            "obs": params.visible.holding(state.game, state.facts).astype(jnp.int8),
             "mask": params.admissible.holding(state.game, state.facts),
         }
 
@@ -177,7 +150,7 @@ class TextGames(ConstrainedEnv):
 
     def _apply(self, state: TextState, command: Array, params: TextParams) -> tuple[Words, Array]:
         """Take a command's first valid action. A command that has none changes nothing."""
-        game, offsets = state.game, jnp.arange(max(self._alternatives, 1))
+        game, offsets = state.game, jnp.arange(self._alternatives)
         is_known = (command >= 0) & (command < len(self.action_names))
         candidates = params.first_action[game, command] + offsets
         is_valid = ((params.needs[game, candidates] & ~state.facts) == 0).all(axis=1)
@@ -217,55 +190,5 @@ def _layout(
     return [tuple(sorted(game)) for game in games], numbered
 
 
-def _tables(
-    env: TextGames,
-    actions: Sequence[Mapping[str, list[Action]]],
-    sights: Sequence[Mapping[str, list[int]]],
-    max_steps: int,
-) -> TextParams:
-    models = [game.model for game in env.games]
-    packing = Packing(models)
-    choices = [
-        [own.get(c, []) for c in names] for own, names in zip(actions, env.commands, strict=True)
-    ]
-    seen = [[own.get(f, []) for f in names] for own, names in zip(sights, env.facts, strict=True)]
-    counts = np.array([padded([*map(len, game)], len(env.action_names), 0) for game in choices])
-    longest, quests = (max(len(getattr(m, name)) for m in models) for name in ("actions", "quests"))
-
-    def by_action(field: str) -> list[list[int]]:
-        return [[getattr(action, field) for action in model.actions] for model in models]
-
-    def by_quest(read: Callable[[Quest], Any]) -> np.ndarray:
-        return np.array([padded([*map(read, m.quests)], max(quests, 1), 0) for m in models])
-
-    def integers(values: Any) -> Array:
-        return jnp.asarray(np.asarray(values, np.int32))
-
-    return TextParams(
-        max_steps_in_episode=jnp.int32(max_steps),
-        game_weights=as_float(np.ones(len(models))),
-        first_facts=jnp.asarray(packing.pack([model.start.facts for model in models])),
-        first_free_slots=integers([model.start.free_slots for model in models]),
-        slots=integers([model.slots for model in models]),
-        slot_facts=packing.table(
-            [[m.bits[fact] if m.slots else 0 for fact in (FREE_SLOT, USED_SLOT)] for m in models], 0
-        ),
-        admissible=Conditions.of(
-            [[[a.needs for a in c] for c in game] for game in choices], packing
-        ),
-        visible=Conditions.of(seen, packing),
-        first_action=integers(counts.cumsum(axis=1) - counts),
-        action_count=integers(counts),
-        needs=packing.table(by_action("needs"), packing.never),
-        adds=packing.table(by_action("adds"), 0),
-        deletes=packing.table(by_action("deletes"), 0),
-        slot_changes=integers([padded(game, longest + 1, 0) for game in by_action("slots")]),
-        wins=Conditions.of([[quest.wins for quest in m.quests] for m in models], packing),
-        fails=Conditions.of([[quest.fails for quest in m.quests] for m in models], packing),
-        rewards=as_float(by_quest(lambda quest: quest.reward)),
-        costs=as_float(by_quest(lambda quest: quest.cost)),
-        channels=integers(by_quest(lambda q: env.cost_names.index(q.channel) if q.channel else 0)),
-        required=jnp.asarray(by_quest(lambda quest: quest.required), bool),
-        repeatable=jnp.asarray(by_quest(lambda quest: quest.repeatable), bool),
-        win_is_success=jnp.asarray([model.win_is_success for model in models]),
-    )
+def _arranged(games: Sequence[Mapping[str, Any]], layout: Sequence[Sequence[str]]) -> list[Any]:
+    return [[own.get(name, []) for name in names] for own, names in zip(games, layout, strict=True)]

@@ -57,7 +57,9 @@ def with_quotes(text: str) -> str:
 
 def tidy(text: str) -> str:
     """Without empty lines and repeated spaces."""
-    return "\n".join(" ".join(words) for line in text.splitlines() if (words := line.split()))
+    while "  " in text:
+        text = text.replace("  ", " ")
+    return "\n".join(filter(None, map(str.strip, text.splitlines())))
 
 
 class Piece(NamedTuple):
@@ -91,7 +93,11 @@ def render(pieces: list[Piece], scene: Any) -> str:
     written: list[str] = []
     for piece in pieces:
         for tests, parts in piece.options:
-            if not tests or all(test(scene) for test in tests):
-                written += [part if isinstance(part, str) else part(scene) for part in parts]
+            for test in tests:
+                if not test(scene):
+                    break
+            else:
+                for part in parts:
+                    written.append(part if isinstance(part, str) else part(scene))
                 break
     return tidy("".join(written))

@@ -28,6 +28,7 @@ _EDITS = {
     r'damage/t\s*::[^";]*;': "damage/t :: $at(P, r) & $at(t, r) -> damaged(t);",
     # The interpreter is brought into line with the logic.
     r"food can be cooked\.": "food can be cooked or raw.",
+    r"type of cooking are raw, ": "type of cooking are ",
     r"Carry out staining a supporter:": "Carry out staining:",
 }
 #: Things start in the first state of a pair, or in the second where only the first is asked about.

@@ -45,7 +45,16 @@ class Verb:
     checks: list[Statement] = field(default_factory=list)
     rules: list[list[Statement]] = field(default_factory=list)
 
-    def statements(self) -> Iterator[Statement]:
+    @property
+    def changes(self) -> set[str]:
+        """The properties that it may set or clear."""
+        return {claim.property for claim in self._statements() if isinstance(claim, Claim)}
+
+    @property
+    def tests(self) -> list[Claim]:
+        return [branch.test for branch in self._statements() if isinstance(branch, Branch)]
+
+    def _statements(self) -> Iterator[Statement]:
         pending = [statement for rule in self.rules for statement in rule]
         while pending:
             yield (statement := pending.pop())

@@ -10,6 +10,8 @@ MAX_COMMAND_LENGTH = 190
 #: TextWorld's set-up commands are turns of the game. With SCERL's settings there are this many,
 #: and the score at reset is read before the last.
 SETUP_TURNS = 5
+#: The commands whose reply is the room's description.
+LOOKS = ("look", "go north", "go south", "go east", "go west")
 NOT_NOW = "You can't do that now."
 ONE_AT_A_TIME = "Give one command at a time."
 UNKNOWN_VERB = "That's not a verb I recognise."

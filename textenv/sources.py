@@ -88,7 +88,7 @@ def _candidates(path: Path) -> list[Path]:
     matches = (
         [path]
         if os.path.isdir(path)
-        else [  # noqa: PTH112
+        else [
             Path(match)
             for pattern in patterns
             for match in glob.glob(pattern, recursive=True)  # noqa: PTH207

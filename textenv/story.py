@@ -4,6 +4,8 @@ import re
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import reduce
+from operator import or_
 from typing import Any, NamedTuple
 
 from jaxsafe.core.errors import InputError
@@ -12,6 +14,7 @@ from textenv.grounding import EAT
 from textenv.model import INVENTORY, PLACEMENTS, PLAYER, USED_SLOT, Fact
 from textenv.prose import Piece, Unrenderable, listed, parse_template, with_quotes
 from textenv.script import Properties
+from textenv.session import LOOKS
 
 #: The interpreter's own verbs that have one reply each.
 STOCK_REPLIES = {
@@ -26,7 +29,6 @@ STOCK_REPLIES = {
     "unlock {} with {}": "You unlock {}.",
     EAT: "You eat {}. Not bad.",
 }
-LOOKS = ("look", "go north", "go south", "go east", "go west")
 EXAMINE = "examine {}"
 STOCK_VERBS = (*STOCK_REPLIES, *LOOKS, EXAMINE, "inventory")
 # TextWorld hands the objective to Inform in parts of this length.
@@ -98,6 +100,8 @@ class Story:
         }
         self.placement_bits = sum(self.placements)
         self.quests = [(self._conditions(q.wins), self._conditions(q.fails)) for q in world.quests]
+        events = [event for wins, fails in self.quests for event in wins + fails]
+        self.quest_bits = reduce(or_, (event.facts for event in events), 0)
         self.first_properties = world.first_properties()
         try:
             self.objective = self._objective()
@@ -114,6 +118,27 @@ class Story:
 
     def list_of(self, things: list[str]) -> str:
         return listed([self.indefinite[thing] for thing in things])
+
+    def judge(self, scene: Scene, completed: int) -> tuple[int, int, bool]:
+        """The change in the interpreter's score, the quests then completed, and whether it is lost."""
+        missing, change, lost = ~scene.facts, 0, False
+
+        def holds(conditions: list[Condition]) -> bool:
+            for facts, properties in conditions:
+                if not facts & missing and properties <= scene.properties:
+                    return True
+            return False
+
+        for index, (wins, fails) in enumerate(self.quests):
+            if completed >> index & 1:
+                continue
+            if fails and holds(fails):
+                lost = True
+            elif holds(wins):
+                quest = self.game.world.quests[index]
+                change += quest.reward
+                completed |= (not quest.repeatable) << index
+        return change, completed, lost
 
     def _conditions(self, events: list[list[Fact]]) -> list[Condition]:
         world, conditions = self.game.world, []

@@ -41,7 +41,7 @@ class Packing:
 class Conditions(NamedTuple):
     """Conditions, in blocks by their number of ways so that little padding is computed."""
 
-    blocks: tuple[UInt32[Array, "games words ways conditions"], ...]
+    blocks: tuple[UInt32[Array, "games words conditions ways"], ...]
     #: Where each condition lies in the joined blocks.
     places: Int[Array, "games conditions"]
 
@@ -64,7 +64,7 @@ class Conditions(NamedTuple):
                 ways = [way for at in members for way in padded(game[at], width, packing.never)]
                 rows.append(packing.pack(padded(ways, size * width, packing.never)))
             block = np.stack(rows).reshape(len(games), size, width, packing.words)
-            blocks.append(jnp.asarray(block.transpose(0, 3, 2, 1)))
+            blocks.append(jnp.asarray(block.transpose(0, 3, 1, 2)))
             offset += size
         return cls(tuple(blocks), jnp.asarray(np.where(places < 0, offset, places), jnp.int32))
 
@@ -75,7 +75,8 @@ class Conditions(NamedTuple):
             lacking = needs[0] & missing[0]
             for word in range(1, len(missing)):
                 lacking |= needs[word] & missing[word]
-            found.append((lacking == 0).any(axis=0))
+            found.append(lacking.min(axis=1) == 0)
+        # Without the barrier, XLA fuses all this into the gather and cannot vectorise it.
         joined = jax.lax.optimization_barrier(jnp.concatenate([*found, jnp.zeros(1, bool)]))
         return joined.at[of_game(self.places, game)].get(mode="promise_in_bounds")
 

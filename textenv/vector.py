@@ -78,7 +78,7 @@ def make(
                 game.model,
                 handles(game),
                 game.is_strict,
-                bool(game.world.logic.script.obstacle),
+                game.world.has_hidden_effects,
             )
             for game, path in zip(loaded, compiled(loaded), strict=True)
         ]

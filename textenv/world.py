@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import BaseModel, Field
@@ -104,6 +105,16 @@ class World:
         """The interpreter's name for a fact that only the game's own verbs change there."""
         match = re.fullmatch(r"The \{[^}]+\} is ([\w ]+)", self.phrase(fact))
         return match[1] if match and match[1] not in _TRACKED else None
+
+    @cached_property
+    def has_hidden_effects(self) -> bool:
+        """Whether the game's own verbs could change the look of a room without changing a fact."""
+        script = self.logic.script
+        changed = {name for verb in script.verbs.values() for name in verb.changes}
+        changed |= {script.opposites.get(name, name) for name in changed}
+        texts = [entity.desc or "" for x, entity in self.entities.items() if self.is_a(x, "room")]
+        directives = " ".join(re.findall(r"\[[^\[\]]*\]", " ".join(texts)))
+        return bool(script.obstacle) or any(name in directives for name in changed)
 
     def first_properties(self) -> Properties:
         script, kinds = self.logic.script, self.logic.kinds

@@ -109,11 +109,13 @@ class _UniformAllowed(MemorylessPolicy):
         allowed = jnp.asarray(split_mask(obs)[1], bool)
         blocks = jnp.pad(allowed, (0, -len(allowed) % _BLOCK)).reshape(-1, _BLOCK)
         counts = blocks.sum(axis=1, dtype=jnp.int32)
-        rank = jax.random.randint(key, (), 0, jnp.maximum(counts.sum(), 1), jnp.int32)
-        is_before = jnp.cumsum(counts) <= rank
+        running = jax.lax.associative_scan(jnp.add, counts)
+        total = running[-1]
+        rank = jnp.minimum((draws.uniform(key, ()) * total).astype(jnp.int32), total - 1)
+        is_before = running <= rank
         block, rank = is_before.sum(), rank - (counts * is_before).sum()
-        action = block * _BLOCK + (jnp.cumsum(blocks[block]) <= rank).sum()
-        return jnp.where(counts.any(), action, 0).astype(jnp.int32)
+        within = jax.lax.associative_scan(jnp.add, blocks[block].astype(jnp.int32))
+        return (block * _BLOCK + (within <= rank).sum()).astype(jnp.int32)
 
 
 class _UniformBox(MemorylessPolicy):
