@@ -27,15 +27,15 @@ type slot {
     }
 }
 type candle : o {
-    predicates { burning(candle); cold(candle); }
+    predicates { aflame(candle); cold(candle); }
     rules {
-        kindle :: $in(candle, I) & cold(candle) -> burning(candle);
-        snuff :: $in(candle, I) & burning(candle) -> cold(candle);
+        kindle :: $in(candle, I) & cold(candle) -> aflame(candle);
+        snuff :: $in(candle, I) & aflame(candle) -> cold(candle);
     }
     inform7 {
-        type { kind :: "candle-like"; definition :: "candle-like can be burning or cold."; }
+        type { kind :: "candle-like"; definition :: "candle-like can be aflame or cold."; }
         predicates {
-            burning(candle) :: "The {candle} is burning";
+            aflame(candle) :: "The {candle} is aflame";
             cold(candle) :: "The {candle} is cold";
         }
         commands {
@@ -47,10 +47,10 @@ type candle : o {
             Understand "kindle [something]" as kindling.
             Kindling is an action applying to one thing.
             Carry out kindling a candle-like:
-                if the noun is burning:
+                if the noun is aflame:
                     say "[The noun] burns on.";
                     stop;
-                Now the noun is burning;
+                Now the noun is aflame;
                 say "A flame rises from [the noun].";
 
             Understand "snuff [something]" as snuffing.
@@ -65,7 +65,8 @@ type candle : o {
 KITCHEN = (
     "The cook's 'den'. The fridge is [if c_0 is open]open[otherwise]shut[end if]."
     "[if c_0 is open and there is something in the c_0] It has [a list of things in the c_0]."
-    "[end if][if there is something on the s_0] The table has [a list of things on the s_0].[end if]"
+    "[end if][if there is something on the s_0] The table has [a list of things on the s_0]."
+    "[end if]"
 )
 THINGS = {
     "P": (None, None),
@@ -79,7 +80,7 @@ THINGS = {
     "f_1": ("milk", ""),
     "o_0": ("bleach", ""),
     "k_0": ("key", ""),
-    "candle_0": ("candle", "It is [if burning]alight[otherwise]out[end if]."),
+    "candle_0": ("candle", "It is [if aflame]alight[otherwise]out[end if]."),
     "slot_0": ("", ""),
     "slot_1": ("", ""),
 }
@@ -138,7 +139,7 @@ def kitchen(**changes):
         quest(2, "on f_1 s_0", optional=False),
         quest(3, "at f_0 r_1", optional=False),
         quest(-1, "open c_0", repeatable=True),
-        quest(-2, "burning candle_0", repeatable=True),
+        quest(-2, "aflame candle_0", repeatable=True),
         quest(-5, "in o_0 c_0"),
         quest(0, fails="eaten f_0", optional=False),
     ]

@@ -68,6 +68,6 @@ def _compile(game: Game, source: str, path: Path) -> None:
             try:
                 compile_inform7_game(source, str(draft))
             except CouldNotCompileGameError as error:
-                cause = " ".join(str(error).split(">-->")[-1].split())[:300]
+                cause = " ".join(str(error).split(">-->")[:2][-1].split())[:300]
                 raise ConfigError(f"{game.source}: Inform 7 cannot compile it: {cause}") from None
             draft.replace(path)

@@ -46,7 +46,7 @@ def instances(
             return
 
         def candidates(pattern: Fact) -> list[Fact]:
-            keys = [(pattern[0], binding[v]) for v in pattern[1:] if v in binding]
+            keys: list[Fact] = [(pattern[0], binding[v]) for v in pattern[1:] if v in binding]
             return min((index[key] for key in keys or [pattern[:1]]), key=len)
 
         scarcest = min(patterns, key=lambda pattern: len(candidates(pattern)))

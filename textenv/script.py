@@ -93,7 +93,8 @@ class Script:
             if isinstance(statement, Branch):
                 noun, name, holds = statement.test
                 is_true = ((nouns[noun], name) in properties) == holds
-                if not self._execute(statement[1 if is_true else 2], nouns, properties, said):
+                taken = statement.then if is_true else statement.otherwise
+                if not self._execute(taken, nouns, properties, said):
                     return False
             elif isinstance(statement, Claim):
                 self.assign(properties, nouns[statement.noun], *statement[1:])

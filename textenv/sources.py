@@ -63,43 +63,39 @@ def _named(name: str) -> Iterator[Game]:
     if not name.strip():
         raise InputError("The name of a game is empty.")
     path = expanded(name)
-    if os.path.isfile(path) or (path.suffix in _COMPILED and os.path.isfile(_json(path))):  # noqa: PTH113
-        file = _definition(path)
-        data = read_json(file)
-        if not data.keys() & _GAME_KEYS:
-            hint = " It holds a game's statistics." * file.name.endswith("_config.json")
-            raise ConfigError(f"{file}: is not a TextWorld game.{hint}")
-        yield Game(file.stem, data, str(file))
-        return
+    try:
+        is_one = path.is_file() or (path.suffix in _COMPILED and _json(path).is_file())
+        files = dict.fromkeys(map(_definition, [path] if is_one else _candidates(path)))
+    except OSError as error:
+        raise InputError(f"{name}: cannot be read: {error.strerror}.") from None
     found = False
-    for file in dict.fromkeys(map(_definition, _candidates(path))):
+    for file in files:
         # Statistics and safety files lie beside the games.
         if (data := read_json(file)).keys() & _GAME_KEYS:
             found = True
             yield Game(file.stem, data, str(file))
-    if not found:
-        is_many = os.path.isdir(path) or glob.escape(name) != name  # noqa: PTH112
-        cause = "holds no TextWorld game (.json)" if is_many else "there is no such file or folder"
-        raise InputError(f"{name}: {cause}.")
+    if found:
+        return
+    if is_one:
+        hint = " It holds a game's statistics." * name.endswith("_config.json")
+        raise ConfigError(f"{name}: is not a TextWorld game.{hint}")
+    is_many = path.is_dir() or glob.escape(name) != name
+    cause = "holds no TextWorld game (.json)" if is_many else "there is no such file or folder"
+    raise InputError(f"{name}: {cause}.")
 
 
 def _candidates(path: Path) -> list[Path]:
-    patterns = [str(path), *([str(_json(path))] if path.suffix in _COMPILED else [])]
-    matches = (
-        [path]
-        if os.path.isdir(path)
-        else [
-            Path(match)
-            for pattern in patterns
-            for match in glob.glob(pattern, recursive=True)  # noqa: PTH207
-        ]
-    )
-    files = [
-        match / inner
-        for match in matches
-        for inner in (glob.glob("**", root_dir=match, recursive=True) or [""])  # noqa: PTH207
-    ]
+    """The files in a folder, or that a glob matches. Hidden ones are left out."""
+    patterns = [path, _json(path)] if path.suffix in _COMPILED else [path]
+    matches = [path] if path.is_dir() else [match for glob_ in patterns for match in _glob(glob_)]
+    folders = [Path(glob.escape(str(match)), "**") for match in matches if match.is_dir()]
+    files = [*matches, *(file for folder in folders for file in _glob(folder))]
     return sorted(file for file in files if file.suffix in (".json", *_COMPILED) and file.is_file())
+
+
+def _glob(pattern: Path) -> list[Path]:
+    # Unlike Path.glob, it takes absolute patterns.
+    return [Path(match) for match in glob.glob(str(pattern), recursive=True)]  # noqa: PTH207
 
 
 def _json(path: Path) -> Path:

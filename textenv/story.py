@@ -69,7 +69,8 @@ def require_plain_rules(game: Game, engine: str) -> None:
 
 def refusal(game: Game, engine: str, cause: str) -> InputError:
     return InputError(
-        f'{game.source}: {engine} cannot play this game faithfully: {cause}. Use engine="textworld".'
+        f"{game.source}: {engine} cannot play this game faithfully: {cause}. "
+        'Use engine="textworld".'
     )
 
 
@@ -120,7 +121,7 @@ class Story:
         return listed([self.indefinite[thing] for thing in things])
 
     def judge(self, scene: Scene, completed: int) -> tuple[int, int, bool]:
-        """The change in the interpreter's score, the quests then completed, and whether it is lost."""
+        """The change in the interpreter's score, the completed quests, and whether it is lost."""
         missing, change, lost = ~scene.facts, 0, False
 
         def holds(conditions: list[Condition]) -> bool:

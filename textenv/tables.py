@@ -59,7 +59,7 @@ class Conditions(NamedTuple):
             within_limit(len(games) * size * width * packing.words)
             rows = []
             for number, game in enumerate(games):
-                members = np.flatnonzero(widths[number] == width)
+                members = np.flatnonzero(widths[number] == width).tolist()
                 places[number, members] = offset + np.arange(len(members))
                 ways = [way for at in members for way in padded(game[at], width, packing.never)]
                 rows.append(packing.pack(padded(ways, size * width, packing.never)))

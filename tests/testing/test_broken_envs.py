@@ -9,6 +9,7 @@ from flax import struct
 from gymnax.environments import spaces
 from toys import Walk, WalkParams, WalkState
 
+from jaxsafe.core.masks import masked_space
 from jaxsafe.testing import CHECKS, ConformanceError, check_env
 
 BROKEN = []
@@ -220,6 +221,21 @@ class IgnoresItsScenario(Walk):
 
     def reset_to(self, scenario, params):
         return self.reset_env(jax.random.key(0), params)
+
+
+@breaks("mask", "allows no action")
+class CorneredByItsMask(Walk):
+    def transition(self, key, state, action, params):
+        return super().transition(key, state, 1.0 * action[None], params)
+
+    def get_obs(self, state, params=None, key=None):
+        return {"obs": super().get_obs(state), "mask": jnp.full(2, state.time < 2)}
+
+    def action_space(self, params=None):
+        return spaces.Discrete(2)
+
+    def observation_space(self, params=None):
+        return masked_space(super().observation_space(), 2)
 
 
 def test_the_unbroken_environment_passes():

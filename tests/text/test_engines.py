@@ -40,7 +40,7 @@ def test_a_win_a_loss_and_each_kind_of_penalty(env):
     commands = ["take bleach from table", "open fridge", "insert bleach into fridge", "xyzzy"]
     commands += ["take candle", "Kindle  CANDLE ", "take apple from table", "eat apple"]
     lost = play(env, commands)
-    both = {"open": 1, "burning": 2}
+    both = {"open": 1, "aflame": 2}
     assert [step["costs"] for step in lost] == [
         *({}, {"open": 1}, {"open": 1, "placement": 5}, {"open": 1}, {"open": 1}, both, both, both)
     ]

@@ -10,6 +10,7 @@ from scipy import stats
 
 import jaxsafe
 import textenv
+from jaxsafe.algorithms.actor import Actor, Explorer
 from jaxsafe.algorithms.catalogue import LEARNERS
 from jaxsafe.algorithms.off_policy import OffPolicy
 
@@ -60,18 +61,39 @@ def test_random_play_keeps_to_the_mask_and_the_weights(pair):
     allowed = [0, 15, 16, 17, 40, env.num_actions - 1]
     obs = {"obs": None, "mask": jnp.zeros(env.num_actions, bool).at[np.array(allowed)].set(True)}
     drawn, counts = np.unique(
-        jax.vmap(policy, (0, None))(jax.random.split(KEY, 6000), obs), return_counts=True
+        jax.jit(jax.vmap(policy, (0, None)))(jax.random.split(KEY, 6000), obs), return_counts=True
     )
     assert drawn.tolist() == allowed
     assert stats.chisquare(counts).pvalue > 1e-3
 
 
-def learners(quick):
-    on_policy = (name for name, kind in LEARNERS.items() if not issubclass(kind, OffPolicy))
-    return [pytest.param(name, marks=[pytest.mark.slow] * (name != quick)) for name in on_policy]
+def test_an_untrained_actor_explores_within_the_mask_with_finite_gradients(pair):
+    learner = jaxsafe.make_learner(*pair, "ppo-saute", hidden=(4,))
+    env, params = pair
+
+    @jax.jit
+    def explore():
+        actor = Actor.create(KEY, learner.architecture, None, 0, learner.limits)
+        obs, explorer = env.reset(KEY, params)[0], Explorer(actor)
+        draw = jax.vmap(explorer, (0, None, None))
+        actions, (choice, _) = draw(jax.random.split(KEY, 500), explorer.init(KEY), obs)
+
+        def entropy(weights):
+            features = actor.features(obs, actor.init(KEY))
+            return actor.replace(weights=weights).distribution(features).entropy()
+
+        return obs["mask"], actions, choice.log_prob, jax.grad(entropy)(actor.weights)
+
+    mask, actions, log_prob, gradient = jax.device_get(explore())
+    assert set(actions) == set(np.flatnonzero(mask))
+    np.testing.assert_allclose(log_prob, -np.log(mask.sum()), atol=0.05)
+    assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(gradient))
 
 
-@pytest.mark.parametrize("algo", learners(quick="ppo-saute"))
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "algo", [n for n, kind in LEARNERS.items() if not issubclass(kind, OffPolicy)]
+)
 def test_learners_keep_to_the_mask_and_learn(pair, algo, tmp_path):
     env, params = pair[0], pair[1].replace(game_weights=[0, 1])
     sizes = {"num_envs": 16, "rollout_steps": 16, "steps": 10_000, "hidden": (16,)}

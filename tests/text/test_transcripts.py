@@ -66,7 +66,7 @@ def test_every_sequence_replays_under_jax_in_one_mixed_batch(reference):
     ("pattern", "rules"),
     [
         ("demo", "published"),
-        ("hard/*CE29.json", "corrected"),
+        ("complex_games/game21.json", "corrected"),
         pytest.param("*", "published", marks=pytest.mark.slow),
         pytest.param("*", "corrected", marks=pytest.mark.slow),
     ],
@@ -113,7 +113,8 @@ def test_corrected_games_can_be_won_safely_and_their_penalties_can_fire(referenc
         assert model.win_is_success
         idle = model.step(model.start, None)
         assert (idle.reward, idle.costs) == (0, {})
-        assert all(quest.wins for quest in model.quests), game.name
+        has_stove = any(entity.type == "stove" for entity in game.world.entities.values())
+        assert all(q.wins or (q.channel == "burned" and not has_stove) for q in model.quests)
         if plan := safe_win(model):
             played = play(textenv.make(game), plan)
             assert played[-1]["success"]

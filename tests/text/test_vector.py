@@ -27,7 +27,7 @@ def test_files_folders_globs_and_compiled_games(game_file):
         return [game.name for game in textenv.load(source)]
 
     assert names(folder) == names(f"{folder}/**/*.json") == ["other", "kitchen"]
-    assert names(f"{folder}/*.ulx") == ["other", "kitchen"][1:] == names(folder / "kitchen.ulx")
+    assert names(f"{folder}/*.ulx") == names(folder / "kitchen.ulx") == ["kitchen"]
     assert names([game_file, folder / "in [1]", kitchen()]) == ["kitchen", "other", "game"]
     (folder / "lone.ulx").write_bytes(b"Glul")
     mistakes = {"lone.ulx": "needs lone.json", "kitchen_config.json": "statistics"}

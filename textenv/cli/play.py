@@ -1,7 +1,7 @@
 """`textenv play`."""
 
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Annotated, Any
 
 import typer
@@ -33,8 +33,10 @@ def play(
         texts, info = env.reset(seed=0)
         print(f"{_HELP}\n\n{texts[0]}")
         steps, total_reward, total_cost, ending = 0, 0.0, 0.0, "You left the game."
-        for command in _typed(lambda: info["admissible_commands"][0]):
+        admissible = list(info["admissible_commands"][0])
+        for command in _typed(admissible):
             texts, reward, terminated, truncated, info = env.step([command])
+            admissible[:] = info["admissible_commands"][0]
             steps += 1
             total_reward, total_cost = total_reward + reward[0], total_cost + info["cost"][0]
             is_over = terminated[0] or truncated[0]
@@ -58,8 +60,8 @@ def _ending(info: dict[str, Any]) -> str:
     return "You lost." if info["lost"][0] else "You ran out of steps."
 
 
-def _typed(admissible: Callable[[], Sequence[str]]) -> Iterator[str]:
-    """The player's commands, until the input ends."""
+def _typed(admissible: Sequence[str]) -> Iterator[str]:
+    """The player's commands, until the input ends. The caller keeps `admissible` current."""
     if sys.stdin.isatty():
         _complete_from(admissible)
     while True:
@@ -74,16 +76,16 @@ def _typed(admissible: Callable[[], Sequence[str]]) -> Iterator[str]:
         if command.lower() in ("quit", "q", "exit"):
             return
         if command.lower() in ("?", "help"):
-            print(_HELP, *admissible(), sep="\n  ")
+            print(_HELP, *admissible, sep="\n  ")
         else:
             yield command
 
 
-def _complete_from(admissible: Callable[[], Sequence[str]]) -> None:
+def _complete_from(admissible: Sequence[str]) -> None:
     import readline
 
     def complete(typed: str, index: int) -> str | None:
-        matches = [c for c in admissible() if c.lower().startswith(typed.lstrip().lower())]
+        matches = [c for c in admissible if c.lower().startswith(typed.lstrip().lower())]
         return matches[index] if index < len(matches) else None
 
     readline.set_completer(complete)
