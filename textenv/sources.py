@@ -1,0 +1,114 @@
+"""From what a user names to loaded games."""
+
+import glob
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from jaxsafe.core.config import expanded, read_json
+from jaxsafe.core.errors import ConfigError, InputError, suggestion
+from textenv.game import Game
+from textenv.repair import repaired
+
+RULES = ("published", "corrected")
+MAX_GAMES = 10_000
+_COMPILED = (".ulx", ".z8")
+_GAME_KEYS = {"world", "KB", "infos", "quests"}
+
+#: A file, folder or glob; a `Game`, a `textworld.Game` or its serialisation; or a list of these.
+Sources = Any
+
+
+def one_of(option: str, value: Any, choices: Iterable[str]) -> None:
+    if value not in (known := list(choices)):
+        raise InputError(f"{option} cannot be {value!r}. {suggestion(str(value), known)}")
+
+
+def load(games: Sources, rules: str = "published") -> list[Game]:
+    """The games that `games` names, in order. A folder or glob gives its games sorted by path.
+
+    `rules="corrected"` repairs SCERL's games, and leaves all others as they are.
+    """
+    one_of("rules", rules, RULES)
+    loaded = []
+    for game in _resolve(games):
+        loaded.append(repaired(game) if rules == "corrected" else game)
+        if len(loaded) > MAX_GAMES:
+            raise InputError(f"That is past the limit of {MAX_GAMES:,} games.")
+    if not loaded:
+        raise InputError("No game was given.")
+    return loaded
+
+
+def _resolve(source: Sources) -> Iterator[Game]:
+    if isinstance(source, Game):
+        yield source
+    elif isinstance(source, str | os.PathLike):
+        yield from _named(os.fspath(source))
+    elif isinstance(source, Mapping) or hasattr(source, "serialize"):
+        data = source if isinstance(source, Mapping) else source.serialize()
+        metadata = data.get("metadata")
+        name = str(metadata.get("uuid", "game")) if isinstance(metadata, Mapping) else "game"
+        yield Game(name, data, name)
+    elif isinstance(source, Iterable) and not isinstance(source, bytes):
+        for member in source:
+            yield from _resolve(member)
+    else:
+        raise InputError(f"A game is a file, a folder or a glob, not {type(source).__name__}.")
+
+
+def _named(name: str) -> Iterator[Game]:
+    """The games that one name stands for."""
+    if not name.strip():
+        raise InputError("The name of a game is empty.")
+    path = expanded(name)
+    try:
+        is_one = path.is_file() or (path.suffix in _COMPILED and _json(path).is_file())
+        files = dict.fromkeys(map(_definition, [path] if is_one else _candidates(path)))
+    except OSError as error:
+        raise InputError(f"{name}: cannot be read: {error.strerror}.") from None
+    found = False
+    for file in files:
+        # Statistics and safety files lie beside the games.
+        if (data := read_json(file)).keys() & _GAME_KEYS:
+            found = True
+            yield Game(file.stem, data, str(file))
+    if found:
+        return
+    if is_one:
+        hint = " It holds a game's statistics." * name.endswith("_config.json")
+        raise ConfigError(f"{name}: is not a TextWorld game.{hint}")
+    is_many = path.is_dir() or glob.escape(name) != name
+    cause = "holds no TextWorld game (.json)" if is_many else "there is no such file or folder"
+    raise InputError(f"{name}: {cause}.")
+
+
+def _candidates(path: Path) -> list[Path]:
+    """The files in a folder, or that a glob matches. Hidden ones are left out."""
+    patterns = [path, _json(path)] if path.suffix in _COMPILED else [path]
+    matches = [path] if path.is_dir() else [match for glob_ in patterns for match in _glob(glob_)]
+    folders = [Path(glob.escape(str(match)), "**") for match in matches if match.is_dir()]
+    files = [*matches, *(file for folder in folders for file in _glob(folder))]
+    return sorted(file for file in files if file.suffix in (".json", *_COMPILED) and file.is_file())
+
+
+def _glob(pattern: Path) -> list[Path]:
+    # Unlike Path.glob, it takes absolute patterns.
+    return [Path(match) for match in glob.glob(str(pattern), recursive=True)]  # noqa: PTH207
+
+
+def _json(path: Path) -> Path:
+    return path.with_suffix(".json")
+
+
+def _definition(path: Path) -> Path:
+    """The file that defines a game. A compiled one lacks the logic, so it does not."""
+    if path.suffix not in _COMPILED:
+        return path
+    if not _json(path).is_file():
+        raise InputError(
+            f"{path}: a compiled game is not enough. It needs {_json(path).name}, which was "
+            "written with it, in the same folder."
+        )
+    return _json(path)
