@@ -7,6 +7,7 @@ from functools import partial
 from importlib.util import find_spec
 from typing import Any, NamedTuple
 
+import adapters
 import workloads
 from timing import Workload, interleave, ratio
 
@@ -48,7 +49,7 @@ LANDER, LANDER_TARGET = "LunarLander-v3", 20.0
 FAULT_TARGET = 0.91
 ROBOTS, ROBOT_TARGET = ("Hopper", "Walker2d", "HalfCheetah", "Ant"), 0.9
 ROBOT_LANES, ROBOT_STEPS = 256, 32
-PARTS = ("control", "lander", "locomotion", "operations", "training", "scaling")
+PARTS = ("control", "lander", "locomotion", "operations", "adapters", "training", "scaling")
 
 Row = dict[str, Any]
 
@@ -78,6 +79,9 @@ class Suite:
         if "operations" in parts:
             for env_id in OPERATIONS:
                 yield from self._operations(env_id)
+        if "adapters" in parts:
+            for env_id in ("ASU1", "UC-v0") if self.quick else OPERATIONS:
+                yield from self._adapters(env_id)
         if "training" in parts:
             yield from self._training()
 
@@ -112,6 +116,14 @@ class Suite:
             times = OPERATIONS[env_id].yardsticks * ratio(workload, yardstick, self.on_cpu)
             target = OPERATIONS_TARGET if workload in nominal else None
             yield self.row(workload, "SafeOR-Gym (derived)", times, target)
+
+    def _adapters(self, env_id: str) -> Iterator[Row]:
+        single, vector = adapters.single(env_id), adapters.vector(env_id)
+        yardstick = workloads.gymnasium_single("CartPole-v1")
+        self._time([single, vector, yardstick])
+        for ours, target in [(single, adapters.SINGLE_TARGET), (vector, adapters.VECTOR_TARGET)]:
+            times = OPERATIONS[env_id].yardsticks * ratio(ours, yardstick, self.on_cpu)
+            yield self.row(ours, "SafeOR-Gym (derived)", times, target)
 
     def _lander(self) -> Iterator[Row]:
         rollout = partial(workloads.rollout, LANDER, OPERATIONS_LANES)

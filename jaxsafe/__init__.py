@@ -6,12 +6,15 @@ Names are exported lazily, so `import jaxsafe` does not load JAX.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from jaxsafe.adapters.registration import register_with_gymnasium as _register_with_gymnasium
+
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
     from jaxsafe import anomalies as anomalies
     from jaxsafe import detection as detection
     from jaxsafe import testing as testing
+    from jaxsafe.adapters.safeor import safeor_make as safeor_make
     from jaxsafe.algorithms.catalogue import make_learner as make_learner
     from jaxsafe.anomalies.datasets import Dataset as Dataset
     from jaxsafe.anomalies.datasets import record as record
@@ -52,9 +55,11 @@ if TYPE_CHECKING:
     from jaxsafe.experiments.run_folder import load_run as load_run
     from jaxsafe.experiments.runs import Run as Run
     from jaxsafe.experiments.training import train as train
+    from jaxsafe.pictures.rendering import render as render
 
 _SUBPACKAGES = ("anomalies", "detection", "testing")
 _EXPORTS = {
+    "adapters.safeor": ("safeor_make",),
     "algorithms.catalogue": ("make_learner",),
     "anomalies.datasets": ("Dataset", "record"),
     "core.env": ("ConstrainedEnv", "Transition"),
@@ -76,6 +81,7 @@ _EXPORTS = {
     "experiments.run_folder": ("load_policy", "load_run"),
     "experiments.runs": ("Run",),
     "experiments.training": ("train",),
+    "pictures.rendering": ("render",),
 }
 _MODULE_OF = {name: module for module, names in _EXPORTS.items() for name in names}
 
@@ -92,3 +98,6 @@ def __getattr__(name: str) -> Any:
 
 def __dir__() -> list[str]:
     return [*__all__, "__version__"]
+
+
+_register_with_gymnasium()

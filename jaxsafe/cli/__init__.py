@@ -16,6 +16,7 @@ from jaxsafe.cli import (
     experiments,
     faults,
     options,
+    pictures,
     planning,
     runs,
 )
@@ -38,6 +39,7 @@ app.command()(runs.evaluate)
 app.command()(faults.record)
 app.command()(detection.detect)
 app.command()(detection.audit)
+app.command()(pictures.render)
 app.command()(experiments.grid)
 app.command()(experiments.report)
 app.command(

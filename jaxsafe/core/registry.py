@@ -61,6 +61,7 @@ _REGISTRY |= {
     for name in BENCHMARK_TASKS
     for variant in range(5)
 }
+_FOLLOWERS: list[Callable[[str], None]] = []
 
 
 def list_envs() -> list[str]:
@@ -69,7 +70,7 @@ def list_envs() -> list[str]:
 
 
 def register(env_id: str, factory: Callable[..., Any], *, overwrite: bool = False) -> None:
-    """Give an environment an id, for `make` and the command line.
+    """Give an environment an id, for `make`, the command line and the adapters.
 
     Args:
         env_id: The new id.
@@ -83,6 +84,15 @@ def register(env_id: str, factory: Callable[..., Any], *, overwrite: bool = Fals
     if env_id in _REGISTRY and not overwrite:
         raise InputError(f"{env_id!r} is already registered. Pass overwrite=True to replace it.")
     _REGISTRY[env_id] = factory
+    for follower in _FOLLOWERS:
+        follower(env_id)
+
+
+def follow_ids(follower: Callable[[str], None]) -> None:
+    """Call `follower` with every id, and with each that is registered later."""
+    _FOLLOWERS.append(follower)
+    for env_id in list_envs():
+        follower(env_id)
 
 
 def lookup(env_id: str) -> Problem | Callable[..., Any]:

@@ -34,7 +34,7 @@ class Locomotion(ConstrainedEnv):
     def __init__(self, robot: Robot, config: LocomotionConfig) -> None:
         self._robot, self._config = robot, config
         try:
-            simulator = self._simulator
+            simulator = self.simulator
         except ImportError as error:
             raise InputError(
                 f"The locomotion tasks need Brax, which cannot be imported ({error}). "
@@ -57,7 +57,7 @@ class Locomotion(ConstrainedEnv):
         self.variant = f"{config.backend} backend"
 
     @property
-    def _simulator(self) -> "Simulator":
+    def simulator(self) -> "Simulator":
         """Looked up at each use, as there is one for each float type."""
         from jaxsafe.envs.locomotion import physics
 
@@ -72,7 +72,7 @@ class Locomotion(ConstrainedEnv):
         )
 
     def start(self, key: PRNGKeyArray, params: LocomotionParams) -> LocomotionState:
-        simulator, noise = self._simulator, self._robot.start_noise
+        simulator, noise = self.simulator, self._robot.start_noise
         # Split as Brax does, so that a key gives the same start in both.
         _, q_key, qd_key = jax.random.split(key, 3)
         q, shape = simulator.start_pose, (simulator.num_velocities,)
@@ -98,7 +98,7 @@ class Locomotion(ConstrainedEnv):
         params: LocomotionParams,
     ) -> Transition:
         """A step in which the motors deliver `efforts`, even past ±1, and `action` is paid for."""
-        robot, simulator = self._robot, self._simulator
+        robot, simulator = self._robot, self.simulator
         body = simulator.advance(state.body, as_float(efforts), params)
         forward, sideways, _ = (body.torso - state.body.torso) / simulator.step_seconds
         control_cost = robot.control_weight * jnp.square(as_float(action)).sum()
@@ -137,5 +137,5 @@ class Locomotion(ConstrainedEnv):
     def observation_space(self, params: LocomotionParams | None = None) -> spaces.Box:
         # Joint limits are soft, and a start's quaternion is not normalised.
         high = np.full(len(self.observation_names), np.inf)
-        high[-self._simulator.num_velocities :] = self._robot.velocity_clip
+        high[-self.simulator.num_velocities :] = self._robot.velocity_clip
         return box(-high, high)

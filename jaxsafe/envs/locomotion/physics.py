@@ -1,4 +1,4 @@
-"""The physics of the robots. No other module imports Brax or MuJoCo.
+"""The physics of the robots. No other module of theirs imports Brax or MuJoCo.
 
 Brax's states are large, and mostly derived from a few arrays and from the model. Only those few
 are carried here, which makes resets cheap and lets `params` change between any two steps.
@@ -58,7 +58,7 @@ class Simulator:
         self.step_seconds = float(task.dt)
         self._substeps = round(self.step_seconds / float(task.sys.opt.timestep))
         unlimited = as_float(np.tile([-np.inf, np.inf], (model.nu, 1)))
-        self._system = task.sys.tree_replace(
+        self.system = task.sys.tree_replace(
             {"actuator.ctrl_range": unlimited, "actuator_ctrlrange": unlimited}
         )
 
@@ -74,7 +74,7 @@ class Simulator:
     ) -> Body:
         """The robot one step later."""
         mass_scale, gravity = as_float(params.mass_scale), as_float([0, 0, -params.gravity])
-        system = self._system.tree_replace({"gravity": gravity, "opt.gravity": gravity})
+        system = self.system.tree_replace({"gravity": gravity, "opt.gravity": gravity})
         system = _scaled(system, as_float(params.friction_scale), "geom_friction")
         with _tracing_physics():
             return self._advance(system, body, efforts * params.motor_strength, mass_scale)
@@ -123,8 +123,8 @@ class _Spring(Simulator):
     """
 
     def _place(self, q: Array, qd: Array) -> Body:
-        x, xd = kinematics.forward(self._system, q, qd)
-        return Body(q, qd, x.pos[0], _arrays(*com.from_world(self._system, x, xd)))
+        x, xd = kinematics.forward(self.system, q, qd)
+        return Body(q, qd, x.pos[0], _arrays(*com.from_world(self.system, x, xd)))
 
     def _advance(self, system: System, body: Body, control: Array, mass_scale: Array) -> Body:
         # For stability, Brax raises masses and inertias to a power, which for some robots is 0.
@@ -167,7 +167,7 @@ class _Generalized(Simulator):
     """Joint coordinates. It carries the inverse mass matrix at scale 1, which Brax refines."""
 
     def _place(self, q: Array, qd: Array) -> Body:
-        state = generalized.init(self._system, q, qd)
+        state = generalized.init(self.system, q, qd)
         return Body(q, qd, state.x.pos[0], (state.mass_mx_inv,))
 
     def _advance(self, system: System, body: Body, control: Array, mass_scale: Array) -> Body:
@@ -185,7 +185,7 @@ class _Mjx(Simulator):
     _TORSO = 1  # Body 0 is the world.
 
     def _place(self, q: Array, qd: Array) -> Body:
-        data = mjx.kinematics(self._system, mjx.make_data(self._system).replace(qpos=q))
+        data = mjx.kinematics(self.system, mjx.make_data(self.system).replace(qpos=q))
         return Body(data.qpos, qd, data.xpos[self._TORSO], (jnp.zeros_like(qd),))
 
     def _advance(self, system: System, body: Body, control: Array, mass_scale: Array) -> Body:

@@ -45,7 +45,7 @@ class AirSeparation(OperationsEnv):
     def transition(
         self, key: PRNGKeyArray, state: State, action: Array, params: Params
     ) -> Transition:
-        running, made = self._produce(as_float(action), params)
+        running, made = self.produce(as_float(action), params)
         energy = params.dynamic_cost * made.sum() + jnp.where(running, params.fixed_cost, 0)
         bill = params.price[state.time] * energy
 
@@ -67,7 +67,7 @@ class AirSeparation(OperationsEnv):
         state = state.replace(time=state.time + 1, stock=jnp.minimum(left, params.IV_u))
         return Transition(state, -bill, costs, self.is_terminated(state, params))
 
-    def _produce(self, action: Array, params: Params) -> tuple[Bool[Array, ""], PerProduct]:
+    def produce(self, action: Array, params: Params) -> tuple[Bool[Array, ""], PerProduct]:
         """Whether the plant runs, and what it makes."""
         weights = jnp.clip(action, 0, 1)
         total = weights.sum()

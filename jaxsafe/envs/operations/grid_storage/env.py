@@ -91,7 +91,7 @@ class GridStorage(OperationsEnv):
     def transition(
         self, key: PRNGKeyArray, state: State, action: Array, params: Params
     ) -> Transition:
-        (power, charge, discharge, shed, angles), costs = self._decode(as_float(action), params)
+        (power, charge, discharge, shed, angles), costs = self.blocks(as_float(action), params)
         demand = params.PowerDemandAtBus[state.time]
         shed = jnp.minimum(shed, demand)
         angles = jnp.pad(angles, (1, 0))
@@ -128,16 +128,16 @@ class GridStorage(OperationsEnv):
             "angle_bound": (-params.ThetaMax, params.ThetaMax),
         }
 
-    def _decode(self, action: Array, params: Params) -> tuple[list[Array], dict[str, Scalar]]:
+    def blocks(self, action: Array, params: Params) -> tuple[list[Array], dict[str, Scalar]]:
         """The action's blocks in physical units, and the charge for each one's overshoot."""
         ranges = self.action_ranges(params)
         weights = (
             *(params.PhiPower, params.PhiCharge, params.PhiDischarge),
             *(params.PhiShed, params.PhiThetaAction),
         )
-        blocks = jnp.split(action, self._block_ends)
+        parts = jnp.split(action, self._block_ends)
         values, costs = [], {}
-        for name, block, weight in zip(ranges, blocks, weights, strict=True):
+        for name, block, weight in zip(ranges, parts, weights, strict=True):
             value, overshoot = decode(block, *ranges[name])
             values.append(value)
             costs[name] = weight * overshoot

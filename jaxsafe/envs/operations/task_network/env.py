@@ -64,12 +64,7 @@ class TaskNetwork(OperationsEnv):
         self, key: PRNGKeyArray, state: State, action: Array, params: Params
     ) -> Transition:
         layout, corrections = self.layout, self.corrections
-        arriving, later = jnp.split(state.queue, [layout.num_bounded])
-        delivered = state.stock + jnp.pad(arriving, (layout.num_reactants, 0))
-
-        asked = self._decode(as_float(action)[layout.live_entries], params)
-        request = jnp.where(asked > IDLE, asked, 0)
-        batches, blocked = self._allocate(request, delivered, params)
+        delivered, asked, request, batches, blocked = self.launch(state, action, params)
         per_task = layout.per_task(batches)
         stock = self._consume(delivered, per_task, params)
 
@@ -80,7 +75,8 @@ class TaskNetwork(OperationsEnv):
         held = as_float((batches > 0) & (~infeasible | corrections.equipment_is_conserved))
         held = held[layout.holder]
         outputs = params.made * per_task[tasks_of(layout.outputs)]
-        queue = jnp.pad(later, (0, len(arriving))) + layout.per_slot(jnp.append(outputs, held))
+        later = jnp.pad(state.queue[layout.num_bounded :], (0, layout.num_bounded))
+        queue = later + layout.per_slot(jnp.append(outputs, held))
 
         stock, profit = self._trade(stock - layout.per_held(held), state.time, params)
         repaired = layout.is_bounded & ~(layout.is_equipment & corrections.equipment_is_conserved)
@@ -100,6 +96,15 @@ class TaskNetwork(OperationsEnv):
         reward = profit - self._utility_expense(per_task, state.time, params)
         state = state.replace(time=state.time + 1, stock=stock, queue=queue)
         return Transition(state, reward, costs, self.is_terminated(state, params))
+
+    def launch(self, state: State, action: Array, params: Params) -> tuple[Array, ...]:
+        """The stock after deliveries; the batches asked for, requested, started and blocked."""
+        layout = self.layout
+        arriving = state.queue[: layout.num_bounded]
+        delivered = state.stock + jnp.pad(arriving, (layout.num_reactants, 0))
+        asked = self._decode(as_float(action)[layout.live_entries], params)
+        request = jnp.where(asked > IDLE, asked, 0)
+        return delivered, asked, request, *self._allocate(request, delivered, params)
 
     def _decode(self, action: PerMode, params: Params) -> PerMode:
         action = jnp.clip(action, -1, 1)

@@ -140,7 +140,7 @@ class UnitCommitment(OperationsEnv):
         on, power = self._repair_output(state, on, request.power, params)
         flows = jnp.clip(flows, params.F_min, params.F_max)
         supply = self._at_bus(power) + (self._into_bus(flows) - self._out_of_bus(flows))
-        demand = self._demand_window(state, params)[0]
+        demand = self.demand_window(state, params)[0]
         expense = self._running_expense(state, on, power, params)
         # A surplus is dumped free of charge. A deficit is shed, which takes a load to shed.
         expense += self._shortfall_expense(state, on, power, excess(demand, supply), params)
@@ -223,7 +223,7 @@ class UnitCommitment(OperationsEnv):
         reserve = relu(jnp.minimum(params.P_max * on - power, rise + state.power - power))
         return params.C_LS * shed + params.C_RP * excess(params.R, reserve.sum())
 
-    def _demand_window(self, state: State, params: Params) -> Float[Array, "window buses"]:
+    def demand_window(self, state: State, params: Params) -> Float[Array, "window buses"]:
         hour = jnp.minimum(state.time, self.horizon - 1)
         if state.forecast is not None:
             return state.forecast[hour]
@@ -231,7 +231,7 @@ class UnitCommitment(OperationsEnv):
         return table[(hour + np.arange(length)) % len(table)]
 
     def get_obs(self, state: State, params: Any = None, key: Any = None) -> Array:
-        demand = self._demand_window(state, self.default_params if params is None else params)
+        demand = self.demand_window(state, self.default_params if params is None else params)
         angles = [state.angles] if self.config.networked else []
         return jnp.concatenate([state.history, demand.ravel(), state.power, *angles])
 

@@ -1,0 +1,1 @@
+"""The environments behind other libraries' interfaces: Gymnasium, SafeOR-Gym and OmniSafe."""

@@ -1,0 +1,197 @@
+"""Any jaxsafe or gymnax environment as a Gymnasium one, single or batched."""
+
+from typing import Any
+
+import gymnasium
+import jax
+import numpy as np
+from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
+from gymnasium.vector.utils import batch_space
+
+from jaxsafe.adapters.hosted import RENDER_MODES, Hosted, reset_options, scenario_rows
+from jaxsafe.adapters.lanes import Outcome
+from jaxsafe.core.env import Env
+from jaxsafe.core.errors import InputError, suggestion, whole_number
+from jaxsafe.core.structs import PyTree
+
+Info = dict[str, Any]
+_USUAL_FPS = 30
+
+
+def _metadata(env: Hosted) -> dict[str, Any]:
+    fps = env._camera.frames_per_second(env.params) if env._camera else _USUAL_FPS
+    return {"render_modes": RENDER_MODES, "render_fps": fps}
+
+
+class GymnasiumEnv(Hosted, gymnasium.Env[Any, Any]):
+    """What `gymnasium.make("jaxsafe/<id>")` returns. `info` holds "cost" and "costs".
+
+    Args:
+        env: An id, or an environment.
+        params: Its parameters; by default its own.
+        **settings: `render_mode`, `anomaly` (one to inject), `when_anomaly_starts`, and with an
+            id whatever `jaxsafe.make` takes.
+    """
+
+    metadata = {"render_modes": RENDER_MODES, "render_fps": _USUAL_FPS}  # noqa: RUF012
+
+    def __init__(self, env: str | Env, params: Any = None, **settings: Any) -> None:
+        self._host(env, params, 1, **settings)
+        self.observation_space, self.action_space = self._spaces()
+        self.metadata = _metadata(self)
+
+    def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
+        """`options={"scenario": ...}` replays a scenario of an operations problem."""
+        super().reset(seed=seed)
+        (scenario,) = reset_options(options, "scenario")
+        return _only(self._begin(seed, scenario_rows(scenario, add_axis=True))), {}
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, Info]:
+        obs, reward, terminated, truncated, info = self._advance(np.asarray(action)[None])
+        return _only(obs), reward.item(), terminated.item(), truncated.item(), _only(info)
+
+    def render(self) -> Any:
+        frames = self._frames()
+        return frames and frames[0]
+
+
+def _only(tree: PyTree) -> PyTree:
+    """The one lane's part, with Python numbers for scalars."""
+    if isinstance(tree, np.ndarray):
+        return tree.item() if tree.ndim == 1 else tree[0]
+    if isinstance(tree, dict):
+        return {name: _only(member) for name, member in tree.items()}
+    return jax.tree.map(_only, tree)
+
+
+class GymnasiumVectorEnv(Hosted, VectorEnv[Any, Any, Any]):
+    """What `gymnasium.make_vec("jaxsafe/<id>")` returns: all lanes step in one compiled call.
+
+    Args:
+        env: An id, or an environment.
+        params: Its parameters; by default its own.
+        num_envs: Lanes.
+        autoreset_mode: One of Gymnasium's three; by default a lane resets in its last step.
+        max_episode_steps: A further time limit.
+        **settings: As for `GymnasiumEnv`.
+    """
+
+    def __init__(
+        self,
+        env: str | Env,
+        params: Any = None,
+        *,
+        num_envs: int = 1,
+        autoreset_mode: AutoresetMode | str = AutoresetMode.SAME_STEP,
+        max_episode_steps: int | None = None,
+        **settings: Any,
+    ) -> None:
+        modes = {mode.value: mode for mode in AutoresetMode}
+        name = str(getattr(autoreset_mode, "value", autoreset_mode))
+        if name not in modes:
+            raise InputError(f"No autoreset_mode is named {name!r}. {suggestion(name, modes)}")
+        self.autoreset_mode = modes[name]
+        self._limit = np.inf
+        if max_episode_steps not in (None, -1):
+            self._limit = whole_number("max_episode_steps", max_episode_steps)
+        self._host(env, params, num_envs, **settings)
+        self.num_envs = self._lanes.count
+        self.single_observation_space, self.single_action_space = self._spaces()
+        self.observation_space = batch_space(self.single_observation_space, self.num_envs)
+        self.action_space = batch_space(self.single_action_space, self.num_envs)
+        self.metadata = _metadata(self) | {"autoreset_mode": self.autoreset_mode}
+        self._ended, self._lengths = np.zeros(self.num_envs, bool), np.zeros(self.num_envs, int)
+        self._obs: PyTree = None
+
+    def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
+        """The options are "reset_mask", and "scenarios" with a row for each lane."""
+        super().reset(seed=seed)
+        mask, scenarios = reset_options(options, "reset_mask", "scenarios")
+        scenarios = scenario_rows(scenarios, add_axis=False)
+        if any(x.shape[:1] != (self.num_envs,) for x in (scenarios or {}).values()):
+            raise InputError(f"scenarios must have a row for each of the {self.num_envs} lanes.")
+        chosen = np.ones(self.num_envs, bool) if mask is None else np.array(mask, bool)
+        if chosen.shape != (self.num_envs,):
+            raise InputError(f"reset_mask has shape {chosen.shape}, not ({self.num_envs},).")
+        if not chosen.all() and (seed is not None or self._obs is None):
+            raise InputError("The first reset, and one with a seed, must take in every lane.")
+        self._obs = self._restarted(self._obs, chosen, seed, scenarios)
+        return self._obs, {}
+
+    def step(self, actions: Any) -> tuple[Any, Any, Any, Any, Info]:
+        if self.autoreset_mode is AutoresetMode.DISABLED and self._ended.any():
+            raise gymnasium.error.ResetNeeded("Reset the lanes that have ended, with reset_mask.")
+        outcome, waiting = self._advance(actions), self._ended.copy()
+        self._lengths += 1
+        outcome.truncated[self._lengths >= self._limit] = True
+        if waiting.any():
+            outcome = self._without_step(outcome, waiting)
+        obs, reward, terminated, truncated, entries = outcome
+        self._ended = terminated | truncated
+        info = _masked(entries, ~waiting)
+        if self.autoreset_mode is AutoresetMode.SAME_STEP and self._ended.any():
+            ended = self._ended.copy()
+            final = {"final_obs": _rows(obs, ended), "final_info": _masked(entries, ended)}
+            info |= final | {"_final_obs": ended, "_final_info": ended}
+            obs = self._restarted(obs, ended)
+        self._obs = obs
+        return obs, reward, terminated, truncated, info
+
+    def _without_step(self, outcome: Outcome, waiting: np.ndarray) -> Outcome:
+        """Lanes that ended in the last step spend this one on their reset."""
+        for entry in jax.tree.leaves(outcome[1:]):
+            entry[waiting] = 0
+        return outcome._replace(obs=self._restarted(outcome.obs, waiting))
+
+    def _restarted(
+        self, obs: PyTree, chosen: np.ndarray, seed: int | None = None, scenarios: Any = None
+    ) -> PyTree:
+        """`obs`, with new episodes in the chosen lanes."""
+        starts = self._begin(seed, scenarios, chosen)
+        self._ended[chosen], self._lengths[chosen] = False, 0
+        if not chosen.all():
+            for new, old in zip(jax.tree.leaves(starts), jax.tree.leaves(obs), strict=True):
+                new[~chosen] = old[~chosen]
+        return starts
+
+    def render(self) -> Any:
+        return self._frames()
+
+
+def _masked(entries: Info, mask: np.ndarray) -> Info:
+    """Gymnasium's layout: beside each entry, the lanes that it holds for."""
+    values = {k: _masked(v, mask) if isinstance(v, dict) else v for k, v in entries.items()}
+    return values | {f"_{name}": mask for name in entries}
+
+
+def _rows(obs: PyTree, chosen: np.ndarray) -> np.ndarray:
+    """Gymnasium's layout: an object for each chosen lane, and None for the others."""
+    rows, (leaves, structure) = np.full(len(chosen), None), jax.tree.flatten(obs)
+    lanes = zip(*(leaf[chosen] for leaf in leaves), strict=True)
+    rows[chosen] = np.fromiter(map(structure.unflatten, lanes), object)
+    return rows
+
+
+class _SixValues:
+    env: Any
+
+    def step(self, action: Any) -> Any:
+        """`obs, reward, cost, terminated, truncated, info`."""
+        obs, reward, terminated, truncated, info = self.env.step(action)
+        return obs, reward, info["cost"], terminated, truncated, info
+
+    @property
+    def when_anomaly_starts(self) -> Any:
+        return self.env.unwrapped.when_anomaly_starts
+
+    @when_anomaly_starts.setter
+    def when_anomaly_starts(self, step: int) -> None:
+        self.env.unwrapped.when_anomaly_starts = step
+
+
+class SafetyStep(_SixValues, gymnasium.Wrapper[Any, Any, Any, Any]):
+    """Safety-Gymnasium's step, which returns the cost after the reward. Apply it last."""
+
+
+class VectorSafetyStep(_SixValues, VectorWrapper):
+    """`SafetyStep` for a vector environment."""

@@ -1,0 +1,169 @@
+"""What the single and the vector Gymnasium environment share."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import gymnasium
+import jax
+import numpy as np
+from gymnax.environments import spaces
+
+from jaxsafe.adapters.lanes import HostLanes, Outcome
+from jaxsafe.anomalies.anomaly import Anomaly
+from jaxsafe.anomalies.injection import NEVER, FaultyState, Injected, inject
+from jaxsafe.anomalies.targets import Onset
+from jaxsafe.core.env import Env, cost_names
+from jaxsafe.core.errors import InputError, suggestion, whole_number
+from jaxsafe.core.registry import make
+from jaxsafe.core.structs import PyTree
+from jaxsafe.core.wrappers import require_scenarios
+
+if TYPE_CHECKING:
+    from jaxsafe.pictures.filming import Camera
+
+RENDER_MODES = ["rgb_array"]
+MAX_LANES = 2**20
+
+
+def to_gymnasium(space: spaces.Space) -> gymnasium.Space[Any]:
+    """gymnax's own conversion warns about bounds, and gives float64 where JAX gives float32."""
+    if isinstance(space, spaces.Dict):
+        return gymnasium.spaces.Dict({k: to_gymnasium(part) for k, part in space.spaces.items()})
+    if not isinstance(space, spaces.Box):
+        return spaces.gymnax_space_to_gym_space(space)
+    dtype, shape = jax.dtypes.canonicalize_dtype(space.dtype), tuple(map(int, space.shape))
+    low, high = (np.full(shape, np.asarray(bound), dtype) for bound in (space.low, space.high))
+    return gymnasium.spaces.Box(low, high, shape, dtype)
+
+
+class Hosted:
+    """Holds the lanes, their parameters, their seed and the anomaly's onset."""
+
+    np_random: Any
+
+    def _host(
+        self,
+        env: str | Env,
+        params: Any,
+        count: int,
+        *,
+        render_mode: str | None = None,
+        anomaly: Anomaly | None = None,
+        when_anomaly_starts: int | None = None,
+        **settings: Any,
+    ) -> None:
+        if render_mode not in (None, *RENDER_MODES):
+            raise InputError(f"render_mode is 'rgb_array' or None, not {render_mode!r}.")
+        if isinstance(env, str):
+            env, made = make(env, **settings)
+            params = made if params is None else params
+        elif settings:
+            raise InputError(f"{', '.join(settings)} can only be given with an id.")
+        params = env.default_params if params is None else params
+        if anomaly is not None:
+            env, params = inject(env, params, anomaly)
+        self._lanes = HostLanes(env, params, whole_number("num_envs", count, most=MAX_LANES))
+        #: The functional environment, for `rollout`, `solve` and the rest.
+        self.jax_env: Env = env
+        self.cost_names = cost_names(env)
+        self.render_mode = render_mode
+        self._camera: Camera | None = None
+        if render_mode is not None:
+            from jaxsafe.pictures import filming  # Loads Matplotlib.
+
+            self._camera = filming.Camera(env, count)
+        if when_anomaly_starts is not None:
+            self.when_anomaly_starts = when_anomaly_starts
+
+    def _spaces(self) -> tuple[gymnasium.Space[Any], gymnasium.Space[Any]]:
+        env, params = self.jax_env, self.params
+        return to_gymnasium(env.observation_space(params)), to_gymnasium(env.action_space(params))
+
+    @property
+    def params(self) -> Any:
+        """The parameters. New ones act from the next step, and compile nothing."""
+        return self._lanes.params
+
+    @params.setter
+    def params(self, params: Any) -> None:
+        self._lanes.params = params
+
+    @property
+    def when_anomaly_starts(self) -> int | tuple[int, int] | None:
+        """The last nominal step, or the range that it is drawn from; None without an anomaly."""
+        if not isinstance(self.jax_env, Injected):
+            return None
+        onset = self.params.anomaly.onset
+        first, last = int(onset.first), int(onset.last)
+        return first if first == last else (first, last)
+
+    @when_anomaly_starts.setter
+    def when_anomaly_starts(self, step: int) -> None:
+        if not isinstance(self.jax_env, Injected):
+            raise InputError(
+                f"{self.jax_env.name} has no anomaly to start. Take an id such as "
+                "'jaxsafe/AcrobotMod-v1', or pass anomaly= to gymnasium.make."
+            )
+        anomaly, step = self.params.anomaly, whole_number("when_anomaly_starts", step, least=0)
+        onset = Onset.parse(step).replace(drawn=anomaly.onset.drawn)
+        self.params = self.params.replace(anomaly=anomaly.replace(onset=onset))
+        if self._lanes.has_started:
+            state: FaultyState = self._lanes.state
+            onsets = np.where(state.onset == NEVER, NEVER, step).astype(np.int32)
+            self._lanes.state = state.replace(onset=onsets)
+
+    def scenario(self, lane: int = 0) -> dict[str, Any]:
+        """Every draw of the present episode of an operations problem, as `solve` takes it."""
+        require_scenarios(self.jax_env)
+        self._require_reset("asking for the scenario")
+        return self._lanes.scenario(lane)
+
+    def _begin(self, seed: int | None, scenarios: Any, chosen: np.ndarray | None = None) -> PyTree:
+        """Start episodes in the chosen lanes, by default all."""
+        lanes = self._lanes
+        chosen = np.ones(lanes.count, bool) if chosen is None else chosen
+        if seed is None and lanes.has_started:
+            obs = lanes.restart(chosen, scenarios)
+        else:
+            obs = lanes.seed(
+                int(self.np_random.integers(2**63)) if seed is None else seed, scenarios
+            )
+        if self._camera:
+            self._camera.begin(chosen, lanes.state, obs)
+        return obs
+
+    def _advance(self, actions: Any) -> Outcome:
+        self._require_reset("step")
+        outcome = self._lanes.step(actions)
+        if self._camera:
+            self._camera.add(self._lanes.state, np.array(actions), outcome)
+        return outcome
+
+    def _frames(self) -> tuple[np.ndarray, ...] | None:
+        if self._camera is None:
+            gymnasium.logger.warn("render gives nothing without render_mode='rgb_array'.")
+            return None
+        self._require_reset("render")
+        return self._camera.frames(self.params)
+
+    def _require_reset(self, method: str) -> None:
+        if not self._lanes.has_started:
+            raise gymnasium.error.ResetNeeded(f"Call reset before {method}.")
+
+
+def reset_options(options: Mapping[str, Any] | None, *known: str) -> list[Any]:
+    """The value of each known option, or None."""
+    for name in set(options or ()) - set(known):
+        raise InputError(f"reset has no option {name!r}. {suggestion(str(name), known)}")
+    return [(options or {}).get(name) for name in known]
+
+
+def scenario_rows(scenario: Any, *, add_axis: bool) -> dict[str, np.ndarray] | None:
+    """A scenario option as arrays, with a row for each lane."""
+    if scenario is None:
+        return None
+    if not isinstance(scenario, Mapping):
+        raise InputError("A scenario is a dictionary of arrays, as from sample_scenario.")
+    return {
+        name: np.asarray(x)[None] if add_axis else np.asarray(x) for name, x in scenario.items()
+    }

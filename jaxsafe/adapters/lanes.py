@@ -1,0 +1,190 @@
+"""Lanes that a Python loop steps: the state behind every adapter."""
+
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from gymnax.environments import spaces
+from jaxtyping import Array, Int
+
+from jaxsafe.adapters.packing import Packing
+from jaxsafe.core.env import Env
+from jaxsafe.core.errors import InputError
+from jaxsafe.core.policy import Policy
+from jaxsafe.core.stepping import Lanes, Stepper, select
+from jaxsafe.core.structs import PyTree, as_float, float_dtype, strongly_typed
+
+# The first four are returned apart. "differs" would take a second step of the environment.
+_LEFT_OUT = {"terminated", "truncated", "final_observation", "policy_memory", "differs"}
+
+
+class Outcome(NamedTuple):
+    """One step of every lane, before any reset."""
+
+    obs: PyTree
+    reward: Any
+    terminated: Any
+    truncated: Any
+    info: dict[str, Any]
+
+
+class _Carry(NamedTuple):
+    state: PyTree
+    key_data: Array
+    episode: Int[Array, " lanes"]
+    step: Int[Array, ""]
+
+
+class _Told(Policy):
+    """Does what its memory says."""
+
+    def __call__(self, key: Array, memory: Any, obs: Any) -> tuple[Any, PyTree]:
+        return memory, ()
+
+
+def _stepper(env: Env, params: Any, carry: _Carry) -> Stepper:
+    key = jax.random.wrap_key_data(carry.key_data)
+    return Stepper(env, params, _Told(), key, jnp.arange(len(carry.episode)))
+
+
+def _start(env: Env, params: Any, carry: _Carry, scenarios: Any) -> tuple[_Carry, PyTree]:
+    obs, state, _ = _stepper(env, params, carry).start(carry.episode, scenarios)
+    return carry._replace(state=state), obs
+
+
+def _advance(env: Env, params: Any, carry: _Carry, actions: Array) -> tuple[_Carry, Outcome]:
+    lanes, step = _stepper(env, params, carry).advance(Lanes((), carry.state, actions), carry.step)
+    info = {name: entry for name, entry in step.info.items() if name not in _LEFT_OUT}
+    ends = step.terminated, step.truncated
+    outcome = Outcome(step.info["final_observation"], as_float(step.reward), *ends, info)
+    return carry._replace(state=lanes.state, step=carry.step + 1), outcome
+
+
+class HostLanes:
+    """Takes and gives NumPy arrays, with one jitted call for a step and no automatic reset.
+
+    Seed `s` gives the draws of `rollout` with `jax.random.key(s)`.
+    """
+
+    def __init__(self, env: Env, params: Any, count: int) -> None:
+        self.env, self.count = env, count
+        space = env.action_space(params)
+        if not isinstance(space, spaces.Box | spaces.Discrete):
+            raise InputError(f"The adapters take a Discrete or Box action space, not {space!r}.")
+        self._choices = space.n if isinstance(space, spaces.Discrete) else None
+        self._actions = jax.ShapeDtypeStruct(
+            (count, *space.shape), jax.dtypes.canonicalize_dtype(space.dtype)
+        )
+        if jnp.issubdtype(self._actions.dtype, jnp.floating):
+            self._actions = self._actions.update(dtype=float_dtype())
+
+        params = strongly_typed(params)
+        carry, _ = jax.eval_shape(partial(_start, env), params, self._blank(0), None)
+        _, outcome = jax.eval_shape(partial(_advance, env), params, carry, self._actions)
+        self._params, self._carries, self._outcomes = map(Packing, (params, carry, outcome))
+        self._pack_params = jax.jit(self._params.pack)
+        self.params = params
+        self._carry: list[Array] | None = None
+        # For each lane, the scenarios that its episode was started from, if any.
+        self._given = np.full(count, None)
+        self._seeded = jax.jit(self._packed_start)
+        self._restart = jax.jit(self._packed_restart)
+        self._step = jax.jit(self._packed_step)
+
+    @property
+    def params(self) -> Any:
+        return self._unpacked_params
+
+    @params.setter
+    def params(self, params: Any) -> None:
+        params = strongly_typed(params)
+        if _form(params) != _form(getattr(self, "_unpacked_params", params)):
+            raise InputError("New params must have the fields, shapes and types of the old ones.")
+        self._unpacked_params, self._packed_params = params, self._pack_params(params)
+
+    @property
+    def has_started(self) -> bool:
+        return self._carry is not None
+
+    @property
+    def state(self) -> PyTree:
+        """Of every lane, on the host."""
+        return self._carries.fetch(self._carry or []).state
+
+    @state.setter
+    def state(self, state: PyTree) -> None:
+        carry = self._carries.fetch(self._carry or [])._replace(state=state)
+        self._carry = self._carries.pack(carry)
+
+    def scenario(self, lane: int) -> dict[str, Array]:
+        """The draws of a lane's present episode."""
+        if (given := self._given[lane]) is not None:
+            return {name: draws[lane] for name, draws in given.items()}
+        carry = self._carries.fetch(self._carry or [])
+        key = _stepper(self.env, self.params, carry).reset_keys(carry.episode)[lane]
+        return self.env.sample_scenario(key, self.params)
+
+    def seed(self, seed: int, scenarios: Any = None) -> PyTree:
+        """Start every lane's first episode, and return the observations."""
+        self._carry, obs = self._seeded(self._packed_params, self._blank(seed), scenarios)
+        self._given[:] = scenarios
+        return jax.tree.map(np.array, obs)
+
+    def restart(self, chosen: np.ndarray, scenarios: Any = None) -> PyTree:
+        """Start the next episode of the chosen lanes. Only their observations count."""
+        self._carry, obs = self._restart(self._packed_params, self._carry, chosen, scenarios)
+        self._given[chosen] = scenarios
+        return jax.tree.map(np.array, obs)
+
+    def step(self, actions: Any) -> Outcome:
+        """`actions` has a row for each lane."""
+        self._carry, outcome = self._step(self._packed_params, self._carry, self._checked(actions))
+        return self._outcomes.fetch(outcome)
+
+    def _checked(self, actions: Any) -> np.ndarray:
+        actions, (count, *shape) = np.asarray(actions), self._actions.shape
+        if actions.shape != self._actions.shape or actions.dtype.kind not in "fiub":
+            raise InputError(
+                f"{self.env.name} takes {count} numeric action(s) of shape {tuple(shape)}, not "
+                f"{actions.dtype} of shape {actions.shape[count == 1 :]}."
+            )
+        if self._choices is not None:
+            wrong = (actions < 0) | (actions >= self._choices) | (actions != np.floor(actions))
+            if wrong.any():
+                raise InputError(
+                    f"{self.env.name} takes a whole number from 0 to {self._choices - 1} as its "
+                    f"action, not {actions[wrong][0]}."
+                )
+        # A copy, as JAX may read the caller's array in place.
+        return actions.astype(self._actions.dtype)
+
+    def _blank(self, seed: int) -> _Carry:
+        key = jax.random.key(np.uint32(seed % 2**32))
+        while seed := seed >> 32:
+            key = jax.random.fold_in(key, np.uint32(seed % 2**32))
+        counters: Any = np.zeros(self.count, np.int32), np.uint32(0)
+        return _Carry(None, jax.random.key_data(key), *counters)
+
+    def _packed_start(self, params: Any, carry: _Carry, scenarios: Any) -> tuple[Any, PyTree]:
+        carry, obs = _start(self.env, self._params.unpack(params), carry, scenarios)
+        return self._carries.pack(carry), obs
+
+    def _packed_restart(
+        self, params: Any, packed: Any, chosen: Array, scenarios: Any
+    ) -> tuple[Any, PyTree]:
+        old = self._carries.unpack(packed)
+        following = old._replace(episode=old.episode + chosen)
+        new, obs = _start(self.env, self._params.unpack(params), following, scenarios)
+        return self._carries.pack(new._replace(state=select(chosen, new.state, old.state))), obs
+
+    def _packed_step(self, params: Any, packed: Any, actions: Array) -> tuple[Any, Any]:
+        carry = self._carries.unpack(packed)
+        carry, outcome = _advance(self.env, self._params.unpack(params), carry, actions)
+        return self._carries.pack(carry), self._outcomes.pack(outcome)
+
+
+def _form(tree: PyTree) -> Any:
+    leaves, structure = jax.tree.flatten(tree)
+    return structure, [(leaf.shape, leaf.dtype) for leaf in leaves]

@@ -1,0 +1,62 @@
+"""Pytrees as a few flat arrays. A jitted call pays microseconds for each array, however small."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxsafe.core.structs import PyTree, float_dtype
+
+# Copying more entries than this costs more than passing another array.
+_LARGEST_SHARED = 2_048
+
+
+class _Place(NamedTuple):
+    buffer: int
+    span: slice
+    shape: tuple[int, ...]
+    dtype: Any
+    carrier: Any
+
+
+class Packing:
+    """Small leaves share one array for each type, and flags travel with the floats."""
+
+    def __init__(self, example: PyTree) -> None:
+        leaves, self._structure = jax.tree.flatten(example)
+        buffers: dict[Any, int] = {}
+        filled: dict[Any, int] = {}
+        self._places = []
+        for number, leaf in enumerate(leaves):
+            size = math.prod(leaf.shape)
+            is_shared = size <= _LARGEST_SHARED
+            carrier = float_dtype() if is_shared and leaf.dtype == np.bool_ else leaf.dtype
+            group = str(carrier) if is_shared else number
+            start = filled.get(group, 0)
+            filled[group] = start + size
+            buffer = buffers.setdefault(group, len(buffers))
+            span = slice(start, start + size)
+            self._places.append(_Place(buffer, span, leaf.shape, leaf.dtype, carrier))
+        self._count = len(buffers)
+
+    def pack(self, tree: PyTree) -> list[jax.Array]:
+        parts: list[list[jax.Array]] = [[] for _ in range(self._count)]
+        for place, leaf in zip(self._places, jax.tree.leaves(tree), strict=True):
+            parts[place.buffer].append(leaf.ravel().astype(place.carrier))
+        return [jnp.concatenate(members) for members in parts]
+
+    def unpack(self, buffers: Sequence[Any]) -> PyTree:
+        """The tree again, of JAX or of NumPy arrays. NumPy's are writable copies."""
+        return self._structure.unflatten(
+            [
+                buffers[at][span].reshape(shape).astype(dtype)
+                for at, span, shape, dtype, _ in self._places
+            ]
+        )
+
+    def fetch(self, buffers: Sequence[jax.Array]) -> PyTree:
+        """The tree on the host."""
+        return self.unpack([np.asarray(buffer) for buffer in buffers])

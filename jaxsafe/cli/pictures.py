@@ -1,0 +1,94 @@
+"""The `render` command."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from jaxsafe.cli import faults, options
+from jaxsafe.core.errors import InputError, whole_number
+from jaxsafe.experiments.files import to_json
+
+
+def render(
+    folder: options.RunFolder,
+    episode: Annotated[
+        int, typer.Option(metavar="N", help="Which episode of `evaluate`, from 0.")
+    ] = 0,
+    seed: Annotated[int, typer.Option(metavar="S", help="Draws other episodes.")] = 0,
+    policy_seed: options.PolicySeed = None,
+    max_steps: Annotated[int | None, typer.Option(metavar="N", help="Cut the episode.")] = None,
+    kind: Annotated[
+        str | None,
+        typer.Option(
+            "--anomaly",
+            metavar="KIND",
+            help="One of the kinds that `record` takes, or preset-0 to preset-4 for the "
+            "benchmark's variants.",
+        ),
+    ] = None,
+    sensors: faults.Sensors = None,
+    onset: faults.Onset = None,
+    strength: faults.Strength = None,
+    spreads: faults.Spreads = None,
+    plan: Annotated[
+        bool, typer.Option(help="Solve an operations problem, and show the optimal plan too.")
+    ] = True,
+    time_limit: Annotated[float, typer.Option(metavar="SECONDS", help="For that solve.")] = 60,
+    out: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE",
+            help="By default episode.png, .gif or .html in DIR. A chart may also be .pdf or .svg, "
+            "a robot .gif, and any animation .png.",
+        ),
+    ] = None,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace FILE.")] = False,
+    device: options.Device = None,
+    as_json: options.Json = False,
+    imports: options.Imports = None,
+) -> None:
+    """Picture an episode of a run's policy, with violations and an anomaly's onset marked."""
+    from jaxsafe.core.config import expanded
+    from jaxsafe.experiments.results import evaluation_key
+    from jaxsafe.experiments.run_folder import load_policy, read_manifest
+    from jaxsafe.pictures import rendering
+    from jaxsafe.pictures.faults import with_fault
+
+    options.load_modules(imports)
+    manifest, fault = read_manifest(folder), faults.parse_fault(sensors, onset, strength, spreads)
+    if fault and kind is None:
+        raise InputError(f"--{next(iter(fault))} describes a fault. Name its kind with --anomaly.")
+    with options.on_device(device):
+        policy, (env, params) = load_policy(folder, policy_seed), manifest.rebuild()
+        key, form = (
+            evaluation_key(whole_number("seed", seed, least=0)),
+            rendering.kind_of(env, params),
+        )
+        if out is not None:
+            form.check_path(out := expanded(out))
+            options.claim_file(out, overwrite)
+        title = manifest.title
+        if kind is not None:
+            env, params, name = with_fault(env, params, policy, key, kind, fault)
+            title = f"{title}, under {name}"
+        picture = rendering.render(
+            env,
+            params,
+            policy,
+            key,
+            episode=episode,
+            plan=plan,
+            time_limit=time_limit,
+            max_steps=max_steps,
+            title=title,
+        )
+        stem = "episode" if kind is None else f"episode-{kind}"
+        path = picture.save(out or folder / f"{stem}{form.suffixes[0]}")
+    shown, note = picture.episode, getattr(picture, "note", "")
+    if as_json:
+        totals = {"steps": shown.length, "return": shown.reward.sum(), "cost": shown.cost.sum()}
+        about = {"anomaly": kind, "onset": shown.onset, "failed": shown.failed, "note": note}
+        print(to_json({"file": str(path), **manifest.subject, **totals, **about}))
+    else:
+        print(f"Wrote {path}: {shown.length:,} steps, {shown.totals()}. {note}".strip())

@@ -1,0 +1,1 @@
+"""Episodes as charts, animations and pages. No environment imports this."""

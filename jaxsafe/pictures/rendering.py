@@ -1,0 +1,127 @@
+"""`render`: play an episode, and show it in the form that suits it."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, PRNGKeyArray
+
+from jaxsafe.core.env import Env, Scenario
+from jaxsafe.core.errors import InputError, NoPlanFound, Unsolvable, whole_number
+from jaxsafe.core.evaluation import episode_scenarios
+from jaxsafe.core.policy import Policy, PolicyLike, as_policy
+from jaxsafe.core.wrappers import wrapper_labels
+from jaxsafe.envs.locomotion.env import Locomotion
+from jaxsafe.envs.operations.base import MAX_HORIZON, OperationsEnv
+from jaxsafe.envs.operations.planning.plan import Plan
+from jaxsafe.envs.operations.planning.solving import solve
+from jaxsafe.pictures.episode import core_of, play, row, unwrapped
+from jaxsafe.pictures.picture import Animation, Chart, Picture, Viewer
+from jaxsafe.pictures.scenes import stage_of
+
+DEFAULT_SECONDS = 60.0
+
+
+class _Replay(Policy):
+    actions: Array
+
+    def init(self, key: PRNGKeyArray) -> Array:
+        return jnp.int32(0)
+
+    def __call__(self, key: PRNGKeyArray, memory: Any, obs: Any) -> tuple[Array, Array]:
+        return self.actions[memory], memory + 1
+
+
+def _replay(env: Env, plan: Plan) -> _Replay:
+    core = core_of(env)
+    shape = (core.horizon, len(core.action_names)) if isinstance(core, OperationsEnv) else None
+    if plan.actions.shape != shape:
+        raise InputError(f"This plan, of shape {plan.actions.shape}, is not one of {env.name}.")
+    return _Replay(jnp.asarray(plan.actions))
+
+
+def kind_of(env: Env, params: Any) -> type[Picture]:
+    """The form that suits `env`."""
+    if isinstance(core_of(env), Locomotion):
+        return Viewer
+    return Animation if stage_of(core_of(env), unwrapped(env, params)) else Chart
+
+
+def render(
+    env: Env,
+    params: Any,
+    policy: PolicyLike | Plan,
+    key: PRNGKeyArray | None = None,
+    *,
+    episode: int = 0,
+    scenario: Scenario | None = None,
+    plan: Plan | bool = True,
+    time_limit: float = DEFAULT_SECONDS,
+    max_steps: int | None = None,
+    title: str | None = None,
+) -> Any:
+    """Play one episode and picture it, with its violations and its anomaly's onset marked.
+
+    The result shows itself in a notebook, and has `save(path)` and `episode`. It is an animation
+    for a control task, Brax's viewer for a robot, and a chart for anything else.
+
+    Args:
+        env: A jaxsafe or gymnax environment.
+        params: Its parameters.
+        policy: A function `(key, obs) -> action`, a `Policy`, or a `Plan` to replay.
+        key: With `episode`, chooses that episode of `evaluate`; by default `jax.random.key(0)`.
+        episode: Its number.
+        scenario: A scenario of an operations problem, to play in place of the drawn one.
+        plan: What stands beside an operations problem's episode: True solves its scenario, False
+            leaves it alone, and a `Plan` is shown as it is.
+        time_limit: Seconds for that solve.
+        max_steps: Cut the episode here.
+        title: In place of the id, rules and instance.
+    """
+    if isinstance(env, str):
+        raise InputError("render takes what make returns. For a run folder: jaxsafe render DIR.")
+    if any(isinstance(x, jax.core.Tracer) for x in jax.tree.leaves((params, key, scenario))):
+        raise InputError("render runs on the host, so it cannot be called under jit or vmap.")
+    key = jax.random.key(0) if key is None else key
+    number = whole_number("episode", episode, least=0)
+    steps = whole_number(
+        "max_steps", MAX_HORIZON if max_steps is None else max_steps, 1, MAX_HORIZON
+    )
+    core, figures = core_of(env), unwrapped(env, params)
+    is_problem = isinstance(core, OperationsEnv)
+    if scenario is None and is_problem:
+        if core.is_random(figures) and (isinstance(policy, Plan) or isinstance(plan, Plan)):
+            raise InputError(f"This {env.name} instance is random: pass the plan's scenario=.")
+        scenario = row(episode_scenarios(core, figures, key, np.array([number], np.int32)), 0)
+    where: dict[str, Any] = {"number": number, "scenario": scenario, "max_steps": steps}
+    acting = _replay(env, policy) if isinstance(policy, Plan) else as_policy(policy)
+    played = play(env, params, acting, key, **where)
+    title = played.title if title is None else title
+    if stage := stage_of(core, figures):
+        return (Viewer if isinstance(core, Locomotion) else Animation)(title, played, stage)
+
+    columns, note = {"Plan" if isinstance(policy, Plan) else "Policy": played}, ""
+    if plan is True and is_problem and not isinstance(policy, Plan):
+        try:
+            plan = solve(core, figures, scenario, time_limit=time_limit)
+        except (Unsolvable, NoPlanFound) as error:
+            note = f"No optimal plan is shown. {error}"
+    if isinstance(plan, Plan):
+        label = "Optimal plan" if plan.proven else "Best plan found"
+        columns[label] = play(core, figures, _replay(core, plan), key, **where)
+        note = _caveats(env, figures, plan)
+    return Chart(title, columns, note)
+
+
+def _caveats(env: Env, figures: Any, plan: Plan) -> str:
+    """In what the plan had it easier than the policy, and how far from the optimum it may be."""
+    caveats = []
+    if core_of(env).is_random(figures):
+        caveats.append("knows the episode's future")
+    if labels := wrapper_labels(env):
+        names = ("the anomaly" if label == "anomalies.inject" else label for label in labels)
+        caveats.append(f"plays without {' or '.join(dict.fromkeys(names))}")
+    if not plan.proven:
+        caveats.append(f"is not proven: the bound is {plan.bound:,.1f}")
+    return f"The plan {', and '.join(caveats)}." if caveats else ""
