@@ -118,5 +118,5 @@ class TorchLanes:
         return obs, reward, info["cost"], terminated, truncated, info
 
     def _tensor(self, rows: np.ndarray, dtype: type = np.float32) -> Any:
-        values = np.asarray(rows[0] if self._num_envs == 1 else rows, dtype)
+        values: Any = np.asarray(rows[0] if self._num_envs == 1 else rows, dtype)
         return self._torch.from_numpy(values).to(self._device)

@@ -1,5 +1,6 @@
 """Any jaxsafe or gymnax environment as a Gymnasium one, single or batched."""
 
+from functools import partial
 from typing import Any
 
 import gymnasium
@@ -168,7 +169,7 @@ def _rows(obs: PyTree, chosen: np.ndarray) -> np.ndarray:
     """Gymnasium's layout: an object for each chosen lane, and None for the others."""
     rows, (leaves, structure) = np.full(len(chosen), None), jax.tree.flatten(obs)
     lanes = zip(*(leaf[chosen] for leaf in leaves), strict=True)
-    rows[chosen] = np.fromiter(map(structure.unflatten, lanes), object)
+    rows[chosen] = np.fromiter(map(partial(jax.tree.unflatten, structure), lanes), np.object_)
     return rows
 
 

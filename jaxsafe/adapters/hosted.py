@@ -33,7 +33,7 @@ def to_gymnasium(space: spaces.Space) -> gymnasium.Space[Any]:
         return spaces.gymnax_space_to_gym_space(space)
     dtype, shape = jax.dtypes.canonicalize_dtype(space.dtype), tuple(map(int, space.shape))
     low, high = (np.full(shape, np.asarray(bound), dtype) for bound in (space.low, space.high))
-    return gymnasium.spaces.Box(low, high, shape, dtype)
+    return gymnasium.spaces.Box(low, high, shape, dtype.type)
 
 
 class Hosted:

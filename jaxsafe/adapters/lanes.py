@@ -1,19 +1,20 @@
 """Lanes that a Python loop steps: the state behind every adapter."""
 
-from functools import partial
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from gymnax.environments import spaces
+from jaxlib.xla_client import make_cpu_client
 from jaxtyping import Array, Int
 
 from jaxsafe.adapters.packing import Packing
 from jaxsafe.core.env import Env
 from jaxsafe.core.errors import InputError
 from jaxsafe.core.policy import Policy
-from jaxsafe.core.stepping import Lanes, Stepper, select
+from jaxsafe.core.stepping import Lanes, Stepper, once_if, select
 from jaxsafe.core.structs import PyTree, as_float, float_dtype, strongly_typed
 
 # The first four are returned apart. "differs" would take a second step of the environment.
@@ -62,6 +63,16 @@ def _advance(env: Env, params: Any, carry: _Carry, actions: Array) -> tuple[_Car
     return carry._replace(state=lanes.state, step=carry.step + 1), outcome
 
 
+@cache
+def _calling_thread() -> Any:
+    """A CPU device that computes in the caller's thread, and leaves JAX's own as they are.
+
+    Handing one lane's step to another thread or to an accelerator costs several times the step.
+    """
+    client: Any = make_cpu_client(asynchronous=False, num_devices=1)
+    return client.devices()[0]
+
+
 class HostLanes:
     """Takes and gives NumPy arrays, with one jitted call for a step and no automatic reset.
 
@@ -84,7 +95,6 @@ class HostLanes:
         carry, _ = jax.eval_shape(partial(_start, env), params, self._blank(0), None)
         _, outcome = jax.eval_shape(partial(_advance, env), params, carry, self._actions)
         self._params, self._carries, self._outcomes = map(Packing, (params, carry, outcome))
-        self._pack_params = jax.jit(self._params.pack)
         self.params = params
         self._carry: list[Array] | None = None
         # For each lane, the scenarios that its episode was started from, if any.
@@ -102,7 +112,7 @@ class HostLanes:
         params = strongly_typed(params)
         if _form(params) != _form(getattr(self, "_unpacked_params", params)):
             raise InputError("New params must have the fields, shapes and types of the old ones.")
-        self._unpacked_params, self._packed_params = params, self._pack_params(params)
+        self._unpacked_params, self._packed_params = params, self._send(self._params, params)
 
     @property
     def has_started(self) -> bool:
@@ -116,7 +126,11 @@ class HostLanes:
     @state.setter
     def state(self, state: PyTree) -> None:
         carry = self._carries.fetch(self._carry or [])._replace(state=state)
-        self._carry = self._carries.pack(carry)
+        self._carry = self._send(self._carries, carry)
+
+    def _send(self, packing: Packing, tree: PyTree) -> list[Array]:
+        device = _calling_thread() if self.count == 1 else None
+        return jax.device_put(packing.pack(jax.device_get(tree), np), device)
 
     def scenario(self, lane: int) -> dict[str, Array]:
         """The draws of a lane's present episode."""
@@ -165,7 +179,7 @@ class HostLanes:
         while seed := seed >> 32:
             key = jax.random.fold_in(key, np.uint32(seed % 2**32))
         counters: Any = np.zeros(self.count, np.int32), np.uint32(0)
-        return _Carry(None, jax.random.key_data(key), *counters)
+        return _Carry(None, jax.device_get(jax.random.key_data(key)), *counters)
 
     def _packed_start(self, params: Any, carry: _Carry, scenarios: Any) -> tuple[Any, PyTree]:
         carry, obs = _start(self.env, self._params.unpack(params), carry, scenarios)
@@ -180,9 +194,15 @@ class HostLanes:
         return self._carries.pack(new._replace(state=select(chosen, new.state, old.state))), obs
 
     def _packed_step(self, params: Any, packed: Any, actions: Array) -> tuple[Any, Any]:
-        carry = self._carries.unpack(packed)
-        carry, outcome = _advance(self.env, self._params.unpack(params), carry, actions)
-        return self._carries.pack(carry), self._outcomes.pack(outcome)
+        def step(before: tuple[Any, Any]) -> tuple[Any, Any]:
+            carry = self._carries.unpack(before[0])
+            carry, outcome = _advance(self.env, self._params.unpack(params), carry, actions)
+            return self._carries.pack(carry), self._outcomes.pack(outcome)
+
+        if self.count > 1:
+            return step((packed, None))
+        # As the body of a loop, one lane's tiny kernels take as little as a third of the time.
+        return once_if(jnp.bool_(True), step, (packed, self._outcomes.blank()))
 
 
 def _form(tree: PyTree) -> Any:

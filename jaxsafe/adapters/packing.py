@@ -23,17 +23,18 @@ class _Place(NamedTuple):
 
 
 class Packing:
-    """Small leaves share one array for each type, and flags travel with the floats."""
+    """Small leaves share an array for each type. Flags travel as floats, and keys as integers."""
 
     def __init__(self, example: PyTree) -> None:
         leaves, self._structure = jax.tree.flatten(example)
         buffers: dict[Any, int] = {}
         filled: dict[Any, int] = {}
+        carriers = {"bool": float_dtype(), "uint32": np.dtype(np.int32)}
         self._places = []
         for number, leaf in enumerate(leaves):
             size = math.prod(leaf.shape)
             is_shared = size <= _LARGEST_SHARED
-            carrier = float_dtype() if is_shared and leaf.dtype == np.bool_ else leaf.dtype
+            carrier = carriers.get(str(leaf.dtype), leaf.dtype) if is_shared else leaf.dtype
             group = str(carrier) if is_shared else number
             start = filled.get(group, 0)
             filled[group] = start + size
@@ -42,19 +43,25 @@ class Packing:
             self._places.append(_Place(buffer, span, leaf.shape, leaf.dtype, carrier))
         self._count = len(buffers)
 
-    def pack(self, tree: PyTree) -> list[jax.Array]:
+    def blank(self) -> list[jax.Array]:
+        zeros = [jnp.zeros(place.shape, place.dtype) for place in self._places]
+        return self.pack(zeros)
+
+    def pack(self, tree: PyTree, library: Any = jnp) -> list[jax.Array]:
+        """`library` is `jax.numpy`, or NumPy for a tree on the host."""
         parts: list[list[jax.Array]] = [[] for _ in range(self._count)]
         for place, leaf in zip(self._places, jax.tree.leaves(tree), strict=True):
             parts[place.buffer].append(leaf.ravel().astype(place.carrier))
-        return [jnp.concatenate(members) for members in parts]
+        return [library.concatenate(members) for members in parts]
 
     def unpack(self, buffers: Sequence[Any]) -> PyTree:
         """The tree again, of JAX or of NumPy arrays. NumPy's are writable copies."""
-        return self._structure.unflatten(
+        return jax.tree.unflatten(
+            self._structure,
             [
                 buffers[at][span].reshape(shape).astype(dtype)
                 for at, span, shape, dtype, _ in self._places
-            ]
+            ],
         )
 
     def fetch(self, buffers: Sequence[jax.Array]) -> PyTree:

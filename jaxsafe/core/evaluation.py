@@ -6,6 +6,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import struct
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
@@ -14,11 +15,12 @@ from jaxsafe.core.errors import InputError, whole_number
 from jaxsafe.core.policy import Policy, PolicyLike, as_policy
 from jaxsafe.core.stepping import Lanes, Step, Stepper, select
 from jaxsafe.core.structs import as_float
+from jaxsafe.core.summaries import are_figures, counted, outline, spread
 
 DEFAULT_EPISODES = 256
 
 
-class Evaluation(struct.PyTreeNode):
+class Evaluation(struct.PyTreeNode, repr=False):
     """Undiscounted totals, one for each episode. `failed` marks an end by accident."""
 
     returns: Float[Array, " episodes"]
@@ -26,6 +28,20 @@ class Evaluation(struct.PyTreeNode):
     costs: dict[str, Float[Array, " episodes"]]
     lengths: Int[Array, " episodes"]
     failed: Bool[Array, " episodes"]
+
+    def __repr__(self) -> str:
+        if not are_figures(
+            self.returns, self.cost, self.lengths, self.failed, *self.costs.values()
+        ):
+            return outline(self)
+        rows = [("return", self.returns), ("cost", self.cost)]
+        rows += [(f"  {name}", cost) for name, cost in self.costs.items() if len(self.costs) > 1]
+        rows.append(("length", self.lengths))
+        width = max(len(name) for name, _ in rows)
+        lines = [f"{name:{width}}  {spread(np.asarray(values))}" for name, values in rows]
+        lines.append(f"{'failed':{width}}  {np.mean(np.asarray(self.failed)):.1%}")
+        heading = f"Evaluation of {counted(self.returns.shape, 'episode')}: mean ± deviation"
+        return "<" + "\n  ".join([heading, *lines]) + ">"
 
 
 def evaluate(

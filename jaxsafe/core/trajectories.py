@@ -6,6 +6,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import struct
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
@@ -14,6 +15,7 @@ from jaxsafe.core.errors import InputError, suggestion, whole_number
 from jaxsafe.core.policy import Policy, PolicyLike, as_policy
 from jaxsafe.core.stepping import Lanes, Spares, Stepper
 from jaxsafe.core.structs import PyTree
+from jaxsafe.core.summaries import are_figures, counted, figure, outline
 
 
 class Carry(struct.PyTreeNode):
@@ -26,7 +28,7 @@ class Carry(struct.PyTreeNode):
     step: Int[Array, ""]
 
 
-class Trajectory(struct.PyTreeNode):
+class Trajectory(struct.PyTreeNode, repr=False):
     """The record of a rollout. `obs[t]` is what the policy saw when it chose `action[t]`."""
 
     obs: PyTree
@@ -37,6 +39,19 @@ class Trajectory(struct.PyTreeNode):
     truncated: Bool[Array, "steps lanes"]
     info: dict[str, Any]
     carry: Carry
+
+    def __repr__(self) -> str:
+        series = (self.reward, self.cost, self.terminated, self.truncated)
+        if not are_figures(*series) or self.reward.ndim < 2:
+            return outline(self)
+        reward, cost, terminated, truncated = map(np.asarray, series)
+        size = f"{counted(reward.shape[:-1], 'step')} in {counted(reward.shape[-1:], 'lane')}"
+        ended = counted((int((terminated | truncated).sum()),), "episode")
+        means = (figure(x.mean(dtype=float)) for x in (reward, cost))
+        kept = f"; info: {', '.join(self.info)}" if self.info else ""
+        return "<Trajectory of {}: {} ended; reward {} and cost {} a step{}>".format(
+            size, ended, *means, kept
+        )
 
 
 def rollout(

@@ -11,6 +11,7 @@ import numpy as np
 from matplotlib import font_manager
 from PIL import Image, ImageDraw, ImageFont
 
+from jaxsafe.core.summaries import counted
 from jaxsafe.pictures.episode import Episode
 from jaxsafe.pictures.panels import spells
 
@@ -87,8 +88,8 @@ class _Canvas:
             begins = f"anomaly after step {episode.onset:,}"
             self.text(at(span), bottom + 7, begins, "ra", ANOMALY)
         self.box(at(step) - 1, top - 5, at(step) + 1, bottom + 5, INK)
-        count = np.count_nonzero(episode.cost)
-        unsafe = f"{count:,} step{'s' * (count != 1)} with a cost"
+        count = int(np.count_nonzero(episode.cost))
+        unsafe = f"{counted((count,), 'step')} with a cost"
         self.text(at(0), bottom + 7, unsafe, "la", VIOLATION if count else INK)
 
 

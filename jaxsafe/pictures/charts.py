@@ -20,7 +20,17 @@ from jaxsafe.envs.operations.unit_commitment.env import UnitCommitment
 from jaxsafe.pictures import plants, power
 from jaxsafe.pictures.canvas import ANOMALY, VIOLATION
 from jaxsafe.pictures.episode import Episode, core_of
-from jaxsafe.pictures.panels import Gantt, Keys, Lines, Panel, Stack, named, shortened, spells
+from jaxsafe.pictures.panels import (
+    Colours,
+    Gantt,
+    Keys,
+    Lines,
+    Panel,
+    Stack,
+    named,
+    shortened,
+    spells,
+)
 
 #: Each problem's panels, and what it calls a step.
 _PROBLEMS: dict[type, tuple[Callable[[Any, Episode], list[Panel]], str]] = {
@@ -61,12 +71,13 @@ def draw_chart(title: str, episodes: Mapping[str, Episode], span: int | None = N
     env = core_of(next(iter(episodes.values())).env)
     known = (entry for kind, entry in _PROBLEMS.items() if isinstance(env, kind))
     panels_of, step_name = next(known, (_any_environment, "Step"))
-    constraints = dict.fromkeys(name for episode in episodes.values() for name in episode.costs)
+    breached = (name for e in episodes.values() for name, cost in e.costs.items() if cost.any())
+    constraints, colours = dict.fromkeys(breached), Colours()
     columns = [[*panels_of(env, e), *_accounts(e, constraints)] for e in episodes.values()]
     rows = list(zip(*columns, strict=True))
     figure = Figure(layout="constrained")
     grid = figure.subplots(len(rows), len(columns), sharex=True, squeeze=False)
-    heights = [_draw_row(axes, panels) for axes, panels in zip(grid, rows, strict=True)]
+    heights = [_draw_row(axes, panels, colours) for axes, panels in zip(grid, rows, strict=True)]
     if span is not None:  # The frames of a film must all have one size.
         heights = [1.9] * len(rows)
     grid[0, 0].get_gridspec().set_height_ratios(heights)
@@ -82,8 +93,9 @@ def draw_chart(title: str, episodes: Mapping[str, Episode], span: int | None = N
     grid[0, 0].set_xlim(0, span or max(episode.length for episode in episodes.values()))
     grid[0, 0].xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
     grid[-1, 0].set_ylim(0, None if any(e.cost.any() for e in episodes.values()) else 1)
+    figure.align_ylabels()
     # Wrapping would measure the text as mathematics, unless its dollar signs are escaped.
-    figure.suptitle(title.replace("$", r"\$"), size=12, wrap=True)
+    figure.suptitle(title.replace("$", r"\$"), size=11, wrap=True)
     if marks:
         figure.legend(marks.values(), marks, loc="outside lower center", ncols=2, frameon=False)
     return figure
@@ -92,10 +104,10 @@ def draw_chart(title: str, episodes: Mapping[str, Episode], span: int | None = N
 def _accounts(episode: Episode, constraints: Mapping[str, Any]) -> list[Panel]:
     costs = {name: episode.costs.get(name, np.zeros(episode.length)) for name in constraints}
     earned = {"return so far": np.append(0, episode.reward.cumsum())}
-    return [Lines("Return", earned), Stack("Cost", costs)]
+    return [Lines("Return", earned), Stack("Cost", costs, height=1.2)]
 
 
-def _draw_row(row: np.ndarray, panels: tuple[Panel, ...]) -> float:
+def _draw_row(row: np.ndarray, panels: tuple[Panel, ...], colours: Colours) -> float:
     """Draw one panel of each episode, and return the height that they need."""
     keys: Keys = {}
     is_gantt = isinstance(panels[0], Gantt)
@@ -104,7 +116,7 @@ def _draw_row(row: np.ndarray, panels: tuple[Panel, ...]) -> float:
         if is_shared and axes is not row[0]:
             axes.sharey(row[0])
             axes.tick_params(labelleft=False)
-        keys |= panel.draw(axes)
+        keys |= panel.draw(axes, colours)
         axes.tick_params(labelsize=8)
         axes.spines[["top", "right"]].set_visible(False)
         axes.grid(alpha=0.2)

@@ -36,7 +36,7 @@ class Camera:
         return max(1, round(1 / stage.step_seconds)) if stage else _CHARTS_PER_SECOND
 
     def begin(self, chosen: np.ndarray, state: PyTree, obs: PyTree) -> None:
-        for lane in np.flatnonzero(chosen):
+        for lane in np.flatnonzero(chosen).tolist():
             self._records[lane] = (_own((state, obs), lane), [])
 
     def add(self, state: PyTree, actions: np.ndarray, outcome: Any) -> None:
@@ -55,7 +55,9 @@ class Camera:
             return np.array(paint(episode.title, episode, episode.length, scene, span))
         figure = draw_chart(episode.title, {f"Step {episode.length:,}": episode}, span)
         figure.set_dpi(80)
-        figure.set_size_inches(np.ceil(figure.bbox.size / _BLOCK) * _BLOCK / figure.dpi + 1e-6)
+        figure.set_size_inches(
+            np.ceil(np.array(figure.bbox.size) / _BLOCK) * _BLOCK / figure.dpi + 1e-6
+        )
         (canvas := FigureCanvasAgg(figure)).draw()
         return np.array(np.asarray(canvas.buffer_rgba())[..., :3])
 

@@ -23,9 +23,31 @@ Series = Mapping[str, np.ndarray]
 Keys = dict[str, Any]
 
 
+class Colours:
+    """Gives a name the same colour in every panel of a chart, as far as the palette allows."""
+
+    def __init__(self) -> None:
+        self._given: dict[str, str] = {}
+
+    def of(self, names: Iterable[str]) -> dict[str, str]:
+        """Distinct colours for up to `MOST_SERIES` names."""
+        chosen: dict[str, str] = {}
+        for name in sorted(names, key=lambda name: name not in self._given):
+            wishes = (self._given.get(name), *PALETTE)
+            chosen[name] = next(c for c in wishes if c and c not in chosen.values())
+        self._given = chosen | self._given
+        return chosen
+
+
 def named(names: Iterable[Any], columns: np.ndarray, form: str = "{}") -> dict[str, np.ndarray]:
     """The columns of `[steps, names]`, by label."""
     return {form.format(name): column for name, column in zip(names, columns.T, strict=True)}
+
+
+def piled(machines: Series, extras: Series) -> Series:
+    """The extras on top, unless a stack would then merge them with the last of many machines."""
+    fits = len(machines) + len(extras) <= MOST_SERIES
+    return {**machines, **extras} if fits else {**extras, **machines}
 
 
 def shortened(name: str) -> str:
@@ -50,16 +72,18 @@ class Stack:
     title: str
     series: Series
     lines: Series = field(default_factory=dict)
-    height = 1.9
+    height: float = 1.9
 
-    def draw(self, axes: Axes) -> Keys:
+    def draw(self, axes: Axes, colours: Colours) -> Keys:
         series, keys = list(self.series.items()), {}
         if len(series) > MOST_SERIES:
             rest = series[MOST_SERIES - 1 :]
             total = np.sum([values for _, values in rest], axis=0)
             series[MOST_SERIES - 1 :] = [(f"{len(rest):,} more", total)]
         above = below = np.zeros(1)
-        for colour, (name, values) in zip(PALETTE, series, strict=False):
+        palette = colours.of(name for name, _ in series)
+        for name, values in series:
+            colour = palette[name]
             values = np.nan_to_num(np.append(values, values[-1:]), posinf=0, neginf=0)
             base = np.where(values < 0, below, above)
             above, below = above + values.clip(min=0), below + values.clip(max=0)
@@ -83,12 +107,12 @@ class Lines:
     at_start: bool = True
     height = 1.45
 
-    def draw(self, axes: Axes) -> Keys:
+    def draw(self, axes: Axes, colours: Colours) -> Keys:
         keys: Keys = {}
         crowd = len(self.series) - (MOST_SERIES - 1) if len(self.series) > MOST_SERIES else 0
-        for number, (name, values) in enumerate(self.series.items()):
-            is_named = number < len(self.series) - crowd
-            colour = PALETTE[min(number, MOST_SERIES - 1)]
+        palette = colours.of(list(self.series)[: len(self.series) - crowd])
+        for name, values in self.series.items():
+            is_named, colour = name in palette, palette.get(name, "#bbbbbb")
             style: dict[str, Any] = {"color": colour, "lw": 1.5}
             if not is_named:
                 style |= {"lw": 0.5, "zorder": 1.5}
@@ -118,9 +142,10 @@ class Bar(NamedTuple):
 def spells(flags: np.ndarray, kind: int) -> list[Bar]:
     """A bar for each unbroken run of true values in the columns of `[steps, rows]`."""
     edges = np.diff(flags.T.astype(int), prepend=0, append=0)
-    (rows, starts), (_, ends) = np.nonzero(edges > 0), np.nonzero(edges < 0)
+    starts, ends = np.argwhere(edges > 0).tolist(), np.argwhere(edges < 0).tolist()
     return [
-        Bar(r, start, end - start, kind) for r, start, end in zip(rows, starts, ends, strict=True)
+        Bar(row, start, end - start, kind)
+        for (row, start), (_, end) in zip(starts, ends, strict=True)
     ]
 
 
@@ -137,7 +162,7 @@ class Gantt:
     def height(self) -> float:
         return max(1.1, 0.4 + 0.19 * min(len(self.rows), MOST_ROWS))
 
-    def draw(self, axes: Axes) -> Keys:
+    def draw(self, axes: Axes, colours: Colours) -> Keys:
         bars, shown = [bar for bar in self.bars if bar.row < MOST_ROWS], self.rows[:MOST_ROWS]
         outlines = [
             [
@@ -148,11 +173,14 @@ class Gantt:
             ]
             for y, x, dx, _, fill in bars
         ]
-        colours = [PALETTE[bar.kind % MOST_SERIES] for bar in bars]
-        axes.add_collection(PolyCollection(outlines, fc=colours, ec="white", lw=0.6, zorder=2))
+        kinds = self.kinds[: MOST_SERIES - 1]
+        more = [f"{len(self.kinds) - len(kinds):,} more"] * (len(self.kinds) > len(kinds))
+        palette = colours.of(labels := [*kinds, *more])
+        faces = [palette[labels[min(bar.kind, len(kinds))]] for bar in bars]
+        axes.add_collection(PolyCollection(outlines, fc=faces, ec="white", lw=0.6, zorder=2))
         axes.set_yticks(range(len(shown)), map(shortened, shown), parse_math=False)
         axes.set_ylim(len(shown) - 0.5, -0.5)
-        keys = {kind: Patch(color=c) for kind, c in zip(self.kinds, PALETTE, strict=False)}
+        keys = {label: Patch(color=palette[label]) for label in labels}
         if hidden := len(self.rows) - len(shown):
             keys[f"{hidden:,} more rows not shown"] = Patch(visible=False)
         return keys

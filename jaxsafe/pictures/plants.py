@@ -8,7 +8,7 @@ import numpy as np
 from jaxsafe.envs.operations.air_separation.config import HOURS, PRODUCTS
 from jaxsafe.pictures.episode import Episode
 from jaxsafe.pictures.measures import figures, levels, measured, schedule
-from jaxsafe.pictures.panels import Bar, Gantt, Lines, Panel, Stack, named, spells
+from jaxsafe.pictures.panels import Bar, Gantt, Lines, Panel, Stack, named, piled, spells
 
 
 def _stocks(title: str, names: Sequence[str], stock: np.ndarray, *limits: np.ndarray) -> Lines:
@@ -41,7 +41,9 @@ def maintenance(env: Any, episode: Episode) -> list[Panel]:
     work = spells(~in_service & (output > 0), 0) + spells(in_service, 1)
     return [
         Stack(
-            "Supply, tonnes", bought | named(names, output), {"demand": schedule(episode, "demand")}
+            "Supply, tonnes",
+            piled(named(names, output), bought),
+            {"demand": schedule(episode, "demand")},
         ),
         Gantt("Compressors", names, ["running", "in service"], work),
         _stocks("Days since service", names, age, levels(episode, "deadline")[1:]),
@@ -98,9 +100,10 @@ def blending(env: Any, episode: Episode) -> list[Panel]:
 
 def supply_chain(env: Any, episode: Episode) -> list[Panel]:
     config, steps = env.config, episode.length
-    routes = [f"{i} to {j}" for i, j in config.order_routes]
-    shares = (episode.action.reshape(steps, len(routes)).clip(-1, 1) + 1) / 2
+    receivers = np.array(config.order_routes)[:, 1]
+    shares = (episode.action.reshape(steps, len(receivers)).clip(-1, 1) + 1) / 2
     orders = shares * figures(episode, "reordering_route_capacity")
+    shipped = {f"node {node}": orders[:, receivers == node].sum(1) for node in np.unique(receivers)}
     sales = named(
         (f"{i} to market {j}" for i, j in config.sales_routes), levels(episode, "sales")[1:]
     )
@@ -111,6 +114,6 @@ def supply_chain(env: Any, episode: Episode) -> list[Panel]:
     nodes = [f"node {node}" for node in config.stock_nodes]
     return [
         _stocks("Stock", nodes, levels(episode, "stock"), figures(episode, "inv_capacity")),
-        Stack("Shipments", named(routes, orders)),
+        Stack("Shipments, by receiver", shipped),
         Stack("Sales", sales, wanted),
     ]

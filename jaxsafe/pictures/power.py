@@ -6,7 +6,7 @@ import numpy as np
 
 from jaxsafe.pictures.episode import Episode
 from jaxsafe.pictures.measures import figures, levels, measured, schedule
-from jaxsafe.pictures.panels import Gantt, Lines, Panel, Stack, named, spells
+from jaxsafe.pictures.panels import Gantt, Lines, Panel, Stack, named, piled, spells
 
 
 def _served(env: Any, params: Any, state: Any, action: Any) -> Any:
@@ -61,10 +61,8 @@ def grid_storage(env: Any, episode: Episode) -> list[Panel]:
     flows *= figures(episode, "is_live")
     lines = (f"line {i} to {j}" for i, j in config.TransmissionLines)
     generation = named(config.Generators, power, "generator {}")
-    # Where generators are many, it is they that get merged.
-    parts = generation | supply if len(generation) < 8 else supply | generation
     return [
-        Stack("Dispatch", parts, {"demand": demand.sum(axis=1)}),
+        Stack("Dispatch", piled(generation, supply), {"demand": demand.sum(axis=1)}),
         Lines(
             "Stored energy",
             named(batteries, levels(episode, "energy")),

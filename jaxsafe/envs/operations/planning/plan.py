@@ -1,6 +1,6 @@
 """`Plan`, and the replay that every plan has been through."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -9,6 +9,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from jaxsafe.core.env import Scenario
+from jaxsafe.core.summaries import figure
 from jaxsafe.envs.operations.base import OperationsEnv
 
 #: A plan this close to the bound counts as proven. Its margins take a small part of that.
@@ -20,7 +21,7 @@ def relative_gap(value: float, bound: float) -> float:
     return (bound - value) / max(abs(bound), 1.0) if np.isfinite(bound) else np.inf
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Plan:
     """The best safe plan that `solve` found for one scenario."""
 
@@ -30,7 +31,7 @@ class Plan:
     bound: float
     #: The cost of that replay: 0, or rounding where the instance leaves no room for a margin.
     cost: float
-    actions: Float[np.ndarray, "steps entries"] = field(repr=False)
+    actions: Float[np.ndarray, "steps entries"]
     seconds: float
 
     @property
@@ -42,6 +43,14 @@ class Plan:
     def proven(self) -> bool:
         """Whether the value is within 0.1% of the bound."""
         return bool(self.gap <= PROVEN_GAP)
+
+    def __repr__(self) -> str:
+        verdict = "proven" if self.proven else "not proven"
+        bound = f"bound {figure(self.bound)}, gap {self.gap:.3%}"
+        return (
+            f"<Plan of {len(self.actions):,} steps: return {figure(self.value)} at cost "
+            f"{figure(self.cost)}; {bound if np.isfinite(self.bound) else 'no bound'}, {verdict}>"
+        )
 
 
 @partial(jax.jit, static_argnames="env")

@@ -1,0 +1,46 @@
+"""Figures in words, for the representations of results."""
+
+from typing import Any
+
+import jax
+import numpy as np
+
+
+def figure(value: Any) -> str:
+    """With at most two decimals. A small number is never rounded to 0."""
+    if 0 < abs(value) < 0.1:
+        return f"{value:.2g}"
+    return f"{value:,.2f}".rstrip("0").rstrip(".")
+
+
+def spread(values: np.ndarray) -> str:
+    """The mean and the standard deviation."""
+    with np.errstate(invalid="ignore"):
+        mean, deviation = values.mean(dtype=float), values.std(dtype=float)
+    return figure(mean) + (f" ± {figure(deviation)}" if deviation > 0 else "")
+
+
+def are_figures(*leaves: Any) -> bool:
+    """Whether these hold numbers to sum up. A pytree may also hold tracers, shapes or anything."""
+    return all(
+        isinstance(leaf, jax.Array | np.ndarray)
+        and not isinstance(leaf, jax.core.Tracer)
+        and leaf.ndim
+        and leaf.size
+        for leaf in leaves
+    )
+
+
+def outline(result: Any) -> str:
+    """A result by its arrays' types alone."""
+
+    def form(leaf: Any) -> Any:
+        return f"{leaf.dtype}{list(leaf.shape)}" if hasattr(leaf, "dtype") else leaf
+
+    members = (f"{name}={jax.tree.map(form, x)}" for name, x in vars(result).items())
+    return f"{type(result).__name__}({', '.join(members)})"
+
+
+def counted(shape: tuple[int, ...], noun: str) -> str:
+    """Such as "1 lane", or "5 x 256 episodes" for a batch."""
+    return f"{' x '.join(f'{size:,}' for size in shape)} {noun}{'s' * (shape != (1,))}"
