@@ -11,7 +11,6 @@ from gymnax.environments import spaces
 from jaxsafe.adapters.lanes import HostLanes, Outcome
 from jaxsafe.anomalies.anomaly import Anomaly
 from jaxsafe.anomalies.injection import NEVER, FaultyState, Injected, inject
-from jaxsafe.anomalies.targets import Onset
 from jaxsafe.core.env import Env, cost_names
 from jaxsafe.core.errors import InputError, suggestion, whole_number
 from jaxsafe.core.registry import make
@@ -94,7 +93,7 @@ class Hosted:
         if not isinstance(self.jax_env, Injected):
             return None
         onset = self.params.anomaly.onset
-        first, last = int(onset.first), int(onset.last)
+        first, last = int(onset.first.min()), int(onset.last.max())
         return first if first == last else (first, last)
 
     @when_anomaly_starts.setter
@@ -105,7 +104,7 @@ class Hosted:
                 "'jaxsafe/AcrobotMod-v1', or pass anomaly= to gymnasium.make."
             )
         anomaly, step = self.params.anomaly, whole_number("when_anomaly_starts", step, least=0)
-        onset = Onset.parse(step).replace(drawn=anomaly.onset.drawn)
+        onset = jax.tree.map(lambda old: np.full_like(old, step), anomaly.onset)
         self.params = self.params.replace(anomaly=anomaly.replace(onset=onset))
         if self._lanes.has_started:
             state: FaultyState = self._lanes.state

@@ -82,12 +82,13 @@ class Episode:
 
     @cached_property
     def _figures(self) -> tuple[Any, Any]:
-        params = self.params
+        params, state = self.params, self.states[-1]
         for layer in layers(self.env):
+            inner = layer.unwrap(params)
             if isinstance(layer, Injected):
-                params = changed(params.inner, params.anomaly.changes, jnp.bool_(True))
-            else:
-                params = layer.unwrap(params)
+                fault = params.anomaly if state.member is None else params.anomaly.at(state.member)
+                inner = changed(inner, fault.changes, jnp.bool_(True))
+            params, state = inner, layer.unwrap(state)
         return jax.device_get((unwrapped(self.env, self.params), params))
 
     @property

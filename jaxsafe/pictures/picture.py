@@ -25,7 +25,7 @@ from jaxsafe.pictures.scenes import Stage
 MOST_FRAMES = 500
 # Browsers slow down a GIF whose frames are shorter, and its clock counts in hundredths.
 _SHORTEST_FRAME, _LAST_FRAME = 0.04, 1.0
-_STILLS = (2, 3)
+_STILLS, _GUTTER = (2, 3), 2
 
 
 class Picture:
@@ -118,9 +118,10 @@ class Animation(Picture):
 
     def _stills(self) -> Image.Image:
         rows, columns = _STILLS
-        sheet = Image.new("RGB", (columns * canvas.WIDTH, rows * canvas.HEIGHT))
+        width, height = canvas.WIDTH + _GUTTER, canvas.HEIGHT + _GUTTER
+        sheet = Image.new("RGB", (columns * width - _GUTTER, rows * height - _GUTTER), canvas.INK)
         for place, step in enumerate(np.linspace(0, self.episode.length, rows * columns)):
-            corner = place % columns * canvas.WIDTH, place // columns * canvas.HEIGHT
+            corner = place % columns * width, place // columns * height
             sheet.paste(self._paint(round(step)), corner)
         return sheet
 

@@ -96,7 +96,7 @@ def _lander(episode: Episode, step: int) -> Scene:
     is_unsafe = step and any(episode.costs[name][step - 1] for name in ("tilt", "sink_speed"))
     outline = _turned([(corner.x, corner.y) for corner in craft.HULL_OUTLINE], hull.angle)
     shapes.append(Shape(pivot + outline, VIOLATION if is_unsafe else BODY))
-    note = f"tilt {np.degrees(hull.angle):+.0f}°, sinking at {-hull.velocity.y:+.1f} m/s"
+    note = f"tilt {np.degrees(hull.angle):+z.0f}°, vertical speed {hull.velocity.y:+z.1f} m/s"
     # The view rises with a craft that climbs out of it.
     return Scene(shapes, (terrain.WIDTH / 2, max(7.8, pivot[1] - 5.8)), 24, note)
 

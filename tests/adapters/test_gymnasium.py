@@ -1,0 +1,203 @@
+"""The Gymnasium adapters, beside hand calculation, `rollout` and Gymnasium's own classes."""
+
+import subprocess
+import sys
+from importlib import import_module
+
+import gymnasium
+import gymnax
+import jax
+import numpy as np
+import pytest
+from gymnasium.utils.env_checker import check_env
+from gymnasium.vector import AutoresetMode, SyncVectorEnv
+from toys import Dial, Walk, made, stride
+
+import jaxsafe
+from jaxsafe import anomalies
+from jaxsafe.adapters.gymnasium import (
+    GymnasiumEnv,
+    GymnasiumVectorEnv,
+    SafetyStep,
+    VectorSafetyStep,
+)
+
+WALK, PARAMS = made(Walk)
+ROBOTS = ("Ant", "HalfCheetah", "Hopper", "Walker2d")
+
+
+@pytest.mark.parametrize("imports", ["jaxsafe, gymnasium", "gymnasium, jaxsafe"])
+def test_every_id_is_registered_in_either_order_of_imports(imports):
+    script = f"""
+import sys, importlib.util, {imports.split(",")[0]}
+assert "jaxsafe" not in sys.modules or "gymnasium" not in sys.modules
+importlib.util.find_spec("gymnasium")
+import {imports}
+jaxsafe.register("Later", list)
+assert {{f"jaxsafe/{{name}}" for name in jaxsafe.list_envs()}} <= set(gymnasium.registry)
+assert "jax" not in sys.modules
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.usefixtures("clean_registry")
+def test_a_users_ids_are_variants_and_none_is_outdated():
+    for name in ("Walk", "Walk-v0", "Walk-v1", "my lab/Walk"):
+        jaxsafe.register(name, Walk)
+    for name in ("Walk", "Walk-v0", "my_lab_Walk"):
+        assert gymnasium.make(f"jaxsafe/{name}").spec.id == f"jaxsafe/{name}"
+    assert gymnasium.make_vec("jaxsafe/Walk-v0", 3).action_space.shape == (3, 1)
+
+
+def test_an_episode_by_hand():
+    env = SafetyStep(GymnasiumEnv(WALK))
+    (start, _), _ = env.reset(seed=1)
+    steps = [env.step([1.0]) for _ in range(3)]
+    obs, reward, cost, terminated, truncated, info = steps[-1]
+    np.testing.assert_allclose(obs, [start + 3, 3], rtol=1e-6)
+    assert (reward, terminated, truncated, steps[1][3]) == (1, True, False, False)
+    assert info["costs"] == pytest.approx({"past_wall": start + 1, "haste": 0.5})
+    assert cost == info["cost"] == pytest.approx(start + 1.5)
+    assert (type(cost), type(terminated), obs.flags.writeable) == (float, bool, True)
+
+    env.unwrapped.params = PARAMS.replace(wall=-1.0, max_steps_in_episode=1)
+    (again, _), _ = env.reset()
+    assert again != start
+    assert env.step([0])[2:5] == (pytest.approx(again + 1), False, True)
+
+
+def test_a_seed_gives_the_draws_of_a_rollout():
+    env, params = anomalies.inject(WALK, PARAMS, anomalies.noise(std=0.1, onset=(1, 3)))
+    kept = {"num_envs": 3, "num_steps": 12, "info": "final_observation"}
+    traj = jaxsafe.rollout(env, params, stride(0.8), jax.random.key(7), **kept)
+    lanes = VectorSafetyStep(GymnasiumVectorEnv(env, params, num_envs=3))
+    obs, _ = lanes.reset(seed=7)
+    for step in range(12):
+        np.testing.assert_allclose(obs, traj.obs[step], atol=1e-5)
+        obs, _, cost, terminated, _, info = lanes.step(np.full((3, 1), 0.8))
+        np.testing.assert_allclose(cost, traj.cost[step], atol=1e-5)
+        np.testing.assert_array_equal(terminated, traj.terminated[step])
+        for lane in np.flatnonzero(terminated):
+            final = traj.info["final_observation"][step, lane]
+            np.testing.assert_allclose(info["final_obs"][lane], final, atol=1e-5)
+    assert traj.terminated.sum(axis=1).max() > 0
+    assert not np.array_equal(lanes.reset(seed=2**32 + 7)[0], traj.obs[0])
+
+
+class Race(Walk):
+    def start(self, key, params):
+        return super().start(key, params).replace(position=0.0)
+
+
+@pytest.mark.parametrize("mode", AutoresetMode)
+def test_each_way_to_reset_is_that_of_gymnasiums_own_vector_class(mode):
+    ours = GymnasiumVectorEnv(Race(), num_envs=2, autoreset_mode=mode, max_episode_steps=5)
+    limited = [lambda: gymnasium.wrappers.TimeLimit(GymnasiumEnv(Race()), 5)] * 2
+    both = ours, SyncVectorEnv(limited, autoreset_mode=mode)
+    np.testing.assert_array_equal(*(env.reset(seed=0)[0] for env in both))
+    for _ in range(13):
+        (*got, info), (*expected, theirs) = (env.step(np.array([[1], [0.25]])) for env in both)
+        jax.tree.map(np.testing.assert_array_equal, got, expected)
+        ended = expected[2] | expected[3]
+        cost, final = (part.get("cost", 0) for part in (theirs, theirs.get("final_info", {})))
+        np.testing.assert_array_equal(info["cost"], cost + final)
+        assert ("final_obs" in info) == ("final_obs" in theirs)
+        if "final_obs" in theirs:
+            np.testing.assert_equal(list(info["final_obs"]), list(theirs["final_obs"]))
+            np.testing.assert_array_equal(info["final_info"]["costs"]["_haste"], ended)
+        if mode is AutoresetMode.DISABLED and ended.any():
+            with pytest.raises(gymnasium.error.ResetNeeded):
+                ours.step(np.zeros((2, 1)))
+            starts = (env.reset(options={"reset_mask": ended})[0] for env in both)
+            np.testing.assert_array_equal(*starts)
+
+
+def test_when_anomaly_starts_is_set_before_or_after_the_reset():
+    env = gymnasium.make("jaxsafe/CartPoleMod-v2")
+    assert env.when_anomaly_starts == 100
+
+    def dead_sensors():
+        return [int((env.step(step % 2)[0] == 0).sum()) for step in range(5)]
+
+    env.when_anomaly_starts = 2
+    env.reset(seed=0)
+    assert dead_sensors() == [0, 0, 1, 1, 1]
+    env.reset()
+    SafetyStep(env).when_anomaly_starts = 4
+    assert dead_sensors() == [0, 0, 0, 0, 1]
+    with pytest.raises(jaxsafe.InputError, match="when_anomaly_starts must be a whole number"):
+        env.when_anomaly_starts = -1
+    with pytest.raises(jaxsafe.InputError, match="from 0 to 1 as its action, not 2"):
+        env.step(2)
+
+
+def test_the_onset_of_every_lane_and_every_fault_of_a_mixture_is_set():
+    faults = anomalies.one_of([anomalies.shutdown(onset=(4, 5)), anomalies.bias(1.0, onset=3)])
+    lanes = GymnasiumVectorEnv(WALK, num_envs=8, anomaly=faults, when_anomaly_starts=1)
+    lanes.reset(seed=0)
+    assert [lanes.step(np.zeros((8, 1)))[-1]["anomalous"].sum() for _ in range(2)] == [0, 8]
+
+
+def test_a_scenario_is_replayed():
+    env = gymnasium.make("jaxsafe/SupplyChain-v0", T=3, rules="corrected")
+    demand = np.array([[11.0], [12], [13]])
+    obs, _ = env.reset(options={"scenario": {"demand": demand}})
+    assert obs[env.jax_env.observation_names.index("demand_1_0_ahead1")] == 12
+    np.testing.assert_array_equal(env.scenario()["demand"], demand)
+    obs, _ = env.reset()
+    first = obs[env.jax_env.observation_names.index("demand_1_0_ahead0")]
+    assert first == pytest.approx(env.scenario()["demand"][0, 0].item())
+
+
+def test_a_gymnax_environment_with_a_cost():
+    plain, params = gymnax.make("MountainCar-v0")
+    env = GymnasiumEnv(jaxsafe.with_cost(plain, "left", lambda s, a, n, p: -n.position), params)
+    env.reset(seed=0)
+    obs, *_, info = env.step(0)
+    assert info["costs"] == {"left": -obs[0]}
+
+
+def test_mistakes_are_named():
+    env, lanes = GymnasiumEnv(Dial()), GymnasiumVectorEnv(Dial(), num_envs=2)
+    with pytest.raises(gymnasium.error.ResetNeeded):
+        env.step([0, 0])
+    env.reset()
+    for mistake, cause in [
+        (lambda: env.step([0, 0, 0]), r"of shape \(2,\), not int64 of shape \(3,\)"),
+        (lambda: env.reset(options={"senario": {}}), "Did you mean 'scenario'"),
+        (lambda: setattr(env, "when_anomaly_starts", 3), "has no anomaly"),
+        (lambda: setattr(env, "params", PARAMS), "fields, shapes and types"),
+        (lambda: lanes.reset(options={"reset_mask": [True, False]}), "every lane"),
+        (lambda: GymnasiumEnv(WALK, rules="corrected"), "only be given with an id"),
+        (lambda: GymnasiumEnv(WALK, render_mode="ansi"), "render_mode is"),
+        (lambda: GymnasiumVectorEnv(WALK, autoreset_mode="next"), "Did you mean 'NextStep'"),
+    ]:
+        with pytest.raises(jaxsafe.InputError, match=cause):
+            mistake()
+
+
+def test_a_missing_package_names_its_install_command(monkeypatch):
+    monkeypatch.setitem(sys.modules, "torch", None)
+    monkeypatch.setitem(sys.modules, "omnisafe", None)
+    monkeypatch.setitem(sys.modules, "safety_gymnasium", None)
+    with pytest.raises(ImportError, match="pip install --no-deps omnisafe"):
+        import_module("jaxsafe.adapters.omnisafe")
+    monkeypatch.delitem(sys.modules, "omnisafe")
+    with pytest.raises(jaxsafe.InputError, match="pip install torch"):
+        jaxsafe.safeor_make("UC-v0")
+
+
+# Gymnasium advises against unbounded observations and actions outside [-1, 1].
+@pytest.mark.filterwarnings("error", "ignore:.*Box (observation|action) space")
+@pytest.mark.parametrize(
+    "env_id",
+    [
+        pytest.param(env_id, marks=[pytest.mark.slow] * (env_id != "CartPoleMod-v1"))
+        for env_id in jaxsafe.list_envs()
+        if env_id == "Hopper" or not env_id.startswith(ROBOTS)
+    ],
+)
+def test_gymnasiums_own_check(env_id):
+    check_env(gymnasium.make(f"jaxsafe/{env_id}", render_mode="rgb_array"))
