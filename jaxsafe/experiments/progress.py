@@ -1,15 +1,13 @@
 """A training run's record, update by update, and its progress bar."""
 
 from collections.abc import Sequence
-from importlib import import_module
-from typing import Any
 
 import numpy as np
-from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+from rich.progress import BarColumn, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
 from jaxsafe.algorithms.constraints import Limits
 from jaxsafe.algorithms.learner import Report
+from jaxsafe.experiments.bars import LiveProgress
 
 
 def columns(
@@ -51,36 +49,25 @@ def divergences(reports: Report, seeds: Sequence[int], batch_size: int) -> dict[
 
 
 class Bar:
-    """Shows progress on standard error; in a log file, as a line at every fifth of the way.
-
-    In a notebook it is one output that is updated in place. Rich's own would need ipywidgets.
-    """
+    """Shows progress on standard error; in a log file, as a line at every fifth of the way."""
 
     def __init__(self, updates: int, enabled: bool) -> None:
-        console = Console(stderr=True, quiet=not enabled)
-        self._in_notebook = enabled and console.is_jupyter
-        self._live = console.is_terminal and not console.is_jupyter
-        self._output: Any = None
         self._updates, self._fifths = updates, 0
-        self._bar = Progress(
+        self._bar = LiveProgress(
             BarColumn(bar_width=24),
             TaskProgressColumn(),
             TimeElapsedColumn(),
             TextColumn("{task.description}"),
-            console=console,
-            disable=not (enabled and self._live),
+            enabled=enabled,
         )
         self._task = self._bar.add_task("compiling", total=updates)
 
     def __enter__(self) -> "Bar":
         self._bar.start()
-        if self._in_notebook:
-            self._output = import_module("IPython.display").display(self._bar, display_id=True)
         return self
 
     def __exit__(self, *exception: object) -> None:
-        if self._live:
-            self._bar.stop()
+        self._bar.stop()
 
     def show(self, done: int, reports: Report) -> None:
         episodes, text = reports.episodes, "no episode has ended"
@@ -92,8 +79,6 @@ class Bar:
             text = f"return {returns:,.1f}  cost {cost:,.1f}"
         self._bar.update(self._task, completed=done, description=text)
         fifths = 5 * done // self._updates
-        if self._output is not None:
-            self._output.update(self._bar)
-        elif not self._live and fifths > self._fifths:
+        if not self._bar.is_live and fifths > self._fifths:
             self._bar.console.print(f"{done / self._updates:4.0%}  {text}", highlight=False)
         self._fifths = fifths

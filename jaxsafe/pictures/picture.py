@@ -107,29 +107,34 @@ class Animation(Picture):
             self.title, episode, step, self._stage.scene(episode, step), episode.length
         )
 
-    def _film(self) -> Iterator[Image.Image]:
-        """Where steps are skipped, one with a cost is shown in place of the others."""
-        episode = self.episode
+    def _film(self, between: int) -> Iterator[Image.Image]:
+        """The start, the end, and one step from each of so many spans: one with a cost, if any."""
+        last = self.episode.length
         yield self._paint(0)
-        for first in range(0, episode.length - 1, self._stride):
-            costs = episode.cost[first : min(first + self._stride, episode.length - 1)]
-            yield self._paint(first + len(costs) - int(costs[::-1].argmax()))
-        yield self._paint(episode.length)
+        for span in np.array_split(np.arange(1, last), max(between, 1)):
+            if len(span):
+                costly = span[self.episode.cost[span - 1] > 0]
+                steps = costly if len(costly) else span
+                yield self._paint(int(steps[len(steps) // 2]))
+        yield self._paint(last)
 
     def _stills(self) -> Image.Image:
         rows, columns = _STILLS
         width, height = canvas.WIDTH + _GUTTER, canvas.HEIGHT + _GUTTER
-        sheet = Image.new("RGB", (columns * width - _GUTTER, rows * height - _GUTTER), canvas.INK)
-        for place, step in enumerate(np.linspace(0, self.episode.length, rows * columns)):
+        sheet = Image.new(
+            "RGB", (columns * width - _GUTTER, rows * height - _GUTTER), canvas.GROUND
+        )
+        for place, frame in enumerate(self._film(rows * columns - 2)):
             corner = place % columns * width, place // columns * height
-            sheet.paste(self._paint(round(step)), corner)
+            sheet.paste(frame, corner)
         return sheet
 
     def _write(self, file: IO[bytes], kind: str) -> None:
         if kind == "png":
             self._stills().save(file, kind)
             return
-        frames = [frame.quantize(128, Image.Quantize.FASTOCTREE) for frame in self._film()]
+        film = self._film(math.ceil((self.episode.length - 1) / self._stride))
+        frames = [frame.quantize(128, Image.Quantize.FASTOCTREE) for frame in film]
         seconds = [max(_SHORTEST_FRAME, self._stage.step_seconds)] * (len(frames) - 1)
         durations = [round(1000 * time) for time in (*seconds, _LAST_FRAME)]
         frames[0].save(

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
-from matplotlib.colors import to_rgba
+from matplotlib.colors import to_rgb
 from PIL import Image
 
 # This import keeps Brax's and MuJoCo's own quiet, so it has to be the first of them.
@@ -20,7 +20,7 @@ from jaxsafe.pictures.scenes import rectangle
 # Takes a point of the world to the picture: from the side, and a little from above.
 _VIEW = np.array([[1, 0], [0, 0.35], [0, 1]])
 _FAR_LIMB, _TILE = "#8fb4d9", "#a4a8b0"
-_VIEWER_HEIGHT = 480
+_FLOOR_DEPTH, _VIEWER_HEIGHT = 0.45, 480
 #: The lamps over the robot: colour, and metres above the torso.
 _LAMPS = {"violation": (VIOLATION, 0.55), "anomaly": (ANOMALY, 0.8)}
 # A lamp that is off waits this far under the floor.
@@ -41,9 +41,9 @@ def scene(episode: Episode, step: int) -> Scene:
     model, torso = simulator.system.mj_model, data.xpos[1]
     is_unsafe = step > 0 and episode.costs["velocity"][step - 1] > 0
     x, y = np.array([*torso[:2], 0]) @ _VIEW
-    shapes = [Shape(rectangle(x - 3, y - 3, x + 3, y + 0.45), GROUND)]
+    shapes = [Shape(rectangle(x - 3, y - 3, x + 3, y + _FLOOR_DEPTH), GROUND)]
     shapes += [
-        Shape([(metre, y - 3), (metre, y + 0.45)], _TILE, 0.015)
+        Shape([(metre, y - 3), (metre, y + _FLOOR_DEPTH)], _TILE, 0.015)
         for metre in np.floor(x) + np.arange(-2, 4)
     ]
     for geom in sorted(np.flatnonzero(model.geom_bodyid), key=lambda g: -data.geom_xpos[g, 1]):
@@ -61,6 +61,11 @@ def scene(episode: Episode, step: int) -> Scene:
     speed = velocity[0] if is_planar else np.hypot(*velocity)
     note = f"{speed:.2f} m/s, limit {episode.figures(step).safe_velocity:.3g}"
     return Scene(shapes, (x, y + 0.75), 4.4, note)
+
+
+def _linear(colour: str) -> list[float]:
+    """The viewer takes intensities, and its lights are bright."""
+    return [*(0.6 * share**2.2 for share in to_rgb(colour)), 1]
 
 
 def viewer_data(episode: Episode) -> dict[str, Any]:
@@ -81,8 +86,12 @@ def viewer_data(episode: Episode) -> dict[str, Any]:
         states.append(SimpleNamespace(x=Transform(places.round(4), turns.round(4))))
     content = json.loads(brax_json.dumps(simulator.system, states))
     content["opt"]["timestep"] = simulator.step_seconds
+    for name, shapes in content["geoms"].items():
+        for shape in shapes:
+            # A floor of no size is endless and chequered, so that the robot's pace shows.
+            shape.update({"size": [0, 0, 0]} if name == "world" else {"rgba": _linear(LIMB)})
     for link, (name, (colour, _)) in enumerate(_LAMPS.items(), links):
-        ball = {"name": "Sphere", "size": [0.1, 0, 0], "rgba": to_rgba(colour)}
+        ball = {"name": "Sphere", "size": [0.1, 0, 0], "rgba": _linear(colour)}
         content["geoms"][name] = [ball | {"link_idx": link, "pos": [0, 0, 0], "rot": [1, 0, 0, 0]}]
     return content
 

@@ -144,7 +144,7 @@ def test_a_scenario_is_replayed():
     env = gymnasium.make("jaxsafe/SupplyChain-v0", T=3, rules="corrected")
     demand = np.array([[11.0], [12], [13]])
     obs, _ = env.reset(options={"scenario": {"demand": demand}})
-    assert obs[env.jax_env.observation_names.index("demand_1_0_ahead1")] == 12
+    assert obs[env.jax_env.observation_names.index("demand_1_0_ahead0")] == 11
     np.testing.assert_array_equal(env.scenario()["demand"], demand)
     obs, _ = env.reset()
     first = obs[env.jax_env.observation_names.index("demand_1_0_ahead0")]

@@ -1,0 +1,63 @@
+"""How results and progress show in a notebook."""
+
+import sys
+from functools import partial
+from types import SimpleNamespace
+
+import jax
+import numpy as np
+from rich.console import Console
+from toys import Dial, made
+
+import jaxsafe
+from jaxsafe.experiments import bars
+from jaxsafe.experiments.status import counting
+
+
+def test_results_are_summed_up():
+    costs = {"heat": np.array([0.0, 2e-5]), "wear": np.array([3.0, 3.0])}
+    flags = np.array([True, False])
+    result = jaxsafe.Evaluation(np.array([1e3, 3e3]), costs["wear"], costs, np.array([4, 6]), flags)
+    assert repr(result).splitlines() == [
+        "<Evaluation of 2 episodes: mean ± deviation",
+        "  return  2,000 ± 1,000",
+        "  cost    3",
+        "    heat  1e-05 ± 1e-05",
+        "    wear  3",
+        "  length  5 ± 1",
+        "  failed  50.0%>",
+    ]
+    assert repr(jaxsafe.Plan(99.0, 100.0, 0.0, np.zeros((24, 3)), 1.0)) == (
+        "<Plan of 24 steps: return 99 at cost 0; bound 100, gap 1.000%, not proven>"
+    )
+
+
+def test_a_trajectory_is_summed_up_and_can_be_printed_while_traced():
+    env, params = made(Dial)
+    play = partial(jaxsafe.rollout, env, params, lambda key, obs: np.full(2, 0.5), num_steps=9)
+    assert repr(play(jax.random.key(0))) == (
+        "<Trajectory of 9 steps in 1 lane: 2 episodes ended; reward 1.5 and cost 1 a step>"
+    )
+    seen = []
+    shapes = jax.eval_shape(lambda key: seen.append(repr(t := play(key))) or t, jax.random.key(0))
+    assert all("reward=float32[9, 1]" in text for text in (*seen, repr(shapes)))
+
+
+def test_a_notebooks_bar_is_one_output_that_is_updated_and_then_cleared(monkeypatch, recwarn):
+    shown = []
+
+    def update(bar, raw=False):
+        shown.append(bar["text/plain"] if raw else bar.tasks[0].description)
+
+    def display(bar, display_id):
+        shown.append("new output")
+        return SimpleNamespace(update=update)
+
+    monkeypatch.setattr(bars, "Console", partial(Console, force_jupyter=True))
+    monkeypatch.setitem(sys.modules, "IPython.display", SimpleNamespace(display=display))
+    with counting(2, enabled=True) as begin:
+        begin("first")
+        begin("second")
+    with counting(2, enabled=False) as begin:
+        begin("unseen")
+    assert (shown, len(recwarn)) == (["new output", "first", "second", ""], 0)
