@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 
 import numpy as np
-from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+from rich.progress import BarColumn, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
 from jaxsafe.algorithms.constraints import Limits
 from jaxsafe.algorithms.learner import Report
+from jaxsafe.experiments.bars import LiveProgress
 
 
 def columns(
@@ -52,16 +52,13 @@ class Bar:
     """Shows progress on standard error; in a log file, as a line at every fifth of the way."""
 
     def __init__(self, updates: int, enabled: bool) -> None:
-        console = Console(stderr=True, quiet=not enabled)
-        self._live = console.is_terminal or console.is_jupyter
         self._updates, self._fifths = updates, 0
-        self._bar = Progress(
+        self._bar = LiveProgress(
             BarColumn(bar_width=24),
             TaskProgressColumn(),
             TimeElapsedColumn(),
             TextColumn("{task.description}"),
-            console=console,
-            disable=not (enabled and self._live),
+            enabled=enabled,
         )
         self._task = self._bar.add_task("compiling", total=updates)
 
@@ -70,8 +67,7 @@ class Bar:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        if self._live:
-            self._bar.stop()
+        self._bar.stop()
 
     def show(self, done: int, reports: Report) -> None:
         episodes, text = reports.episodes, "no episode has ended"
@@ -83,6 +79,6 @@ class Bar:
             text = f"return {returns:,.1f}  cost {cost:,.1f}"
         self._bar.update(self._task, completed=done, description=text)
         fifths = 5 * done // self._updates
-        if not self._live and fifths > self._fifths:
+        if not self._bar.is_live and fifths > self._fifths:
             self._bar.console.print(f"{done / self._updates:4.0%}  {text}", highlight=False)
         self._fifths = fifths
