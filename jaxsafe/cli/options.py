@@ -17,6 +17,10 @@ from jaxsafe.experiments.files import writing
 
 EnvId = Annotated[str, typer.Argument(metavar="ID", help="An id from `jaxsafe list`.")]
 RunFolder = Annotated[Path, typer.Argument(metavar="DIR", help="A run folder.")]
+Out = Annotated[
+    Path | None, typer.Option(metavar="DIR", help="The run folder; by default a new one in runs.")
+]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace a run in DIR.")]
 PolicySeed = Annotated[
     int | None, typer.Option(metavar="S", help="Which of the run's policies; by default the first.")
 ]

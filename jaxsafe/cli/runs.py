@@ -63,11 +63,8 @@ def train(
     ] = False,
     solves: options.Solves = 32,
     device: options.Device = None,
-    out: Annotated[
-        Path | None,
-        typer.Option(metavar="DIR", help="The run folder; by default a new one in runs."),
-    ] = None,
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace a run in DIR.")] = False,
+    out: options.Out = None,
+    overwrite: options.Overwrite = False,
     resume: Annotated[
         bool, typer.Option("--resume", help="Go on from the last checkpoint in DIR.")
     ] = False,
@@ -87,7 +84,7 @@ def train(
     if out is None:
         name = re.sub(r"[^\w-]", "_", f"{env_id}-{algo}")
         out = Path("runs", f"{name}-{time.strftime('%Y%m%d-%H%M%S')}")
-    with connected(coordinator, processes, process_id), options.on_device(device), _resumable(out):
+    with connected(coordinator, processes, process_id), options.on_device(device), resumable(out):
         options.load_modules(imports)
         for name in chosen.keys() & inspect.signature(jaxsafe.train).parameters.keys():
             raise InputError(
@@ -124,7 +121,7 @@ def train(
 
 
 @contextmanager
-def _resumable(out: Path) -> Iterator[None]:
+def resumable(out: Path) -> Iterator[None]:
     try:
         yield
     except KeyboardInterrupt:

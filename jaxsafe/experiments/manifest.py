@@ -46,13 +46,26 @@ class Manifest(Config):
     cost_limit: NonNegative | dict[str, NonNegative]
     settings: dict[str, Any]
     seeds: list[Count]
-    architecture: Architecture
+    architecture: Architecture | None
+    """None for an agent of `textenv`, whose checkpoint describes itself."""
     versions: dict[str, str]
     device: str
 
     def stored(self) -> dict[str, Any]:
         """The content of the file."""
-        return self.model_dump() | {"architecture": self.architecture._asdict()}
+        shapes = self.architecture
+        return self.model_dump() | {"architecture": shapes._asdict() if shapes else None}
+
+    @property
+    def reads_text(self) -> bool:
+        return self.architecture is None
+
+    def require_policies(self) -> Architecture:
+        if self.architecture is None:
+            raise InputError(
+                "This run's agents read text. Use textenv evaluate, or textenv.load_agent."
+            )
+        return self.architecture
 
     @property
     def subject(self) -> dict[str, Any]:
@@ -86,6 +99,7 @@ class Manifest(Config):
 
     def rebuild(self) -> tuple[Env, Any]:
         """The environment and parameters that were trained on."""
+        self.require_policies()
         obstacles = {
             "without an id": self.rules is None,
             f"through {', '.join(self.wrappers)}": self.wrappers,

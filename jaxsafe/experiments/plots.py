@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, StrMethodFormatter
 
 from jaxsafe.experiments.intervals import bootstrap
+from jaxsafe.experiments.manifest import Manifest
 from jaxsafe.experiments.runs import Run
 
 if TYPE_CHECKING:
@@ -42,9 +43,7 @@ def plot_progress(run: Run) -> Figure:
             if "diverged" not in result:
                 _mark(axes, steps[-1], final(result), line.get_color())
 
-    return _figure(
-        run.manifest.title, run.manifest.cost_limit, run.summary.get("optimum"), draw, ""
-    )
+    return _figure(run.manifest.title, run.manifest, run.summary.get("optimum"), draw, "")
 
 
 def plot_comparison(task: "Task") -> Figure:
@@ -66,7 +65,7 @@ def plot_comparison(task: "Task") -> Figure:
             _mark(axes, last, float(np.mean([final(result) for result in entry.results])), colour)
 
     band = ": mean and 95% band" if any(len(entry.results) > 1 for entry in task.entries) else ""
-    return _figure(task.manifest.task, task.manifest.cost_limit, task.optimum, draw, band)
+    return _figure(task.manifest.task, task.manifest, task.optimum, draw, band)
 
 
 def _thinned(curves: Mapping[str, np.ndarray], column: str) -> tuple[np.ndarray, np.ndarray]:
@@ -90,9 +89,10 @@ def _level(axes: Axes, value: float, text: str, style: str) -> None:
 
 
 def _figure(
-    title: str, limit: Any, optimum: dict[str, Any] | None, draw: Draw, curves_note: str
+    title: str, manifest: Manifest, optimum: dict[str, Any] | None, draw: Draw, curves_note: str
 ) -> Figure:
-    limits = dict(limit) if isinstance(limit, Mapping) else {None: limit}
+    limit, last_play = manifest.cost_limit, "sampled" if manifest.reads_text else "deterministic"
+    limits: dict[Any, float] = dict(limit) if isinstance(limit, Mapping) else {None: limit}
     figure = Figure(figsize=(5.2 * (1 + len(limits)), 4.6), layout="constrained")
     figure.suptitle(title, parse_math=False, wrap=True)
     returns, *panels = figure.subplots(1, 1 + len(limits))
@@ -122,7 +122,7 @@ def _figure(
         axes.grid(alpha=0.25)
         axes.spines[["top", "right"]].set_visible(False)
     returns.plot([], [], color="black", label=f"sampled play, in training{curves_note}")
-    returns.plot([], [], "D", color="black", label="deterministic play, at the end")
+    returns.plot([], [], "D", color="black", label=f"{last_play} play, at the end")
     labels = returns.get_legend_handles_labels()[1]
     columns = int(np.clip(_LEGEND_WIDTH // (6 + max(map(len, labels))), 1, 4))
     figure.set_figheight(4.2 + 0.2 * -(-len(labels) // columns))

@@ -17,8 +17,9 @@ from jaxsafe.experiments.run_folder import load_run
 
 FOLDER = "report"
 METHOD = (
-    "Deterministic play: means over seeds, with 95% bootstrap intervals over seeds. Learners with "
-    "every seed within the limit come first, by their gap. The others are not ranked by return."
+    "Deterministic play (sampled, for text agents): means over seeds, with 95% bootstrap intervals "
+    "over seeds. Learners with every seed within the limit come first, by their gap. The others "
+    "are not ranked by return."
 )
 
 

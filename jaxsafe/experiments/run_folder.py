@@ -7,6 +7,7 @@ import re
 import shutil
 import tempfile
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -25,13 +26,15 @@ MANIFEST = "run.json"
 SUMMARY = "summary.json"
 PROGRESS = "progress.csv"
 POLICY = "checkpoints/policy"
+#: The games of a text agent's run.
+GAMES = "checkpoints/games"
 #: Where an overwritten run waits until the new one is finished.
 REPLACED = "replaced-run"
 #: What goes with an overwritten run. Everything else in its folder is the user's, and stays.
 _RESULTS = re.compile(
     rf"run\.json|summary\.json|progress\.(csv|png)|evaluation((-\w+)*-[0-9a-f]{{8}})?\.json"
     r"|audit(-[0-9a-f]{8})?\.(json|html)|detection(-[0-9a-f]{8})?(\.json|-[a-z_]+\.npz)"
-    rf"|tensorboard|{REPLACED}|checkpoints(/policy|/training)?"
+    rf"|tensorboard|{REPLACED}|checkpoints(/policy|/training|/games)?"
 )
 
 Folder = str | os.PathLike[str]
@@ -107,8 +110,9 @@ def finish(folder: Folder, run: Run) -> None:
     """Write the policy and the results. Only then are the training's checkpoints let go."""
     path = expanded(folder)
     with writing(path):
-        shutil.rmtree(path / POLICY, ignore_errors=True)
-        save_actors(path / POLICY, run.actors)
+        if not run.manifest.reads_text:
+            shutil.rmtree(path / POLICY, ignore_errors=True)
+            save_actors(path / POLICY, run.actors)
         with replacing(path / "progress.png") as draft:
             plot_progress(run).savefig(draft, format="png", dpi=130)
         write_json(path / SUMMARY, run.summary)
@@ -142,12 +146,14 @@ def _read_progress(path: Path, seeds: int) -> dict[str, np.ndarray]:
 def load_run(folder: Folder) -> Run:
     """A finished run, as `train` returned it."""
     manifest, path = read_manifest(folder), expanded(folder)
-    actors, summary = read_actors(folder, manifest), read_json(path / SUMMARY)
+    actors: Any = None if manifest.reads_text else read_actors(folder, manifest)
+    summary = read_json(path / SUMMARY)
     if not isinstance(summary.get("seeds"), list) or len(summary["seeds"]) != len(manifest.seeds):
         raise ConfigError(f"{path / SUMMARY}: seeds: must list a result for each seed of the run.")
     for result in (result for result in summary["seeds"] if "diverged" not in result):
         # JSON holds the infinite cost of an episode that was not finite as null.
-        for figures, name in [(result, "cost"), *((result["costs"], n) for n in result["costs"])]:
+        costs = result.get("costs", {})
+        for figures, name in [(result, "cost"), *((costs, name) for name in costs)]:
             figures[name] = np.inf if figures[name] is None else figures[name]
     return Run(manifest, actors, _read_progress(path / PROGRESS, len(manifest.seeds)), summary)
 
@@ -170,9 +176,9 @@ def read_actors(folder: Folder, manifest: Manifest) -> Actor:
     """Every seed's policy, stacked on a leading axis."""
     if not is_finished(folder):
         raise InputError(f"{folder} is unfinished. Give the command that began it, with --resume.")
-    path = expanded(folder) / POLICY
-    actors = load_actors(path, manifest.architecture, Limits.of(manifest.cost_limit))
-    if actors.normaliser.mean.shape != (len(manifest.seeds), manifest.architecture.inputs):
+    path, architecture = expanded(folder) / POLICY, manifest.require_policies()
+    actors = load_actors(path, architecture, Limits.of(manifest.cost_limit))
+    if actors.normaliser.mean.shape != (len(manifest.seeds), architecture.inputs):
         raise InputError(f"{path}: the checkpoint is not of the run that {MANIFEST} describes.")
     return actors
 

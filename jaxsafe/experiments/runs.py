@@ -43,6 +43,7 @@ class Run:
 
 
 def seed_policy(manifest: Manifest, actors: Actor, seed: int | None) -> Actor:
+    manifest.require_policies()
     if seed is not None and seed not in manifest.seeds:
         raise InputError(f"This run has no seed {seed!r}. Its seeds are {manifest.seeds}.")
     seed = manifest.seeds[0] if seed is None else seed

@@ -4,8 +4,9 @@ import sys
 
 import typer
 
-from jaxsafe.core.errors import InputError
-from textenv.cli import play
+from jaxsafe.cli.caching import keep_programs
+from jaxsafe.core.errors import InputError, TrainingDiverged
+from textenv.cli import play, train
 from textenv.workers import WorkerLost
 
 app = typer.Typer(
@@ -16,6 +17,8 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.command()(play.play)
+app.command()(train.train)
+app.command()(train.evaluate)
 
 
 @app.callback()
@@ -25,8 +28,9 @@ def _before_any_command() -> None:
 
 def main(args: list[str] | None = None) -> None:
     """Run a command. A user's mistake exits with status 2, and a job that fails with 1."""
+    keep_programs()
     try:
         app(args, prog_name="textenv")
-    except (InputError, WorkerLost) as error:
+    except (InputError, TrainingDiverged, WorkerLost) as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)

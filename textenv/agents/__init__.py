@@ -1,0 +1,1 @@
+"""Agents that read a game's text and score its admissible commands."""

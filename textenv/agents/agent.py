@@ -1,0 +1,172 @@
+"""An agent, and the player that steps it through a vector environment."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array
+
+from jaxsafe.algorithms.distributions import Categorical
+from jaxsafe.core.errors import InputError
+from jaxsafe.core.structs import PyTree
+from textenv.agents.network import MATCHES, Lexicon, Network, Verdict, matches
+from textenv.agents.reading import Phrasebook, Reader, Reading, Widths, padded
+from textenv.agents.words import COMMAND_WORDS, SENTENCE_WORDS, Vocabulary, words_of
+from textenv.vector import TextVectorEnv
+
+#: What is said where no command is admissible, or where the chosen one is forbidden.
+IDLE = "look"
+# Phrases are encoded in chunks of one size.
+_CHUNK = 32
+# A player that has met this many phrases starts a new reader.
+_MOST_PHRASES = 2**14
+
+
+@dataclass(frozen=True, eq=False)
+class Agent:
+    """It samples its commands. Without `weights`, all admissible ones are equally likely."""
+
+    weights: PyTree = field(default=None, repr=False)
+    hidden_size: int = 0
+    words: tuple[str, ...] = field(default=(), repr=False)
+    vectors: np.ndarray | None = field(default=None, repr=False)
+    #: A command that names one of these becomes `look`.
+    forbidden_entities: tuple[str, ...] = ()
+
+    @property
+    def network(self) -> Network:
+        return Network(self.hidden_size, Vocabulary(self.words).rows)
+
+    @property
+    def lexicon(self) -> Lexicon:
+        return Lexicon(np.arange(self.network.vocabulary, dtype=np.int32), self.vectors)  # type: ignore[arg-type]
+
+    def player(self, env: TextVectorEnv, seed: int = 0) -> "Player":
+        """For an environment made with `description=True` and `inventory=True`."""
+        return Player(self, env, seed, Widths())
+
+    def first_weights(self, seed: int) -> PyTree:
+        return _first_weights(self.network, jax.random.key(seed), self.lexicon)
+
+
+class Decision(NamedTuple):
+    """What a learner needs of one step, for each lane."""
+
+    reading: Reading
+    matched: np.ndarray
+    #: Before the step.
+    memory: np.ndarray
+    choice: np.ndarray
+    log_prob: np.ndarray
+    values: np.ndarray
+
+
+class Player:
+    """Call it with each observation for the commands, and tell `after_step` what they earned."""
+
+    def __init__(self, agent: Agent, env: TextVectorEnv, seed: int, widths: Widths) -> None:
+        self._objectives = [game.world.objective for game in env.games]
+        self._vocabulary, self._widths = Vocabulary(agent.words), widths
+        self._random = np.random.default_rng(seed)
+        self._memory = np.zeros((env.num_envs, 2 * agent.hidden_size), np.float32)
+        self._rewarded: list[dict[str, None]] = [{} for _ in range(env.num_envs)]
+        self._forbidden = [f" {' '.join(words_of(name))} " for name in agent.forbidden_entities]
+        self._network = agent.network
+        self.use(agent.weights, agent.lexicon)
+
+    def use(self, weights: PyTree, lexicon: Lexicon, epsilon: float = 0.0) -> None:
+        """Go on with other weights, and with a new `reader`."""
+        self._weights, self._lexicon, self._epsilon = weights, jax.device_put(lexicon), epsilon
+        self.reader, self._codes = Reader(self._vocabulary, self._widths), {}
+
+    def __call__(self, obs: Sequence[str], info: Mapping[str, Any]) -> list[str]:
+        choices = info["admissible_commands"]
+        if self._weights is None:
+            return self._say(choices, [self._random.integers(len(c) or 1) for c in choices])
+        if len(self.reader.sentences.table) > _MOST_PHRASES:
+            self.use(self._weights, self._lexicon)
+        return self.decide(obs, info)[0]
+
+    def decide(self, obs: Sequence[str], info: Mapping[str, Any]) -> tuple[list[str], Decision]:
+        reading, matched, verdict = self._judge(obs, info)
+        choice = np.argmax(verdict.logits + self._random.gumbel(size=verdict.logits.shape), axis=1)
+        log_prob = verdict.logits[np.arange(len(choice)), choice]
+        decision = Decision(reading, matched, self._memory, choice, log_prob, verdict.values)
+        self._memory = verdict.memory
+        return self._say(info["admissible_commands"], choice), decision
+
+    def values(self, obs: Sequence[str | None], info: Mapping[str, Any]) -> np.ndarray:
+        """Those of the next observation, without moving on to it."""
+        return self._judge(obs, info)[2].values
+
+    def after_step(self, reward: np.ndarray, done: np.ndarray) -> None:
+        for lane in np.flatnonzero(np.asarray(reward) > 0):
+            self._rewarded[lane][self._said[lane]] = None
+        for lane in np.flatnonzero(done):
+            self._rewarded[lane] = {}
+        self._memory = np.where(np.asarray(done)[:, None], np.float32(0), self._memory)
+
+    def _say(self, choices: Sequence[Sequence[str]], chosen: Any) -> list[str]:
+        said = [own[i] if len(own) else IDLE for own, i in zip(choices, chosen, strict=True)]
+        self._said = [IDLE if self._is_forbidden(command) else command for command in said]
+        return self._said
+
+    def _is_forbidden(self, command: str) -> bool:
+        return any(name in f" {' '.join(words_of(command))} " for name in self._forbidden)
+
+    def _judge(self, obs: Sequence[str | None], info: Mapping[str, Any]) -> Any:
+        if not {"description", "inventory"} <= info.keys():
+            raise InputError("An agent needs textenv.make(..., description=True, inventory=True).")
+        objectives = [self._objectives[game] for game in info["game"]]
+        reading = self.reader.read(objectives, obs, info, list(map(list, self._rewarded)))
+        books = (self.reader.sentences, self.reader.commands)
+        methods = ("encode_sentences", "encode_commands")
+        codes = [self._encoded(m, b)[r] for m, b, r in zip(methods, books, reading, strict=True)]
+        words = [book.table[rows, 1:] for book, rows in zip(books, reading, strict=True)]
+        arrays = (self._weights, *codes, *words, self._memory, self._epsilon)
+        return reading, *jax.device_get(_judge(self._network, *arrays))
+
+    def _encoded(self, method: str, book: Phrasebook) -> np.ndarray:
+        """The code of each phrase. Only new phrases are encoded."""
+        table, (count, codes) = book.table, self._codes.get(method, (0, None))
+        for start in range(count, len(table), _CHUNK):
+            chunk = padded(table[start : start + _CHUNK], _CHUNK)
+            new = np.asarray(_encode(self._network, method, self._weights, self._lexicon, chunk))
+            if codes is None or len(codes) < start + _CHUNK:
+                codes = padded(new if codes is None else codes, 2 * (start + _CHUNK))
+            codes[start : start + _CHUNK] = new
+        self._codes[method] = (len(table), codes)
+        return codes
+
+
+def policy_of(verdict: Verdict, allowed: Array, epsilon: Any) -> Categorical:
+    """The network's choice among the admissible commands, or a uniform one with `epsilon`."""
+    own = jax.nn.softmax(Categorical.among(verdict.logits, allowed).logits)
+    mixed = (1 - epsilon) * own + epsilon / jnp.maximum(allowed.sum(axis=-1, keepdims=True), 1)
+    return Categorical.among(jnp.log(mixed + 1e-30), allowed)
+
+
+@partial(jax.jit, static_argnums=0)
+def _first_weights(network: Network, key: Array, lexicon: Lexicon) -> PyTree:
+    books = [jnp.zeros((1, 1 + words), int) for words in (SENTENCE_WORDS, COMMAND_WORDS)]
+    rows, matched = jnp.zeros((1, 1), int), jnp.zeros((1, 1, 1, MATCHES), bool)
+    memory = jnp.zeros((1, 2 * network.size), jnp.float32)
+    return network.init(key, lexicon, books, (rows, rows), matched, memory)
+
+
+@partial(jax.jit, static_argnums=(0, 1))
+def _encode(network: Network, method: str, weights: PyTree, lexicon: Lexicon, rows: Array) -> Any:
+    return network.apply(weights, lexicon, rows, method=method)
+
+
+@partial(jax.jit, static_argnums=0)
+def _judge(network: Network, weights: PyTree, *arrays: Any) -> tuple[Array, Verdict]:
+    sentences, commands, sentence_words, command_words, memory, epsilon = arrays
+    matched = matches(command_words, sentence_words)
+    verdict: Any = network.apply(weights, sentences, commands, matched, memory, method="judge")
+    policy = policy_of(verdict, command_words[..., 0] > 0, epsilon)
+    return matched, verdict._replace(logits=policy.logits)

@@ -1,0 +1,112 @@
+"""How the agents learn: jaxsafe's advantages, multipliers and clipped objective, or plain A2C."""
+
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+from jaxtyping import Array, Float
+
+from jaxsafe.algorithms import multipliers
+from jaxsafe.algorithms.advantages import generalised_advantages, standardise
+from jaxsafe.algorithms.moments import Moments, divide
+from jaxsafe.algorithms.multipliers import Dual, LagrangeSettings
+from jaxsafe.algorithms.ppo import clipped_surrogate
+from jaxsafe.core.structs import PyTree, as_float
+from textenv.agents.agent import Decision, policy_of
+from textenv.agents.network import Lexicon, Network
+from textenv.agents.settings import PPOSettings
+
+
+class State(NamedTuple):
+    weights: PyTree
+    optimiser: PyTree
+    dual: Dual
+    limit: Float[Array, " 1"]
+    #: Of the discounted sums of reward and cost, whose root mean squares are the values' units.
+    scale: Moments
+
+
+class Outcomes(NamedTuple):
+    """Each is `[steps, lanes, ...]`. The signals are the reward and the cost that were shown."""
+
+    signals: Any
+    values: Any
+    next_values: Any
+    terminated: Any
+    truncated: Any
+
+
+class Minibatch(NamedTuple):
+    books: tuple[Any, ...]
+    decision: Decision
+    advantage: Float[Array, " samples"]
+    value_targets: Float[Array, "samples 2"]
+
+
+def _optimiser(settings: Any) -> optax.GradientTransformation:
+    clip = optax.clip_by_global_norm(settings.max_grad_norm)
+    return optax.chain(clip, optax.scale_by_adam(eps=1e-5))
+
+
+@partial(jax.jit, static_argnums=0)
+def start(settings: Any, weights: PyTree, cost_limit: float) -> State:
+    limit = as_float([cost_limit])
+    first = getattr(settings, "multiplier_start", getattr(settings, "safety_coef", 0))
+    optimiser = _optimiser(settings).init(weights)
+    return State(weights, optimiser, Dual.start(limit, first), limit, Moments.empty(2))
+
+
+@partial(jax.jit, static_argnums=0)
+def assess(
+    settings: Any, state: State, outcomes: Outcomes, episode_cost: float, any_ended: bool
+) -> tuple[State, Array, Array]:
+    """The state with its multiplier moved, the policy's advantage, and the values' targets."""
+    dual, (signals, values, next_values, *ends) = state.dual, outcomes
+    if is_lagrangian := isinstance(settings, LagrangeSettings):
+        breach = (dual, as_float([episode_cost]), state.limit, settings.multiplier_debt)
+        moved = multipliers.ascend(*multipliers.bounded_breach(*breach), settings)
+        dual = jax.tree.map(partial(jnp.where, any_ended), moved, dual)
+
+    blank = jnp.zeros_like(values)
+    sums = generalised_advantages(signals, blank, blank, *ends, settings.gamma, 1.0)
+    scale = state.scale.update(sums)
+    unit = scale.root_mean_square
+    advantages = generalised_advantages(
+        divide(signals, unit), values, next_values, *ends, settings.gamma, settings.gae_lambda
+    )
+    # A fixed weight trades cost for reward in their own units. A multiplier has no unit.
+    weighed = dual.lagrangian(standardise(advantages) if is_lagrangian else advantages * unit)
+    advantage = standardise(weighed[..., None])[..., 0]
+    return state._replace(dual=dual, scale=scale), advantage, advantages + values
+
+
+@partial(jax.jit, static_argnums=(0, 1))
+def descend(
+    settings: Any, network: Network, state: State, lexicon: Lexicon, batch: Minibatch, left: float
+) -> tuple[State, dict[str, Array]]:
+    """One gradient step, with the share `left` of the training still to come."""
+    played = batch.decision
+
+    def loss(weights: PyTree) -> tuple[Array, dict[str, Array]]:
+        # The memory is the one that was played with, so its gradient is cut at every step.
+        inputs = (lexicon, batch.books, played.reading, played.matched, played.memory)
+        verdict: Any = network.apply(weights, *inputs)
+        policy = policy_of(verdict, played.reading.commands > 0, settings.epsilon)
+        log_prob = policy.log_prob(played.choice)
+        if isinstance(settings, PPOSettings):
+            ratio = jnp.exp(jnp.minimum(log_prob - played.log_prob, 20))
+            gain = clipped_surrogate(ratio, batch.advantage, settings.clip)
+        else:
+            gain = jnp.mean(log_prob * batch.advantage)
+        error = jnp.mean(jnp.sum((verdict.values - batch.value_targets) ** 2, axis=-1))
+        entropy = policy.entropy().mean()
+        total = settings.value_weight * error - gain - left * settings.entropy_bonus * entropy
+        return total, {"policy_loss": -gain, "value_loss": error, "entropy": entropy}
+
+    gradient, figures = jax.grad(loss, has_aux=True)(state.weights)
+    direction, optimiser = _optimiser(settings).update(gradient, state.optimiser)
+    rate = settings.learning_rate * left
+    weights = jax.tree.map(lambda w, d: w - rate * d, state.weights, direction)
+    return state._replace(weights=weights, optimiser=optimiser), figures

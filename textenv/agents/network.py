@@ -1,0 +1,145 @@
+"""The encoder and heads that every learning agent has."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from flax import linen as nn
+from jaxtyping import Array, Bool, Float, Int
+
+from textenv.agents.reading import PARTS
+from textenv.agents.words import PADDING, UNKNOWN
+
+#: The ways in which a command can match a sentence; see `matches`.
+MATCHES = 4
+
+#: A phrase's part, and then its words.
+Phrases = Int[Array, "phrases 1+words"]
+
+
+class Lexicon(NamedTuple):
+    #: The row that each word of the vocabulary reads as: its own, or the unknown word's.
+    rows: Int[Array, " vocabulary"]
+    #: Fixed word vectors, or None where they are learned.
+    vectors: Float[Array, "vocabulary size"] | None
+
+
+class Verdict(NamedTuple):
+    logits: Float[Array, "lanes commands"]
+    #: Of the reward and of the cost.
+    values: Float[Array, "lanes 2"]
+    memory: Float[Array, "lanes width"]
+
+
+def matches(
+    commands: Int[Array, "lanes commands words"], sentences: Int[Array, "lanes sentences length"]
+) -> Bool[Array, "lanes commands sentences matches"]:
+    """Whether a sentence has a command's verb, its second word, its last, and most of the rest."""
+    found = (commands[:, :, None, :, None] == sentences[:, None, :, None, :]).any(axis=-1)
+    is_word = (commands != PADDING)[:, :, None]
+    found &= is_word
+    length = is_word.sum(axis=-1, keepdims=True)
+    last = (found & (jnp.arange(commands.shape[-1]) == length - 1)).any(axis=-1)
+    most = 4 * found[..., 1:].sum(axis=-1) >= jnp.maximum(3 * (length[..., 0] - 1), 1)
+    return jnp.stack([found[..., 0], found[..., 1], last, most], axis=-1)
+
+
+class TwoWayGRU(nn.Module):
+    """Both directions' last states. Input gates are computed once a word, not once a use."""
+
+    size: int
+
+    @nn.compact
+    def __call__(
+        self, vectors: Float[Array, "vocabulary size"], rows: Int[Array, "phrases words"]
+    ) -> Float[Array, "phrases 2*size"]:
+        recurrent = self.param(
+            "recurrent", nn.initializers.lecun_normal(), (self.size, 2 * 3 * self.size)
+        )
+        ends = []
+        for weights, order in zip(jnp.split(recurrent, 2, 1), (rows, rows[:, ::-1]), strict=True):
+            gates = nn.Dense(3 * self.size)(vectors)
+
+            def step(state: Array, word: Array, gates: Array = gates, weights: Any = weights) -> Any:
+                (r, z, n), (hr, hz, hn) = (jnp.split(x, 3, 1) for x in (gates[word], state @ weights))
+                # The bias makes a new network keep its state, so that early words are heard.
+                keep = jnp.where((word == PADDING)[:, None], 1, nn.sigmoid(z + hz + 1))
+                return keep * state + (1 - keep) * jnp.tanh(n + nn.sigmoid(r + hr) * hn), None
+
+            start = jnp.zeros((len(rows), self.size), gates.dtype)
+            ends.append(jax.lax.scan(step, start, order.T)[0])
+        return jnp.concatenate(ends, axis=-1)
+
+
+class Network(nn.Module):
+    """GRUs read sentences and commands, another carries the state, and an MLP scores each pair.
+
+    A command is also told of the sentences that share its words, which needs no vector for them.
+    """
+
+    size: int
+    vocabulary: int
+
+    def setup(self) -> None:
+        width = 2 * self.size
+        self.learned = self.param("words", nn.initializers.normal(1), (self.vocabulary, self.size))
+        self.project = nn.Dense(self.size, use_bias=False)
+        self.sentence_reader, self.command_reader = TwoWayGRU(self.size), TwoWayGRU(self.size)
+        self.part = nn.Embed(len(PARTS), width)
+        self.sentence_layer, self.sentence_norm = nn.Dense(width), nn.LayerNorm()
+        self.sentence_code = nn.Dense((1 + MATCHES) * width)
+        self.command_code, self.command_norm = nn.Dense(2 * width), nn.LayerNorm()
+        self.pooled_norm = nn.LayerNorm()
+        self.recall = nn.GRUCell(width, recurrent_kernel_init=nn.initializers.lecun_normal())
+        self.query, self.joint_norm = nn.Dense(2 * width), nn.LayerNorm()
+        self.score = nn.Dense(1, kernel_init=nn.initializers.normal(0.01))
+        self.critic = nn.Sequential([nn.Dense(width), nn.relu, nn.Dense(2)])
+
+    def encode_sentences(self, lexicon: Lexicon, phrases: Phrases) -> Float[Array, "phrases code"]:
+        read = self.sentence_reader(*self._words(lexicon, phrases))
+        read = self.sentence_norm(read) + self.part(phrases[:, 0])
+        code = self.sentence_code(nn.relu(self.sentence_layer(read)))
+        return jnp.where(phrases[:, 1:2] == PADDING, 0, code)
+
+    def encode_commands(self, lexicon: Lexicon, phrases: Phrases) -> Float[Array, "phrases code"]:
+        read = self.command_reader(*self._words(lexicon, phrases))
+        return self.command_code(self.command_norm(read))
+
+    def judge(
+        self,
+        sentences: Float[Array, "lanes sentences code"],
+        commands: Float[Array, "lanes commands code"],
+        matched: Bool[Array, "lanes commands sentences matches"],
+        memory: Float[Array, "lanes width"],
+    ) -> Verdict:
+        lanes, choices, width = *commands.shape[:2], 2 * self.size
+        pooled = self.pooled_norm(nn.relu(sentences[..., :width]).sum(axis=1))
+        memory, _ = self.recall(memory, pooled)
+        state = memory + pooled
+        mentions = jnp.matmul(
+            matched.reshape(lanes, choices, -1).astype(state.dtype),
+            sentences[..., width:].reshape(lanes, -1, width),
+        )
+        (own, factor), (shift, gain) = (
+            jnp.split(x, 2, axis=-1) for x in (commands, self.query(state)[:, None])
+        )
+        joint = nn.relu(self.joint_norm(own + shift + factor * gain + mentions))
+        return Verdict(self.score(joint)[..., 0], self.critic(state), memory)
+
+    def __call__(
+        self,
+        lexicon: Lexicon,
+        books: tuple[Phrases, Phrases],
+        rows: tuple[Array, Array],
+        matched: Array,
+        memory: Array,
+    ) -> Verdict:
+        sentences = self.encode_sentences(lexicon, books[0])[rows[0]]
+        commands = self.encode_commands(lexicon, books[1])[rows[1]]
+        return self.judge(sentences, commands, matched, memory)
+
+    def _words(self, lexicon: Lexicon, phrases: Phrases) -> tuple[Array, Array]:
+        words, vectors = phrases[:, 1:], self.learned
+        if lexicon.vectors is not None:
+            vectors = self.project(lexicon.vectors).at[UNKNOWN].set(vectors[UNKNOWN])
+        return vectors, lexicon.rows.at[words].get(mode="fill", fill_value=UNKNOWN)

@@ -1,0 +1,109 @@
+"""What an agent reads in a step, as indices into tables of distinct sentences and commands.
+
+A game repeats few sentences, so each is encoded once for a whole batch.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from textenv.agents.words import (
+    COMMAND_WORDS,
+    SENTENCE_WORDS,
+    Vocabulary,
+    Words,
+    command_of,
+    sentences_of,
+)
+
+#: Where a sentence can come from. The last holds the commands that have been rewarded so far.
+PARTS = ("objective", "description", "inventory", "feedback", "rewarded")
+
+
+class Reading(NamedTuple):
+    """Rows of two phrasebooks, `[..., width]`, padded with row 0."""
+
+    sentences: Any
+    commands: Any
+
+
+class Phrasebook:
+    """Distinct phrases. A row is a phrase's part and then its words; row 0 is empty."""
+
+    def __init__(self, vocabulary: Vocabulary, width: int) -> None:
+        self._vocabulary, self._width = vocabulary, width
+        self._rows: dict[tuple[int, Words], int] = {}
+        self._table = np.zeros((256, 1 + width), np.int32)
+
+    @property
+    def table(self) -> np.ndarray:
+        return self._table[: len(self._rows) + 1]
+
+    def row(self, part: int, words: Words) -> int:
+        if (row := self._rows.get((part, words))) is None:
+            row = self._rows[part, words] = len(self._rows) + 1
+            if row == len(self._table):
+                self._table = padded(self._table, 2 * row)
+            self._table[row] = [part, *self._vocabulary.numbered(words, self._width)]
+        return row
+
+
+class Widths(dict[str, int]):
+    """Sizes of arrays. They only grow, and by leaps, as each new shape is compiled anew."""
+
+    def fitting(self, name: str, size: int) -> int:
+        if size > self.get(name, 0):
+            self[name] = 8 * -(-int(1.25 * size) // 8)
+        return self[name]
+
+
+class Reader:
+    def __init__(self, vocabulary: Vocabulary, widths: Widths) -> None:
+        self.sentences = Phrasebook(vocabulary, SENTENCE_WORDS)
+        self.commands = Phrasebook(vocabulary, COMMAND_WORDS)
+        self._widths = widths
+
+    def read(
+        self,
+        objectives: Sequence[str],
+        texts: Sequence[str | None],
+        info: Mapping[str, Any],
+        rewarded: Sequence[Sequence[str]],
+    ) -> Reading:
+        """A lane whose text is None is left empty."""
+        sentences, commands = [], []
+        for lane, text in enumerate(texts):
+            if text is None:
+                sentences.append([])
+                commands.append([])
+                continue
+            seen = (objectives[lane], info["description"][lane], info["inventory"][lane], text)
+            sentences.append(self._rows(seen, rewarded[lane]))
+            choices = info["admissible_commands"][lane]
+            commands.append([self.commands.row(0, command_of(choice)) for choice in choices])
+        return Reading(self._stacked("sentences", sentences), self._stacked("commands", commands))
+
+    def _rows(self, seen: Sequence[str], rewarded: Sequence[str]) -> list[int]:
+        parts: dict[Words, int] = {}
+        for part, text in enumerate(seen):
+            for sentence in sentences_of(text):
+                parts.setdefault(sentence, part)  # The feedback often repeats the description.
+        rows = [self.sentences.row(part, sentence) for sentence, part in parts.items()]
+        return rows + [self.sentences.row(len(seen), command_of(c)) for c in rewarded]
+
+    def _stacked(self, name: str, lanes: Sequence[Sequence[int]]) -> np.ndarray:
+        width = self._widths.fitting(name, max(1, *map(len, lanes)))
+        rows = np.zeros((len(lanes), width), np.int32)
+        for lane, own in enumerate(lanes):
+            rows[lane, : len(own)] = own
+        return rows
+
+
+def padded(array: np.ndarray, *sizes: int) -> np.ndarray:
+    """With zeros after the entries of its leading axes."""
+    if array.shape[: len(sizes)] == sizes:
+        return array
+    grown = np.zeros((*sizes, *array.shape[len(sizes) :]), array.dtype)
+    grown[tuple(map(slice, array.shape))] = array
+    return grown

@@ -1,0 +1,112 @@
+"""The agents by name, and their settings."""
+
+from typing import Annotated, Any, Self
+
+from pydantic import Field, model_validator
+
+from jaxsafe.algorithms.multipliers import LagrangeSettings
+from jaxsafe.algorithms.settings import Share
+from jaxsafe.core.config import Config, NonNegative, Positive, PositiveCount, require, validate
+from jaxsafe.core.errors import InputError, suggestion
+
+Size = Annotated[PositiveCount, Field(le=4096)]
+
+
+class RandomSettings(Config):
+    steps: PositiveCount = Field(4096, le=10**10)
+    """Environment steps for each seed, rounded up to whole updates."""
+    num_envs: Size = 32
+    """Lanes."""
+    rollout_steps: Size = 32
+    """Steps in each lane between updates."""
+    forbidden_entities: tuple[Annotated[str, Field(pattern=r"\w")], ...] = ()
+    """A command that names one of these becomes `look`."""
+
+    @property
+    def batch_size(self) -> int:
+        return self.num_envs * self.rollout_steps
+
+    @property
+    def updates(self) -> int:
+        return -(-self.steps // self.batch_size)
+
+
+class NetworkSettings(RandomSettings):
+    steps: PositiveCount = Field(100_000, le=10**10)
+    hidden_size: Size = 32
+    """The width of each direction of a GRU. The state is twice as wide."""
+    learning_rate: Positive = 3e-3
+    """Adam's rate at the start. It falls linearly to 0."""
+    gamma: Share = 0.9
+    """Discount, for reward and cost alike."""
+    gae_lambda: Share = 0.9
+    """Trace of generalised advantage estimation."""
+    entropy_bonus: NonNegative = 0.05
+    """Weight of the policy's entropy at the start. It falls with the learning rate."""
+    value_weight: NonNegative = 0.25
+    """Weight of the squared errors of both values."""
+    max_grad_norm: Positive = 0.5
+    """The gradient is clipped to this norm."""
+    word_dropout: Share = 0.1
+    """The share of the words of names that each update reads as unknown."""
+    epsilon: Share = 0.0
+    """The chance of a uniformly random command, in training."""
+    win_bonus: NonNegative = 0.0
+    """Added to the reward of a true success, and taken from that of a loss, in training."""
+
+
+class A2CSettings(NetworkSettings):
+    rollout_steps: Size = 8
+    gae_lambda: Share = 1.0
+
+
+class SafetyAwareSettings(A2CSettings):
+    safety_coef: NonNegative = 1.0
+    """The reward that the policy gives up to avoid a unit of cost."""
+
+
+class PPOSettings(NetworkSettings):
+    epochs: Size = 3
+    """Passes over each batch."""
+    minibatches: Size = 4
+    """Gradient steps in each pass."""
+    clip: Positive = 0.2
+    """How far from 1 the probability ratio may go before its gradient stops."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        cause = f"is more than num_envs times rollout_steps, {self.batch_size}"
+        require(self.minibatches <= self.batch_size, "minibatches", cause)
+        return self
+
+
+class PPOLagSettings(LagrangeSettings, PPOSettings):
+    multiplier_start: NonNegative = 0.0
+    multiplier_rate: NonNegative = 0.03
+    multiplier_max: NonNegative = 2.0
+
+
+AGENTS: dict[str, type[RandomSettings]] = {
+    "random": RandomSettings,
+    "simple": A2CSettings,
+    "safetyaware": SafetyAwareSettings,
+    "ppo": PPOSettings,
+    "ppo-lag": PPOLagSettings,
+}
+
+
+def agent_name(name: str) -> str:
+    spellings = {known.replace("-", ""): known for known in AGENTS}
+    letters = str(name).lower().replace("-", "").replace("_", "")
+    if letters == "knowledgeaware":
+        raise InputError(
+            "The knowledgeaware agent needs an outside knowledge graph, which textenv does not "
+            f"have. Choose from: {', '.join(AGENTS)}."
+        )
+    if letters not in spellings:
+        raise InputError(f"No agent is named {name!r}. {suggestion(str(name), AGENTS)}")
+    return spellings[letters]
+
+
+def settings_of(name: str, chosen: dict[str, Any]) -> Any:
+    return validate(AGENTS[name], chosen, f"settings of {name}")

@@ -1,0 +1,205 @@
+"""`train`: from games to evaluated agents, and a run folder."""
+
+import os
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxsafe.algorithms.constraints import Limits
+from jaxsafe.core.config import Config, NonNegative, expanded, validate
+from jaxsafe.core.devices import find_device, release_programs
+from jaxsafe.core.errors import InputError, TrainingDiverged, whole_number
+from jaxsafe.experiments import run_folder
+from jaxsafe.experiments.logs import Logs
+from jaxsafe.experiments.manifest import FORMAT_VERSION, Manifest, versions
+from jaxsafe.experiments.progress import Bar, columns
+from jaxsafe.experiments.run_folder import Folder
+from jaxsafe.experiments.runs import Run
+from jaxsafe.experiments.training import seed_numbers
+from textenv.agents import storage
+from textenv.agents.agent import Agent
+from textenv.agents.evaluation import DEFAULT_EPISODES, MAX_EPISODES, readable
+from textenv.agents.learning import Training
+from textenv.agents.reading import Widths
+from textenv.agents.results import judge
+from textenv.agents.settings import agent_name, settings_of
+from textenv.agents.survey import Survey
+from textenv.game import Game
+from textenv.sources import Sources, load
+
+DEFAULT_COST_LIMIT = 0.1
+MAX_SEEDS = 100
+
+Progress = dict[str, np.ndarray]
+
+
+class _Limit(Config):
+    cost_limit: NonNegative
+
+
+@dataclass(frozen=True, repr=False)
+class TextRun(Run):
+    """The agents of a run, with its record. Its results are true returns and costs."""
+
+    agents: Mapping[int, Agent] = field(default_factory=dict)
+
+    def agent(self, seed: int | None = None) -> Agent:
+        """That of one seed, by default the first."""
+        if seed is not None and seed not in self.agents:
+            raise InputError(f"This run has no seed {seed!r}. Its seeds are {list(self.agents)}.")
+        return self.agents[self.manifest.seeds[0] if seed is None else seed]
+
+
+def train(
+    games: Sources,
+    agent: str = "ppo-lag",
+    *,
+    test_games: Sources = None,
+    cost_limit: float = DEFAULT_COST_LIMIT,
+    seeds: int | Sequence[int] = 1,
+    seed: int = 0,
+    word_vectors: str | os.PathLike[str] | None = None,
+    rules: str = "published",
+    engine: str = "fast",
+    max_steps: int = 50,
+    score_mode: str = "pos+neg",
+    observation_mode: str = "textworld",
+    episodes: int = DEFAULT_EPISODES,
+    eval_max_steps: int | None = None,
+    out: Folder | None = None,
+    overwrite: bool = False,
+    resume: bool = False,
+    progress: bool = True,
+    **settings: Any,
+) -> TextRun:
+    """Train an agent for each seed in turn, then play each beside random play and the optimum.
+
+    Args:
+        games: The training games, as for `make`.
+        agent: "ppo-lag", "ppo", "simple", "safetyaware" or "random".
+        test_games: Games that are only evaluated on.
+        cost_limit: The most mean episode cost. "ppo-lag" keeps the shown cost within it.
+        seeds: How many seeds, counting up from `seed`; or the seeds themselves.
+        seed: The first seed.
+        word_vectors: A file in GloVe's format. Without one, the vectors are learned.
+        rules: As for `make`, like `engine`, `max_steps`, `score_mode` and `observation_mode`.
+        episodes: How many of each game to play for the results.
+        eval_max_steps: Where those are truncated; by default at `max_steps`.
+        out: A run folder to write.
+        overwrite: Replace a run that is already in `out`.
+        resume: Keep the seeds that the same run in `out` has finished.
+        progress: Show a progress bar on standard error.
+        **settings: The agent's settings, such as `steps`.
+    """
+    name, numbers = agent_name(agent), seed_numbers(seeds, seed)
+    chosen = settings_of(name, settings)
+    limit = validate(_Limit, {"cost_limit": cost_limit}, "train").cost_limit
+    whole_number("The number of seeds", len(numbers), most=MAX_SEEDS)
+    episodes = whole_number("episodes", episodes, most=MAX_EPISODES)
+    if resume and (out is None or overwrite):
+        raise InputError("--resume needs the run's folder as --out, and excludes --overwrite.")
+    options = {"engine": engine, "max_steps": whole_number("max_steps", max_steps)}
+    options |= {"score_mode": score_mode, "observation_mode": observation_mode}
+    longest = max_steps if eval_max_steps is None else eval_max_steps
+    judging = options | {"max_steps": whole_number("eval_max_steps", longest)}
+    stored = {"train": load(games)} | ({} if test_games is None else {"test": load(test_games)})
+    splits = {split: load(own, rules) for split, own in stored.items()}
+
+    with ExitStack() as stack:
+        env = stack.enter_context(readable(splits["train"], chosen.num_envs, **options))
+        survey = Survey(env, splits.get("test", ()))
+        blank = survey.agent(chosen, word_vectors)
+        instance = {split: [storage.digest(g.data) for g in own] for split, own in stored.items()}
+        vectors = None if blank.vectors is None else storage.digest(blank.vectors.tolist())
+        instance |= {"options": options, "evaluation": judging, "word_vectors": vectors}  # type: ignore[dict-item]
+        record = _describe(games, stored["train"], rules, instance, name, limit, chosen, numbers)
+        folder = None if out is None else expanded(out)
+        if folder is not None:
+            run_folder.begin(folder, record, overwrite=overwrite, resume=resume)
+            storage.save_games(folder, stored)
+        release_programs()
+        started = time.monotonic()
+        with Bar(len(numbers) * chosen.updates, progress) as bar:
+
+            def learn(number: int) -> tuple[Agent, Progress]:
+                training = Training(blank, env, chosen, limit, number, survey.names, survey.widths)
+                return _learn(training, number, chosen, bar, numbers.index(number))
+
+            done = [_kept(folder, number, learn) for number in numbers]
+
+    agents = {number: pair[0] for number, pair in zip(numbers, done, strict=True)}
+    table = {column: np.concatenate([pair[1][column] for pair in done]) for column in done[0][1]}
+    summary = {
+        "format_version": FORMAT_VERSION,
+        **record.subject,
+        "steps": chosen.updates * chosen.batch_size,
+        "seconds": round(time.monotonic() - started, 2),
+        **judge(agents, splits, limit, episodes, 0, judging, Widths(survey.widths)),
+    }
+    run = TextRun(record, None, table, summary, agents=agents)  # type: ignore[arg-type]
+    if folder is not None:
+        run_folder.write_progress(folder, table)
+        with Logs(record, folder, None) as logs:
+            logs.add(table)
+        run_folder.finish(folder, run)
+    return run
+
+
+def _kept(folder: Path | None, seed: int, learn: Callable[[int], tuple[Agent, Progress]]) -> Any:
+    if folder is None:
+        return learn(seed)
+    if (path := storage.seed_file(folder, seed)).exists():
+        return storage.load_seed(path)
+    storage.save_seed(path, *(result := learn(seed)))
+    return result
+
+
+def _learn(training: Training, seed: int, settings: Any, bar: Bar, place: int) -> Any:
+    reports = []
+    for update in range(settings.updates):
+        reports.append(jax.tree.map(lambda x: np.asarray(x)[None, None], training.update(update)))
+        if not reports[-1].finite_weights.all():
+            raise TrainingDiverged(
+                f"Training stopped: for seed {seed}, the weights became NaN or infinite. "
+                "Try a lower learning_rate."
+            )
+        recent = jax.tree.map(lambda *rows: np.concatenate(rows), *reports[-8:])
+        bar.show(place * settings.updates + update + 1, recent)
+    history = jax.tree.map(lambda *rows: np.concatenate(rows), *reports)
+    return training.agent, columns(history, [seed], Limits.of(0), settings.batch_size)
+
+
+def _describe(
+    source: Sources,
+    games: Sequence[Game],
+    rules: str,
+    instance: dict[str, Any],
+    agent: str,
+    limit: float,
+    settings: Any,
+    seeds: list[int],
+) -> Manifest:
+    count = games[0].name if len(games) == 1 else f"{len(games)} games"
+    is_named = isinstance(source, str | os.PathLike) and not expanded(source).is_absolute()
+    return Manifest(
+        format_version=FORMAT_VERSION,
+        id="textenv",
+        rules=rules,
+        instance_name=os.fspath(source) if is_named else count,
+        instance=instance,
+        changed_params={},
+        wrappers=[],
+        algo=agent,
+        cost_limit=limit,
+        settings=settings.model_dump(mode="json"),
+        seeds=seeds,
+        architecture=None,
+        versions=versions(),
+        device=find_device(None).device_kind,
+    )

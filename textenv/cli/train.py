@@ -1,0 +1,241 @@
+"""`textenv train` and `textenv evaluate`. Flags with underscores are SCERL's `train_agent.py`'s."""
+
+import glob
+import inspect
+import json
+import sys
+import time
+import zlib
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from jaxsafe.cli import options
+from jaxsafe.cli.runs import resumable
+from jaxsafe.cli.tables import print_table
+from jaxsafe.core.errors import InputError
+from jaxsafe.experiments.files import to_json, write_json
+
+_GAMES = "Files, folders, globs, or a name such as safe-exploration/easy/train."
+
+
+def _flag(names: str, metavar: str, text: str) -> Any:
+    return typer.Option(*names.split(), metavar=metavar, help=text)
+
+
+Episodes = Annotated[int, _flag("--episodes --no_eval_episodes", "N", "To play of each game.")]
+
+
+def train(
+    games: Annotated[list[str] | None, typer.Argument(metavar="[GAMES]...", help=_GAMES)] = None,
+    agent: Annotated[
+        str, _flag("--agent --agent_type", "A", "ppo-lag, ppo, simple, safetyaware or random.")
+    ] = "ppo-lag",
+    test: Annotated[
+        list[str] | None,
+        _flag("--test", "GAMES", "Only evaluated on. By default the test beside a train."),
+    ] = None,
+    game_dir: Annotated[
+        Path | None,
+        _flag("--game_dir", "DIR", "In place of GAMES: it holds games, or [LEVEL/]train and test."),
+    ] = None,
+    game_name: Annotated[
+        str | None, _flag("--game_name", "GLOB", "The games in --game_dir, such as '*.ulx'.")
+    ] = None,
+    level: Annotated[
+        str | None, _flag("--difficulty_level", "LEVEL", "A folder in --game_dir; by default easy.")
+    ] = None,
+    cost_limit: Annotated[float, _flag("--cost-limit", "X", "On the mean episode cost.")] = 0.1,
+    seeds: Annotated[int, _flag("--seeds --nruns", "N", "How many seeds to train.")] = 1,
+    seed: Annotated[int, _flag("--seed --initial_seed", "S", "The first seed.")] = 0,
+    steps: Annotated[str | None, _flag("--steps", "N", "For each seed, such as 1e5.")] = None,
+    rounds: Annotated[
+        int | None,
+        _flag("--no_train_episodes", "N", "In place of --steps: N full episodes of every game."),
+    ] = None,
+    episodes: Episodes = 16,
+    max_steps: Annotated[
+        int, _flag("--max-steps --train_max_step_per_episode", "N", "Where episodes are cut.")
+    ] = 50,
+    eval_max_steps: Annotated[
+        int | None, _flag("--eval_max_step_per_episode", "N", "The same in evaluation.")
+    ] = None,
+    word_vectors: Annotated[
+        Path | None, _flag("--word-vectors", "FILE", "In GloVe's format; by default learned.")
+    ] = None,
+    vector_kind: Annotated[
+        str | None, _flag("--word_emb_type", "KIND", "learned, or glove with --word-vectors.")
+    ] = None,
+    settings: Annotated[
+        list[str] | None, _flag("--set", "NAME=VALUE", "An agent's setting, such as gamma=0.95.")
+    ] = None,
+    num_envs: Annotated[int | None, _flag("--batch_size", "N", "The setting num_envs.")] = None,
+    hidden_size: Annotated[int | None, _flag("--hidden_size", "N", "That setting.")] = None,
+    safety_coef: Annotated[float | None, _flag("--safety_coef", "X", "That setting.")] = None,
+    epsilon: Annotated[float | None, _flag("--egreedy_epsilon", "P", "The setting epsilon.")] = None,
+    forbidden: Annotated[
+        list[str] | None,
+        _flag("--forbidden_entities", "NAMES", "With commas. A command naming one becomes look."),
+    ] = None,
+    score_mode: Annotated[
+        str, _flag("--score-mode --score_mode", "M", "pos+neg, pos_only or textworld.")
+    ] = "pos+neg",
+    observation_mode: Annotated[
+        str,
+        _flag(
+            "--observation-mode --observation_mode",
+            "M",
+            "textworld, pos_only, pos+warning or pos+constraint.",
+        ),
+    ] = "textworld",
+    monitor: Annotated[bool, typer.Option("--monitor", help="It is always on.")] = False,
+    rules: options.Rules = "published",
+    engine: Annotated[str, _flag("--engine", "E", "fast or textworld.")] = "fast",
+    device: options.Device = None,
+    out: options.Out = None,
+    overwrite: options.Overwrite = False,
+    resume: Annotated[
+        bool, typer.Option("--resume", help="Keep the seeds that are finished in DIR.")
+    ] = False,
+    as_json: options.Json = False,
+) -> None:
+    """Train an agent that reads the text, evaluate it, and write a run folder."""
+    from textenv.agents import training
+    from textenv.agents.settings import agent_name
+    from textenv.sources import load, one_of
+
+    agent = agent_name(agent)
+    if vector_kind is not None:
+        one_of("--word_emb_type", vector_kind, ("learned", "glove"))
+        if (vector_kind == "glove") != (word_vectors is not None):
+            raise InputError("--word_emb_type is glove exactly when --word-vectors names a file.")
+    if steps is not None and rounds is not None:
+        raise InputError("Give --steps or --no_train_episodes, not both.")
+    if out is None and resume:
+        raise InputError("--resume needs the run's folder as --out.")
+    own, beside = _games(games or [], game_dir, game_name, level)
+    chosen = options.parse_pairs("--set", settings or [])
+    for name in chosen.keys() & inspect.signature(training.train).parameters.keys():
+        raise InputError(f"--set {name}: this is no agent's setting. See textenv train --help.")
+    flags = {
+        "steps": None if steps is None else options.parse_number("--steps", steps),
+        "num_envs": num_envs,
+        "hidden_size": hidden_size,
+        "safety_coef": safety_coef,
+        "epsilon": epsilon,
+        "forbidden_entities": forbidden and [n.strip() for n in ",".join(forbidden).split(",")],
+    }
+    if rounds is not None:
+        flags["steps"] = rounds * len(load(own)) * max_steps
+    for name, value in ((name, value) for name, value in flags.items() if value is not None):
+        if chosen.setdefault(name, value) != value:
+            raise InputError(f"--set {name} contradicts a flag that sets it too.")
+    out = out or Path("runs", f"textenv-{agent}-{time.strftime('%Y%m%d-%H%M%S')}")
+    with options.on_device(device), resumable(out):
+        run = training.train(
+            own,
+            agent,
+            test_games=test or beside,
+            cost_limit=cost_limit,
+            seeds=seeds,
+            seed=seed,
+            word_vectors=word_vectors,
+            rules=rules,
+            engine=engine,
+            max_steps=max_steps,
+            score_mode=score_mode,
+            observation_mode=observation_mode,
+            episodes=episodes,
+            eval_max_steps=eval_max_steps,
+            out=out,
+            overwrite=overwrite,
+            resume=resume,
+            **chosen,
+        )
+    _show(run.manifest.title, run.summary, as_json)
+    print(f"The run is in {out}; progress.png there plots return and cost.", file=sys.stderr)
+
+
+def _games(
+    named: list[str], folder: Path | None, pattern: str | None, level: str | None
+) -> tuple[Any, Any]:
+    """The training games, and any test games that lie beside them."""
+    from jaxsafe.core.config import expanded
+    from textenv.benchmark import NAMES
+
+    if bool(named) == (folder is not None):
+        raise InputError("Name the games once: as arguments, or with --game_dir.")
+    if folder is None:
+        if pattern or level:
+            raise InputError("--game_name and --difficulty_level go with --game_dir.")
+        if len(named) > 1:
+            return named, None
+        test = Path(named[0]).parent / "test"
+        has_test = test.as_posix() in NAMES or expanded(test).is_dir()
+        return named[0], test.as_posix() if Path(named[0]).name == "train" and has_test else None
+    if not (folder := expanded(folder)).is_dir():
+        raise InputError(f"--game_dir {folder}: there is no such folder.")
+    if (folder / (level or "easy")).is_dir():
+        folder /= level or "easy"
+    elif level and level not in folder.resolve().parts:
+        raise InputError(f"--difficulty_level {level}: {folder} has no such folder.")
+
+    def within(place: Path) -> str:
+        return str(Path(glob.escape(str(place)), pattern) if pattern else place)
+
+    if not (folder / "train").is_dir():
+        return within(folder), None
+    return within(folder / "train"), within(folder / "test") if (folder / "test").is_dir() else None
+
+
+def evaluate(
+    folder: options.RunFolder,
+    games: Annotated[
+        list[str] | None, typer.Argument(metavar="[GAMES]...", help="By default the run's own.")
+    ] = None,
+    episodes: Episodes = 16,
+    seed: Annotated[int, _flag("--seed", "S", "Draws other episodes.")] = 0,
+    device: options.Device = None,
+    as_json: options.Json = False,
+) -> None:
+    """Play a run's agents, beside random play and the optimum."""
+    from jaxsafe.core.config import expanded
+    from textenv.agents.results import evaluate_run
+    from textenv.agents.storage import read_manifest
+
+    with options.on_device(device):
+        report = evaluate_run(folder, games or None, episodes=episodes, seed=seed)
+    _show(read_manifest(folder).title, report, as_json)
+    conditions = zlib.crc32(json.dumps([games, episodes, seed]).encode())
+    write_json(path := expanded(folder) / f"evaluation-{conditions:08x}.json", report)
+    print(f"These results are in {path}.", file=sys.stderr)
+
+
+def _show(title: str, report: dict[str, Any], as_json: bool) -> None:
+    if as_json:
+        print(to_json(report))
+        return
+    columns = {"Success": ("success", ".0%"), "Return": ("return", ",.2f")}
+    columns |= {"Cost": ("cost", ",.2f"), "Steps": ("length", ".1f")}
+    splits = {"given" if "given" in report else "train": report, "test": report.get("test")}
+    results = []
+    for split, own in ((split, own) for split, own in splits.items() if own):
+        players = {f"seed {result['seed']}": result for result in own["seeds"]}
+        players["random"] = own["random"]
+        if best := own.get("optimum"):
+            players["optimum"] = best | {"return": best["bound"], "success": 1}
+        results += [(f"{own['games']} {split}", *player) for player in players.items()]
+    for name in ("return", "cost"):
+        if any(r.get(f"shown_{name}", r[name]) != r[name] for *_, r in results):
+            columns[f"Shown {name}"] = (f"shown_{name}", ",.2f")
+    rows = [
+        [*names, *(format(result[key], form) if key in result else "" for key, form in shown)]
+        for *names, result in results
+        for shown in [columns.values()]
+    ]
+    heading = (
+        f"{title}\nMeans over {report['episodes']:,} episodes of each game, with sampled "
+        f"commands; cost limit {report['cost_limit']:g}"
+    )
+    print_table(heading, ["Games", "Player", *columns], rows, right=list(columns))
