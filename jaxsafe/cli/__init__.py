@@ -20,6 +20,7 @@ from jaxsafe.cli import (
     planning,
     runs,
 )
+from jaxsafe.cli.caching import keep_programs
 from jaxsafe.core.errors import InputError, NoPlanFound, TrainingDiverged
 
 app = typer.Typer(
@@ -66,6 +67,7 @@ def _before_any_command(
 
 def main(args: list[str] | None = None) -> None:
     """Run a command. A user's mistake exits with status 2, and a job that fails with 1."""
+    keep_programs()
     try:
         app(args, prog_name="jaxsafe")
     except (InputError, NoPlanFound, TrainingDiverged) as error:
