@@ -109,6 +109,16 @@ class Actor(MemorylessPolicy):
         parts = (weights, Moments.empty(architecture.inputs), bounds, architecture)
         return BudgetedActor(*parts, limits) if architecture.budgets else Actor(*parts)
 
+    def leaning(self, action: Array, share: float) -> Self:
+        """With the mean of a box of actions moved that `share` of the way to `action`."""
+        assert self.bounds is not None
+        low, high = finite_range(*self.bounds)
+        shift = share * jnp.clip(divide(2 * action - low - high, high - low), -1, 1).ravel()
+        layers = self.weights["network"]["params"]
+        last = layers[name := f"Dense_{len(layers) - 1}"]
+        last = last | {"bias": last["bias"].at[: shift.size].add(shift)}
+        return self.replace(weights=self.weights | {"network": {"params": layers | {name: last}}})
+
     def seeing(self, obs: PyTree, memory: int, *, keep_policy: bool = False) -> Self:
         """With a batch taken into the normaliser; if asked, the first layer undoes the change."""
         old, weights = self.normaliser, self.weights

@@ -84,6 +84,8 @@ class Learner(struct.PyTreeNode):
         actor = Actor.create(
             actor_key, self.architecture, space, self.settings.log_std_start, self.limits
         )
+        if actor.bounds is not None and hasattr(self.env, "idle_action"):
+            actor = actor.leaning(self.env.idle_action(self.params), self.settings.idle_start)
         critic = self.first_critic(critic_key)
         return TrainState(
             actor=actor,

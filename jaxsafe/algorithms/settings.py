@@ -32,6 +32,8 @@ class Settings(Config):
     """The share of each limit that training holds back, as the final policy may cost more."""
     max_grad_norm: Positive = 0.5
     """Each network's gradient is clipped to this norm."""
+    idle_start: Share = 0.0
+    """How far from the middle of their box towards doing nothing continuous actions start."""
     log_std_start: Number = -0.5
     """The log standard deviation of continuous actions at the start; on-policy, a cap on it."""
     log_std_end: Number = -3.0

@@ -121,10 +121,12 @@ class _UniformAllowed(MemorylessPolicy):
 class _UniformBox(MemorylessPolicy):
     low: Float[Array, "*shape"]
     high: Float[Array, "*shape"]
+    #: 1 / (high - low). XLA stores a quotient, but would hash anew for each use of a product.
+    density: Float[Array, "*shape"]
 
     def act(self, key: PRNGKeyArray, obs: Any) -> Array:
         share = draws.uniform(key, self.low.shape)
-        return jnp.minimum(self.low + share * (self.high - self.low), self.high)
+        return jnp.minimum(self.low + share / self.density, self.high)
 
 
 def box_bounds(space: spaces.Box) -> tuple[Array, Array]:
@@ -152,5 +154,6 @@ def random_policy(env: Env, params: Any) -> MemorylessPolicy:
     if isinstance(space, spaces.Discrete):
         return _UniformChoice(int(space.n))
     if isinstance(space, spaces.Box):
-        return _UniformBox(*finite_range(*box_bounds(space)))
+        low, high = finite_range(*box_bounds(space))
+        return _UniformBox(low, high, 1 / (high - low))
     raise InputError(f"random_policy takes a Discrete or Box action space, not {space!r}.")

@@ -101,11 +101,14 @@ class Stepper:
         memory = jax.vmap(self.policy.init)(_fold(self.memory_keys, episode))
         return strongly_typed(Lanes(obs, state, memory))
 
+    def act(self, lanes: Lanes, step_number: Int[Array, ""]) -> tuple[PyTree, PyTree]:
+        """Each lane's action, and its policy's next memory."""
+        keys = _fold(self.policy_keys, step_number)
+        return jax.vmap(self.policy)(keys, lanes.memory, lanes.obs)
+
     def advance(self, lanes: Lanes, step_number: Int[Array, ""]) -> tuple[Lanes, Step]:
         """Act and step in every lane. Finished lanes are left for `restart`."""
-        action, memory = jax.vmap(self.policy)(
-            _fold(self.policy_keys, step_number), lanes.memory, lanes.obs
-        )
+        action, memory = self.act(lanes, step_number)
         obs, state, reward, terminated, truncated, info = jax.vmap(self._step)(
             _fold(self.step_keys, step_number), lanes.state, action
         )

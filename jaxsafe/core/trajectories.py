@@ -14,7 +14,7 @@ from jaxsafe.core.env import Env
 from jaxsafe.core.errors import InputError, suggestion, whole_number
 from jaxsafe.core.policy import Policy, PolicyLike, as_policy
 from jaxsafe.core.stepping import Lanes, Spares, Stepper
-from jaxsafe.core.structs import PyTree
+from jaxsafe.core.structs import PyTree, strongly_typed
 from jaxsafe.core.summaries import are_figures, counted, figure, outline
 
 
@@ -81,8 +81,8 @@ def rollout(
             "policy_memory" for the memory after each action.
         carry: `traj.carry` of an earlier rollout, to go on from there. With the same key, the
             two parts equal one long rollout.
-        reuse: An earlier trajectory of the same shape, whose `obs` is given up to hold the new
-            observations. Where they are wide, that saves much of the time.
+        reuse: An earlier trajectory of the same shape, whose `obs` and `action` are given up to
+            hold the new ones. Where they are wide, that saves much of the time.
     """
     carried = None if carry is None else len(carry.episode)
     num_envs = whole_number("num_envs", (carried or 1) if num_envs is None else num_envs)
@@ -92,11 +92,10 @@ def rollout(
     if carry is None:
         carry = first_carry(env, params, policy, key, num_envs)
     names = (info,) if isinstance(info, str) else tuple(info)
-    num_steps, blank = whole_number("num_steps", num_steps), None if reuse is None else reuse.obs
-    for old, now in zip(jax.tree.leaves(blank), jax.tree.leaves(carry.obs), strict=False):
-        if old.shape != (num_steps, *now.shape) or old.dtype != now.dtype:
-            raise InputError(f"reuse.obs has shape {old.shape}, not {(num_steps, *now.shape)}.")
-    return _rollout(env, params, policy, key, carry, num_steps, names, blank)
+    blank = None if reuse is None else (reuse.obs, reuse.action)
+    return _rollout(
+        env, params, policy, key, carry, whole_number("num_steps", num_steps), names, blank
+    )
 
 
 @partial(jax.jit, static_argnames=("env", "num_envs"))
@@ -119,43 +118,51 @@ def _rollout(
     blank: PyTree | None,
 ) -> Trajectory:
     stepper = Stepper(env, params, policy, key, jnp.arange(len(carry.episode)))
-    Loop = tuple[Lanes, Spares, Array, PyTree]
+    Loop = tuple[Lanes, Spares, Array, PyTree, PyTree]
 
-    def record_obs(record: PyTree, row: Array | int, obs: PyTree) -> PyTree:
+    def recorded(record: PyTree, row: Array | int, new: PyTree) -> PyTree:
         write = partial(jax.lax.dynamic_update_index_in_dim, index=row, axis=0)
-        return jax.tree.map(write, record, obs)
+        return jax.tree.map(write, record, new)
 
     def one_step(loop: Loop, row: Array) -> tuple[Loop, tuple[Any, ...]]:
-        lanes, spares, episode, obs = loop
+        lanes, spares, episode, obs, actions = loop
         lanes, step = stepper.advance(lanes, carry.step + row)
         lanes, spares = stepper.restart(lanes, spares, step.done, episode)
         # Recording the next observation spares XLA two copies of the last one. The final step
         # wraps round to row 0, which is written afterwards.
-        obs = record_obs(obs, (row + 1) % num_steps, lanes.obs)
+        obs = recorded(obs, (row + 1) % num_steps, lanes.obs)
+        actions = recorded(actions, row, step.action)
         for name in names:
             if name not in step.info:
                 raise InputError(f"info has no entry {name!r}. {suggestion(name, step.info)}")
         kept = {name: step.info[name] for name in names}
         record = (
-            step.action,
             step.reward,
             step.info["cost"],
             step.terminated,
             step.truncated,
             kept,
         )
-        return (lanes, spares, episode + step.done, obs), record
+        return (lanes, spares, episode + step.done, obs, actions), record
 
     lanes = Lanes(carry.obs, carry.state, carry.memory)
-    if blank is None:
-        blank = jax.tree.map(lambda x: jnp.zeros((num_steps, *x.shape), x.dtype), carry.obs)
-    (lanes, _, episode, obs), records = jax.lax.scan(
+    one_row = (carry.obs, jax.eval_shape(lambda: strongly_typed(stepper.act(lanes, carry.step)[0])))
+    (lanes, _, episode, obs, action), records = jax.lax.scan(
         one_step,
-        (lanes, stepper.no_spares(lanes), carry.episode, blank),
+        (lanes, stepper.no_spares(lanes), carry.episode, *_room(one_row, num_steps, blank)),
         jnp.arange(num_steps, dtype=jnp.uint32),
     )
-    obs = record_obs(obs, 0, carry.obs)
+    obs = recorded(obs, 0, carry.obs)
     step = carry.step + jnp.uint32(num_steps)
-    action, reward, cost, terminated, truncated, kept = records
     carry = Carry(*lanes, episode=episode, step=step)
-    return Trajectory(obs, action, reward, cost, terminated, truncated, kept, carry)
+    return Trajectory(obs, action, *records, carry)
+
+
+def _room(one_row: PyTree, num_steps: int, blank: PyTree | None) -> PyTree:
+    """Arrays to record observations and actions in: those of `blank`, if they fit."""
+    new = jax.tree.map(lambda x: jnp.zeros((num_steps, *x.shape), x.dtype), one_row)
+    for name, old, needed in zip(("obs", "action"), blank or (), new, strict=False):
+        found, wanted = (jax.tree.map(lambda x: f"{x.dtype} {x.shape}", t) for t in (old, needed))
+        if found != wanted:
+            raise InputError(f"reuse.{name} has shape {found}, not {wanted}.")
+    return blank or new
