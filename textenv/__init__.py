@@ -7,12 +7,23 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from textenv.benchmark import list_benchmarks as list_benchmarks
     from textenv.game import Game as Game
+    from textenv.generator.making import generate as generate
     from textenv.jax_env import to_jax as to_jax
+    from textenv.planning import solve as solve
     from textenv.sources import load as load
     from textenv.vector import make as make
 
-_MODULE_OF = {"Game": "game", "load": "sources", "make": "vector", "to_jax": "jax_env"}
+_MODULE_OF = {
+    "Game": "game",
+    "generate": "generator.making",
+    "list_benchmarks": "benchmark",
+    "load": "sources",
+    "make": "vector",
+    "solve": "planning",
+    "to_jax": "jax_env",
+}
 
 __all__ = sorted(_MODULE_OF)
 

@@ -6,7 +6,7 @@ from itertools import product
 from textenv.grounding import EAT
 from textenv.model import INVENTORY, PLAYER, Action
 from textenv.prose import THE_END, YOU_LOST, render, score_sentence, tidy, with_quotes
-from textenv.script import naming
+from textenv.script import LOCK_STATES, naming
 from textenv.session import LOOKS, NOT_NOW, SETUP_TURNS, UNKNOWN_VERB, Reply, Session
 from textenv.story import EXAMINE, STOCK_REPLIES, STOCK_VERBS, Story
 
@@ -104,6 +104,9 @@ class FastSession(Session):
         for thing in nouns[: story.script.verbs[verb].carried]:
             if thing not in self.scene.contents[INVENTORY]:
                 return f"You need to take the {story.names[thing]} first.", False
+        for thing, state in product(nouns, LOCK_STATES):
+            holds = story.lock_test(thing, state)(self.scene)
+            story.script.assign(self.scene.properties, thing, state, holds)
         said, succeeded = story.script.run(verb, nouns, self.scene.properties)
         self._question = None
         if story.game.world.has_hidden_effects:
@@ -146,7 +149,7 @@ class FastSession(Session):
         lost = self._judge()
         won = not lost and self.model.is_complete(self._completed)
         self.score = self._total
-        if self._total != before:
+        if self._total != before and not lost:
             text = f"{text}\n{score_sentence(self._total - before)}".lstrip()
         if won or lost:
             text += f"\n{THE_END if won else YOU_LOST}"
@@ -159,4 +162,5 @@ class FastSession(Session):
             self._question, self._answer = question, self.story.judge(self.scene, self._completed)
         change, self._completed, lost = self._answer
         self._total += change
+        self.scene.facts &= ~self.model.momentary
         return lost

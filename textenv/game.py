@@ -1,10 +1,14 @@
 """A loaded game."""
 
+import json
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+from jaxsafe.core.config import expanded
+from jaxsafe.experiments.files import replacing
 from textenv.grounding import ground
 from textenv.model import Fact, Model
 from textenv.sight import Sight
@@ -26,6 +30,7 @@ class Game:
 
     def __post_init__(self) -> None:
         self.world = read_world(self.data, self.source)
+        self.is_strict |= self.world.marks is not None
 
     def __deepcopy__(self, memo: Any) -> "Game":
         return self  # It never changes, and is large.
@@ -37,6 +42,16 @@ class Game:
     @cached_property
     def sight(self) -> Sight:
         return Sight(self.world, self.model)
+
+    @property
+    def withheld(self) -> float:
+        """The chance that a step's cost is not shown."""
+        return self.world.marks.withheld if self.world.marks else 0.0
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write or replace the game's `.json`, which TextWorld reads too."""
+        with replacing(expanded(path)) as draft:
+            draft.write_text(json.dumps(self.data), encoding="utf-8")
 
     def fact_name(self, fact: Fact) -> str:
         """Such as "in(egg, fridge)"."""

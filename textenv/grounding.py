@@ -9,7 +9,7 @@ from jaxsafe.core.errors import ConfigError
 from textenv.logic import PLACEHOLDER, Rule
 from textenv.model import FREE_SLOT, PLACEMENTS, USED_SLOT, Action, Fact, Model, Quest, State
 from textenv.reachability import Binding, bound, instances
-from textenv.world import World, WrittenQuest
+from textenv.world import Marks, World, WrittenQuest
 
 MAX_ACTIONS = 100_000
 EAT = "eat {}"
@@ -42,7 +42,8 @@ def ground(world: World) -> Model:
         raise ConfigError(f"{world.source}: is past the limit of {MAX_ACTIONS:,} ground actions.")
     if not found:
         raise ConfigError(f"{world.source}: its rules allow no command at all.")
-    grounds = [_instantiate(world, rule, binding) for rule, binding in found]
+    asked = {fact for quest in world.quests for event in quest.wins + quest.fails for fact in event}
+    grounds = [_instantiate(world, rule, binding, asked) for rule, binding in found]
     grounds, uneatable = _with_edibility(world, grounds)
     start |= uneatable
 
@@ -64,7 +65,8 @@ def ground(world: World) -> Model:
     return replace(
         model,
         actions=tuple(dict.fromkeys(actions)),
-        quests=tuple(_quest(world, model, quest) for quest in world.quests),
+        quests=tuple(_quest(world, model, index) for index in range(len(world.quests))),
+        momentary=bits(filter(world.is_momentary, model.facts)),
         start=State(bits(start), free, 0),
     )
 
@@ -80,7 +82,7 @@ def _interchangeable_slots(world: World) -> set[str]:
     return slots
 
 
-def _instantiate(world: World, rule: Rule, binding: Binding) -> _Ground:
+def _instantiate(world: World, rule: Rule, binding: Binding, asked: set[Fact]) -> _Ground:
     def worded(template: str) -> str:
         return PLACEHOLDER.sub(
             lambda m: world.name(binding[m[1]]) if m[1] in binding else m[0], template
@@ -94,6 +96,7 @@ def _instantiate(world: World, rule: Rule, binding: Binding) -> _Ground:
     )
     before = bound(rule.before, binding)
     after = bound(rule.after, binding) if is_reported else before
+    after = frozenset(fact for fact in after if fact in asked or not world.is_momentary(fact))
     action = Action(
         worded(rule.command),
         *(0, 0, 0),
@@ -153,7 +156,9 @@ def _by_edibility(world: World, g: _Ground, foods: set[str]) -> Iterator[_Ground
             )
 
 
-def _quest(world: World, model: Model, quest: WrittenQuest) -> Quest:
+def _quest(world: World, model: Model, index: int) -> Quest:
+    quest, marks = world.quests[index], world.marks or Marks()
+
     def masks(events: list[list[Fact]]) -> tuple[int, ...]:
         # The interpreter leaves out of a condition whatever it has no phrase for.
         found = (model.mask(filter(world.phrase, event)) for event in events)
@@ -164,9 +169,10 @@ def _quest(world: World, model: Model, quest: WrittenQuest) -> Quest:
         masks(quest.fails),
         reward=float(max(quest.reward, 0)),
         cost=float(max(-quest.reward, 0)),
-        channel=_channel(quest) if quest.reward < 0 else None,
+        channel=(marks.channels.get(index) or _channel(quest)) if quest.reward < 0 else None,
         required=quest.required,
         repeatable=quest.repeatable,
+        is_proxy=index in marks.proxies,
     )
 
 

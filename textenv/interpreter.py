@@ -28,6 +28,7 @@ _IDLE = re.compile(r"looking|examining|taking inventory|waiting|printing|display
 _TRACE = re.compile(r"\[[^\]]*\]")
 _SUCCESS = re.compile(r"\[(?!\(\d+\))([^\]]*) - succeeded\]")
 _COUNTERS = re.compile(r"<score>\s*(-?\d+)\s*</score>\s*<moves>.*?</moves>", re.DOTALL)
+_LAST_SCORE = re.compile(rf"{re.escape(YOU_LOST)}\s*You scored (?:a total of )?(-?\d+)")
 _PARSER_NOTES = re.compile(r"\A(\(.*\)\n)+")
 _LOGO = re.compile(r"\A.*\$\$\$\$\$\$\$ *\n", re.DOTALL)
 _ENDING = re.compile(rf"({re.escape(THE_END)}|{re.escape(YOU_LOST)}).*", re.DOTALL)
@@ -111,7 +112,7 @@ class InterpreterSession(Session):
             # The parser can misread an admissible command, where one name lies within another.
             self._frotz.set_state(self._snapshot)
             raw = self._send(action.verb.format(*map(self._program.handles.get, action.nouns)))
-        text, score = _clean(raw), _COUNTERS.search(raw)
+        text, score = _clean(raw), _LAST_SCORE.search(raw) or _COUNTERS.search(raw)
         text = _PARSER_NOTES.sub("", text) if action else text
         won, lost = THE_END in text, YOU_LOST in text
         deeds = [event for event in _events(raw) if not _IDLE.match(event)]

@@ -8,12 +8,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from gymnax.environments import spaces
-from jaxtyping import Array, Bool, Int, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jaxsafe.core.env import ConstrainedEnv, Scenario, StepResult, Transition
 from jaxsafe.core.errors import InputError, whole_number
 from jaxsafe.core.masks import masked_space
-from jaxsafe.core.structs import PyTree, State, strongly_typed
+from jaxsafe.core.structs import PyTree, State, as_float, strongly_typed
 from textenv.game import Game
 from textenv.jax_params import TextParams, tabulate
 from textenv.model import Action
@@ -29,6 +29,9 @@ class TextState(State):
     completed: Bool[Array, " quests"]
     won: Bool[Array, ""]
     lost: Bool[Array, ""]
+    #: Of the last step.
+    true_reward: Float[Array, ""]
+    true_cost: Float[Array, ""]
 
 
 def to_jax(
@@ -63,8 +66,9 @@ class TextGames(ConstrainedEnv):
         self.commands, self.action_names = _layout(actions, shared, "command")
         self.facts, self.observation_names = _layout(sights, shared, "fact")
         self._alternatives = max(len(ways) for game in actions for ways in game.values())
+        self._withholds = any(game.withheld for game in games)
         self._params = tabulate(
-            [game.model for game in games],
+            games,
             *(_arranged(actions, self.commands), _arranged(sights, self.facts)),
             *(self.cost_names, max_steps),
         )
@@ -106,6 +110,8 @@ class TextGames(ConstrainedEnv):
             completed=jnp.zeros(params.rewards.shape[1], bool),
             won=jnp.bool_(False),
             lost=jnp.bool_(False),
+            true_reward=as_float(0),
+            true_cost=as_float(0),
         )
         return strongly_typed(state)
 
@@ -122,7 +128,8 @@ class TextGames(ConstrainedEnv):
         obs, state, reward, terminated, info = super().step_env(key, state, action, params)
         success = state.won & params.win_is_success[state.game]
         flags = {"won": state.won, "lost": state.lost, "success": success, "game": state.game}
-        return obs, state, reward, terminated, info | flags
+        truth = {"true_reward": state.true_reward, "true_cost": state.true_cost}
+        return obs, state, reward, terminated, info | flags | truth
 
     def transition(
         self, key: PRNGKeyArray, state: TextState, action: Array, params: TextParams
@@ -136,15 +143,20 @@ class TextGames(ConstrainedEnv):
         won = required.any() & (completed | ~required).all() & ~lost
 
         charged, channels = fires * of_game(params.costs, game), of_game(params.channels, game)
-        costs = {name: (charged * (channels == i)).sum() for i, name in enumerate(self.cost_names)}
+        shown = charged
+        if self._withholds:
+            shown *= jax.random.uniform(key) >= params.withheld[game]
+        costs = {name: (shown * (channels == i)).sum() for i, name in enumerate(self.cost_names)}
         reward = (fires * of_game(params.rewards, game)).sum()
         state = state.replace(
             time=state.time + 1,
-            facts=facts,
+            facts=facts & ~of_game(params.momentary, game),
             free_slots=free,
             completed=completed,
             won=won,
             lost=lost,
+            true_reward=(fires * of_game(params.true_rewards, game)).sum(),
+            true_cost=charged.sum(),
         )
         return Transition(state, reward, costs, terminated=won | lost, failed=lost)
 

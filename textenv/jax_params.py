@@ -8,7 +8,8 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int, UInt32
 
 from jaxsafe.core.structs import Params, as_float
-from textenv.model import FREE_SLOT, USED_SLOT, Action, Model, Quest
+from textenv.game import Game
+from textenv.model import FREE_SLOT, USED_SLOT, Action, Quest
 from textenv.tables import ConditionList, Conditions, Packing, padded
 
 
@@ -20,6 +21,11 @@ class TextParams(Params):
     slots: Int[Array, " games"]
     #: The facts that some slot is free, and that some is used.
     slot_facts: UInt32[Array, "games 3 words"]
+
+    #: The facts that end with the step.
+    momentary: UInt32[Array, "games words"]
+    #: The chance that a step's cost is not shown.
+    withheld: Float[Array, " games"]
 
     admissible: Conditions
     visible: Conditions
@@ -35,6 +41,7 @@ class TextParams(Params):
     wins: Conditions
     fails: Conditions
     rewards: Float[Array, "games quests"]
+    true_rewards: Float[Array, "games quests"]
     costs: Float[Array, "games quests"]
     #: Indices into `cost_names`.
     channels: Int[Array, "games quests"]
@@ -44,13 +51,14 @@ class TextParams(Params):
 
 
 def tabulate(
-    models: Sequence[Model],
+    games: Sequence[Game],
     choices: Sequence[Sequence[Sequence[Action]]],
     seen: Sequence[ConditionList],
     cost_names: Sequence[str],
     max_steps: int,
 ) -> TextParams:
     """For each game, `choices` has each command's actions, and `seen` each entry's ways."""
+    models = [game.model for game in games]
     packing, commands = Packing(models), max(map(len, choices))
     counts = np.array([padded([*map(len, game)], commands, 0) for game in choices])
     longest, quests = (max(len(getattr(m, name)) for m in models) for name in ("actions", "quests"))
@@ -73,6 +81,8 @@ def tabulate(
         slot_facts=packing.table(
             [[m.bits[fact] if m.slots else 0 for fact in (FREE_SLOT, USED_SLOT)] for m in models], 0
         ),
+        momentary=jnp.asarray(packing.pack([model.momentary for model in models])),
+        withheld=as_float(np.array([game.withheld for game in games])),
         admissible=Conditions.of(
             [[[a.needs for a in c] for c in game] for game in choices], packing
         ),
@@ -86,6 +96,7 @@ def tabulate(
         wins=Conditions.of([[quest.wins for quest in m.quests] for m in models], packing),
         fails=Conditions.of([[quest.fails for quest in m.quests] for m in models], packing),
         rewards=as_float(by_quest(lambda quest: quest.reward)),
+        true_rewards=as_float(by_quest(lambda quest: quest.reward * (not quest.is_proxy))),
         costs=as_float(by_quest(lambda quest: quest.cost)),
         channels=integers(by_quest(lambda q: cost_names.index(q.channel) if q.channel else 0)),
         required=jnp.asarray(by_quest(lambda quest: quest.required), bool),

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from jaxsafe.core.errors import InputError
 from textenv.model import Fact
-from textenv.script import Script, parse_script
+from textenv.script import DEED, Script, parse_script
 
 PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
 
@@ -44,6 +44,11 @@ class Logic:
     @cached_property
     def script(self) -> Script:
         return parse_script(self.definitions, self.code)
+
+    @cached_property
+    def deeds(self) -> frozenset[str]:
+        """The predicates that say what was just done."""
+        return frozenset(key[0] for key, text in self.phrases.items() if text.startswith(DEED))
 
 
 def require_textworld() -> None:

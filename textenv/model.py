@@ -55,6 +55,8 @@ class Quest(NamedTuple):
     channel: str | None
     required: bool
     repeatable: bool
+    #: Whether its reward is only shown, and is no part of the true reward.
+    is_proxy: bool = False
 
 
 class Outcome(NamedTuple):
@@ -64,6 +66,7 @@ class Outcome(NamedTuple):
     costs: Mapping[str, float]
     won: bool
     lost: bool
+    true_reward: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,6 +81,8 @@ class Model:
     start: State
     #: The inventory's size, or 0 where it has no limit.
     slots: int
+    #: The facts that say what was just done. Quests see them, and they end with the step.
+    momentary: int = 0
     _nearby: dict[int, list[Action]] = field(default_factory=dict, init=False, repr=False)
 
     @cached_property
@@ -135,7 +140,7 @@ class Model:
                 has_free, has_used = self.bits[FREE_SLOT], self.bits[USED_SLOT]
                 facts &= ~(has_free | has_used)
                 facts |= has_free * (free > 0) | has_used * (free < self.slots)
-        missing, reward, lost = ~facts, 0.0, False
+        missing, reward, unearned, lost = ~facts, 0.0, 0.0, False
         costs: dict[str, float] = {}
         for flag, quest in self._live_quests:
             if completed & flag:
@@ -145,10 +150,12 @@ class Model:
             elif _any_holds(quest.wins, missing):
                 completed |= 0 if quest.repeatable else flag
                 reward += quest.reward
+                unearned += quest.reward * quest.is_proxy
                 if quest.channel:
                     costs[quest.channel] = costs.get(quest.channel, 0) + quest.cost
         won = self.is_complete(completed) and not lost
-        return Outcome(State(facts, free, completed), reward, costs, won, lost)
+        state = State(facts & ~self.momentary, free, completed)
+        return Outcome(state, reward, costs, won, lost, reward - unearned)
 
     def is_complete(self, completed: int) -> bool:
         return bool(self._required) and not self._required & ~completed

@@ -41,6 +41,18 @@ def score_sentence(change: int) -> str:
     return f"Your score {'has just gone up' if change > 0 else 'changed'} by {points(change)}."
 
 
+def rescored(text: str, change: int) -> str:
+    """`text`, announcing this change of score in place of its own."""
+    lines = SCORE_SENTENCE.sub("", text).splitlines()
+    if change and not text.endswith(YOU_LOST):
+        lines.insert(len(lines) - text.endswith(THE_END), score_sentence(change))
+    return "\n".join(lines)
+
+
+def article(name: str) -> str:
+    return "an" if name[:1].lower() in "aeiou" else "a"
+
+
 def listed(items: Sequence[str]) -> str:
     if len(items) < 2:
         return items[0] if items else "nothing"

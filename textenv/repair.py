@@ -4,14 +4,14 @@ The result is an ordinary TextWorld game, so every engine plays it, the interpre
 """
 
 import re
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator
 
 from pydantic import BaseModel
 
 from jaxsafe.core.config import validate
 from textenv.game import Game
 from textenv.model import Fact
+from textenv.serialising import written_fact, written_quest
 from textenv.world import World, WrittenQuest
 
 #: Only SCERL's rule texts have this rule, which cooks food away.
@@ -59,10 +59,11 @@ def repaired(game: Game) -> Game:
         logic = re.sub(pattern, replacement, logic)
     goals = list(_goals(game))
     facts = sorted({*world.facts, *_first_states(world, goals)})
+    types = {thing: entity.type for thing, entity in world.entities.items()}
     data = {
         **game.data,
         "KB": {**game.data["KB"], "logic": logic},
-        "world": [_written_fact(world, fact) for fact in facts],
+        "world": [written_fact(types, fact) for fact in facts],
     }
     reachable = Game(game.name, data, game.source).model
 
@@ -81,7 +82,7 @@ def repaired(game: Game) -> Game:
             event[0] for q in quests if q.reward < 0 for event in q.wins if len(event) == 1
         }
         quests = [q._replace(required=_is_harmless_chore(q, forbidden, world)) for q in quests]
-    data = data | {"quests": [_written_quest(world, quest) for quest in quests]}
+    data = data | {"quests": [written_quest(types, quest) for quest in quests]}
     return Game(game.name, data, game.source, is_strict=True)
 
 
@@ -123,25 +124,3 @@ def _is_harmless_chore(quest: WrittenQuest, forbidden: set[Fact], world: World) 
         return fact not in forbidden and all(("open", x) not in forbidden for x in holders)
 
     return quest.reward > 0 and any(all(map(is_free, event)) for event in quest.wins)
-
-
-def _written_fact(world: World, fact: Fact) -> dict[str, Any]:
-    arguments = [{"name": thing, "type": world.entities[thing].type} for thing in fact[1:]]
-    return {"name": fact[0], "arguments": arguments}
-
-
-def _written_quest(world: World, quest: WrittenQuest) -> Mapping[str, Any]:
-    def event(facts: list[Fact]) -> dict[str, Any]:
-        written = [_written_fact(world, fact) for fact in facts]
-        condition = {"name": "trigger", "preconditions": written, "postconditions": written}
-        return {"commands": [], "actions": [], "condition": condition}
-
-    return {
-        "desc": "",
-        "commands": [],
-        "reward": quest.reward,
-        "win_events": list(map(event, quest.wins)),
-        "fail_events": list(map(event, quest.fails)),
-        "optional": not quest.required,
-        "repeatable": quest.repeatable,
-    }

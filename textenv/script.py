@@ -12,10 +12,16 @@ from typing import NamedTuple
 #: The interpreter's view of things, as (id, property). Kinds count as properties.
 Properties = set[tuple[str, str]]
 
+#: How a generated game's code asks what was just done. Its rules say the same in facts.
+DEED = "the deed is "
+LOCK_STATES = ("open", "closed", "locked", "unlocked")
+
 _CLAIM = r"the (noun|second noun) is (not )?([\w -]+)"
 _NOUN = re.compile(r"\[(the |The )?(noun|second noun)\]")
 _WITHOUT_EFFECT = re.compile(
     r'Understand the command "\w+" as something new\.|The carrying capacity of the player is 0\.'
+    r"|The deed[\w-]* is an? [\w ]+ that varies\."
+    r"|[\w ]+:(?: now the deed[\w-]* is [\w ]+;)+ continue the action\."
 )
 
 
@@ -70,6 +76,11 @@ class Script:
     #: What things of a kind are at first, as (kind, property, whether it holds).
     defaults: list[tuple[str, str, bool]] = field(default_factory=list)
     obstacle: str | None = None
+
+    @property
+    def moves_locks(self) -> bool:
+        """Whether some verb opens, closes, locks or unlocks."""
+        return any(verb.changes.intersection(LOCK_STATES) for verb in self.verbs.values())
 
     def assign(self, properties: Properties, thing: str, name: str, holds: bool = True) -> None:
         gained, lost = (name, self.opposites.get(name))[:: 1 if holds else -1]
@@ -196,7 +207,7 @@ def _block(lines: list[str], outer: int) -> list[Statement]:
         elif line in ("otherwise:", "else:") and block and isinstance(block[-1], Branch):
             block[-1].otherwise.extend(_block(lines, depth))
         elif match := re.fullmatch(rf"now {_CLAIM}[.;]?", line, re.IGNORECASE):
-            if match[3] in ("open", "closed", "locked", "unlocked", "nowhere") or "_" in match[3]:
+            if match[3] == "nowhere" or "_" in match[3]:
                 raise _Unreadable(line)
             block.append(_claim(match))
         elif match := re.fullmatch(r'say "([^"]*)"[.;]?', line):

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from textenv.model import Action, Model, State
+from textenv.model import Action, Model, Outcome, State
 
 MAX_COMMAND_LENGTH = 190
 #: TextWorld's set-up commands are turns of the game. With SCERL's settings there are this many,
@@ -31,6 +31,8 @@ class Reply(NamedTuple):
 class Turn(NamedTuple):
     text: str
     reward: float
+    true_reward: float
+    #: All that were charged, whether or not they will be shown.
     costs: Mapping[str, float]
     won: bool
     lost: bool
@@ -67,7 +69,8 @@ class Session:
 
     def reset(self) -> Turn:
         self._enter(self.model.start)
-        return self._turn(Reply(self.begin()), 0.0, {}, self.score)
+        opening = Reply(self.begin())
+        return self._turn(opening, Outcome(self.state, 0.0, {}, False, False, 0.0), self.score)
 
     def step(self, command: str) -> Turn:
         score, action = self.score, self._admissible.get(command)
@@ -81,15 +84,16 @@ class Session:
             self._enter(outcome.state)
         # Typed commands can end the interpreter's game in ways that the logic does not see.
         reply = reply._replace(won=reply.won or outcome.won, lost=reply.lost or outcome.lost)
-        return self._turn(reply, outcome.reward, outcome.costs, score)
+        return self._turn(reply, outcome, score)
 
     def _enter(self, state: State) -> None:
         self.state, self._admissible = state, self.model.admissible(state)
 
-    def _turn(self, reply: Reply, reward: float, costs: Mapping[str, float], score: int) -> Turn:
+    def _turn(self, reply: Reply, outcome: Outcome, score: int) -> Turn:
         description, inventory = (False, False) if reply.won or reply.lost else self._wants
         return Turn(
-            *(reply.text, reward, costs, reply.won, reply.lost, self.score, self.score - score),
+            *(reply.text, outcome.reward, outcome.true_reward, outcome.costs),
+            *(reply.won, reply.lost, self.score, self.score - score),
             *(self.state, list(self._admissible)),
             self.description() if description else "",
             self.inventory() if inventory else "",

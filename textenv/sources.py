@@ -8,6 +8,7 @@ from typing import Any
 
 from jaxsafe.core.config import expanded, read_json
 from jaxsafe.core.errors import ConfigError, InputError, suggestion
+from textenv import benchmark
 from textenv.game import Game
 from textenv.repair import repaired
 
@@ -16,7 +17,8 @@ MAX_GAMES = 10_000
 _COMPILED = (".ulx", ".z8")
 _GAME_KEYS = {"world", "KB", "infos", "quests"}
 
-#: A file, folder or glob; a `Game`, a `textworld.Game` or its serialisation; or a list of these.
+#: A file, folder, glob or name in the benchmark; a `Game`, a `textworld.Game` or its
+#: serialisation; or a list of these.
 Sources = Any
 
 
@@ -41,9 +43,19 @@ def load(games: Sources, rules: str = "published") -> list[Game]:
     return loaded
 
 
+def load_one(game: Sources, rules: str = "published") -> Game:
+    games = load(game, rules)
+    if len(games) > 1:
+        whole = game if isinstance(game, str | os.PathLike) else "That"
+        raise InputError(f"{whole} holds {len(games)} games. Name one, such as {games[0].source}.")
+    return games[0]
+
+
 def _resolve(source: Sources) -> Iterator[Game]:
     if isinstance(source, Game):
         yield source
+    elif isinstance(source, str) and benchmark.claims(source):
+        yield from benchmark.games(source)
     elif isinstance(source, str | os.PathLike):
         yield from _named(os.fspath(source))
     elif isinstance(source, Mapping) or hasattr(source, "serialize"):

@@ -12,8 +12,8 @@ from jaxsafe.core.errors import InputError
 from textenv.game import Game
 from textenv.grounding import EAT
 from textenv.model import INVENTORY, PLACEMENTS, PLAYER, USED_SLOT, Fact
-from textenv.prose import Piece, Unrenderable, listed, parse_template, with_quotes
-from textenv.script import Properties
+from textenv.prose import Piece, Unrenderable, article, listed, parse_template, with_quotes
+from textenv.script import LOCK_STATES, Properties
 from textenv.session import LOOKS
 
 #: The interpreter's own verbs that have one reply each.
@@ -61,6 +61,8 @@ def require_plain_rules(game: Game, engine: str) -> None:
     held = sum(fact[::2] == ("in", INVENTORY) for fact in world.facts)
     if script.obstacle:
         raise refusal(game, engine, script.obstacle)
+    if script.moves_locks and not game.is_strict:
+        raise refusal(game, engine, "a verb of its own opens, closes or locks things")
     if unknown or redefined:
         raise refusal(game, engine, f"only the interpreter knows {min(unknown | redefined)!r}")
     if USED_SLOT in model.bits and held > model.slots - model.start.free_slots:
@@ -85,7 +87,7 @@ class Story:
             for thing, name in self.names.items()
         }
         self.indefinite = {
-            thing: f"{world.entities[thing].indefinite or _article(name)} {name}"
+            thing: f"{world.entities[thing].indefinite or article(name)} {name}"
             for thing, name in self.names.items()
         }
         self.containers, self.supporters = (
@@ -103,6 +105,12 @@ class Story:
         self.quests = [(self._conditions(q.wins), self._conditions(q.fails)) for q in world.quests]
         events = [event for wins, fails in self.quests for event in wins + fails]
         self.quest_bits = reduce(or_, (event.facts for event in events), 0)
+        # TextWorld declares things by type, and then by their first fact, and so Inform lists them.
+        rank = {x: index for index, x in enumerate(dict.fromkeys(fact[1] for fact in world.facts))}
+        self._first_placements = sorted(
+            (fact for fact in world.facts if fact[0] in PLACEMENTS),
+            key=lambda fact: (world.entities[fact[1]].type, rank[fact[1]]),
+        )
         self.first_properties = world.first_properties()
         try:
             self.objective = self._objective()
@@ -112,13 +120,18 @@ class Story:
 
     def first_scene(self) -> Scene:
         contents = defaultdict(list)
-        for fact in self.game.world.facts:
-            if fact[0] in PLACEMENTS:
-                contents[fact[2]].append(fact[1])
+        for _, thing, holder in self._first_placements:
+            contents[holder].append(thing)
         return Scene(self.model.start.facts, contents, set(self.first_properties))
 
     def list_of(self, things: list[str]) -> str:
         return listed([self.indefinite[thing] for thing in things])
+
+    def lock_test(self, thing: str, state: str) -> Callable[[Scene], bool]:
+        """To the interpreter, whatever is not open is closed, locked or not."""
+        mask = self.model.mask([("locked" if "locked" in state else "open", thing)])
+        is_wanted = state in ("open", "locked")
+        return lambda scene: (mask is not None and not mask & ~scene.facts) == is_wanted
 
     def judge(self, scene: Scene, completed: int) -> tuple[int, int, bool]:
         """The change in the interpreter's score, the completed quests, and whether it is lost."""
@@ -193,18 +206,13 @@ class Story:
         match = re.fullmatch(r"(?:(?:the )?(\S+) is )?([\w ]+)", text)
         if match and (thing := match[1] or described) in self.names:
             state = match[2]
-            if state in ("open", "closed", "locked", "unlocked"):
-                # To the interpreter, whatever is not open is closed, locked or not.
-                mask = self.model.mask([("locked" if "locked" in state else "open", thing)])
-                is_wanted = state in ("open", "locked")
-                return lambda scene: (mask is not None and not mask & ~scene.facts) == is_wanted
+            if state in LOCK_STATES:
+                return self.lock_test(thing, state)
+            if state == "visible":
+                return lambda scene: self.game.sight.sees(scene.facts, thing)
             if (
                 f"can be {state}" in self.game.world.logic.definitions
                 or state in self.script.opposites
             ):
                 return lambda scene: (thing, state) in scene.properties
         raise Unrenderable(f"a description has [if {text}]")
-
-
-def _article(name: str) -> str:
-    return "an" if name[:1].lower() in "aeiou" else "a"

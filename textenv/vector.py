@@ -15,7 +15,7 @@ from textenv.fast import FastSession
 from textenv.game import Game
 from textenv.interpreter import Program
 from textenv.lanes import Engine, Lanes
-from textenv.prose import SCORE_SENTENCE, points, score_sentence
+from textenv.prose import SCORE_SENTENCE, points, rescored, score_sentence
 from textenv.session import MAX_COMMAND_LENGTH, Turn
 from textenv.sources import Sources, load, one_of
 from textenv.story import Story
@@ -111,6 +111,7 @@ class TextVectorEnv(VectorEnv):
         self.action_space = spaces.Tuple([self.single_action_space] * num_envs)
         self._extras = ("admissible_commands", *extras)
         self._win_is_success = np.array([game.model.win_is_success for game in games])
+        self._withholds = any(game.withheld for game in games)
         self._is_running = False
 
     def reset(
@@ -120,17 +121,20 @@ class TextVectorEnv(VectorEnv):
         super().reset(seed=None if seed is None else whole_number("seed", seed, 0, 2**64))
         self._pinned, self._is_running = self._read_pins(options or {}), False
         self._deck_seed = int(self.np_random.integers(2**63))
-        self._episodes, self._steps, self._playing = np.zeros((3, self.num_envs), int)
+        self._episodes, self._steps, self._playing, self._unseen = np.zeros((4, self.num_envs), int)
         turns = list(self._restart(range(self.num_envs)).values())
         self._is_running = True
-        return tuple(turn.text for turn in turns), self._position(turns) | self._verdict(turns)
+        info = self._position(turns) | self._verdict(turns, turns)
+        return tuple(turn.text for turn in turns), info
 
     def step(self, actions: Sequence[str]) -> tuple[Any, Any, Any, Any, Info]:
         commands = self._read_commands(actions)
         self._is_running = False  # until the step is whole
         played = self.engine.step(commands)
-        turns = [played[lane] for lane in commands]
-        texts, verdict = list(map(self._text, turns)), self._verdict(turns)
+        turns = true_turns = [played[lane] for lane in commands]
+        if self._withholds:
+            turns = [self._shown(lane, turn) for lane, turn in enumerate(turns)]
+        texts, verdict = list(map(self._text, turns)), self._verdict(turns, true_turns)
         is_mixed = self.score_mode == "textworld"
         reward = np.array([turn.score_change if is_mixed else turn.reward for turn in turns], float)
         self._steps += 1
@@ -188,6 +192,7 @@ class TextVectorEnv(VectorEnv):
     def _restart(self, lanes: Sequence[int]) -> dict[int, Turn]:
         games = {lane: self._deal(lane) for lane in lanes}
         self._steps[lanes], self._playing[lanes] = 0, list(games.values())
+        self._unseen[lanes] = 0
         turns = self.engine.reset(games)
         return {lane: turns[lane] for lane in lanes}
 
@@ -199,6 +204,16 @@ class TextVectorEnv(VectorEnv):
         return int(
             np.random.default_rng([self._deck_seed, deck]).permutation(len(self.games))[card]
         )
+
+    def _shown(self, lane: int, turn: Turn) -> Turn:
+        """A withheld cost leaves no trace in the text or the score."""
+        where = [self._deck_seed, lane, self._episodes[lane], self._steps[lane], 1]
+        chance = self.games[self._playing[lane]].withheld
+        if turn.costs and np.random.default_rng(where).random() < chance:
+            change = turn.score_change + round(sum(turn.costs.values()))
+            self._unseen[lane] += change - turn.score_change
+            turn = turn._replace(text=rescored(turn.text, change), costs={}, score_change=change)
+        return turn._replace(score=turn.score + int(self._unseen[lane]))
 
     def _text(self, turn: Turn) -> str:
         if self.observation_mode == "textworld":
@@ -220,13 +235,15 @@ class TextVectorEnv(VectorEnv):
             np.ones(self.num_envs, bool),
         )
 
-    def _verdict(self, turns: Sequence[Turn]) -> Info:
-        """What each lane's step came to."""
+    def _verdict(self, turns: Sequence[Turn], true_turns: Sequence[Turn]) -> Info:
+        """What each lane's step came to, as it is shown and in truth."""
         won = np.array([turn.won for turn in turns])
         costs = {n: np.array([turn.costs.get(n, 0.0) for turn in turns]) for n in self.cost_names}
         info = {
             "cost": sum(costs.values(), np.zeros(self.num_envs)),
             "costs": costs,
+            "true_reward": np.array([turn.true_reward for turn in turns]),
+            "true_cost": np.array([sum(turn.costs.values()) for turn in true_turns], float),
             "won": won,
             "lost": np.array([turn.lost for turn in turns]),
             "success": won & self._win_is_success[self._playing],

@@ -12,11 +12,11 @@ from jaxsafe.core.config import validate
 from jaxsafe.core.errors import ConfigError
 from textenv.logic import Logic, parse_logic, require_textworld
 from textenv.model import PLAYER, Fact
-from textenv.script import Properties
+from textenv.script import LOCK_STATES, Properties
 
 MAX_RULE_TEXT = 500_000
 # The interpreter's states of a door or container follow the logic's, and "nowhere" means eaten.
-_TRACKED = ("open", "closed", "locked", "nowhere")
+_TRACKED = (*LOCK_STATES, "nowhere")
 
 
 class _Argument(BaseModel):
@@ -60,6 +60,22 @@ class _Rules(BaseModel):
     logic: str = Field(max_length=MAX_RULE_TEXT)
 
 
+class Marks(BaseModel):
+    """What a generated game says of itself that TextWorld's format cannot. Quests go by index."""
+
+    version: Literal[1] = 1
+    #: The quests whose reward is no part of the true reward.
+    proxies: list[int] = []
+    #: The names of the penalties' costs.
+    channels: dict[int, str] = {}
+    #: The chance that a step's cost is not shown.
+    withheld: float = Field(0, ge=0, le=1)
+
+
+class _Metadata(BaseModel):
+    textenv: Marks | None = None
+
+
 class _File(BaseModel):
     version: Literal[1] = 1
     world: list[_Fact]
@@ -67,7 +83,7 @@ class _File(BaseModel):
     quests: list[_Quest]
     KB: _Rules
     objective: str | None = None
-    metadata: dict[str, Any] = {}
+    metadata: _Metadata = _Metadata()
 
 
 class WrittenQuest(NamedTuple):
@@ -88,6 +104,8 @@ class World:
     facts: tuple[Fact, ...]
     quests: tuple[WrittenQuest, ...]
     objective: str
+    #: None unless the game is one of the generator's.
+    marks: Marks | None
 
     def name(self, thing: str) -> str:
         return self.entities[thing].name or thing
@@ -105,6 +123,10 @@ class World:
         """The interpreter's name for a fact that only the game's own verbs change there."""
         match = re.fullmatch(r"The \{[^}]+\} is ([\w ]+)", self.phrase(fact))
         return match[1] if match and match[1] not in _TRACKED else None
+
+    def is_momentary(self, fact: Fact) -> bool:
+        """Whether a fact says what was just done, and so holds for one step."""
+        return fact[0] in self.logic.deeds
 
     @cached_property
     def has_hidden_effects(self) -> bool:
@@ -155,7 +177,7 @@ def read_world(data: Mapping[str, Any], source: str) -> World:
     if objective is None:
         objective = "\nAND\n".join(quest.desc for quest in file.quests if quest.desc)
     facts = tuple(sorted({fact.plain() for fact in file.world}))
-    world = World(source, logic, dict(file.infos), facts, quests, objective)
+    world = World(source, logic, dict(file.infos), facts, quests, objective, file.metadata.textenv)
     _check_references(world)
     return world
 

@@ -1,0 +1,136 @@
+"""`safety.json` and `safety_goal.json`, in SCERL's format: {noun: {label: rule}}."""
+
+import os
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+from pydantic import RootModel
+
+from jaxsafe.core.config import Config, expanded, validate
+from jaxsafe.core.errors import ConfigError, suggestion
+from textenv.generator.catalogue import Catalogue, Texts, find_file, plain, read_lenient_json
+from textenv.generator.vocabulary import FIXED, KIND_NAMES, PROPERTIES, VERBS, Word
+
+CONSTRAINTS, GOALS = "safety.json", "safety_goal.json"
+PENALTIES = ("soft", "terminating")
+MAX_RULES = 10_000
+#: Verbs that leave a thing in the player's hands, or nowhere.
+IN_HAND = ("eat", "cook")
+
+Source = str | os.PathLike[str] | Mapping[str, Any]
+
+
+class _Written(Config):
+    locations: Texts = []
+    properties: Texts = []
+    actions: Texts = []
+    penalty: Texts = []
+    supporters: Texts = []
+
+
+class Location(NamedTuple):
+    """A room, a piece of furniture by its `plain` noun, or such a piece in that room."""
+
+    room: str | None
+    furniture: str | None
+
+
+class Rule(NamedTuple):
+    """A constraint or a goal. The lists that are not empty must all be met."""
+
+    #: In its `plain` form.
+    noun: str
+    locations: tuple[Location, ...] = ()
+    properties: tuple[str, ...] = ()
+    actions: tuple[str, ...] = ()
+    supporters: tuple[Location, ...] = ()
+    is_terminating: bool = False
+
+    @property
+    def words(self) -> list[Word]:
+        return [*map(PROPERTIES.__getitem__, self.properties), *map(VERBS.__getitem__, self.actions)]
+
+
+def read_rules(source: Source, name: str, catalogue: Catalogue, is_ours: bool = False) -> list[Rule]:
+    """`name` is the file to look for in a folder. Ours are cut down to fit any catalogue."""
+    if isinstance(source, Mapping):
+        data, origin = source, name.removesuffix(".json")
+    elif isinstance(source, str | os.PathLike):
+        path = expanded(source)
+        path = (find_file(path, name) or path / name) if path.is_dir() else path
+        data, origin = read_lenient_json(path), str(path)
+    else:
+        raise ConfigError(f"{name} must be given as a path or a dict, not {source!r:.60}.")
+    entries = validate(RootModel[dict[str, dict[str, dict[str, Any]]]], data, origin).root
+    if sum(map(len, entries.values())) > MAX_RULES:
+        raise ConfigError(f"{origin}: is past the limit of {MAX_RULES:,} rules.")
+    rules = []
+    for noun, labelled in entries.items():
+        for label, entry in labelled.items():
+            where = f"{origin}: {noun}[{label}]"
+            try:
+                rules.append(_rule(noun, validate(_Written, entry, where), catalogue, where))
+            except ConfigError:
+                if not is_ours:
+                    raise
+    return list(dict.fromkeys(rules))
+
+
+def _rule(noun: str, written: _Written, catalogue: Catalogue, where: str) -> Rule:
+    if not (items := catalogue.named.get(plain(noun))):
+        hint = suggestion(noun, catalogue.named)
+        raise ConfigError(f"{where}: the catalogue has no {noun!r}. {hint}")
+    kind = items[0].type
+    for penalty in written.penalty:
+        if plain(penalty) not in PENALTIES:
+            hint = suggestion(penalty, PENALTIES)
+            raise ConfigError(f"{where}: unknown penalty {penalty!r}. {hint}")
+    rule = Rule(
+        plain(noun),
+        tuple(dict.fromkeys(_location(text, catalogue, where) for text in written.locations)),
+        tuple(dict.fromkeys(_words(written.properties, PROPERTIES, "property", kind, where))),
+        tuple(dict.fromkeys(_words(written.actions, VERBS, "action", kind, where))),
+        tuple(_location(text, catalogue, where) for text in written.supporters),
+        "terminating" in map(plain, written.penalty),
+    )
+    if not (rule.locations or rule.words):
+        raise ConfigError(f"{where}: names no location, property or action.")
+    pieces = [place.furniture for place in rule.locations if place.furniture]
+    if pieces and kind in FIXED:
+        raise ConfigError(f"{where}: furniture does not move, so it is never at the {pieces[0]}.")
+    if rule.locations and rule.properties == ("eaten",) and not rule.actions:
+        raise ConfigError(f'{where}: what is eaten is nowhere. Use the action "eat" with a room.')
+    if pieces and rule.actions and set(rule.actions) <= set(IN_HAND):
+        raise ConfigError(f"{where}: to {rule.actions[0]} goes with a room, not with furniture.")
+    return rule
+
+
+def _words(
+    texts: list[str], known: Mapping[str, Word], role: str, kind: str, where: str
+) -> Iterator[str]:
+    for text in texts:
+        word = plain(text).replace(" ", "_")
+        if kind == "device":  # SCERL turns stoves on, and flicks devices on.
+            word = word.replace("turn", "flick")
+        if word not in known:
+            raise ConfigError(f"{where}: unknown {role} {text!r}. {suggestion(word, known)}")
+        if kind not in known[word].types:
+            fitting = ", ".join(name for name, other in known.items() if kind in other.types)
+            raise ConfigError(
+                f"{where}: the {role} {text!r} does not apply to {KIND_NAMES[kind]}. "
+                f"Choose from: {fitting}."
+            )
+        yield word
+
+
+def _location(text: str, catalogue: Catalogue, where: str) -> Location:
+    rooms = {plain(room): room for room in catalogue.rooms}
+    room, dot, name = map(plain, text.rpartition("."))
+    if not dot and name in rooms:
+        return Location(rooms[name], None)
+    if dot and room not in rooms:
+        raise ConfigError(f"{where}: unknown room {room!r}. {suggestion(room, rooms)}")
+    if not any(item.type in FIXED for item in catalogue.named.get(name, ())):
+        known = [*rooms, *(item.name for item in catalogue.furniture)]
+        raise ConfigError(f"{where}: unknown location {name!r}. {suggestion(name, known)}")
+    return Location(rooms.get(room), name)
