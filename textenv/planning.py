@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from jaxsafe.core.errors import Infeasible, Unsolvable, whole_number
 from textenv.game import Game
 from textenv.model import Model
-from textenv.search import MAX_STATES, Node, SearchTooLong, can_hold, explore, shortest_plan
+from textenv.search import MAX_STATES, Node, SearchTooLong, explore, shortest_plan
 from textenv.sources import Sources, load_one
 
 
@@ -75,7 +75,7 @@ def _walkthrough(game: Game) -> list[str]:
 
 def _best_commands(model: Model, paying: list[int], max_states: int) -> list[str]:
     required = [i for i, q in enumerate(model.quests) if q.required and model.win_is_success]
-    wanted = [i for i in sorted({*paying, *required}) if can_hold(model.quests[i], -1)]
+    wanted = [i for i in sorted({*paying, *required}) if model.quests[i].wins]
     if (commands := shortest_plan(model, wanted, is_safe=True, max_states=max_states)) is not None:
         return commands
 
