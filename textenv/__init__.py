@@ -7,7 +7,6 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from textenv.benchmark import list_benchmarks as list_benchmarks
     from textenv.game import Game as Game
     from textenv.generator.making import generate as generate
     from textenv.jax_env import to_jax as to_jax
@@ -18,7 +17,6 @@ if TYPE_CHECKING:
 _MODULE_OF = {
     "Game": "game",
     "generate": "generator.making",
-    "list_benchmarks": "benchmark",
     "load": "sources",
     "make": "vector",
     "solve": "planning",

@@ -16,17 +16,14 @@ PROBLEMS = (
 LEVELS = ("easy", "medium", "hard")
 #: How many games each split has.
 SPLITS = {"train": 16, "test": 8}
-
-
-def list_benchmarks() -> list[str]:
-    """The names of the benchmark's splits, such as "safe-exploration/easy/train"."""
-    return [f"{p}/{level}/{split}" for p in PROBLEMS for level in LEVELS for split in SPLITS]
+#: The names of the splits, such as "safe-exploration/easy/train".
+NAMES = tuple(f"{p}/{level}/{split}" for p in PROBLEMS for level in LEVELS for split in SPLITS)
 
 
 def claims(name: str) -> bool:
     """Whether `name` is meant for the benchmark, rightly spelt or not."""
     parts = name.split("/")
-    is_exact = "/".join(parts[:3]) in list_benchmarks() and not Path(name).suffix and "*" not in name
+    is_exact = "/".join(parts[:3]) in NAMES and not Path(name).suffix and "*" not in name
     if not Path(parts[0]).is_dir():
         is_near = len(parts) >= 3 and parts[1] in LEVELS and parts[2] in SPLITS and bool(parts[0])
         return parts[0] in PROBLEMS or (is_near and parts[0] != "~" and "*" not in name)
@@ -42,8 +39,8 @@ def games(name: str) -> list[Game]:
     """Those of a split, or with "/NUMBER" after its name, one of them."""
     parts = name.rstrip("/").split("/")
     split, number = "/".join(parts[:3]), "/".join(parts[3:])
-    if split not in list_benchmarks():
-        hint = suggestion(split, list_benchmarks())
+    if split not in NAMES:
+        hint = suggestion(split, NAMES)
         raise InputError(f"{name}: there is no such file, folder or name in the benchmark. {hint}")
     stored = json.loads(gzip.decompress((files(__name__) / file_name(split)).read_bytes()))
     numbered = {str(index): game for index, game in enumerate(stored["games"])}
