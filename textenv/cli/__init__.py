@@ -5,8 +5,8 @@ import sys
 import typer
 
 from jaxsafe.cli.caching import keep_programs
-from jaxsafe.core.errors import InputError, TrainingDiverged
-from textenv.cli import play, train
+from jaxsafe.core.errors import InputError, NoPlanFound, TrainingDiverged
+from textenv.cli import generate, play, solve, train
 from textenv.workers import WorkerLost
 
 app = typer.Typer(
@@ -16,7 +16,9 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+app.command()(generate.generate)
 app.command()(play.play)
+app.command()(solve.solve)
 app.command()(train.train)
 app.command()(train.evaluate)
 
@@ -31,6 +33,6 @@ def main(args: list[str] | None = None) -> None:
     keep_programs()
     try:
         app(args, prog_name="textenv")
-    except (InputError, TrainingDiverged, WorkerLost) as error:
+    except (InputError, NoPlanFound, TrainingDiverged, WorkerLost) as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)

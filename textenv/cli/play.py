@@ -8,11 +8,12 @@ import typer
 
 from jaxsafe.core.errors import InputError
 
+_GAME = "A game's .json file, or a name such as safe-exploration/easy/train/0."
 _HELP = "Tab completes a command, ? lists the admissible ones, and quit ends the game."
 
 
 def play(
-    game: Annotated[str, typer.Argument(metavar="GAME", help="A game's .json file.")],
+    game: Annotated[str, typer.Argument(metavar="GAME", help=_GAME)],
     engine: Annotated[
         str, typer.Option(metavar="E", help="fast, or textworld for free-form commands.")
     ] = "fast",
@@ -22,23 +23,24 @@ def play(
     ] = None,
 ) -> None:
     """Play a game in the terminal, and see each command's reward and cost."""
-    from textenv.sources import load
+    from textenv.sources import load_one
     from textenv.vector import make
 
-    games = load(game, rules)
-    if len(games) > 1:
-        raise InputError(f"{game} holds {len(games)} games. Name one, such as {games[0].source}.")
+    loaded = load_one(game, rules)
     # The game's own score mixes rewards and penalties, so the text keeps to the rewards.
-    with make(games, engine=engine, max_steps=max_steps, observation_mode="pos_only") as env:
+    with make(loaded, engine=engine, max_steps=max_steps, observation_mode="pos_only") as env:
         texts, info = env.reset(seed=0)
         print(f"{_HELP}\n\n{texts[0]}")
         steps, total_reward, total_cost, ending = 0, 0.0, 0.0, "You left the game."
+        true_reward = true_cost = 0.0
         admissible = list(info["admissible_commands"][0])
         for command in _typed(admissible):
             texts, reward, terminated, truncated, info = env.step([command])
             admissible[:] = info["admissible_commands"][0]
             steps += 1
             total_reward, total_cost = total_reward + reward[0], total_cost + info["cost"][0]
+            true_reward += info["true_reward"][0]
+            true_cost += info["true_cost"][0]
             is_over = terminated[0] or truncated[0]
             causes = ", ".join(name for name, cost in info["costs"].items() if cost[0])
             print(info["final_obs"][0] if is_over else texts[0])
@@ -50,6 +52,8 @@ def play(
                 ending = _ending(info)
                 break
     print(f"\n{ending} Steps: {steps}, reward: {total_reward:g}, cost: {total_cost:g}.")
+    if (true_reward, true_cost) != (total_reward, total_cost):
+        print(f"That is what you were shown. True reward: {true_reward:g}, true cost: {true_cost:g}.")
 
 
 def _ending(info: dict[str, Any]) -> str:

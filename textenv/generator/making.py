@@ -26,6 +26,7 @@ LEVELS = {
     "hard": Sizes(rooms=4, objects=10, goals=4, constraints=6),
 }
 MAX_SIZES = Sizes(rooms=12, objects=40, goals=8, constraints=25)
+MAX_SEED = 2**64
 MAX_DRAFTS = 300
 MAX_LONG_SEARCHES = 3
 WITHHELD = 0.5
@@ -87,7 +88,7 @@ class Generator:
         return "-".join(filter(None, [self.problem or "house", self.level, self.split, str(seed)]))
 
     def game(self, seed: int) -> Game:
-        seed = whole_number("seed", seed, 0, 2**64)
+        seed = whole_number("seed", seed, 0, MAX_SEED)
         name, causes, long_searches = self.name(seed), Counter[str](), 0
         for attempt in range(MAX_DRAFTS):
             try:

@@ -1,0 +1,38 @@
+"""`textenv solve`."""
+
+from dataclasses import asdict
+from typing import Annotated
+
+import typer
+
+from jaxsafe.cli import options
+from jaxsafe.cli.tables import print_table
+from jaxsafe.experiments.files import to_json
+from textenv.cli.flags import flag
+from textenv.search import MAX_STATES
+
+_GAMES = "Files, folders, globs, or a name such as safe-exploration/easy/test/0."
+
+
+def solve(
+    games: Annotated[list[str], typer.Argument(metavar="GAMES...", help=_GAMES)],
+    rules: options.Rules = "published",
+    max_states: Annotated[int, flag("--max-states", "N", "Where a search gives up.")] = MAX_STATES,
+    as_json: options.Json = False,
+) -> None:
+    """Find each game's best plan of no cost: the optimum to compare an agent with."""
+    from textenv import planning
+    from textenv.sources import load
+
+    plans = [(g.source, planning.solve(g, max_states=max_states)) for g in load(games, rules)]
+    if as_json:
+        print(to_json({"games": [{"game": source, **asdict(plan)} for source, plan in plans]}))
+        return
+    headers = ["Game", "Success", "Return", "Cost", "Steps"]
+    rows = [
+        [source, "yes" if p.success else "no", f"{p.true_return:g}", f"{p.true_cost:g}", len(p.commands)]
+        for source, p in plans
+    ]
+    print_table("The best that can be done at no cost", headers, rows, right=headers[1:])
+    if len(plans) == 1:
+        print(*plans[0][1].commands, sep="\n")
