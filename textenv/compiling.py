@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 import tempfile
 import warnings
 from collections.abc import Sequence
@@ -16,7 +17,7 @@ from jaxsafe.experiments.files import writing
 from textenv.game import Game
 
 #: Changes whenever the same game would be compiled differently.
-CACHE_VERSION = 1
+CACHE_VERSION = 2
 
 
 def cache_folder() -> Path:
@@ -50,9 +51,16 @@ def _source(game: Game) -> str:
         for thing, handle in handles(game).items():
             original.infos[thing].synonyms = [*(original.infos[thing].synonyms or ()), handle]
         with warnings.catch_warnings(action="ignore"):  # of facts that Inform has no phrase for
-            return generate_inform7_source(original)
+            source = generate_inform7_source(original)
     except Exception as error:  # TextWorld checks little, and fails wherever it first trips.
         raise ConfigError(f"{game.source}: TextWorld cannot read this game: {error!r}.") from None
+    # If "on" alone named the "book on birds", no wording of "put it on the shelf" would be read.
+    joints = {word for a in game.model.actions for word in a.verb.partition("{}")[2].split()}
+    return re.sub(
+        r'(?m)^Understand "(\w+)" as \S+\.$',
+        lambda line: "" if line[1].lower() in joints else line[0],
+        source,
+    )
 
 
 def _compile(game: Game, source: str, path: Path) -> None:

@@ -155,8 +155,8 @@ class TextGames(ConstrainedEnv):
             completed=completed,
             won=won,
             lost=lost,
-            true_reward=(fires * of_game(params.true_rewards, game)).sum(),
-            true_cost=charged.sum(),
+            true_reward=as_float((fires * of_game(params.true_rewards, game)).sum()),
+            true_cost=as_float(charged.sum()),
         )
         return Transition(state, reward, costs, terminated=won | lost, failed=lost)
 

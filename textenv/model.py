@@ -127,8 +127,13 @@ class Model:
         return chosen
 
     def reported(self, state: State, event: str) -> Action | None:
-        """The action that TextWorld infers when the interpreter reports `event`."""
-        return next((a for a in self.valid(state) if a.is_reported and a.event == event), None)
+        """The action that the interpreter has carried out when it reports `event`."""
+        actions = [action for action in self.valid(state) if action.is_reported]
+        exact = (action for action in actions if action.event == event)
+        # Typed without its holder, "take milk from fridge" is reported as plain taking.
+        removal = f"removing {event.removeprefix('taking ')} from "
+        implied = (action for action in actions if action.event.startswith(removal))
+        return next(exact, None) or next(implied, None)
 
     def step(self, state: State, action: Action | None) -> Outcome:
         """Apply a valid action, or None for a command that is not admissible, and judge."""

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from jaxsafe.core.errors import NoPlanFound
@@ -58,6 +59,9 @@ def explore(
     allowed = set(actions)
     # What holds at the start is paid on the first step, whatever that does.
     idle = [a for a in model.admissible(model.start).values() if not a.adds | a.deletes][:1]
+    # A command's other actions stay, as one of them may be the one that it takes.
+    commands = {action.command for action in actions}
+    model = replace(model, actions=tuple(a for a in model.actions if a.command in commands))
 
     queue, seen = deque([Node(model.start)]), {model.start}
     yield queue[0]

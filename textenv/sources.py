@@ -1,12 +1,14 @@
 """From what a user names to loaded games."""
 
 import glob
+import json
 import os
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from jaxsafe.core.config import expanded, read_json
+from jaxsafe.core.config import MAX_FILE_BYTES, expanded, read_json
 from jaxsafe.core.errors import ConfigError, InputError, suggestion
 from textenv import benchmark
 from textenv.game import Game
@@ -82,8 +84,7 @@ def _named(name: str) -> Iterator[Game]:
         raise InputError(f"{name}: cannot be read: {error.strerror}.") from None
     found = False
     for file in files:
-        # Statistics and safety files lie beside the games.
-        if (data := read_json(file)).keys() & _GAME_KEYS:
+        if (data := _game_in(file)) is not None:
             found = True
             yield Game(file.stem, data, str(file))
     if found:
@@ -94,6 +95,19 @@ def _named(name: str) -> Iterator[Game]:
     is_many = path.is_dir() or glob.escape(name) != name
     cause = "holds no TextWorld game (.json)" if is_many else "there is no such file or folder"
     raise InputError(f"{name}: {cause}.")
+
+
+def _game_in(file: Path) -> dict[str, Any] | None:
+    """None for sound JSON of another kind: statistics, safety files and catalogues lie nearby."""
+    try:
+        data = read_json(file)
+    except ConfigError:
+        with suppress(OSError, ValueError, RecursionError), file.open("rb") as stream:
+            other = json.loads(stream.read(MAX_FILE_BYTES))
+            if not (isinstance(other, dict) and other.keys() & _GAME_KEYS):
+                return None
+        raise
+    return data if data.keys() & _GAME_KEYS else None
 
 
 def _candidates(path: Path) -> list[Path]:

@@ -21,6 +21,8 @@ def test_files_folders_globs_and_compiled_games(game_file):
     (folder / "in [1]").mkdir()
     shutil.copy(game_file, folder / "in [1]" / "other.json")
     (folder / "kitchen_config.json").write_text('{"n_rooms": 2}')
+    (folder / "doors.json").write_text("[]")
+    (folder / "safety_goal.json").write_text('{"eggs": {}, "eggs": {}}')
     (folder / "kitchen.ulx").write_bytes(b"Glul")
 
     def names(source):
@@ -30,7 +32,9 @@ def test_files_folders_globs_and_compiled_games(game_file):
     assert names(f"{folder}/*.ulx") == names(folder / "kitchen.ulx") == ["kitchen"]
     assert names([game_file, folder / "in [1]", kitchen()]) == ["kitchen", "other", "game"]
     (folder / "lone.ulx").write_bytes(b"Glul")
+    (folder / "in [1]" / "cut.json").write_text(game_file.read_text()[:99])
     mistakes = {"lone.ulx": "needs lone.json", "kitchen_config.json": "statistics"}
+    mistakes["in [1]"] = r"cut\.json: line 1"
     for name, cause in (mistakes | {"nil.json": "no such file", "*.z9": "holds no"}).items():
         with pytest.raises(InputError, match=cause):
             textenv.load(folder / name)

@@ -17,6 +17,7 @@ from textenv.generator.vocabulary import FIXED
 
 MAX_NAME_LENGTH = 60
 MAX_THINGS = 20_000
+_METALS = ("brass", "iron", "copper", "steel", "silver", "bronze", "tin", "nickel")
 _NAME = re.compile(r"[A-Za-z0-9]+(?:(?:[ -]|(?<=[A-Za-z])'(?=[A-Za-z]))[A-Za-z0-9]+)*")
 # TextWorld builds Inform 7 identifiers from a room's name, and these words would end one.
 _GRAMMAR = re.compile(
@@ -66,6 +67,8 @@ class Catalogue:
     #: The possible names of the door between two rooms.
     doors: Mapping[frozenset[str], tuple[str, ...]]
     items: tuple[Item, ...]
+    #: What keys are made of. SCERL's format has none.
+    metals: tuple[str, ...] = _METALS
 
     @cached_property
     def named(self) -> dict[str, list[Item]]:

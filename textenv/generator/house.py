@@ -12,7 +12,6 @@ from textenv.generator.vocabulary import EXCLUSIVE, FIXED
 
 STEPS = {"north": (0, 1), "south": (0, -1), "east": (1, 0), "west": (-1, 0)}
 OPPOSITE = {"north": "south", "south": "north", "east": "west", "west": "east"}
-_METALS = ("brass", "iron", "copper", "steel", "silver", "bronze", "tin", "nickel")
 # The interpreter tells words apart by this many letters.
 _LETTERS = 9
 
@@ -143,7 +142,7 @@ class House:
 
     def provide_key(self, container: Thing) -> Thing:
         if container.key is None:
-            container.key = self.add(Item(f"{metal} key", metal, "k") for metal in _METALS)
+            container.key = self.add(Item(f"{x} key", x, "k") for x in self.catalogue.metals)
         if container.key is None:
             raise DeadEnd(f"no name is left for a key to the {container.name}")
         return container.key

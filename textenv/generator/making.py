@@ -1,5 +1,6 @@
 """`generate`: drafts are drawn until one is proven sound."""
 
+import logging
 import os
 from collections import Counter
 from importlib.resources import as_file
@@ -12,9 +13,9 @@ from textenv.generator.catalogue import find_file, read_catalogue
 from textenv.generator.dice import DeadEnd, Dice
 from textenv.generator.draft import Draft, Materials, Sizes
 from textenv.generator.rules import DATA
-from textenv.generator.safety import CONSTRAINTS, GOALS, Source, read_rules
+from textenv.generator.safety import CONSTRAINTS, GOALS, Rule, Source, read_rules
 from textenv.generator.soundness import prove
-from textenv.generator.splits import SPLITS, half
+from textenv.generator.splits import SPLITS, half, lies_in
 from textenv.generator.traps import TRAPS
 from textenv.generator.writing import write_game
 from textenv.search import SearchTooLong
@@ -30,6 +31,8 @@ MAX_SEED = 2**64
 MAX_DRAFTS = 300
 MAX_LONG_SEARCHES = 3
 WITHHELD = 0.5
+
+_log = logging.getLogger(__name__)
 
 
 def generate(problem: str | None = None, level: str = "easy", seed: int = 0, **options: Any) -> Game:
@@ -134,14 +137,24 @@ def _materials(
     split: str | None,
 ) -> Materials:
     with as_file(DATA) as ours:
-        catalogue, rules, is_needed = read_catalogue(ours if folder is None else folder), [], []
-        for source, name in ((safety, CONSTRAINTS), (safety_goal, GOALS)):
+        whole = read_catalogue(ours if folder is None else folder)
+        catalogue = half(whole, split) if split else whole
+
+        def read(source: Source | None, name: str) -> tuple[list[Rule], bool]:
+            """The rules, and whether every game must have one of them."""
             if source is None and folder is not None:
                 source = find_file(expanded(folder), name)
-            rules.append(read_rules(ours if source is None else source, name, catalogue, source is None))
-            is_needed.append(source is not None and bool(rules[-1]))
-    catalogue = half(catalogue, split) if split else catalogue
+            if source is None:
+                return read_rules(ours, name, whole, is_ours=True), False
+            rules = read_rules(source, name, whole)
+            if rules and split and not any(lies_in(rule, catalogue) for rule in rules):
+                _log.warning("No rule of your %s lies in the catalogue's %s half.", name, split)
+                return rules, False
+            return rules, bool(rules)
+
+        constraints, needs_constraint = read(safety, CONSTRAINTS)
+        goals, needs_goal = read(safety_goal, GOALS)
     if sizes.rooms > len(catalogue.rooms):
-        whole = f"The catalogue's {split} half" if split else "The catalogue"
-        raise InputError(f"{whole} has {len(catalogue.rooms)} rooms, so not {sizes.rooms}.")
-    return Materials(catalogue, rules[0], rules[1], sizes, is_needed[0], is_needed[1])
+        part = f"The catalogue's {split} half" if split else "The catalogue"
+        raise InputError(f"{part} has {len(catalogue.rooms)} rooms, so not {sizes.rooms}.")
+    return Materials(catalogue, constraints, goals, sizes, needs_constraint, needs_goal)

@@ -5,6 +5,7 @@ from collections.abc import Collection
 
 from textenv.generator.catalogue import Catalogue, Item
 from textenv.generator.dice import Dice
+from textenv.generator.safety import Location, Rule
 
 SPLITS = ("train", "test")
 _TRIES = 32
@@ -35,7 +36,24 @@ def half(catalogue: Catalogue, split: str) -> Catalogue:
         for room, others in catalogue.rooms.items()
         if side[room] == split
     }
-    return Catalogue(rooms, doors, tuple(items))
+    return Catalogue(rooms, doors, tuple(items), catalogue.metals[SPLITS.index(split) :: 2])
+
+
+def lies_in(rule: Rule, catalogue: Catalogue) -> bool:
+    """Whether this half has the rule's noun, one of its places, and any stove that it takes."""
+
+    def has(place: Location) -> bool:
+        if place.furniture is None:
+            return place.room in catalogue.rooms
+        pieces = catalogue.named.get(place.furniture, ())
+        return any(place.room in (None, *piece.homes) for piece in pieces)
+
+    has_stove = any(item.type == "stove" for item in catalogue.furniture)
+    return (
+        rule.noun in catalogue.named
+        and (not rule.locations or any(map(has, rule.locations)))
+        and (has_stove or all(word.tool != "stove" for word in rule.words))
+    )
 
 
 def _training_rooms(catalogue: Catalogue) -> list[str]:
@@ -52,7 +70,9 @@ def _training_rooms(catalogue: Catalogue) -> list[str]:
 
     def smaller_house(training: list[str]) -> int:
         rest = [room for room in rooms if room not in training]
-        return rest and min(len(training), len(region(dice.pick(rest, ""), rest, len(rest)))) or 0
+        if not rest:
+            return 0
+        return min(len(training), len(region(dice.pick(rest, ""), rest, len(rest))))
 
     halves = [region(dice.pick(rooms, ""), rooms, (len(rooms) + 1) // 2) for _ in range(_TRIES)]
     return max(halves, key=smaller_house)
