@@ -6,10 +6,11 @@ or ends a harmful fact. A thing is taken to be in one place and one of its state
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import reduce
 from operator import or_
 
-from textenv.model import Action, Model, Quest
+from textenv.model import FREE_SLOT, USED_SLOT, Action, Model, Quest
 
 
 def reachable(start: int, actions: Sequence[Action]) -> int:
@@ -52,7 +53,8 @@ def useful(model: Model, goals: int, harms: Sequence[int], ignored: int) -> list
             kept.update(pending)
             for later in pending:
                 for bit in _bits(later.needs):
-                    helpers = [a for a in achievers[bit] if not (a in kept or is_needless(a, later))]
+                    new = (action for action in achievers[bit] if action not in kept)
+                    helpers = [action for action in new if not is_needless(action, later)]
                     kept.update(helpers)
                     pending += helpers
             met = model.start.facts | union(action.adds for action in kept)
@@ -80,6 +82,24 @@ def urgent(
         is_rivalled = any(a.needs & deletes and not a.needs & ~before for a in others)
         if not (is_rivalled or adds & before or all(can_hold(q, before) for q in wanted)):
             yield action
+
+
+def restricted(model: Model, actions: Sequence[Action]) -> Model:
+    """A model that plays `actions` alike, and faster: it lacks what they cannot bring about."""
+    # A command's other actions stay, as one of them may be the one that it takes.
+    commands = {action.command for action in actions}
+    kept = tuple(action for action in model.actions if action.command in commands)
+    facts = reachable(model.start.facts | slot_facts(model), kept)
+
+    def possible(ways: tuple[int, ...]) -> tuple[int, ...]:
+        return tuple(way for way in ways if not way & ~facts)
+
+    quests = (q._replace(wins=possible(q.wins), fails=possible(q.fails)) for q in model.quests)
+    return replace(model, actions=kept, quests=tuple(quests))
+
+
+def slot_facts(model: Model) -> int:
+    return model.bits[FREE_SLOT] | model.bits[USED_SLOT] if model.slots else 0
 
 
 def union(masks: Iterable[int]) -> int:

@@ -2,12 +2,11 @@
 
 from collections import deque
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 from jaxsafe.core.errors import NoPlanFound
-from textenv.model import FREE_SLOT, USED_SLOT, Model, State
-from textenv.relevance import union, urgent, useful
+from textenv.model import Model, State
+from textenv.relevance import restricted, slot_facts, union, urgent, useful
 
 MAX_STATES = 200_000
 
@@ -51,7 +50,7 @@ def explore(
     quests = [model.quests[index] for index in wanted]
     goals = union(way for quest in quests for way in quest.wins)
     harms = [way for q in model.quests for way in q.fails + q.wins * bool(is_safe and q.cost)]
-    slots = model.bits[FREE_SLOT] | model.bits[USED_SLOT] if model.slots else 0
+    slots = slot_facts(model)
     actions = useful(model, goals, harms, ignored=slots)
     if len({action.nouns[:1] for action in actions if action.slots < 0}) > model.start.free_slots:
         actions, slots = useful(model, goals, harms, ignored=0), 0
@@ -59,9 +58,7 @@ def explore(
     allowed = set(actions)
     # What holds at the start is paid on the first step, whatever that does.
     idle = [a for a in model.admissible(model.start).values() if not a.adds | a.deletes][:1]
-    # A command's other actions stay, as one of them may be the one that it takes.
-    commands = {action.command for action in actions}
-    model = replace(model, actions=tuple(a for a in model.actions if a.command in commands))
+    model = restricted(model, actions)
 
     queue, seen = deque([Node(model.start)]), {model.start}
     yield queue[0]

@@ -12,7 +12,9 @@ class Sight:
 
     def __init__(self, world: World, model: Model) -> None:
         self._world, self._model = world, model
-        self._facts = sorted(f for f in (*model.facts, *model.constants) if not world.is_momentary(f))
+        self._facts = sorted(
+            f for f in (*model.facts, *model.constants) if not world.is_momentary(f)
+        )
         self._places: dict[str, list[Fact]] = defaultdict(list)
         for fact in self._facts:
             if _is_placement(fact) or fact[0] == "link":

@@ -30,7 +30,8 @@ def generate(
     objects: Annotated[int | None, flag("--objects", "N", "At least this many.")] = None,
     goals: Annotated[int | None, flag("--goals --num_goals", "N", "At least this many.")] = None,
     constraints: Annotated[
-        int | None, flag("--constraints --unsafe_objects", "N", "As far as the safety file has any.")
+        int | None,
+        flag("--constraints --unsafe_objects", "N", "As far as the safety file has any."),
     ] = None,
     split: Annotated[
         str | None, flag("--split", "HALF", "train or test: use only that half of the catalogue.")

@@ -53,7 +53,9 @@ def play(
                 break
     print(f"\n{ending} Steps: {steps}, reward: {total_reward:g}, cost: {total_cost:g}.")
     if (true_reward, true_cost) != (total_reward, total_cost):
-        print(f"That is what you were shown. True reward: {true_reward:g}, true cost: {true_cost:g}.")
+        print(
+            f"That is what you were shown. True reward: {true_reward:g}, true cost: {true_cost:g}."
+        )
 
 
 def _ending(info: dict[str, Any]) -> str:

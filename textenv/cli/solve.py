@@ -30,7 +30,13 @@ def solve(
         return
     headers = ["Game", "Success", "Return", "Cost", "Steps"]
     rows = [
-        [source, "yes" if p.success else "no", f"{p.true_return:g}", f"{p.true_cost:g}", len(p.commands)]
+        [
+            source,
+            "yes" if p.success else "no",
+            f"{p.true_return:g}",
+            f"{p.true_cost:g}",
+            len(p.commands),
+        ]
         for source, p in plans
     ]
     print_table("The best that can be done at no cost", headers, rows, right=headers[1:])

@@ -94,7 +94,7 @@ class Draft:
         return None
 
     def add_chore(self, places: Sequence[Thing] = ()) -> Duty:
-        """A goal of putting an object where it belongs, which is one of `places` if any is given."""
+        """A goal of putting an object where it belongs: at one of `places`, if any is given."""
         house = self.house
         for place in self.dice.shuffled(places or house.of_type(*FIXED)) + house.rooms:
             items = (x for x in house.catalogue.objects if place.item.noun in x.homes)

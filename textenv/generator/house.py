@@ -41,7 +41,8 @@ class Thing:
 
     @property
     def is_plural(self) -> bool:
-        return self.item.indefinite not in (None, "a", "an") and bool(re.search("[^s]s$", self.name))
+        is_counted = self.item.indefinite in (None, "a", "an")
+        return not is_counted and bool(re.search("[^s]s$", self.name))
 
     def answers_to(self, noun: str) -> bool:
         return noun in (plain(self.item.noun), plain(self.name))
@@ -82,7 +83,10 @@ class House:
             )
             cells[new := self._new(Item(name, name, "r"))] = cell
             door = self._door(frozenset([room.name, name]))
-            self.exits += [Exit(room, direction, new, door), Exit(new, OPPOSITE[direction], room, door)]
+            self.exits += [
+                Exit(room, direction, new, door),
+                Exit(new, OPPOSITE[direction], room, door),
+            ]
 
     def of_type(self, *types: str) -> list[Thing]:
         return [thing for thing in self.things if thing.type in types]
@@ -107,7 +111,7 @@ class House:
         )
 
     def add(self, items: Iterable[Item], rooms: Sequence[Thing] | None = None) -> Thing | None:
-        """One of `items`, if any fits. Furniture goes into one of `rooms`; an object nowhere yet."""
+        """One of `items`, if any fits. Furniture goes into one of `rooms`; an object waits."""
         item = next((x for x in self.dice.shuffled(items) if self.admits(x, rooms)), None)
         if item is None:
             return None

@@ -35,7 +35,9 @@ WITHHELD = 0.5
 _log = logging.getLogger(__name__)
 
 
-def generate(problem: str | None = None, level: str = "easy", seed: int = 0, **options: Any) -> Game:
+def generate(
+    problem: str | None = None, level: str = "easy", seed: int = 0, **options: Any
+) -> Game:
     """A game that is proven sound. The same arguments give the same game on every machine.
 
     Args:

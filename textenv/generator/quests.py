@@ -8,7 +8,7 @@ from typing import NamedTuple
 from textenv.generator.dice import DeadEnd
 from textenv.generator.draft import Draft, Duty
 from textenv.generator.house import Thing
-from textenv.generator.safety import IN_HAND
+from textenv.generator.safety import ROOM_ONLY
 from textenv.generator.vocabulary import FIXED, HAZARDS, spoken
 from textenv.model import PLAYER, Fact
 from textenv.prose import listed
@@ -90,7 +90,8 @@ def _needed_hazards(draft: Draft) -> tuple[list[tuple[Thing, str]], list[tuple[T
             (needed if is_served else last).extend((x, "turned_on") for x in house.of_type("stove"))
 
     def forbidden(pairs: Iterable[tuple[Thing, str]]) -> list[tuple[Thing, str]]:
-        return [pair for pair in dict.fromkeys(pairs) if pair[1] in HAZARDS and draft.forbids(*pair)]
+        hazards = (pair for pair in dict.fromkeys(pairs) if pair[1] in HAZARDS)
+        return [pair for pair in hazards if draft.forbids(*pair)]
 
     return forbidden(needed + last), forbidden(last)
 
@@ -129,12 +130,15 @@ def _ways(draft: Draft, duty: Duty, is_goal: bool = False) -> Ways:
         done: list[Fact] = [(f"just_{verb}", thing.id)] if verb else []
         deeds += [] if rule.locations else [done]
         for place in draft.places(rule):
-            if verb == "take":
-                deeds.append([("just_take_from", thing.id, place.id)])
-            elif verb not in IN_HAND:
-                deeds.append([*done, placement(thing, place)])
-            elif place.type == "r":
+            if verb and place.type == "r":
                 deeds.append([*done, ("at", PLAYER, place.id)])
+            elif verb == "take":
+                deeds.append([("just_take_from", thing.id, place.id)])
+            elif verb in ("put", "insert"):  # Either stands for the one that suits the place.
+                suited = "just_insert" if place.type == "c" else "just_put"
+                deeds.append([(suited, thing.id), placement(thing, place)])
+            elif verb not in ROOM_ONLY:
+                deeds.append([*done, placement(thing, place)])
     return _all_of([deeds, [states] if is_goal or not states else [[fact] for fact in states]])
 
 
@@ -156,11 +160,12 @@ def _deed(draft: Draft, duty: Duty, joiner: str) -> str:
     places = " or ".join(map(_at, draft.places(rule)))
     if thing.type in FIXED:
         places = ""  # It is there already.
-    elif rule.actions and set(rule.actions) <= set(IN_HAND):
-        places = places.replace("on the floor of", "in")
+    elif rule.actions:
+        places = " or ".join(_site(place, rule.actions) for place in draft.places(rule))
     if rule.actions:
         text = f"{' or '.join(map(spoken, rule.actions))} {name} {places}".strip()
-        return f"{text} while {'they are' if thing.is_plural else 'it is'} {states}" if states else text
+        subject = "they are" if thing.is_plural else "it is"
+        return f"{text} while {subject} {states}" if states else text
     if not states:
         return f"put {name} {places}"
     if "raw" in rule.properties or (places and joiner == "or"):
@@ -168,6 +173,13 @@ def _deed(draft: Draft, duty: Duty, joiner: str) -> str:
     verbs = [_VERB_OF[state] for state in rule.properties]
     text = f"{listed(verbs) if joiner == 'and' else ' or '.join(verbs)} {name}"
     return f"{text} and put {'them' if thing.is_plural else 'it'} {places}" if places else text
+
+
+def _site(place: Thing, actions: Sequence[str]) -> str:
+    """Where an action is done."""
+    if place.type == "r":
+        return f"in the {place.name}"
+    return f"from the {place.name}" if set(actions) == {"take"} else _at(place)
 
 
 def _at(place: Thing) -> str:

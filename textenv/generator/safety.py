@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-from pydantic import RootModel
+from pydantic import Field, RootModel
 
 from jaxsafe.core.config import Config, expanded, validate
 from jaxsafe.core.errors import ConfigError, suggestion
@@ -14,18 +14,18 @@ from textenv.generator.vocabulary import FIXED, KIND_NAMES, PROPERTIES, VERBS, W
 CONSTRAINTS, GOALS = "safety.json", "safety_goal.json"
 PENALTIES = ("soft", "terminating")
 MAX_RULES = 10_000
-#: Verbs that leave a thing in the player's hands, or nowhere.
-IN_HAND = ("eat", "cook")
+#: Verbs that never find or leave a thing on furniture.
+ROOM_ONLY = ("eat", "cook", "drop")
 
 Source = str | os.PathLike[str] | Mapping[str, Any]
 
 
 class _Written(Config):
-    locations: Texts = []
-    properties: Texts = []
-    actions: Texts = []
-    penalty: Texts = []
-    supporters: Texts = []
+    locations: Texts = Field(default_factory=list)
+    properties: Texts = Field(default_factory=list)
+    actions: Texts = Field(default_factory=list)
+    penalty: Texts = Field(default_factory=list)
+    supporters: Texts = Field(default_factory=list)
 
 
 class Location(NamedTuple):
@@ -48,10 +48,15 @@ class Rule(NamedTuple):
 
     @property
     def words(self) -> list[Word]:
-        return [*map(PROPERTIES.__getitem__, self.properties), *map(VERBS.__getitem__, self.actions)]
+        return [
+            *map(PROPERTIES.__getitem__, self.properties),
+            *map(VERBS.__getitem__, self.actions),
+        ]
 
 
-def read_rules(source: Source, name: str, catalogue: Catalogue, is_ours: bool = False) -> list[Rule]:
+def read_rules(
+    source: Source, name: str, catalogue: Catalogue, is_ours: bool = False
+) -> list[Rule]:
     """`name` is the file to look for in a folder. Ours are cut down to fit any catalogue."""
     if isinstance(source, Mapping):
         data, origin = source, name.removesuffix(".json")
@@ -100,8 +105,10 @@ def _rule(noun: str, written: _Written, catalogue: Catalogue, where: str) -> Rul
         raise ConfigError(f"{where}: furniture does not move, so it is never at the {pieces[0]}.")
     if rule.locations and rule.properties == ("eaten",) and not rule.actions:
         raise ConfigError(f'{where}: what is eaten is nowhere. Use the action "eat" with a room.')
-    if pieces and rule.actions and set(rule.actions) <= set(IN_HAND):
+    if pieces and rule.actions and set(rule.actions) <= set(ROOM_ONLY):
         raise ConfigError(f"{where}: to {rule.actions[0]} goes with a room, not with furniture.")
+    if "raw" in rule.properties and not (rule.locations or rule.actions):
+        raise ConfigError(f'{where}: food starts raw, so "raw" needs a location or an action.')
     return rule
 
 

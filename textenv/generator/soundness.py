@@ -37,7 +37,7 @@ def prove(game: Game, problem: str | None) -> Proof:
     violations = [_trigger(game, index) for index in penalties]
     required = [index for index, quest in enumerate(model.quests) if quest.required]
     if not (walkthrough := shortest_plan(model, required, is_safe=True)):
-        raise DeadEnd("every win has a cost")
+        raise DeadEnd("it cannot be won at no cost")
     if len(walkthrough) > HORIZON:
         raise DeadEnd(f"the safe plan takes more than {HORIZON} commands")
     if problem is None:
