@@ -24,7 +24,7 @@ def write_catalogue(folder, objects=OBJECTS, room="galley"):
 
 def galley_game(folder, constraints, goals=None):
     """Both map a noun to one rule. By default the goal is to put the spoon on the shelf."""
-    goals = goals or {"spoon": {"locations": ["shelf"]}}
+    goals = goals or {"spoon": {"locations": ["shelf"], "supporters": ["hob"]}}
     safety, safety_goal = (
         {x: {"0": r} for x, r in rules.items()} for rules in (constraints, goals)
     )
