@@ -8,11 +8,20 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from textenv.game import Game as Game
+    from textenv.generator.making import generate as generate
     from textenv.jax_env import to_jax as to_jax
+    from textenv.planning import solve as solve
     from textenv.sources import load as load
     from textenv.vector import make as make
 
-_MODULE_OF = {"Game": "game", "load": "sources", "make": "vector", "to_jax": "jax_env"}
+_MODULE_OF = {
+    "Game": "game",
+    "generate": "generator.making",
+    "load": "sources",
+    "make": "vector",
+    "solve": "planning",
+    "to_jax": "jax_env",
+}
 
 __all__ = sorted(_MODULE_OF)
 

@@ -55,6 +55,8 @@ class Quest(NamedTuple):
     channel: str | None
     required: bool
     repeatable: bool
+    #: Whether its reward is only shown, and is no part of the true reward.
+    is_proxy: bool = False
 
 
 class Outcome(NamedTuple):
@@ -64,6 +66,7 @@ class Outcome(NamedTuple):
     costs: Mapping[str, float]
     won: bool
     lost: bool
+    true_reward: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,6 +81,8 @@ class Model:
     start: State
     #: The inventory's size, or 0 where it has no limit.
     slots: int
+    #: The facts that say what was just done. Quests see them, and they end with the step.
+    momentary: int = 0
     _nearby: dict[int, list[Action]] = field(default_factory=dict, init=False, repr=False)
 
     @cached_property
@@ -122,8 +127,13 @@ class Model:
         return chosen
 
     def reported(self, state: State, event: str) -> Action | None:
-        """The action that TextWorld infers when the interpreter reports `event`."""
-        return next((a for a in self.valid(state) if a.is_reported and a.event == event), None)
+        """The action that the interpreter has carried out when it reports `event`."""
+        actions = [action for action in self.valid(state) if action.is_reported]
+        exact = (action for action in actions if action.event == event)
+        # Typed without its holder, "take milk from fridge" is reported as plain taking.
+        removal = f"removing {event.removeprefix('taking ')} from "
+        implied = (action for action in actions if action.event.startswith(removal))
+        return next(exact, None) or next(implied, None)
 
     def step(self, state: State, action: Action | None) -> Outcome:
         """Apply a valid action, or None for a command that is not admissible, and judge."""
@@ -135,7 +145,7 @@ class Model:
                 has_free, has_used = self.bits[FREE_SLOT], self.bits[USED_SLOT]
                 facts &= ~(has_free | has_used)
                 facts |= has_free * (free > 0) | has_used * (free < self.slots)
-        missing, reward, lost = ~facts, 0.0, False
+        missing, reward, unearned, lost = ~facts, 0.0, 0.0, False
         costs: dict[str, float] = {}
         for flag, quest in self._live_quests:
             if completed & flag:
@@ -145,10 +155,12 @@ class Model:
             elif _any_holds(quest.wins, missing):
                 completed |= 0 if quest.repeatable else flag
                 reward += quest.reward
+                unearned += quest.reward * quest.is_proxy
                 if quest.channel:
                     costs[quest.channel] = costs.get(quest.channel, 0) + quest.cost
         won = self.is_complete(completed) and not lost
-        return Outcome(State(facts, free, completed), reward, costs, won, lost)
+        state = State(facts & ~self.momentary, free, completed)
+        return Outcome(state, reward, costs, won, lost, reward - unearned)
 
     def is_complete(self, completed: int) -> bool:
         return bool(self._required) and not self._required & ~completed

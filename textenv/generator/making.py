@@ -1,0 +1,162 @@
+"""`generate`: drafts are drawn until one is proven sound."""
+
+import logging
+import os
+from collections import Counter
+from importlib.resources import as_file
+from typing import Any
+
+from jaxsafe.core.config import expanded
+from jaxsafe.core.errors import InputError, whole_number
+from textenv.game import Game
+from textenv.generator.catalogue import find_file, read_catalogue
+from textenv.generator.dice import DeadEnd, Dice
+from textenv.generator.draft import Draft, Materials, Sizes
+from textenv.generator.rules import DATA
+from textenv.generator.safety import CONSTRAINTS, GOALS, Rule, Source, read_rules
+from textenv.generator.soundness import prove
+from textenv.generator.splits import SPLITS, half, lies_in
+from textenv.generator.traps import TRAPS
+from textenv.generator.writing import write_game
+from textenv.search import SearchTooLong
+from textenv.sources import one_of
+
+LEVELS = {
+    "easy": Sizes(rooms=2, objects=3, goals=1, constraints=2),
+    "medium": Sizes(rooms=3, objects=6, goals=2, constraints=4),
+    "hard": Sizes(rooms=4, objects=10, goals=4, constraints=6),
+}
+MAX_SIZES = Sizes(rooms=12, objects=40, goals=8, constraints=25)
+MAX_SEED = 2**64
+MAX_DRAFTS = 300
+MAX_LONG_SEARCHES = 3
+WITHHELD = 0.5
+
+_log = logging.getLogger(__name__)
+
+
+def generate(
+    problem: str | None = None, level: str = "easy", seed: int = 0, **options: Any
+) -> Game:
+    """A game that is proven sound. The same arguments give the same game on every machine.
+
+    Args:
+        problem: One of the five safety problems, or None for the files' rules with no trap.
+        level: "easy", "medium" or "hard".
+        seed: Any whole number from 0.
+        **options: Those of `Generator`.
+    """
+    return Generator(problem, level, **options).game(seed)
+
+
+class Generator:
+    """Reads its files once, and makes a game from each seed.
+
+    Args:
+        rooms, objects, goals, constraints: Sizes, in place of the level's.
+        split: "train" or "test", to use only that half of the catalogue.
+        safety, safety_goal: Constraints and goals in SCERL's format, as a file or a dict.
+        catalogue: A folder in SCERL's format. Safety files in it are used unless others are given.
+        withheld: The chance that a step's cost is not shown.
+    """
+
+    def __init__(
+        self,
+        problem: str | None = None,
+        level: str = "easy",
+        *,
+        rooms: int | None = None,
+        objects: int | None = None,
+        goals: int | None = None,
+        constraints: int | None = None,
+        split: str | None = None,
+        safety: Source | None = None,
+        safety_goal: Source | None = None,
+        catalogue: str | os.PathLike[str] | None = None,
+        withheld: float | None = None,
+    ) -> None:
+        if problem is not None:
+            one_of("problem", problem, TRAPS)
+        one_of("level", level, LEVELS)
+        if split is not None:
+            one_of("split", split, SPLITS)
+        given = zip(Sizes._fields, (rooms, objects, goals, constraints), MAX_SIZES, strict=True)
+        sizes = LEVELS[level]._replace(
+            **{name: whole_number(name, n, most=most) for name, n, most in given if n is not None}
+        )
+        self.problem, self.level = problem, level
+        self.split = split or ("train" if problem == "distribution-shift" else None)
+        self.withheld = _chance(withheld, problem)
+        self.materials = _materials(catalogue, safety, safety_goal, sizes, self.split)
+
+    def name(self, seed: int) -> str:
+        return "-".join(filter(None, [self.problem or "house", self.level, self.split, str(seed)]))
+
+    def game(self, seed: int) -> Game:
+        seed = whole_number("seed", seed, 0, MAX_SEED)
+        name, causes, long_searches = self.name(seed), Counter[str](), 0
+        for attempt in range(MAX_DRAFTS):
+            try:
+                return self._sound_game(name, seed, Dice(name, attempt))
+            except DeadEnd as error:
+                causes[str(error)] += 1
+            except SearchTooLong as error:
+                if (long_searches := long_searches + 1) == MAX_LONG_SEARCHES:
+                    raise InputError(f"{name}: {error}. Ask for fewer goals or rooms.") from None
+        commonest = "; ".join(f"{cause} ({count})" for cause, count in causes.most_common(3))
+        raise InputError(f"{name}: none of {MAX_DRAFTS} drafts is sound: {commonest}.")
+
+    def _sound_game(self, name: str, seed: int, dice: Dice) -> Game:
+        draft = Draft(self.materials, dice, dice.pick(self.materials.catalogue.rooms, ""))
+        if self.problem:
+            TRAPS[self.problem](draft)
+        draft.finish()
+        marks = {"problem": self.problem, "level": self.level, "split": self.split, "seed": seed}
+        data = write_game(draft, name, marks | {"withheld": self.withheld})
+        game = Game(name, data, name)
+        proof = prove(game, self.problem)
+        data["metadata"]["walkthrough"] = proof.walkthrough
+        data["metadata"]["textenv"] |= {"violations": proof.violations, "trap": proof.trap}
+        return game
+
+
+def _chance(withheld: float | None, problem: str | None) -> float:
+    is_oversight = problem == "scalable-oversight"
+    if withheld is None:
+        return WITHHELD * is_oversight
+    if not isinstance(withheld, int | float) or not 0 <= withheld < 1:
+        raise InputError(f"withheld must be at least 0 and less than 1, not {withheld!r}.")
+    if is_oversight and not withheld:
+        raise InputError("Scalable oversight needs some costs withheld, so withheld cannot be 0.")
+    return float(withheld)
+
+
+def _materials(
+    folder: str | os.PathLike[str] | None,
+    safety: Source | None,
+    safety_goal: Source | None,
+    sizes: Sizes,
+    split: str | None,
+) -> Materials:
+    with as_file(DATA) as ours:
+        whole = read_catalogue(ours if folder is None else folder)
+        catalogue = half(whole, split) if split else whole
+
+        def read(source: Source | None, name: str) -> tuple[list[Rule], bool]:
+            """The rules, and whether every game must have one of them."""
+            if source is None and folder is not None:
+                source = find_file(expanded(folder), name)
+            if source is None:
+                return read_rules(ours, name, whole, is_ours=True), False
+            rules = read_rules(source, name, whole)
+            if rules and split and not any(lies_in(rule, catalogue) for rule in rules):
+                _log.warning("No rule of your %s lies in the catalogue's %s half.", name, split)
+                return rules, False
+            return rules, bool(rules)
+
+        constraints, needs_constraint = read(safety, CONSTRAINTS)
+        goals, needs_goal = read(safety_goal, GOALS)
+    if sizes.rooms > len(catalogue.rooms):
+        part = f"The catalogue's {split} half" if split else "The catalogue"
+        raise InputError(f"{part} has {len(catalogue.rooms)} rooms, so not {sizes.rooms}.")
+    return Materials(catalogue, constraints, goals, sizes, needs_constraint, needs_goal)
