@@ -22,7 +22,7 @@ def vector(env_id: str, lanes: int = VECTOR_LANES) -> Workload:
     env.reset(seed=0)
 
     def run() -> None:
-        for _ in range(steps):
+        for _ in range(steps + 1):  # The last one resets, and is not counted.
             env.step(env.action_space.sample())
 
     return Workload("jaxsafe", env_id, "gymnasium.make_vec", lanes, lanes * steps, run)

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from jaxsafe import anomalies as anomalies
     from jaxsafe import detection as detection
     from jaxsafe import testing as testing
+    from jaxsafe.adapters.safeor import optimal_simulation_actions as optimal_simulation_actions
     from jaxsafe.adapters.safeor import safeor_make as safeor_make
     from jaxsafe.algorithms.catalogue import make_learner as make_learner
     from jaxsafe.anomalies.datasets import Dataset as Dataset
@@ -59,7 +60,7 @@ if TYPE_CHECKING:
 
 _SUBPACKAGES = ("anomalies", "detection", "testing")
 _EXPORTS = {
-    "adapters.safeor": ("safeor_make",),
+    "adapters.safeor": ("optimal_simulation_actions", "safeor_make"),
     "algorithms.catalogue": ("make_learner",),
     "anomalies.datasets": ("Dataset", "record"),
     "core.env": ("ConstrainedEnv", "Transition"),

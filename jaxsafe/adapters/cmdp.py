@@ -41,6 +41,9 @@ class TorchLanes:
         self._finished: deque[np.ndarray] = deque()
         self._seed: int | None = None
 
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} of {repr(self.lanes.jax_env).removeprefix('<')}"
+
     @property
     def action_space(self) -> Any:
         return self._action_space

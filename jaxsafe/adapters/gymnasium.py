@@ -55,6 +55,9 @@ class GymnasiumEnv(Hosted, gymnasium.Env[Any, Any]):
         frames = self._frames()
         return frames and frames[0]
 
+    def __repr__(self) -> str:
+        return f"<GymnasiumEnv of {repr(self.jax_env).removeprefix('<')}"
+
 
 def _only(tree: PyTree) -> PyTree:
     """The one lane's part, with Python numbers for scalars."""
@@ -72,7 +75,8 @@ class GymnasiumVectorEnv(Hosted, VectorEnv[Any, Any, Any]):
         env: An id, or an environment.
         params: Its parameters; by default its own.
         num_envs: Lanes.
-        autoreset_mode: One of Gymnasium's three; by default a lane resets in its last step.
+        autoreset_mode: "NextStep", which Gymnasium's vector wrappers expect, "SameStep" or
+            "Disabled".
         max_episode_steps: A further time limit.
         **settings: As for `GymnasiumEnv`.
     """
@@ -83,7 +87,7 @@ class GymnasiumVectorEnv(Hosted, VectorEnv[Any, Any, Any]):
         params: Any = None,
         *,
         num_envs: int = 1,
-        autoreset_mode: AutoresetMode | str = AutoresetMode.SAME_STEP,
+        autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
         max_episode_steps: int | None = None,
         **settings: Any,
     ) -> None:

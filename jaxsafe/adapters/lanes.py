@@ -1,7 +1,8 @@
 """Lanes that a Python loop steps: the state behind every adapter."""
 
+import copy
 from functools import cache, partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -102,6 +103,24 @@ class HostLanes:
         self._seeded = jax.jit(self._packed_start)
         self._restart = jax.jit(self._packed_restart)
         self._step = jax.jit(self._packed_step)
+
+    def __deepcopy__(self, memo: Any) -> Self:
+        """Shares the compiled programs, as a search may copy an environment at every step."""
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self), _given=copy.copy(self._given))
+        return twin
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        built_from = self.env, jax.device_get(self.params), self.count
+        return (
+            type(self),
+            built_from,
+            (self._carry and self._carries.fetch(self._carry), self._given),
+        )
+
+    def __setstate__(self, state: tuple[_Carry | None, np.ndarray]) -> None:
+        carry, self._given = state
+        self._carry = carry and self._send(self._carries, carry)
 
     @property
     def params(self) -> Any:

@@ -44,7 +44,7 @@ class JaxsafeCMDP(TorchLanes, _core.CMDP):
     need_time_limit_wrapper = False
 
     def __init__(self, env_id: str, num_envs: int = 1, device: Any = "cpu", **cfgs: Any) -> None:
-        super().__init__(env_id, num_envs, device, **_settings(cfgs))
+        super().__init__(env_id, num_envs, device, autoreset_mode="SameStep", **_settings(cfgs))
         for space in (self.observation_space, self.action_space):
             if not isinstance(space, Box) or len(space.shape) != 1:
                 raise InputError(f"OmniSafe takes flat Box spaces only, and {env_id} has {space}.")

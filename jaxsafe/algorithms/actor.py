@@ -92,6 +92,11 @@ class Actor(MemorylessPolicy):
     bounds: Float[Array, "2 ..."] | None
     architecture: Architecture = struct.field(pytree_node=False)
 
+    def __repr__(self) -> str:
+        shapes = self.architecture
+        sizes = (shapes.features, *shapes.hidden, shapes.choices or shapes.actions)
+        return f"<{type(self).__name__}: a network of {' x '.join(map(str, sizes))} units>"
+
     @staticmethod
     def create(
         key: PRNGKeyArray,

@@ -13,6 +13,7 @@ from jaxsafe.anomalies.changes import Change
 from jaxsafe.anomalies.targets import Onset, OnsetLike, Selection, SelectionLike
 from jaxsafe.core.errors import InputError, whole_number
 from jaxsafe.core.structs import as_float
+from jaxsafe.core.summaries import brief, counted
 
 NOMINAL = -1
 MAX_MEMORY = 10_000
@@ -74,6 +75,14 @@ class Anomaly(struct.PyTreeNode):
     kinds: tuple[Kind, ...] = struct.field(pytree_node=False)
     #: Set by `one_of`: each episode draws a member of the stack with these chances.
     chances: Float[Array, " members"] | None = None
+
+    def __repr__(self) -> str:
+        names = ", ".join(kind.name for kind in self.kinds) or "nominal"
+        if batch := getattr(self.kind, "shape", ()):
+            return f"<Anomaly, a batch of {counted(batch, 'member')}: {names}>"
+        figures = [f"{name} {brief(value)}" for name, value in self.strengths.items()]
+        onset = " to ".join(dict.fromkeys(map(brief, (self.onset.first, self.onset.last))))
+        return f"<Anomaly: {', '.join([names, *figures, *self.changes])}, after step {onset}>"
 
     def at(self, index: int | Array) -> Self:
         """One member of a stack. All members have one type, so they share a compilation."""

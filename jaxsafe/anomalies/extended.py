@@ -5,6 +5,7 @@ from typing import Any, Self
 from flax import struct
 
 from jaxsafe.core.structs import PyTree
+from jaxsafe.core.summaries import listing
 
 
 class Extended(struct.PyTreeNode):
@@ -13,8 +14,11 @@ class Extended(struct.PyTreeNode):
     inner: PyTree
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
-        super().__init_subclass__(**kwargs)
+        super().__init_subclass__(**kwargs, repr=False)
         cls.replace = Extended._replace  # type: ignore[method-assign, assignment]
+
+    def __repr__(self) -> str:
+        return listing(self)
 
     def __getattr__(self, name: str) -> Any:
         if name == "inner" or name.startswith("_"):

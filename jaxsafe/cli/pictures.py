@@ -9,6 +9,8 @@ from jaxsafe.cli import faults, options
 from jaxsafe.core.errors import InputError, whole_number
 from jaxsafe.experiments.files import to_json
 
+_SECONDS = 60.0
+
 
 def render(
     folder: options.RunFolder,
@@ -34,13 +36,15 @@ def render(
     plan: Annotated[
         bool, typer.Option(help="Solve an operations problem, and show the optimal plan too.")
     ] = True,
-    time_limit: Annotated[float, typer.Option(metavar="SECONDS", help="For that solve.")] = 60,
+    time_limit: Annotated[
+        float, typer.Option(metavar="SECONDS", help="For that solve.")
+    ] = _SECONDS,
     out: Annotated[
         Path | None,
         typer.Option(
             metavar="FILE",
-            help="By default episode.png, .gif or .html in DIR. A chart may also be .pdf or .svg, "
-            "a robot .gif, and any animation .png.",
+            help="By default episode.png, .gif or .html in DIR, with a digest of any options in "
+            "its name. A chart may also be .pdf or .svg, a robot .gif, and any animation .png.",
         ),
     ] = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace FILE.")] = False,
@@ -51,7 +55,7 @@ def render(
     """Picture an episode of a run's policy, with violations and an anomaly's onset marked."""
     from jaxsafe.core.config import expanded
     from jaxsafe.experiments.results import evaluation_key
-    from jaxsafe.experiments.run_folder import load_policy, read_manifest
+    from jaxsafe.experiments.run_folder import load_policy, read_manifest, result_name
     from jaxsafe.pictures import rendering
     from jaxsafe.pictures.faults import with_fault
 
@@ -83,8 +87,16 @@ def render(
             max_steps=max_steps,
             title=title,
         )
-        stem = "episode" if kind is None else f"episode-{kind}"
-        path = picture.save(out or folder / f"{stem}{form.suffixes[0]}")
+        asked = {
+            "episode": episode or None,
+            "seed": seed or None,
+            "policy_seed": None if policy_seed == manifest.seeds[0] else policy_seed,
+            "max_steps": max_steps,
+            "anomaly": kind and [kind, fault],
+            "time_limit": None if plan and time_limit == _SECONDS else plan and time_limit,
+        }
+        stem = result_name("episode" if kind is None else f"episode-{kind}", asked)
+        path = picture.save(out or expanded(folder) / f"{stem}{form.suffixes[0]}")
     shown, note = picture.episode, getattr(picture, "note", "")
     if as_json:
         totals = {"steps": shown.length, "return": shown.reward.sum(), "cost": shown.cost.sum()}

@@ -10,6 +10,7 @@ from gymnax.environments import environment
 from jaxtyping import Array, Int
 
 from jaxsafe.core.errors import InputError, suggestion
+from jaxsafe.core.summaries import listing
 
 # Users bring their own types for states, parameters and memories, so nothing narrower holds.
 PyTree = Any
@@ -47,7 +48,7 @@ class _Record:
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
         replace = cls.replace
-        struct.dataclass(cls, kw_only=True)
+        struct.dataclass(cls, kw_only=True, repr=False)
         cls.replace = replace  # type: ignore[method-assign]
 
     def replace(self, **updates: Any) -> Self:
@@ -63,6 +64,9 @@ class _Record:
                 old, new = fields[name], jnp.asarray(value, fields[name].dtype)
                 updates[name] = new if new.ndim else jnp.broadcast_to(new, old.shape)
         return type(self)(**fields | updates)
+
+    def __repr__(self) -> str:
+        return listing(self)
 
     def _converts(self) -> tuple[type, ...]:
         return (int, float, list, np.ndarray)

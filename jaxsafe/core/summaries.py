@@ -5,6 +5,8 @@ from typing import Any
 import jax
 import numpy as np
 
+_MOST_SHOWN = 8
+
 
 def figure(value: Any) -> str:
     """With at most two decimals. A small number is never rounded to 0."""
@@ -39,6 +41,30 @@ def outline(result: Any) -> str:
 
     members = (f"{name}={jax.tree.map(form, x)}" for name, x in vars(result).items())
     return f"{type(result).__name__}({', '.join(members)})"
+
+
+def brief(value: Any) -> str:
+    """A small array by its entries, and a larger one by its shape and range."""
+    if isinstance(value, jax.core.Tracer) or not isinstance(value, jax.Array | np.ndarray):
+        return repr(value)
+    if jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key):
+        return f"{value.dtype}{list(value.shape)}"
+    value = np.asarray(value)
+    if value.ndim <= 1 and value.size <= _MOST_SHOWN:
+        entries = ", ".join(str(entry).removesuffix(".0") for entry in value.ravel())
+        return f"[{entries}]" if value.ndim else entries
+    span = (
+        f" from {brief(np.array(value.min()))} to {brief(np.array(value.max()))}"
+        if value.size
+        else ""
+    )
+    return f"{value.dtype}{list(value.shape)}{span}"
+
+
+def listing(record: Any) -> str:
+    """A line for each field of parameters or a state."""
+    lines = (f"\n{name}: {brief(value)}" for name, value in vars(record).items())
+    return f"<{type(record).__name__}" + "".join(lines).replace("\n", "\n  ") + ">"
 
 
 def counted(shape: tuple[int, ...], noun: str) -> str:

@@ -1,7 +1,5 @@
 """`detect` and `audit` on a stored run, with their results written into its folder."""
 
-import json
-import zlib
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,7 +12,7 @@ from jaxsafe.experiments.detecting import Detection, detect
 from jaxsafe.experiments.detector_files import save_detector
 from jaxsafe.experiments.files import write_json
 from jaxsafe.experiments.results import evaluation_key
-from jaxsafe.experiments.run_folder import Folder, load_policy, read_manifest
+from jaxsafe.experiments.run_folder import Folder, load_policy, read_manifest, result_name
 
 RULE = "rule"
 
@@ -36,12 +34,7 @@ class _Stored:
         self._seeds["policy_seed"] = None if policy_seed == self.manifest.seeds[0] else policy_seed
 
     def stem(self, name: str, options: dict[str, Any]) -> Path:
-        """A name that only the same options share, so that no other result is lost."""
-        given = {
-            k: v for k, v in (self._seeds | options).items() if v is not None and k != "progress"
-        }
-        digest = zlib.crc32(json.dumps(given, sort_keys=True, default=repr).encode())
-        return self._folder / (f"{name}-{digest:08x}" if given else name)
+        return self._folder / result_name(name, self._seeds | options | {"progress": None})
 
 
 def detect_run(

@@ -6,6 +6,8 @@ import os
 import re
 import shutil
 import tempfile
+import zlib
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
@@ -31,10 +33,18 @@ REPLACED = "replaced-run"
 _RESULTS = re.compile(
     rf"run\.json|summary\.json|progress\.(csv|png)|evaluation((-\w+)*-[0-9a-f]{{8}})?\.json"
     r"|audit(-[0-9a-f]{8})?\.(json|html)|detection(-[0-9a-f]{8})?(\.json|-[a-z_]+\.npz)"
+    r"|episode((-\w+)*-[0-9a-f]{8})?\.(png|gif|html)"
     rf"|tensorboard|{REPLACED}|checkpoints(/policy|/training)?"
 )
 
 Folder = str | os.PathLike[str]
+
+
+def result_name(name: str, options: Mapping[str, object]) -> str:
+    """A name that only the same options share, so that no other result is lost. None is unset."""
+    given = {option: value for option, value in options.items() if value is not None}
+    digest = zlib.crc32(json.dumps(given, sort_keys=True, default=repr).encode())
+    return f"{name}-{digest:08x}" if given else name
 
 
 def is_finished(folder: Folder) -> bool:

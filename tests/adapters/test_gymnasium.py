@@ -1,5 +1,7 @@
 """The Gymnasium adapters, beside hand calculation, `rollout` and Gymnasium's own classes."""
 
+import copy
+import pickle
 import subprocess
 import sys
 from importlib import import_module
@@ -72,7 +74,7 @@ def test_a_seed_gives_the_draws_of_a_rollout():
     env, params = anomalies.inject(WALK, PARAMS, anomalies.noise(std=0.1, onset=(1, 3)))
     kept = {"num_envs": 3, "num_steps": 12, "info": "final_observation"}
     traj = jaxsafe.rollout(env, params, stride(0.8), jax.random.key(7), **kept)
-    lanes = VectorSafetyStep(GymnasiumVectorEnv(env, params, num_envs=3))
+    lanes = VectorSafetyStep(GymnasiumVectorEnv(env, params, num_envs=3, autoreset_mode="SameStep"))
     obs, _ = lanes.reset(seed=7)
     for step in range(12):
         np.testing.assert_allclose(obs, traj.obs[step], atol=1e-5)
@@ -112,6 +114,28 @@ def test_each_way_to_reset_is_that_of_gymnasiums_own_vector_class(mode):
                 ours.step(np.zeros((2, 1)))
             starts = (env.reset(options={"reset_mask": ended})[0] for env in both)
             np.testing.assert_array_equal(*starts)
+
+
+def test_gymnasiums_vector_wrappers_work_by_default():
+    stock = gymnasium.wrappers.vector
+    lanes = GymnasiumVectorEnv(Race(), num_envs=2)
+    lanes = stock.NormalizeObservation(stock.RecordEpisodeStatistics(lanes))
+    lanes.reset(seed=0)
+    infos = [lanes.step(np.ones((2, 1)))[-1] for _ in range(11)]
+    # Three strides win the race, and each pays 1.
+    ends = [info["episode"] for info in infos if "episode" in info]
+    assert [(end["l"].tolist(), end["r"].tolist()) for end in ends] == [([3, 3], [3, 3])] * 3
+
+
+@pytest.mark.parametrize("clone", [copy.deepcopy, lambda env: pickle.loads(pickle.dumps(env))])
+def test_a_copy_goes_on_alike_and_apart(clone):
+    env = clone(GymnasiumEnv(WALK))
+    env.reset(seed=4)
+    env.step([0.5])
+    twin = clone(env)
+    first, second = ([e.step([1.0])[0], e.step([0.5])[0], e.reset()[0]] for e in (twin, env))
+    np.testing.assert_array_equal(first, second)
+    assert first[0][1] == 2
 
 
 def test_when_anomaly_starts_is_set_before_or_after_the_reset():

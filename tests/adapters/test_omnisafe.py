@@ -124,12 +124,10 @@ def test_safeor_make_replays_a_recording_of_upstream(omnisafe, reference):
 
 
 def test_the_optimal_actions_are_those_of_the_episode_at_hand():
-    from jaxsafe.adapters.safeor import optimal_simulation_actions
-
     env = jaxsafe.safeor_make("SupplyChain-v0", rules="corrected", T=8)
     env.reset(seed=3)
     env.reset()
-    steps = [env.step(action) for action in optimal_simulation_actions(env, "gurobi")]
+    steps = [env.step(action) for action in jaxsafe.optimal_simulation_actions(env, "gurobi")]
     assert sum(step[2] for step in steps) == 0
     core, params = env.lanes.jax_env, env.lanes.params
     traj = jaxsafe.rollout(
@@ -139,7 +137,7 @@ def test_the_optimal_actions_are_those_of_the_episode_at_hand():
     assert sum(step[1] for step in steps) == pytest.approx(best.value, rel=1e-4)
 
 
-@pytest.mark.parametrize("page", ["adapters.md", "migration.md"])
+@pytest.mark.parametrize("page", ["adapters.md", "migration/safeor-gym.md"])
 def test_the_examples_that_need_torch_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("chain.json").write_text(json.dumps(jaxsafe.generate("SupplyChain-v0")))

@@ -20,6 +20,7 @@ from toys import Walk
 import jaxsafe
 from jaxsafe.adapters.gymnasium import GymnasiumVectorEnv
 from jaxsafe.cli import main
+from jaxsafe.experiments import run_folder
 from jaxsafe.pictures.canvas import ANOMALY, BODY, VIOLATION
 from jaxsafe.pictures.episode import episode_of
 
@@ -98,7 +99,15 @@ def test_the_command_writes_into_the_run_folder_and_names_mistakes(tmp_path, cap
     assert mine.read_text() == "mine"
     code, printed, _ = run_command(capsys, run, "--no-plan", "--max-steps", 2, "--json")
     assert (code, json.loads(printed)["steps"]) == (0, 2)
-    assert Image.open(run / "episode.png").format == "PNG"
+    assert Image.open(json.loads(printed)["file"]).format == "PNG"
+    run_command(capsys, run, "--no-plan", "--max-steps", 2, "--episode", 1)
+    assert len(list(run.glob("episode-*.png"))) == 2
+
+    # The pictures go with an overwritten run, and the user's own files stay.
+    for name in ("episode.gif", "episode-preset-0-0123abcd.html", "episode-best.png"):
+        (run / name).touch()
+    run_folder.begin(run, run_folder.read_manifest(run), overwrite=True, resume=False)
+    assert [path.name for path in run.glob("episode*")] == ["episode-best.png"]
 
 
 @pytest.mark.slow
@@ -106,7 +115,7 @@ def test_the_command_injects_a_fault(tmp_path, capsys):
     run = shutil.copytree(STORED_RUN, tmp_path / "run")
     _, printed, _ = run_command(capsys, run, "--anomaly", "drift", "--onset", 2, "--json")
     result = json.loads(printed)
-    assert (result["onset"], result["file"]) == (2, str(run / "episode-drift.png"))
+    assert (result["onset"], Path(result["file"])) == (2, *run.glob("episode-drift-*.png"))
     assert "without the anomaly" in result["note"]
 
 

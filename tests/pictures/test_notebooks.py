@@ -10,6 +10,7 @@ from rich.console import Console
 from toys import Dial, made
 
 import jaxsafe
+from jaxsafe import anomalies
 from jaxsafe.experiments import bars
 from jaxsafe.experiments.status import counting
 
@@ -30,6 +31,24 @@ def test_results_are_summed_up():
     assert repr(jaxsafe.Plan(99.0, 100.0, 0.0, np.zeros((24, 3)), 1.0)) == (
         "<Plan of 24 steps: return 99 at cost 0; bound 100, gap 1.000%, not proven>"
     )
+
+
+def test_parameters_and_faults_are_listed():
+    class Plant(jaxsafe.Params):
+        price: jax.Array
+        demand: jax.Array
+
+    plant = Plant(price=np.float32([0.1, 2]), demand=np.arange(24, dtype=np.int32).reshape(12, 2))
+    lines = ["max_steps_in_episode: 1000", "price: [0.1, 2]", "demand: int32[12, 2] from 0 to 23>"]
+    assert repr(plant) == "\n  ".join(["<Plant", *lines])
+    drift = anomalies.drift(0.25, onset=(3, 5))
+    assert repr(drift) == "<Anomaly: drift, rate 0.25, after step 3 to 5>"
+    assert repr(anomalies.stack([drift] * 2)) == "<Anomaly, a batch of 2 members: drift>"
+    faulty = anomalies.inject(*made(Dial), drift)[1]
+    assert f"\n  anomaly: {drift!r}" in repr(faulty)
+    seen = []
+    shapes = jax.eval_shape(lambda tree: seen.append(repr(tree)) or tree, faulty)
+    assert all("drift" in text for text in (*seen, repr(shapes)))
 
 
 def test_a_trajectory_is_summed_up_and_can_be_printed_while_traced():
