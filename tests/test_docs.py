@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+import make_api
 import pytest
 
 ROOT = Path(__file__).parents[1]
@@ -30,6 +31,11 @@ def test_the_examples_run_and_print_numbers(page, tmp_path, monkeypatch, capsys)
     printed = capsys.readouterr().out
     assert re.search(r"\d", printed)
     assert not re.search(r"\b(nan|inf)\b", printed)
+
+
+def test_the_api_reference_is_current():
+    stored = make_api.PAGE.read_text(encoding="utf-8")
+    assert stored.splitlines() == make_api.page().splitlines(), "run python docs/make_api.py"
 
 
 def test_links_lead_somewhere():

@@ -15,6 +15,8 @@ from jaxsafe.core.env import Env
 from jaxsafe.core.errors import InputError, suggestion, whole_number
 from jaxsafe.core.structs import PyTree
 
+__all__ = ["GymnasiumEnv", "GymnasiumVectorEnv", "SafetyStep", "VectorSafetyStep"]
+
 Info = dict[str, Any]
 _USUAL_FPS = 30
 

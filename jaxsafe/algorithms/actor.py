@@ -185,6 +185,8 @@ class BudgetedActor(Actor):
 
     limits: Limits
 
+    __repr__ = Actor.__repr__
+
     def init(self, key: PRNGKeyArray) -> PerLimit:
         return jnp.zeros_like(self.limits.values)
 

@@ -25,6 +25,8 @@ _POOLED_WEIGHT = 20
 
 
 class Signal(NamedTuple):
+    """What an alarm says at one step."""
+
     fired: Bool[Array, "*steps"]
     #: The index of the sensor with the most evidence against it.
     culprit: Int[Array, "*steps"]

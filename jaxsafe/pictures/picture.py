@@ -21,6 +21,8 @@ from jaxsafe.pictures.charts import draw_chart
 from jaxsafe.pictures.episode import Episode
 from jaxsafe.pictures.scenes import Stage
 
+__all__ = ["Animation", "Chart", "Picture", "Viewer"]
+
 #: A longer episode is played faster.
 MOST_FRAMES = 500
 # Browsers slow down a GIF whose frames are shorter, and its clock counts in hundredths.
