@@ -6,6 +6,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from gymnax.environments import spaces
+from gymnax.environments.bsuite.deep_sea import DeepSea
 from jaxtyping import Array, ArrayLike, PRNGKeyArray
 
 from jaxsafe.core.env import (
@@ -39,7 +40,8 @@ class Wrapper(ConstrainedEnv):
     label = "a wrapper"
 
     def __init__(self, inner: Env) -> None:
-        if not has_stock_step(inner):
+        # DeepSea's own step only carries two tallies over resets, and nothing reads them.
+        if not has_stock_step(inner) and type(inner) is not DeepSea:
             raise InputError(
                 f"{type(inner).__name__} has its own step or reset, which a jaxsafe wrapper would "
                 "skip. Apply with_cost and anomalies.inject first, and gymnax's wrappers last."

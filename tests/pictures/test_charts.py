@@ -94,7 +94,7 @@ def test_a_safe_dispatch_is_piled_up_to_its_demand(env_id, panels):
 
 @pytest.mark.slow
 def test_demand_is_drawn_as_an_anomaly_changed_it():
-    env, episode = played("GASU-v0", fault=anomalies.parameter_change(demand=0.5, onset=10))
+    env, episode = played("GASU-v0", fault=anomalies.change("demand", factor=0.5, onset=10))
     usual = np.array(env.config.demand[:31])
     drawn = plants.maintenance(env, episode)[0].lines["demand"]
     np.testing.assert_allclose(drawn, np.where(np.arange(31) < 10, usual, usual / 2), rtol=1e-6)
@@ -123,7 +123,8 @@ def test_a_large_instance_is_drawn_even_when_an_action_is_not_a_number(env_id, t
         return jnp.where(jax.random.uniform(key) < 0.15, jnp.nan, random(key, obs))
 
     chart = jaxsafe.render(env, params, policy, KEY, plan=False)
-    assert Image.open(chart.save(tmp_path / f"{env_id}.png")).height < 2_000
+    with Image.open(chart.save(tmp_path / f"{env_id}.png")) as image:
+        assert image.height < 2_000
     assert chart.episode.failed == np.isinf(chart.episode.cost[-1])
 
 
