@@ -9,6 +9,9 @@ from jaxsafe.core import registry
 
 def pytest_configure(config):
     """Quick tests spend their time compiling, and unoptimised code compiles far sooner."""
+    if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
+        # Or the commands that tests start would fill the user's own cache.
+        os.environ["JAX_ENABLE_COMPILATION_CACHE"] = "0"
     if config.option.markexpr == "not slow":
         flags = "--xla_backend_optimization_level=0"
         if version("jaxlib").startswith("0.10."):

@@ -2,10 +2,16 @@
 
 import os
 import sys
+import time
+import warnings
+from contextlib import suppress
+from pathlib import Path
 
 from platformdirs import user_cache_path
 
 MAX_BYTES = 2**29
+_SECONDS_BETWEEN_TRIMS = 3_600
+_NO = {"0", "f", "false", "n", "no", "off"}
 
 
 def keep_programs() -> None:
@@ -14,17 +20,38 @@ def keep_programs() -> None:
     The user's own `JAX_COMPILATION_CACHE_DIR` or `JAX_ENABLE_COMPILATION_CACHE=0` wins. A program
     that calls a command with JAX already loaded keeps its settings.
     """
-    if "jax" in sys.modules:
+    if "jax" in sys.modules or os.environ.get("JAX_ENABLE_COMPILATION_CACHE", "").lower() in _NO:
         return
     if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
-        folder = user_cache_path("jaxsafe", appauthor=False) / "programs"
         try:
+            folder = user_cache_path("jaxsafe", appauthor=False) / "programs"
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        except OSError:
-            return  # A home that cannot be written only costs time.
-        if not os.access(folder, os.W_OK):
-            return
+            _trim(folder)
+        except (OSError, RuntimeError):
+            return  # A home that is unknown or cannot be written only costs time.
         os.environ["JAX_COMPILATION_CACHE_DIR"] = str(folder)
-        os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", str(MAX_BYTES))
+    # So do a full disk, and an entry that was cut short or that another command is still writing.
+    warnings.filterwarnings("ignore", "Error (reading|writing) persistent compilation cache")
     # The many small programs add up to seconds.
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+
+
+def _trim(folder: Path) -> None:
+    """Delete the entries used longest ago, down to `MAX_BYTES`.
+
+    JAX's own bound reads the whole folder for each program that it adds, which in a full cache
+    takes longer than compiling.
+    """
+    stamp = folder / "trimmed"
+    if stamp.exists() and 0 <= time.time() - stamp.stat().st_mtime < _SECONDS_BETWEEN_TRIMS:
+        return
+    stamp.touch()
+    entries = []
+    for path in folder.glob("*-cache"):
+        with suppress(FileNotFoundError):  # Another command may be trimming too.
+            facts = path.stat()
+            entries.append((max(facts.st_atime, facts.st_mtime), facts.st_size, path))
+    held = 0
+    for _, size, path in sorted(entries, reverse=True):
+        if (held := held + size) > MAX_BYTES:
+            path.unlink(missing_ok=True)
