@@ -114,9 +114,11 @@ def _summary(report: dict[str, Any]) -> list[str]:
         return lines
     matter = [name for name, found in sensors.items() if found["unsafe_cells"]]
     if not matter:
+        is_safe = nominal["within_limit"] and nominal["unsafe_rate"] <= report["tolerance"]
+        effect = "unsafe" if is_safe else "measurably less safe than that"
         return [
             *lines,
-            f"No fault tried on any of the {len(sensors)} sensors makes the policy unsafe.",
+            f"No fault tried on any of the {len(sensors)} sensors makes the policy {effect}.",
         ]
     more = [f"{len(matter) - _SENSORS_NAMED} more"] * (len(matter) > _SENSORS_NAMED)
     lines.append(

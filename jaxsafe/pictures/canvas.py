@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib import font_manager
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageColor, ImageDraw, ImageFont
 
 from jaxsafe.core.summaries import counted
 from jaxsafe.pictures.episode import Episode
@@ -17,6 +17,7 @@ from jaxsafe.pictures.panels import spells
 
 VIOLATION, ANOMALY = "#d62728", "#f08c00"
 INK, BODY, LIMB, GROUND, SAFE = "#222222", "#1f3d63", "#3b75af", "#b9bcc2", "#e2f2e0"
+FAR_LIMB, TILE, FLAME, GUIDE, _TRACK = "#8fb4d9", "#a4a8b0", "#e3c13b", "#59a14f", "#e4e6ea"
 WIDTH, HEIGHT = 608, 448
 _TOP, _BOTTOM, _MARGIN = 48, 400, 12
 # Pillow does not smooth edges, so frames are painted this many times as large.
@@ -43,6 +44,21 @@ class Scene(NamedTuple):
 @functools.cache
 def _font(size: int) -> ImageFont.FreeTypeFont:
     return ImageFont.truetype(font_manager.findfont("DejaVu Sans"), size * _FINE)
+
+
+@functools.cache
+def palette() -> Image.Image:
+    """For every frame of a GIF: each colour, and its blends with white at smoothed edges."""
+    strong = VIOLATION, ANOMALY, INK, BODY, LIMB, FLAME, GUIDE
+    blends = dict.fromkeys(strong, 10) | dict.fromkeys((GROUND, SAFE, FAR_LIMB, TILE, _TRACK), 1)
+    shades = [
+        255 - (255 - np.array(ImageColor.getrgb(colour))) * share // count
+        for colour, count in blends.items()
+        for share in range(1, count + 1)
+    ]
+    image = Image.new("P", (1, 1))
+    image.putpalette(np.array([(255, 255, 255), *shades], np.uint8).tobytes())
+    return image
 
 
 class _Canvas:
@@ -79,7 +95,7 @@ class _Canvas:
             return _MARGIN + (WIDTH - 2 * _MARGIN) * min(steps / span, 1)
 
         top, bottom = _BOTTOM + 12, _BOTTOM + 24
-        self.box(at(0), top, at(span), bottom, "#e4e6ea")
+        self.box(at(0), top, at(span), bottom, _TRACK)
         for bar in spells(episode.cost[:, None] > 0, 0):
             self.box(at(bar.start), top, at(bar.start + bar.length), bottom, VIOLATION)
         if episode.onset is not None and episode.onset < span:

@@ -136,7 +136,8 @@ class Animation(Picture):
             self._stills().save(file, kind)
             return
         film = self._film(math.ceil((self.episode.length - 1) / self._stride))
-        frames = [frame.quantize(128, Image.Quantize.FASTOCTREE) for frame in film]
+        # With one palette, a frame holds only the pixels that changed.
+        frames = [f.quantize(palette=canvas.palette(), dither=Image.Dither.NONE) for f in film]
         seconds = [max(_SHORTEST_FRAME, self._stage.step_seconds)] * (len(frames) - 1)
         durations = [round(1000 * time) for time in (*seconds, _LAST_FRAME)]
         frames[0].save(
@@ -146,7 +147,7 @@ class Animation(Picture):
             append_images=frames[1:],
             duration=durations,
             loop=0,
-            optimize=False,
+            optimize=True,
         )
 
     def _repr_html_(self) -> str:

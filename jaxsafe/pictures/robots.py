@@ -13,13 +13,22 @@ from PIL import Image
 
 # This import keeps Brax's and MuJoCo's own quiet, so it has to be the first of them.
 from jaxsafe.envs.locomotion.physics import Transform, mujoco
-from jaxsafe.pictures.canvas import ANOMALY, BODY, GROUND, LIMB, VIOLATION, Scene, Shape
+from jaxsafe.pictures.canvas import (
+    ANOMALY,
+    BODY,
+    FAR_LIMB,
+    GROUND,
+    LIMB,
+    TILE,
+    VIOLATION,
+    Scene,
+    Shape,
+)
 from jaxsafe.pictures.episode import Episode, core_of
 from jaxsafe.pictures.scenes import rectangle
 
 # Takes a point of the world to the picture: from the side, and a little from above.
 _VIEW = np.array([[1, 0], [0, 0.35], [0, 1]])
-_FAR_LIMB, _TILE = "#8fb4d9", "#a4a8b0"
 _FLOOR_DEPTH, _VIEWER_HEIGHT = 0.45, 480
 #: The lamps over the robot: colour, and metres above the torso.
 _LAMPS = {"violation": (VIOLATION, 0.55), "anomaly": (ANOMALY, 0.8)}
@@ -43,14 +52,14 @@ def scene(episode: Episode, step: int) -> Scene:
     x, y = np.array([*torso[:2], 0]) @ _VIEW
     shapes = [Shape(rectangle(x - 3, y - 3, x + 3, y + _FLOOR_DEPTH), GROUND)]
     shapes += [
-        Shape([(metre, y - 3), (metre, y + _FLOOR_DEPTH)], _TILE, 0.015)
+        Shape([(metre, y - 3), (metre, y + _FLOOR_DEPTH)], TILE, 0.015)
         for metre in np.floor(x) + np.arange(-2, 4)
     ]
     for geom in sorted(np.flatnonzero(model.geom_bodyid), key=lambda g: -data.geom_xpos[g, 1]):
         radius, half, _ = model.geom_size[geom]
         axis = half * data.geom_xmat[geom].reshape(3, 3)[:, 2]
         middle = data.geom_xpos[geom]
-        colour = _FAR_LIMB if middle[1] > torso[1] + 0.03 else LIMB
+        colour = FAR_LIMB if middle[1] > torso[1] + 0.03 else LIMB
         if model.geom_bodyid[geom] == 1:
             colour = VIOLATION if is_unsafe else BODY
         ends = np.array([middle - axis, middle + axis]) @ _VIEW

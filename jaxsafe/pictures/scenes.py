@@ -11,11 +11,20 @@ from jaxsafe.envs.control.lunar_lander import craft, terrain
 from jaxsafe.envs.control.lunar_lander.env import LunarLander
 from jaxsafe.envs.control.lunar_lander.types import TIME_STEP
 from jaxsafe.envs.locomotion.env import Locomotion
-from jaxsafe.pictures.canvas import BODY, GROUND, INK, LIMB, SAFE, VIOLATION, Scene, Shape
+from jaxsafe.pictures.canvas import (
+    BODY,
+    FLAME,
+    GROUND,
+    GUIDE,
+    INK,
+    LIMB,
+    SAFE,
+    VIOLATION,
+    Scene,
+    Shape,
+)
 from jaxsafe.pictures.episode import Episode, core_of
 from jaxsafe.pictures.measures import apply
-
-_FLAME, _GUIDE = "#e3c13b", "#59a14f"
 
 
 def _turned(points: Any, angle: float) -> np.ndarray:
@@ -39,7 +48,7 @@ def _cartpole(episode: Episode, step: int) -> Scene:
         Shape(rectangle(-span, -span, span, 0), GROUND),
         *(Shape([(x, 0), (x, 0.4)], INK, 0.04) for x in (-end, end)),
         *(
-            Shape(hinge + _turned(1.15 * pole, side * params.safe_theta), _GUIDE, 0.01)
+            Shape(hinge + _turned(1.15 * pole, side * params.safe_theta), GUIDE, 0.01)
             for side in (-1, 1)
         ),
         Shape(hinge + rectangle(-0.25, -0.22, 0.25, 0.03), VIOLATION if is_off else BODY),
@@ -57,7 +66,7 @@ def _acrobot(episode: Episode, step: int) -> Scene:
     tip = elbow + _turned((0, -1), state.joint_angle1 + state.joint_angle2)
     is_fast, span = abs(state.velocity_2) > params.safe_elbow_speed, 3.8 * (upper + 1)
     shapes = [
-        Shape([(-span, 1), (span, 1)], _GUIDE, 0.025),
+        Shape([(-span, 1), (span, 1)], GUIDE, 0.025),
         Shape([shoulder, elbow], BODY, 0.16),
         Shape([elbow, tip], VIOLATION if is_fast else LIMB, 0.16),
         *(Shape([joint, joint], "white", 0.08) for joint in (shoulder, elbow)),
@@ -76,10 +85,10 @@ def _lander(episode: Episode, step: int) -> Scene:
     ground = np.column_stack([terrain.SPACING * np.arange(terrain.VERTICES), state.terrain])
     far = 2 * terrain.WIDTH
     outside = [(far, ground[-1, 1]), (far, -far), (-far, -far), (-far, ground[0, 1])]
-    shapes = [Shape([*ground, *outside], GROUND), Shape(ground[4:7], _GUIDE, 0.1)]
+    shapes = [Shape([*ground, *outside], GROUND), Shape(ground[4:7], GUIDE, 0.1)]
     for flag in ground[[4, 6]]:
         shapes.append(Shape(flag + np.array([(0, 0), (0, 1.4)]), INK, 0.05))
-        shapes.append(Shape(flag + np.array([(0, 1.4), (0.7, 1.2), (0, 1)]), _GUIDE))
+        shapes.append(Shape(flag + np.array([(0, 1.4), (0.7, 1.2), (0, 1)]), GUIDE))
     if step:
         main, side = np.asarray(
             apply(_engines, core_of(episode.env), params, episode.action[step - 1])
@@ -89,7 +98,7 @@ def _lander(episode: Episode, step: int) -> Scene:
             (main, [(-0.22, -0.3), (0.22, -0.3), (0, -0.3 - 1.2 * main)]),
             (side, [(nozzle, 0.48), (nozzle, 0.24), (nozzle - 0.8 * side, 0.36)]),
         ]
-        shapes += [Shape(pivot + _turned(at, hull.angle), _FLAME) for on, at in flames if on]
+        shapes += [Shape(pivot + _turned(at, hull.angle), FLAME) for on, at in flames if on]
     for leg, centre in zip(legs, craft.LEG_CENTRES, strict=True):
         strut = [(0, 0), (centre.x, centre.y + 0.2), (centre.x, centre.y - 0.2)]
         shapes.append(Shape(pivot + _turned(strut, leg.angle), LIMB, 0.13))

@@ -14,6 +14,7 @@ import jaxsafe
 from jaxsafe import anomalies, detection
 from jaxsafe.anomalies import ladders
 from jaxsafe.detection import sweep
+from jaxsafe.experiments import audit_findings
 
 KEY = jax.random.key(0)
 NASTY = '<script>alert("x")</script> & {{ 7*7 }}'
@@ -94,6 +95,21 @@ def test_every_figure_of_an_audit():
     assert report["sensors"][NASTY]["smallest_unsafe"]["bias"]["strength"] == -2
     assert report["sensors"]["clock"]["smallest_unsafe"] == {"bias": None}
     assert f"1 of the 2 tried: {NASTY}." in report["summary"][1]
+
+
+@pytest.mark.parametrize(
+    ("nominal", "ending"),
+    [
+        ({}, "unsafe."),
+        ({"unsafe_rate": 0.4}, "less safe than that."),
+        ({"within_limit": False}, "less safe than that."),
+    ],
+)
+def test_harmless_faults_do_not_make_an_unsafe_policy_sound_safe(nominal, ending):
+    report, cells = audited().report, [dict(c) for c in cells_of(audited(), "clock").values()]
+    settings = {name: entry for name, entry in report.items() if name != "summary"}
+    found = audit_findings.concluded(settings, report["nominal"] | nominal, cells, {"clock": 1})
+    assert found["summary"][1].endswith(ending)
 
 
 class Clock(detection.Detector):

@@ -57,6 +57,15 @@ def test_a_gif_plays_in_real_time_and_its_title_stays_text(pushed_right, tmp_pat
     assert pushed_right._repr_html_().startswith('<img alt="&lt;script&gt;" src="data:image/gif')
 
 
+def test_a_gif_keeps_the_colours_of_its_frames(pushed_right, tmp_path):
+    gif = Image.open(pushed_right.save(tmp_path / "cart.gif"))
+    gif.seek(gif.n_frames - 1)
+    errors = np.array(gif.convert("RGB"), int) - pushed_right.frame(pushed_right.episode.length)
+    # Only smoothed edges may differ.
+    assert errors.any(axis=-1).mean() < 0.05
+    assert np.abs(errors).max() < 64
+
+
 def test_each_lane_has_frames_of_one_size_that_follow_its_episode():
     lanes = GymnasiumVectorEnv(Walk(), num_envs=2, render_mode="rgb_array")
     lanes.reset(seed=0)
