@@ -92,6 +92,11 @@ class Actor(MemorylessPolicy):
     bounds: Float[Array, "2 ..."] | None
     architecture: Architecture = struct.field(pytree_node=False)
 
+    def __repr__(self) -> str:
+        shapes = self.architecture
+        sizes = (shapes.features, *shapes.hidden, shapes.choices or shapes.actions)
+        return f"<{type(self).__name__}: a network of {' x '.join(map(str, sizes))} units>"
+
     @staticmethod
     def create(
         key: PRNGKeyArray,
@@ -189,6 +194,8 @@ class BudgetedActor(Actor):
     """An actor that also sees how much of each limit is left. Its memory is the cost so far."""
 
     limits: Limits
+
+    __repr__ = Actor.__repr__
 
     def init(self, key: PRNGKeyArray) -> PerLimit:
         return jnp.zeros_like(self.limits.values)

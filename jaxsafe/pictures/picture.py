@@ -21,6 +21,8 @@ from jaxsafe.pictures.charts import draw_chart
 from jaxsafe.pictures.episode import Episode
 from jaxsafe.pictures.scenes import Stage
 
+__all__ = ["Animation", "Chart", "Picture", "Viewer"]
+
 #: A longer episode is played faster.
 MOST_FRAMES = 500
 # Browsers slow down a GIF whose frames are shorter, and its clock counts in hundredths.
@@ -134,7 +136,8 @@ class Animation(Picture):
             self._stills().save(file, kind)
             return
         film = self._film(math.ceil((self.episode.length - 1) / self._stride))
-        frames = [frame.quantize(128, Image.Quantize.FASTOCTREE) for frame in film]
+        # With one palette, a frame holds only the pixels that changed.
+        frames = [f.quantize(palette=canvas.palette(), dither=Image.Dither.NONE) for f in film]
         seconds = [max(_SHORTEST_FRAME, self._stage.step_seconds)] * (len(frames) - 1)
         durations = [round(1000 * time) for time in (*seconds, _LAST_FRAME)]
         frames[0].save(
@@ -144,7 +147,7 @@ class Animation(Picture):
             append_images=frames[1:],
             duration=durations,
             loop=0,
-            optimize=False,
+            optimize=True,
         )
 
     def _repr_html_(self) -> str:
