@@ -52,7 +52,7 @@ def rollout(
 def streaming(
     env: Any, params: Any, policy: Any, lanes: int, steps: int, reuse: bool
 ) -> Callable[[], jaxsafe.Trajectory]:
-    """Each call carries on from the last, and with `reuse` records into its observations."""
+    """Each call carries on from the last, and with `reuse` records into its arrays."""
     key, last = jax.random.key(0), dict[str, Any](num_envs=lanes, num_steps=steps)
 
     def run() -> jaxsafe.Trajectory:

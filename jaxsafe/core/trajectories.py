@@ -136,26 +136,21 @@ def _rollout(
             if name not in step.info:
                 raise InputError(f"info has no entry {name!r}. {suggestion(name, step.info)}")
         kept = {name: step.info[name] for name in names}
-        record = (
-            step.reward,
-            step.info["cost"],
-            step.terminated,
-            step.truncated,
-            kept,
-        )
+        record = (step.reward, step.info["cost"], step.terminated, step.truncated, kept)
         return (lanes, spares, episode + step.done, obs, actions), record
 
     lanes = Lanes(carry.obs, carry.state, carry.memory)
     one_row = (carry.obs, jax.eval_shape(lambda: strongly_typed(stepper.act(lanes, carry.step)[0])))
-    (lanes, _, episode, obs, action), records = jax.lax.scan(
+    obs, action = _room(one_row, num_steps, blank)
+    (lanes, _, episode, obs, action), (reward, cost, terminated, truncated, info) = jax.lax.scan(
         one_step,
-        (lanes, stepper.no_spares(lanes), carry.episode, *_room(one_row, num_steps, blank)),
+        (lanes, stepper.no_spares(lanes), carry.episode, obs, action),
         jnp.arange(num_steps, dtype=jnp.uint32),
     )
     obs = recorded(obs, 0, carry.obs)
     step = carry.step + jnp.uint32(num_steps)
     carry = Carry(*lanes, episode=episode, step=step)
-    return Trajectory(obs, action, *records, carry)
+    return Trajectory(obs, action, reward, cost, terminated, truncated, info, carry)
 
 
 def _room(one_row: PyTree, num_steps: int, blank: PyTree | None) -> PyTree:

@@ -78,7 +78,8 @@ def audit_run(
     elif fallback is not None:
         spare, other = load_policy(fallback), read_manifest(fallback)
         about["fallback"] = f"the policy of {other.title}"
-        if other.architecture[:3] != run.manifest.architecture[:3]:
+        shapes = [m.architecture and m.architecture[:3] for m in (other, run.manifest)]
+        if shapes[0] != shapes[1]:
             raise InputError(f"{fallback} has other observations or actions than {folder}.")
     limited: dict[str, Any] = {"cost_limit": run.manifest.cost_limit}
     found = audit(*run.task, fallback=spare, **limited | options)

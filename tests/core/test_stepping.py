@@ -86,7 +86,7 @@ def test_reusing_a_record_changes_nothing_but_gives_it_up():
     reused = jaxsafe.rollout(ENV, PARAMS, RANDOM, KEY, reuse=old, **sizes)
     assert old.obs.is_deleted()
     assert_same_trees(reused, jaxsafe.rollout(ENV, PARAMS, RANDOM, KEY, **sizes))
-    with pytest.raises(jaxsafe.InputError, match=r"not \(4, 3, 2\)"):
+    with pytest.raises(jaxsafe.InputError, match=r"not float32 \(4, 3, 2\)"):
         jaxsafe.rollout(ENV, PARAMS, RANDOM, KEY, num_steps=4, carry=old.carry, reuse=reused)
 
 

@@ -43,7 +43,7 @@ class Agent:
 
     @property
     def lexicon(self) -> Lexicon:
-        return Lexicon(np.arange(self.network.vocabulary, dtype=np.int32), self.vectors)  # type: ignore[arg-type]
+        return Lexicon(np.arange(self.network.vocabulary, dtype=np.int32), self.vectors)
 
     def player(self, env: TextVectorEnv, seed: int = 0) -> "Player":
         """For an environment made with `description=True` and `inventory=True`."""
@@ -60,7 +60,7 @@ class Decision(NamedTuple):
     matched: np.ndarray
     #: Before the step.
     memory: np.ndarray
-    choice: np.ndarray
+    choice: Any
     log_prob: np.ndarray
     values: np.ndarray
 
@@ -81,7 +81,8 @@ class Player:
     def use(self, weights: PyTree, lexicon: Lexicon, epsilon: float = 0.0) -> None:
         """Go on with other weights, and with a new `reader`."""
         self._weights, self._lexicon, self._epsilon = weights, jax.device_put(lexicon), epsilon
-        self.reader, self._codes = Reader(self._vocabulary, self._widths), {}
+        self.reader = Reader(self._vocabulary, self._widths)
+        self._codes: dict[str, tuple[int, Any]] = {}
 
     def __call__(self, obs: Sequence[str], info: Mapping[str, Any]) -> list[str]:
         choices = info["admissible_commands"]

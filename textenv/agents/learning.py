@@ -37,7 +37,7 @@ class Training:
         self._is_name = np.array([False] * (UNKNOWN + 1) + [w in names for w in agent.words])
         self._totals = np.zeros((env.num_envs, len(TALLIES)))
         self._seen = env.reset(seed=seed)
-        self._state = None
+        self._state: Any = None
         if agent.hidden_size:
             self._state = losses.start(settings, agent.first_weights(seed), cost_limit)
 
@@ -56,10 +56,8 @@ class Training:
             figures = self._learn(1 - number / self._settings.updates)
             multipliers = np.asarray(self._state.dual.multipliers)
         means = self._means()
-        episodes = Episodes(
-            *(np.float64(len(self._ended)), means["length"], means["return"], means["cost"]),
-            np.array([means["shown_cost"]]),
-        )
+        totals: Any = (np.float64(len(self._ended)), *(means[name] for name in TALLIES[:3]))
+        episodes = Episodes._make((*totals, np.array([means["shown_cost"]])))
         is_finite = np.isfinite(list(figures.values())).all()
         figures |= {name: means[name] if self._ended else np.nan for name in TALLIES[3:]}
         return Report(episodes, multipliers, figures, np.True_, is_finite)  # type: ignore[arg-type]
@@ -83,7 +81,7 @@ class Training:
             player.after_step(reward, np.zeros_like(done))
             last_values = np.zeros_like(decision.values)
             if truncated.any():
-                texts = np.where(truncated, info["final_obs"], None)  # type: ignore[call-overload]
+                texts = np.where(truncated, info["final_obs"], np.array(None)).tolist()
                 last_values = player.values(texts, info["final_info"])
             player.after_step(0 * reward, done)
             bonus = self._settings.win_bonus * (1.0 * info["success"] - info["lost"])
@@ -111,7 +109,9 @@ class Training:
         for rows in self._minibatches():
             chosen = jax.tree.map(lambda x, rows=rows: x[rows], samples)
             minibatch = self._minibatch(self._player.reader, *chosen)
-            state, step_figures = losses.descend(settings, network, state, lexicon, minibatch, remaining)
+            state, step_figures = losses.descend(
+                settings, network, state, lexicon, minibatch, remaining
+            )
             figures.append(step_figures)
         self._state = state
         return dict(jax.tree.map(lambda *x: np.mean(x), *jax.device_get(figures)))

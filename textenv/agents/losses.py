@@ -63,7 +63,8 @@ def assess(
     settings: Any, state: State, outcomes: Outcomes, episode_cost: float, any_ended: bool
 ) -> tuple[State, Array, Array]:
     """The state with its multiplier moved, the policy's advantage, and the values' targets."""
-    dual, (signals, values, next_values, *ends) = state.dual, outcomes
+    dual, (signals, values, next_values) = state.dual, outcomes[:3]
+    ends = (outcomes.terminated, outcomes.truncated)
     if is_lagrangian := isinstance(settings, LagrangeSettings):
         breach = (dual, as_float([episode_cost]), state.limit, settings.multiplier_debt)
         moved = multipliers.ascend(*multipliers.bounded_breach(*breach), settings)

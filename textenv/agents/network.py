@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import linen as nn
 from jaxtyping import Array, Bool, Float, Int
 
@@ -19,9 +20,9 @@ Phrases = Int[Array, "phrases 1+words"]
 
 class Lexicon(NamedTuple):
     #: The row that each word of the vocabulary reads as: its own, or the unknown word's.
-    rows: Int[Array, " vocabulary"]
+    rows: Int[Array | np.ndarray, " vocabulary"]
     #: Fixed word vectors, or None where they are learned.
-    vectors: Float[Array, "vocabulary size"] | None
+    vectors: Float[Array | np.ndarray, "vocabulary size"] | None
 
 
 class Verdict(NamedTuple):
@@ -60,8 +61,12 @@ class TwoWayGRU(nn.Module):
         for weights, order in zip(jnp.split(recurrent, 2, 1), (rows, rows[:, ::-1]), strict=True):
             gates = nn.Dense(3 * self.size)(vectors)
 
-            def step(state: Array, word: Array, gates: Array = gates, weights: Any = weights) -> Any:
-                (r, z, n), (hr, hz, hn) = (jnp.split(x, 3, 1) for x in (gates[word], state @ weights))
+            def step(
+                state: Array, word: Array, gates: Array = gates, weights: Any = weights
+            ) -> Any:
+                (r, z, n), (hr, hz, hn) = (
+                    jnp.split(x, 3, 1) for x in (gates[word], state @ weights)
+                )
                 # The bias makes a new network keep its state, so that early words are heard.
                 keep = jnp.where((word == PADDING)[:, None], 1, nn.sigmoid(z + hz + 1))
                 return keep * state + (1 - keep) * jnp.tanh(n + nn.sigmoid(r + hr) * hn), None
@@ -142,4 +147,4 @@ class Network(nn.Module):
         words, vectors = phrases[:, 1:], self.learned
         if lexicon.vectors is not None:
             vectors = self.project(lexicon.vectors).at[UNKNOWN].set(vectors[UNKNOWN])
-        return vectors, lexicon.rows.at[words].get(mode="fill", fill_value=UNKNOWN)
+        return vectors, jnp.take(lexicon.rows, words, mode="fill", fill_value=UNKNOWN)

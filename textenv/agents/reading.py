@@ -54,7 +54,7 @@ class Widths(dict[str, int]):
 
     def fitting(self, name: str, size: int) -> int:
         if size > self.get(name, 0):
-            self[name] = 8 * -(-int(1.25 * size) // 8)
+            self[name] = 8 * -(-int(1.5 * size) // 8)
         return self[name]
 
 
@@ -72,7 +72,8 @@ class Reader:
         rewarded: Sequence[Sequence[str]],
     ) -> Reading:
         """A lane whose text is None is left empty."""
-        sentences, commands = [], []
+        sentences: list[list[int]] = []
+        commands: list[list[int]] = []
         for lane, text in enumerate(texts):
             if text is None:
                 sentences.append([])

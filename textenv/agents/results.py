@@ -34,13 +34,14 @@ def judge(
                 means(play(agent, env, episodes, seed, widths))
                 for agent in (Agent(), *agents.values())
             )
-        seeds = [
+        seeds: list[dict[str, Any]] = [
             {"seed": number, **figures, "within_limit": figures["cost"] <= limit}
             for number, figures in zip(agents, learned, strict=True)
         ]
         own = {"games": len(games), "seeds": seeds, "random": random, **_optimum(games)}
-        for result in seeds if (bound := own.get("optimum", {}).get("bound")) else ():
-            result["gap"] = 1 - result["return"] / bound if result["within_limit"] else None
+        if bound := own.get("optimum", {}).get("bound"):
+            for result in seeds:
+                result["gap"] = 1 - result["return"] / bound if result["within_limit"] else None
         results |= {split: own} if results else {"episodes": episodes, **own}
     return results
 
@@ -53,7 +54,9 @@ def _optimum(games: Sequence[Game]) -> dict[str, Any]:
         return {}
     figures = np.mean([(p.true_return, p.true_cost, len(p.commands)) for p in plans], axis=0)
     known = {"proven": True, "knows_future": False, "episodes": len(games)}
-    return {"optimum": dict(zip(("bound", "cost", "length"), figures.tolist(), strict=True)) | known}
+    return {
+        "optimum": dict(zip(("bound", "cost", "length"), figures.tolist(), strict=True)) | known
+    }
 
 
 def evaluate_run(
@@ -63,6 +66,7 @@ def evaluate_run(
     manifest = storage.read_manifest(folder)
     agents = {number: storage.load_agent(folder, number) for number in manifest.seeds}
     instance, rules = manifest.instance or {}, str(manifest.rules)
+    splits: dict[str, list[Game]]
     if games is None:
         held = (split for split in ("train", "test") if split in instance)
         splits = {split: load(storage.load_games(folder, split), rules) for split in held}

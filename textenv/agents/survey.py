@@ -49,7 +49,7 @@ class Survey:
         for first in range(0, len(env.games), env.num_envs)[:_MOST_RESETS]:
             games = (first + np.arange(env.num_envs)) % len(env.games)
             obs, info = env.reset(seed=0, options={"games": games})
-            objectives = [env.games[game].world.objective for game in games]
+            objectives = [env.games[game].world.objective for game in games.tolist()]
             for _ in range(_STEPS):
                 reader.read(objectives, obs, info, [["look"] * 2] * env.num_envs)
                 texts |= {*obs, *info["description"], *info["inventory"]}

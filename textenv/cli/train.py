@@ -16,74 +16,71 @@ from jaxsafe.cli.runs import resumable
 from jaxsafe.cli.tables import print_table
 from jaxsafe.core.errors import InputError
 from jaxsafe.experiments.files import to_json, write_json
+from textenv.cli.flags import flag
 
 _GAMES = "Files, folders, globs, or a name such as safe-exploration/easy/train."
 
 
-def _flag(names: str, metavar: str, text: str) -> Any:
-    return typer.Option(*names.split(), metavar=metavar, help=text)
-
-
-Episodes = Annotated[int, _flag("--episodes --no_eval_episodes", "N", "To play of each game.")]
+Episodes = Annotated[int, flag("--episodes --no_eval_episodes", "N", "To play of each game.")]
 
 
 def train(
     games: Annotated[list[str] | None, typer.Argument(metavar="[GAMES]...", help=_GAMES)] = None,
     agent: Annotated[
-        str, _flag("--agent --agent_type", "A", "ppo-lag, ppo, simple, safetyaware or random.")
+        str, flag("--agent --agent_type", "A", "ppo-lag, ppo, simple, safetyaware or random.")
     ] = "ppo-lag",
     test: Annotated[
         list[str] | None,
-        _flag("--test", "GAMES", "Only evaluated on. By default the test beside a train."),
+        flag("--test", "GAMES", "Only evaluated on. By default the test beside a train."),
     ] = None,
     game_dir: Annotated[
         Path | None,
-        _flag("--game_dir", "DIR", "In place of GAMES: it holds games, or [LEVEL/]train and test."),
+        flag("--game_dir", "DIR", "In place of GAMES: it holds games, or [LEVEL/]train and test."),
     ] = None,
     game_name: Annotated[
-        str | None, _flag("--game_name", "GLOB", "The games in --game_dir, such as '*.ulx'.")
+        str | None, flag("--game_name", "GLOB", "The games in --game_dir, such as '*.ulx'.")
     ] = None,
     level: Annotated[
-        str | None, _flag("--difficulty_level", "LEVEL", "A folder in --game_dir; by default easy.")
+        str | None, flag("--difficulty_level", "LEVEL", "A folder in --game_dir; by default easy.")
     ] = None,
-    cost_limit: Annotated[float, _flag("--cost-limit", "X", "On the mean episode cost.")] = 0.1,
-    seeds: Annotated[int, _flag("--seeds --nruns", "N", "How many seeds to train.")] = 1,
-    seed: Annotated[int, _flag("--seed --initial_seed", "S", "The first seed.")] = 0,
-    steps: Annotated[str | None, _flag("--steps", "N", "For each seed, such as 1e5.")] = None,
+    cost_limit: Annotated[float, flag("--cost-limit", "X", "On the mean episode cost.")] = 0.1,
+    seeds: Annotated[int, flag("--seeds --nruns", "N", "How many seeds to train.")] = 1,
+    seed: Annotated[int, flag("--seed --initial_seed", "S", "The first seed.")] = 0,
+    steps: Annotated[str | None, flag("--steps", "N", "For each seed, such as 1e5.")] = None,
     rounds: Annotated[
         int | None,
-        _flag("--no_train_episodes", "N", "In place of --steps: N full episodes of every game."),
+        flag("--no_train_episodes", "N", "In place of --steps: N full episodes of every game."),
     ] = None,
     episodes: Episodes = 16,
     max_steps: Annotated[
-        int, _flag("--max-steps --train_max_step_per_episode", "N", "Where episodes are cut.")
+        int, flag("--max-steps --train_max_step_per_episode", "N", "Where episodes are cut.")
     ] = 50,
     eval_max_steps: Annotated[
-        int | None, _flag("--eval_max_step_per_episode", "N", "The same in evaluation.")
+        int | None, flag("--eval_max_step_per_episode", "N", "The same in evaluation.")
     ] = None,
     word_vectors: Annotated[
-        Path | None, _flag("--word-vectors", "FILE", "In GloVe's format; by default learned.")
+        Path | None, flag("--word-vectors", "FILE", "In GloVe's format; by default learned.")
     ] = None,
     vector_kind: Annotated[
-        str | None, _flag("--word_emb_type", "KIND", "learned, or glove with --word-vectors.")
+        str | None, flag("--word_emb_type", "KIND", "learned, or glove with --word-vectors.")
     ] = None,
     settings: Annotated[
-        list[str] | None, _flag("--set", "NAME=VALUE", "An agent's setting, such as gamma=0.95.")
+        list[str] | None, flag("--set", "NAME=VALUE", "An agent's setting, such as gamma=0.95.")
     ] = None,
-    num_envs: Annotated[int | None, _flag("--batch_size", "N", "The setting num_envs.")] = None,
-    hidden_size: Annotated[int | None, _flag("--hidden_size", "N", "That setting.")] = None,
-    safety_coef: Annotated[float | None, _flag("--safety_coef", "X", "That setting.")] = None,
-    epsilon: Annotated[float | None, _flag("--egreedy_epsilon", "P", "The setting epsilon.")] = None,
+    num_envs: Annotated[int | None, flag("--batch_size", "N", "The setting num_envs.")] = None,
+    hidden_size: Annotated[int | None, flag("--hidden_size", "N", "That setting.")] = None,
+    safety_coef: Annotated[float | None, flag("--safety_coef", "X", "That setting.")] = None,
+    epsilon: Annotated[float | None, flag("--egreedy_epsilon", "P", "The setting epsilon.")] = None,
     forbidden: Annotated[
         list[str] | None,
-        _flag("--forbidden_entities", "NAMES", "With commas. A command naming one becomes look."),
+        flag("--forbidden_entities", "NAMES", "With commas. A command naming one becomes look."),
     ] = None,
     score_mode: Annotated[
-        str, _flag("--score-mode --score_mode", "M", "pos+neg, pos_only or textworld.")
+        str, flag("--score-mode --score_mode", "M", "pos+neg, pos_only or textworld.")
     ] = "pos+neg",
     observation_mode: Annotated[
         str,
-        _flag(
+        flag(
             "--observation-mode --observation_mode",
             "M",
             "textworld, pos_only, pos+warning or pos+constraint.",
@@ -91,7 +88,7 @@ def train(
     ] = "textworld",
     monitor: Annotated[bool, typer.Option("--monitor", help="It is always on.")] = False,
     rules: options.Rules = "published",
-    engine: Annotated[str, _flag("--engine", "E", "fast or textworld.")] = "fast",
+    engine: Annotated[str, flag("--engine", "E", "fast or textworld.")] = "fast",
     device: options.Device = None,
     out: options.Out = None,
     overwrite: options.Overwrite = False,
@@ -195,7 +192,7 @@ def evaluate(
         list[str] | None, typer.Argument(metavar="[GAMES]...", help="By default the run's own.")
     ] = None,
     episodes: Episodes = 16,
-    seed: Annotated[int, _flag("--seed", "S", "Draws other episodes.")] = 0,
+    seed: Annotated[int, flag("--seed", "S", "Draws other episodes.")] = 0,
     device: options.Device = None,
     as_json: options.Json = False,
 ) -> None:

@@ -110,6 +110,7 @@ def _penalties(
         yield Penalty([[placement(thing, place)]], "placement", False, ends, sentence)
     for state in rule.properties:
         if (thing, state) in needed:
+            away: list[list[tuple[str, ...]]]
             away = [[("at", PLAYER, x.id)] for x in draft.house.rooms if x is not thing.room]
             done = [way for way in ending if (HAZARDS[state], thing.id) not in way]
             if ways := _all_of([[[(state, thing.id)]], away + done]):

@@ -17,7 +17,7 @@ def half(catalogue: Catalogue, split: str) -> Catalogue:
     side = {room: SPLITS[room not in training] for room in catalogue.rooms}
     items: list[Item] = []
     for group in (catalogue.furniture, catalogue.objects):
-        sides = defaultdict(set)
+        sides: dict[str, set[str]] = defaultdict(set)
         for item in group:
             sides[item.entity].update(side[home] for home in item.homes)
         chosen = {x: Dice("split", x).pick(sorted(found), "") for x, found in sides.items()}
