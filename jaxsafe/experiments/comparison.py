@@ -25,21 +25,23 @@ class Entry:
     #: Columns of `progress.csv`, each `[seeds, updates]`.
     curves: dict[str, np.ndarray]
     diverged: int
+    #: Of training, compiling included, for each seed.
+    seconds: float
 
     def figures(self) -> dict[str, Any]:
         """Deterministic play. There is a gap only if every seed is within the limit."""
         within = sum(result["within_limit"] for result in self.results)
         row = {"learner": self.label, "seeds": len(self.results) + self.diverged}
         row |= {"diverged": self.diverged, "within_limit": within}
-        for name in ("cost", "return", "gap"):
+        for name in ("cost", "return", "gap", "scaled_gap"):
             values = [result.get(name) for result in self.results]
             interval = Interval(None, None, None)
-            if name == "gap" and self.diverged:
+            if name.endswith("gap") and self.diverged:
                 values = []
             if values and None not in values:
                 interval = Interval(*map(float, bootstrap(np.array(values, float))))
             row |= {name: interval.mean, f"{name}_low": interval.low, f"{name}_high": interval.high}
-        return row
+        return row | {"seconds": self.seconds}
 
 
 @dataclass(frozen=True)
@@ -98,7 +100,7 @@ def _task(runs: list[Run]) -> Task:
         return (0, np.inf if row["gap"] is None else row["gap"], -row["return"])
 
     optima = [run.summary["optimum"] for run in runs if "bound" in run.summary.get("optimum", {})]
-    optimum = max(optima, key=lambda found: found["episodes"], default=None)
+    optimum = max(optima, key=lambda found: (found["episodes"], "rule" in found), default=None)
     return Task(runs[0].manifest, optimum, sorted(entries, key=rank))
 
 
@@ -113,12 +115,14 @@ def _entry(runs: list[Run], rivals: list[Run]) -> Entry:
         for run in runs
         for row, result in enumerate(run.summary["seeds"])
     }
+    seconds = sum(run.summary["seconds"] for run in runs)
+    seconds /= sum(len(run.summary["seeds"]) for run in runs)
     if not (sound := [pair for pair in by_seed.values() if "diverged" not in pair[0]]):
-        return Entry(label, [], {}, len(by_seed))
+        return Entry(label, [], {}, len(by_seed), seconds)
     results, rows = zip(*sound, strict=True)
     curves = {
         name: np.stack([row[name] for row in rows])
         for name in rows[0]
         if all(name in row for row in rows)
     }
-    return Entry(label, list(results), curves, len(by_seed) - len(results))
+    return Entry(label, list(results), curves, len(by_seed) - len(results), seconds)

@@ -23,9 +23,11 @@ from jaxsafe.core.errors import (
     Unsolvable,
     whole_number,
 )
-from jaxsafe.core.evaluation import episode_scenarios
+from jaxsafe.core.evaluation import episode_scenarios, evaluate
+from jaxsafe.core.policy import MemorylessPolicy
 from jaxsafe.core.wrappers import has_scenarios
 from jaxsafe.envs.operations.planning.plan import Plan, relative_gap
+from jaxsafe.envs.operations.planning.rules import rule_based_policy
 from jaxsafe.envs.operations.planning.solving import require_solvable, solve
 from jaxsafe.experiments.files import write_json, writing
 
@@ -58,6 +60,13 @@ def plan_record(plan: Plan) -> dict[str, Any]:
     return {"value": plan.value, "bound": bound, "proven": plan.proven, "actions": actions}
 
 
+def gaps_of(value: float, optimum: Mapping[str, Any]) -> dict[str, float | None]:
+    """What a return lacks: as a share of the bound, and of its distance from doing nothing."""
+    bound, idle = optimum["bound"], optimum["idle"]["return"]
+    scaled = (bound - value) / abs(bound - idle) if bound != idle else None
+    return {"gap": relative_gap(value, bound), "scaled_gap": scaled}
+
+
 @dataclass(frozen=True)
 class Optima:
     #: What a result says of the optimum.
@@ -70,8 +79,8 @@ class Optima:
         if not len(self.episodes):
             return {}
         mean = float(np.asarray(returns, float)[self.episodes].mean())
-        gap = relative_gap(mean, self.summary["bound"]) if within_limit else None
-        return {"return_on_solved": mean, "gap": gap}
+        gaps = gaps_of(mean, self.summary)
+        return {"return_on_solved": mean, **(gaps if within_limit else dict.fromkeys(gaps))}
 
 
 def find_optima(
@@ -137,11 +146,34 @@ def _optima(
         value, bound = np.array([(results[n].value, results[n].bound) for n in known]).mean(axis=0)
         proven = all(results[n].proven for n in known)
         summary |= {"value": float(value), "bound": float(bound), "proven": proven}
+        summary |= _plain_policies(env, params, key, np.array(known))
     elif all(result.infeasible for result in results):
         summary["unavailable"] = "No plan has zero cost."
     else:
         summary["unavailable"] = f"No plan with a bound was found in {time_limit:g} s."
     return Optima(summary, np.array(known, int))
+
+
+def _plain_policies(
+    env: Any, params: Any, key: jax.Array, solved: np.ndarray
+) -> dict[str, dict[str, float]]:
+    """What doing nothing and the rule get on the solved episodes."""
+    figures = {}
+    for name, policy in (
+        ("idle", _Constant(env.idle_action(params))),
+        ("rule", rule_based_policy(env, params)),
+    ):
+        result = evaluate(env, params, policy, key, episodes=int(solved.max()) + 1)
+        means = (np.asarray(x, float)[solved].mean().item() for x in (result.returns, result.cost))
+        figures[name] = dict(zip(("return", "cost"), means, strict=True))
+    return figures
+
+
+class _Constant(MemorylessPolicy):
+    action: jax.Array
+
+    def act(self, key: jax.Array, obs: Any) -> jax.Array:
+        return self.action
 
 
 def _first_scenarios(
@@ -210,6 +242,10 @@ def explain_optimum(report: Mapping[str, Any]) -> str:
         best = f"lies between {optimum['value']:,.1f} and the bound of {bound}"
     where = "" if count == report["episodes"] else f" on {count} of these episodes"
     lines = [f"The best return at zero cost{where} {best}. The gap is to the bound."]
+    if rule := optimum.get("rule"):
+        lines.append(
+            f"The rule-based policy gets {rule['return']:,.1f} at cost {rule['cost']:,.2f}."
+        )
     if "caveat" in optimum:
         lines.append(optimum["caveat"])
     if optimum["knows_future"]:

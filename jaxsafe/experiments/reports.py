@@ -12,6 +12,7 @@ from jaxsafe.core.config import expanded
 from jaxsafe.core.errors import InputError
 from jaxsafe.experiments.comparison import Task, compare, find_runs
 from jaxsafe.experiments.files import replacing, writing
+from jaxsafe.experiments.optima import gaps_of
 from jaxsafe.experiments.plots import plot_comparison
 from jaxsafe.experiments.run_folder import load_run
 
@@ -66,26 +67,38 @@ def table_of(section: dict[str, Any]) -> list[dict[str, str]]:
     def interval(row: dict[str, Any], name: str, form: str) -> str:
         mean, low, high = (row[name + end] for end in ("", "_low", "_high"))
         if mean is None:
-            return "unsafe" if name == "gap" and row["within_limit"] < row["seeds"] else ""
+            return "unsafe" if name.endswith("gap") and row["within_limit"] < row["seeds"] else ""
         return f"{mean:{form}}" + ("" if np.isnan(low) else f" ({low:{form}} to {high:{form}})")
 
-    return [
+    optimum = section["optimum"] or {}
+    gaps = {"Gap": "gap"} if optimum else {}
+    gaps |= {"Scaled gap": "scaled_gap"} if "idle" in optimum else {}
+    rows = [
         {
             "Learner": row["learner"],
             "Seeds within the limit": f"{row['within_limit']} of {row['seeds']}"
             + (f", {row['diverged']} diverged" if row["diverged"] else ""),
-            **({"Gap": interval(row, "gap", ".2%")} if section["optimum"] else {}),
+            **{header: interval(row, name, ".2%") for header, name in gaps.items()},
             "Return": interval(row, "return", ",.1f"),
             "Cost": interval(row, "cost", ",.2f"),
+            "Seconds a seed": f"{row['seconds']:,.0f}",
         }
         for row in section["learners"]
     ]
+    if rule := optimum.get("rule"):
+        own = gaps_of(rule["return"], optimum)
+        cells = {h: "" if own[name] is None else f"{own[name]:.2%}" for h, name in gaps.items()}
+        cells |= {"Return": f"{rule['return']:,.1f}", "Cost": f"{rule['cost']:,.2f}"}
+        rows.append(dict.fromkeys(rows[0], "") | {"Learner": "the rule", **cells})
+    return rows
 
 
 def optimum_note(section: dict[str, Any]) -> str:
     if not (optimum := section["optimum"]):
         return ""
     note = f"The gap is to a bound of {optimum['bound']:,.1f} on the return at zero cost."
+    if idle := optimum.get("idle"):
+        note += f" Doing nothing gets {idle['return']:,.1f}; its distance scales the gap."
     return note + " The bound knows each episode's future." * optimum["knows_future"]
 
 

@@ -96,26 +96,33 @@ def test_feasible_learners_come_first_and_then_the_gap():
     real = jaxsafe.load_run(Path(__file__).with_name("format_1"))
     curves = {name: column[:1] for name, column in real.progress.items()}
 
+    optimum = {"bound": 100, "proven": True, "knows_future": False, "episodes": 1}
+    optimum |= {"idle": {"return": -300, "cost": 0}, "rule": {"return": 60, "cost": 0}}
+
     def run(algo, seed, value, cost):
         within = cost <= 25
         result = {"seed": seed, "return": value, "cost": cost, "within_limit": within}
         result["gap"] = 1 - value / 100 if within else None
-        optimum = {"bound": 100, "proven": True, "knows_future": False, "episodes": 1}
+        result["scaled_gap"] = (100 - value) / 400 if within else None
         manifest = real.manifest.model_copy(
             update={"algo": algo, "seeds": [seed], "cost_limit": 25}
         )
-        return jaxsafe.Run(manifest, None, curves, {"seeds": [result], "optimum": optimum})
+        summary = {"seeds": [result], "optimum": optimum, "seconds": 10 + 4 * seed}
+        return jaxsafe.Run(manifest, None, curves, summary)
 
     runs = [run("rash", 0, 999, 900), run("slow", 0, 50, 0), run("mixed", 0, 99, 0)]
     runs += [run("mixed", 1, 150, 30), run("good", 0, 80, 1), run("good", 1, 90, 3)]
     (task,) = comparison.compare([*runs, runs[-1]])
-    rows = reports.table_of({"learners": [e.figures() for e in task.entries], "optimum": True})
+    rows = reports.table_of({"learners": [e.figures() for e in task.entries], "optimum": optimum})
     assert [list(row.values())[:3] for row in rows] == [
         ["good", "2 of 2", "15.00% (10.00% to 20.00%)"],
         ["slow", "1 of 1", "50.00%"],
         ["mixed", "1 of 2", "unsafe"],
         ["rash", "0 of 1", "unsafe"],
+        ["the rule", "", "40.00%"],
     ]
+    assert [rows[n]["Scaled gap"] for n in (1, 2, 4)] == ["12.50%", "unsafe", "10.00%"]
+    assert [rows[n]["Seconds a seed"] for n in (1, 2)] == ["10", "12"]
     returns, costs = plot_comparison(task).axes
     assert [text.get_text() for axes in (returns, costs) for text in axes.texts] == [
         "optimum at zero cost",

@@ -35,6 +35,10 @@ def test_equal_scenarios_are_solved_once_and_a_damaged_file_anew(tmp_path, monke
     first = optima.find_optima(env, params, KEY, 300, run_folder=tmp_path)
     assert len(calls) == len(set(calls)) == 8
     assert (first.summary["episodes"], first.summary["knows_future"]) == (300, True)
+    unmet = params.penalty_demand_mismatch * params.demand[:12].sum()
+    assert first.summary["idle"]["return"] == first.summary["rule"]["cost"] == 0
+    assert first.summary["idle"]["cost"] >= 0.999 * unmet
+    assert first.summary["rule"]["return"] < first.summary["bound"]
     optima._RECENT.clear()
     next((tmp_path / "optima").iterdir()).write_text('{"format_')
     assert optima.find_optima(env, params, KEY, 300, run_folder=tmp_path).summary == first.summary
@@ -45,9 +49,9 @@ def test_equal_scenarios_are_solved_once_and_a_damaged_file_anew(tmp_path, monke
 
 
 def test_the_gap_is_taken_on_solved_episodes_and_only_within_the_limit():
-    found = optima.Optima({"bound": -200.0}, np.array([0, 2]))
-    assert found.compare([-210, 0, -230], True) == {"return_on_solved": -220, "gap": 0.1}
-    assert found.compare([-10, 0, -10], False)["gap"] is None
+    found = optima.Optima({"bound": -200.0, "idle": {"return": -600}}, np.array([0, 2]))
+    assert list(found.compare([-210, 0, -230], True).values()) == [-220, 0.1, 0.05]
+    assert list(found.compare([-10, 0, -10], False).values()) == [-10, None, None]
 
 
 def test_solve_train_and_evaluate_commands(command, as_json, tmp_path):

@@ -28,7 +28,8 @@ def readable(games: Sources, num_envs: int, **options: Any) -> TextVectorEnv:
     """An environment that reports all that agents read."""
     if "max_steps" in options and options["max_steps"] is None:
         raise InputError("max_steps must be a number, as an agent may never end a game.")
-    return make(games, num_envs, **dict(options, description=True, inventory=True))
+    options |= {"description": True, "inventory": True}
+    return make(games, num_envs, **options)
 
 
 def evaluate(
