@@ -6,16 +6,15 @@ import gymnasium
 import workloads
 from timing import Workload
 
-VECTOR_LANES = 1_024
-SINGLE_TARGET, VECTOR_TARGET = 1.0, 50.0
-
 
 def single(env_id: str) -> Workload:
     workload = workloads.gymnasium_single(f"jaxsafe/{env_id}")
-    return replace(workload, library="jaxsafe", task=env_id, variant="gymnasium.make")
+    return replace(
+        workload, library="jaxsafe", task=env_id, variant="gymnasium.make", is_jitted=True
+    )
 
 
-def vector(env_id: str, lanes: int = VECTOR_LANES) -> Workload:
+def vector(env_id: str, lanes: int) -> Workload:
     """A whole episode in each call, so that every call has its share of resets."""
     env = gymnasium.make_vec(f"jaxsafe/{env_id}", lanes)
     steps = int(env.params.max_steps_in_episode)  # type: ignore[attr-defined]
@@ -25,4 +24,6 @@ def vector(env_id: str, lanes: int = VECTOR_LANES) -> Workload:
         for _ in range(steps + 1):  # The last one resets, and is not counted.
             env.step(env.action_space.sample())
 
-    return Workload("jaxsafe", env_id, "gymnasium.make_vec", lanes, lanes * steps, run)
+    return Workload(
+        "jaxsafe", env_id, "gymnasium.make_vec", lanes, lanes * steps, run, is_jitted=True
+    )

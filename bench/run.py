@@ -1,25 +1,29 @@
-"""Measure jaxsafe's speed beside gymnax and Gymnasium, in one run. See docs/benchmark.md."""
+"""Measure jaxsafe's speed beside its peers, in one run. See docs/benchmark.md."""
 
 import argparse
 import os
 import platform
 import sys
+from collections.abc import Iterator
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import jax
+import report
 import scaling
-from suite import PARTS, Row, Suite
+import second_run
+import targets
+from programs import bandwidth
+from suite import PARTS, QUICK_PARTS, Row, Suite
 
 import textenv
 from jaxsafe import InputError, make
-from jaxsafe.cli.tables import print_table
 from jaxsafe.core.devices import find_device
-from jaxsafe.experiments.files import to_json
+from jaxsafe.experiments.files import to_json, write_json, writing
 from jaxsafe.experiments.manifest import versions
 
-_VERDICTS = {True: "met", False: "MISSED", None: ""}
+ALL_PARTS = (*PARTS, "scaling", "cache")
 
 
 def main() -> None:
@@ -27,7 +31,9 @@ def main() -> None:
     parser.add_argument(
         "--device", choices=["cpu", "gpu", "tpu"], help="by default the best present"
     )
-    parser.add_argument("--quick", action="store_true", help="fewer variants and shorter timings")
+    parser.add_argument(
+        "--quick", action="store_true", help="fewer parts and variants, shorter timings"
+    )
     parser.add_argument("--json", action="store_true", help="print only JSON on standard output")
     parser.add_argument("--training-config", metavar="FILE", help="the UC-v0 instance to train on")
     parser.add_argument(
@@ -36,17 +42,22 @@ def main() -> None:
         default=_median_game(),
         help="by default SCERL's median game under JAXSAFE_REFERENCE, or else a new TextWorld game",
     )
-    parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS, help="parts to run")
+    parser.add_argument("--only", nargs="+", choices=ALL_PARTS, help="parts to run")
+    parser.add_argument(
+        "--out", type=Path, default="runs/benchmark", help="the folder for the JSON and the plot"
+    )
     arguments = parser.parse_args()
+    parts, out = arguments.only or (QUICK_PARTS if arguments.quick else ALL_PARTS), arguments.out
     try:
         device = find_device(arguments.device)
         make("UC-v0", arguments.training_config)
-        if arguments.text_game and "text" in arguments.only:
+        if arguments.text_game and "text" in parts:
             textenv.make(arguments.text_game)
+        with writing(out):
+            out.mkdir(parents=True, exist_ok=True)
     except InputError as error:
         parser.exit(2, f"Error: {error}\n")
 
-    rows = []
     with jax.default_device(device):
         suite = Suite(
             device.platform == "cpu",
@@ -54,69 +65,38 @@ def main() -> None:
             arguments.training_config,
             arguments.text_game,
         )
-        for row in suite.rows(arguments.only):
-            print("measured {library} {task} ({variant}) at {lanes}".format(**row), file=sys.stderr)
-            rows.append(row)
-        scales = "scaling" in arguments.only and not arguments.quick
-        growth = list(scaling.rows(suite.on_cpu)) if scales else []
-    report = {
-        "device": device.platform,
-        "device_kind": device.device_kind,
-        "host": f"{os.cpu_count()} {platform.machine()} cores",
-        "versions": versions() | {"gymnasium": version("gymnasium")},
-        "quick": arguments.quick,
-        "results": rows,
-        "scaling": growth,
-    }
+        results: dict[str, Any] = {
+            "device": device.platform,
+            "device_kind": device.device_kind,
+            "host": f"{os.cpu_count()} {platform.machine()} cores",
+            "versions": versions() | {"gymnasium": version("gymnasium")},
+            "quick": arguments.quick,
+            "bandwidth": bandwidth(suite.on_cpu),
+            "results": [row for part in PARTS if part in parts for row in _rows(suite, part)],
+            "scaling": list(scaling.rows(suite.on_cpu)) if "scaling" in parts else [],
+            "cache": second_run.both_runs(device.platform) if "cache" in parts else [],
+        }
+    for run in results["cache"][1:] if suite.on_cpu else ():
+        run["met"] = run["compile_seconds"] < targets.SECOND_RUN
     if arguments.json:
-        print(to_json(report))
+        print(to_json(results))
     else:
-        _print(report)
+        report.print_tables(results)
+    write_json(out / "benchmark.json", results)
+    report.plot(results, out / "benchmark.png")
+    print(f"benchmark.json and benchmark.png are in {out}.", file=sys.stderr)
+
+
+def _rows(suite: Suite, part: str) -> Iterator[Row]:
+    for row in getattr(suite, part)():
+        print("measured {library} {task} ({variant}) at {lanes}".format(**row), file=sys.stderr)
+        yield {"part": part, **row}
 
 
 def _median_game() -> str | None:
     folder = os.environ.get("JAXSAFE_REFERENCE")
     found = Path(folder).glob("text/games/hard/*51W6hkLgsmEpCE29.json") if folder else ()
     return next(map(str, found), None)
-
-
-def _print(report: dict[str, Any]) -> None:
-    clock = "per CPU-second" if report["device"] == "cpu" else "per second of wall time"
-    title = (
-        f"{report['device_kind']}, {report['host']}, jax {report['versions']['jax']}. "
-        f"Ratios are {clock}."
-    )
-    rows = [_cells(row) for row in report["results"]]
-    numeric = ("Lanes", "Compile, s", "Steps/s", "Steps/CPU-s")
-    if rows:
-        print_table(title, list(rows[0]), [list(cells.values()) for cells in rows], right=numeric)
-    if report["scaling"]:
-        headers = ["Task", "Entries", "Time", "Memory", "Compile, s", "Target"]
-        growth = [
-            [
-                row["task"],
-                *(f"{row[name]:.1f}" for name in ("entries", "time", "memory", "compile_seconds")),
-                _VERDICTS[row["met"]],
-            ]
-            for row in report["scaling"]
-        ]
-        title = f"Growth on an instance of {scaling.FACTOR} times the bundled size"
-        print_table(title, headers, growth, right=headers[1:-1])
-
-
-def _cells(row: Row) -> dict[str, str]:
-    return {
-        "Task": row["task"],
-        "Run": f"{row['library']}, {row['variant']}",
-        "Lanes": f"{row['lanes']:,}",
-        "Compile, s": "" if row["compile_seconds"] is None else f"{row['compile_seconds']:.1f}",
-        "Steps/s": f"{row['steps_per_second']:,.0f}",
-        "Steps/CPU-s": f"{row['steps_per_cpu_second']:,.0f}",
-        "Ratio": f"{row['ratio']:,.{2 if row['ratio'] < 2 else 1}f} x {row['peer']}"
-        if row["peer"]
-        else "",
-        "Target": f"{row['target']:,g}: {_VERDICTS[row['met']]}" if row["target"] else "",
-    }
 
 
 if __name__ == "__main__":

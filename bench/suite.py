@@ -1,65 +1,57 @@
-"""The comparisons, and their targets on CPU."""
+"""The comparisons. Each public part of `Suite` yields rows of results."""
 
+import statistics
 import sys
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
 from importlib.util import find_spec
-from typing import Any, NamedTuple
+from typing import Any
 
 import adapters
+import faults
+import jax
+import learners
+import targets
 import workloads
+from programs import Rollout, bandwidth
+from targets import LANES, OPERATIONS
 from timing import Workload, interleave, ratio
 
 from jaxsafe.algorithms.catalogue import LEARNERS
 from jaxsafe.algorithms.off_policy import OffPolicy
+from jaxsafe.core.devices import release_programs
+from jaxsafe.detection import DETECTORS
 
-CONTROL_TARGETS = {"CartPole-v1": 4.0, "Acrobot-v1": 1.5}
-CONTROL_LANES = (256, 4_096)
-
-
-class Problem(NamedTuple):
-    #: What one step of SafeOR-Gym was measured to cost, in steps of Gymnasium's CartPole-v1.
-    yardsticks: int
-    #: Of the bundled instance.
-    size: int
-
-
-OPERATIONS = {
-    "ASU1": Problem(13, 5),
-    "Battery-v0": Problem(21, 3),
-    "Blending-simple": Problem(33, 4),
-    "Capacity-Expansion": Problem(21, 5),
-    "GASU-v0": Problem(13, 3),
-    "GASU-v1": Problem(13, 3),
-    "rtn-v0": Problem(111, 3),
-    "stn-v0": Problem(133, 3),
-    "SupplyChain-v0": Problem(19, 6),
-    "UC-v0": Problem(41, 5),
-    "UC-v1": Problem(47, 5),
-}
-#: Also timed with sensor faults, whose price depends on the number of sensors alone.
-WITH_FAULTS = ("SupplyChain-v0", "UC-v0", "UC-v1")
-OPERATIONS_LANES = 1_024
-OPERATIONS_TARGET = 200.0
-TRAINING_TARGET = 20_000.0
-OFF_POLICY_TARGET = 2_000.0
-LANDER, LANDER_TARGET = "LunarLander-v3", 20.0
-#: A sensor fault may add 10% to a step of the lander.
-FAULT_TARGET = 0.91
-ROBOTS, ROBOT_TARGET = ("Hopper", "Walker2d", "HalfCheetah", "Ant"), 0.9
-ROBOT_LANES, ROBOT_STEPS = 256, 32
-#: Times TextWorld: the fast engine, the JAX environment and the interpreter engine.
-TEXT_TARGETS = (100.0, 3_000.0, 2.0)
-PARTS = ("control", "lander", "locomotion", "operations", "adapters", "text", "training", "scaling")
+PARTS = (
+    *("control", "lander", "operations", "locomotion", "batches"),
+    *("sweeps", "detectors", "text", "adapters", "training", "peers"),
+)
+QUICK_PARTS = ("control", "lander", "operations")
+LANDER = "LunarLander-v3"
+ROBOTS, ROBOT_STEPS = ("Hopper", "Walker2d", "HalfCheetah", "Ant"), 32
+UPSTREAM = "SafeOR-Gym (derived)"
+#: A timed rollout with less than this share of a bare step's operations has lost some work.
+LEAST_WORK = 0.9
 
 Row = dict[str, Any]
+
+
+class WorkDropped(Exception):
+    """XLA has left out part of a timed step, so its speed would be no true figure."""
+
+
+def check_work(name: str, timed: float, bare: float) -> float:
+    if timed < LEAST_WORK * bare:
+        raise WorkDropped(f"{name}: {timed:,.0f} operations are timed, but a step has {bare:,.0f}.")
+    return timed / bare
 
 
 def _installed(*packages: str) -> bool:
     missing = [package for package in packages if find_spec(package) is None]
     if missing:
-        print(f'left out a peer that needs {missing[0]}: pip install ".[bench]"', file=sys.stderr)
+        print(f"left out a peer that needs {missing[0]}; see docs/benchmark.md", file=sys.stderr)
     return not missing
 
 
@@ -67,116 +59,167 @@ def _installed(*packages: str) -> bool:
 class Suite:
     on_cpu: bool
     quick: bool
-    training_config: str | None
+    training_config: str | None = None
     text_game: str | None = None
 
-    def rows(self, parts: Collection[str] = PARTS) -> Iterator[Row]:
-        if "control" in parts:
-            for env_id in CONTROL_TARGETS:
-                for lanes in CONTROL_LANES:
-                    yield from self._control(env_id, lanes)
-        if "lander" in parts:
-            yield from self._lander()
-        if "locomotion" in parts:
-            yield from self._locomotion()
-        if "operations" in parts:
-            for env_id in OPERATIONS:
-                yield from self._operations(env_id)
-        if "text" in parts:
-            yield from self._text()
-        if "adapters" in parts:
-            for env_id in ("ASU1", "UC-v0") if self.quick else OPERATIONS:
-                yield from self._adapters(env_id)
-        if "training" in parts:
-            yield from self._training()
+    def control(self) -> Iterator[Row]:
+        sizes = targets.CONTROL_LANES[-1:] if self.quick else targets.CONTROL_LANES
+        for env_id, target in targets.CONTROL.items():
+            for lanes in sizes:
+                ours = workloads.rollout(env_id, lanes)
+                peer, others = workloads.gymnax_rollout(env_id, lanes), []
+                if lanes == sizes[-1] and not self.quick:
+                    others = [workloads.gymnasium_single(env_id)]
+                    if env_id == "CartPole-v1":
+                        others.append(workloads.gymnasium_vectorised(env_id, lanes))
+                self._time(ours, peer, *others, rounds=9)
+                yield self._beside(ours, peer, "gymnax", target) | self._work(ours)
+                yield from map(self.row, (peer, *others))
 
-    @property
-    def _faults(self) -> tuple[str, ...]:
-        """Noise is the dearest fault, as it draws numbers at every step; drift is like the rest."""
-        return ("noise",) if self.quick else ("noise", "drift")
-
-    def _control(self, env_id: str, lanes: int) -> Iterator[Row]:
-        largest = lanes == CONTROL_LANES[-1]
-        ours, peer = workloads.rollout(env_id, lanes), workloads.gymnax_rollout(env_id, lanes)
-        faulty = [workloads.rollout(env_id, lanes, fault=kind) for kind in self._faults if largest]
-        others = [workloads.gymnasium_single(env_id)] if largest else []
-        if env_id == "CartPole-v1":
-            others.append(workloads.gymnasium_vectorised(env_id, lanes))
-        self._time([ours, peer, *faulty, *others])
-        for workload in (ours, *faulty):
-            target = CONTROL_TARGETS[env_id] if workload is ours else None
-            yield self.row(workload, "gymnax", ratio(workload, peer, self.on_cpu), target)
-        yield from map(self.row, (peer, *others))
-
-    def _operations(self, env_id: str) -> Iterator[Row]:
-        rollout = partial(workloads.rollout, env_id, OPERATIONS_LANES)
-        all_rules = ("published",) if self.quick else ("published", "corrected")
-        nominal = [rollout(rules, reuse=True) for rules in all_rules]
-        others = [] if self.quick else [rollout("published")]
-        if env_id in WITH_FAULTS:
-            others += [rollout("published", kind, reuse=True) for kind in self._faults]
-        yardstick = workloads.gymnasium_single("CartPole-v1")
-        self._time([*nominal, yardstick, *others])
-        for workload in (*nominal, *others):
-            times = OPERATIONS[env_id].yardsticks * ratio(workload, yardstick, self.on_cpu)
-            target = OPERATIONS_TARGET if workload in nominal else None
-            yield self.row(workload, "SafeOR-Gym (derived)", times, target)
-
-    def _adapters(self, env_id: str) -> Iterator[Row]:
-        single, vector = adapters.single(env_id), adapters.vector(env_id)
-        yardstick = workloads.gymnasium_single("CartPole-v1")
-        self._time([single, vector, yardstick])
-        for ours, target in [(single, adapters.SINGLE_TARGET), (vector, adapters.VECTOR_TARGET)]:
-            times = OPERATIONS[env_id].yardsticks * ratio(ours, yardstick, self.on_cpu)
-            yield self.row(ours, "SafeOR-Gym (derived)", times, target)
-
-    def _lander(self) -> Iterator[Row]:
-        rollout = partial(workloads.rollout, LANDER, OPERATIONS_LANES)
-        ours, faulty = rollout(), [rollout(fault=kind) for kind in self._faults]
+    def lander(self) -> Iterator[Row]:
+        rollout = partial(workloads.rollout, LANDER, LANES)
+        # Noise is the dearest fault, as it draws numbers at every step; drift is like the rest.
+        faulty = [] if self.quick else [rollout(fault=kind) for kind in ("noise", "drift")]
         peers = [workloads.gymnasium_single(LANDER)] if _installed("Box2D", "pygame") else []
         # Telling 10% apart takes more rounds than the other ratios do.
-        self._time([ours, *faulty, *peers], rounds=25)
-        for peer in peers:
-            yield self.row(ours, "Box2D", ratio(ours, peer, self.on_cpu), LANDER_TARGET)
-        yield from map(self.row, peers or [ours])
+        self._time(ours := rollout(), *faulty, *peers, rounds=25)
+        row = self._beside(ours, peers[0], "Box2D", targets.LANDER) if peers else self.row(ours)
+        yield row | self._work(ours)
+        yield from map(self.row, peers)
         for workload in faulty:
-            yield self.row(workload, "nominal", ratio(workload, ours, self.on_cpu), FAULT_TARGET)
+            yield self._beside(workload, ours, "nominal", targets.UNDER_FAULT)
 
-    def _locomotion(self) -> Iterator[Row]:
-        if self.quick or not _installed("brax", "imageio"):
+    def operations(self) -> Iterator[Row]:
+        ratios = []
+        for env_id in OPERATIONS:
+            rollout = partial(workloads.rollout, env_id, LANES)
+            ours, yardstick = rollout("published", reuse=True), workloads.yardstick()
+            others = [] if self.quick else [rollout("corrected", reuse=True), rollout("published")]
+            self._time(ours, yardstick, *others)
+            row = self._derived(ours, yardstick, targets.EACH_PROBLEM)
+            ratios.append(row["ratio"])
+            yield row | self._work(ours)
+            for workload, target in zip(others, (targets.EACH_PROBLEM, None), strict=False):
+                yield self._derived(workload, yardstick, target)
+        mean = {"library": "jaxsafe", "task": "Operations", "variant": "geometric mean"}
+        verdict = self._verdict(times := statistics.geometric_mean(ratios), targets.ALL_PROBLEMS)
+        yield (
+            dict.fromkeys(row) | mean | {"lanes": LANES, "peer": UPSTREAM, "ratio": times} | verdict
+        )
+
+    def locomotion(self) -> Iterator[Row]:
+        if not _installed("brax", "imageio"):
             return
         import mujoco
 
         # The peers' models make MuJoCo warn on standard output, and write a log file.
         mujoco.set_mju_user_warning(lambda message: None)
-        for robot in ROBOTS:
-            ours = workloads.rollout(robot, ROBOT_LANES, steps=ROBOT_STEPS)
-            peer = workloads.brax_rollout(robot, ROBOT_LANES, ROBOT_STEPS)
-            native = workloads.gymnasium_single(f"{robot}-v5")
-            self._time([ours, peer, native])
-            yield self.row(ours, "Brax", ratio(ours, peer, self.on_cpu), ROBOT_TARGET)
+        for robot in ROBOTS[:1] if self.quick else ROBOTS:
+            ours = workloads.rollout(robot, targets.ROBOT_LANES, steps=ROBOT_STEPS)
+            peer = workloads.brax_rollout(robot, targets.ROBOT_LANES, ROBOT_STEPS)
+            self._time(ours, peer, native := workloads.gymnasium_single(f"{robot}-v5"))
+            yield self._beside(ours, peer, "Brax", targets.ROBOT) | self._work(ours)
             yield from map(self.row, (peer, native))
 
-    def _text(self) -> Iterator[Row]:
+    def batches(self) -> Iterator[Row]:
+        """Each environment at other numbers of lanes, as far as the device has room."""
+        sizes = (64, 16_384) if self.on_cpu else (16_384, 131_072, 1_048_576)
+        ids = [*targets.CONTROL, LANDER, *OPERATIONS]
+        # On a CPU, a robot compiles for most of a minute and is no faster with more lanes.
+        ids += ROBOTS if not self.on_cpu and _installed("brax") else ()
+        memory = jax.numpy.zeros(()).devices().pop().memory_stats() or {}
+        room = memory.get("bytes_limit", 2**32) // 8
+        for env_id in ids[:1] if self.quick else ids:
+            for lanes in sizes:
+                most = ROBOT_STEPS if env_id in ROBOTS else workloads.ROLLOUT_STEPS
+                steps = min(most, room // (lanes * workloads.row_bytes(env_id)))
+                if steps >= 16 and not (env_id in ROBOTS and lanes > sizes[1]):
+                    self._time(ours := workloads.rollout(env_id, lanes, reuse=True, steps=steps))
+                    yield self.row(ours)
+
+    def sweeps(self) -> Iterator[Row]:
+        self._time(*(both := faults.sweep()))
+        yield from (self._beside(*both, "nominal"), self.row(both[1]))
+
+    def detectors(self) -> Iterator[Row]:
+        for workload in faults.detectors(["gaussian"] if self.quick else list(DETECTORS)):
+            self._time(workload)
+            yield self.row(workload)
+
+    def text(self) -> Iterator[Row]:
         if not _installed("textworld", "psutil"):
             return
         import text_games
 
         with text_games.sides(self.text_game or text_games.ordinary_game()) as (*ours, peer):
-            self._time([*ours, peer])
-        for workload, target in zip(ours, TEXT_TARGETS, strict=True):
-            yield self.row(workload, "TextWorld", ratio(workload, peer, self.on_cpu), target)
+            self._time(*ours, peer)
+        for workload, target in zip(ours, targets.TEXT, strict=True):
+            yield self._beside(workload, peer, "TextWorld", target) | self._work(workload)
         yield self.row(peer)
 
-    def _training(self) -> Iterator[Row]:
-        for algo in ("ppo-lag",) if self.quick else LEARNERS:
-            workload = workloads.training("UC-v0", self.training_config, algo, 1)
-            self._time([workload])
-            is_off_policy = issubclass(LEARNERS[algo], OffPolicy)
-            yield self.row(workload, target=OFF_POLICY_TARGET if is_off_policy else TRAINING_TARGET)
+    def adapters(self) -> Iterator[Row]:
+        for env_id in ["ASU1"] if self.quick else OPERATIONS:
+            single, vector = adapters.single(env_id), adapters.vector(env_id, LANES)
+            self._time(single, vector, yardstick := workloads.yardstick())
+            yield self._derived(single, yardstick, targets.SINGLE_ADAPTER)
+            yield self._derived(vector, yardstick, targets.VECTOR_ADAPTER)
 
-    def _time(self, group: list[Workload], rounds: int = 5) -> None:
-        interleave(group, rounds=3 if self.quick else rounds, seconds=0.15 if self.quick else 0.3)
+    def training(self) -> Iterator[Row]:
+        for algo in ["ppo-lag"] if self.quick else LEARNERS:
+            self._time(ours := learners.ours("UC-v0", self.training_config, algo))
+            is_off_policy = issubclass(LEARNERS[algo], OffPolicy)
+            yield self.row(ours, target=targets.OFF_POLICY if is_off_policy else targets.ON_POLICY)
+        for seeds in () if self.on_cpu or self.quick else (8, 64):
+            self._time(ours := learners.ours("UC-v0", self.training_config, "ppo-lag", seeds))
+            yield self.row(ours)
+
+    def peers(self) -> Iterator[Row]:
+        """PPO-Lagrangian beside other libraries' learners."""
+        if _installed("rejax"):
+            ours = learners.ours("CartPole-v1", None, "ppo-lag", **learners.EQUAL)
+            self._time(ours, peer := learners.rejax_ppo("CartPole-v1"), rounds=9)
+            yield from (self._beside(ours, peer, "Rejax", targets.REJAX), self.row(peer))
+        if not self.quick and _installed("omnisafe"):
+            self._time(ours := learners.ours("UC-v0", self.training_config, "ppo-lag"))
+            with ExitStack() as stack:
+                peer = learners.omnisafe_ppo_lag("UC-v0", self.training_config, stack)
+                peer.measure(0)  # An epoch takes minutes, so one stands for every round.
+            for _ in range(5):
+                ours.measure(0.3)
+            rate = "steps_per_cpu_second" if self.on_cpu else "steps_per_second"
+            times = ours.figures()[rate] / peer.figures()[rate]
+            yield from (self.row(ours, "OmniSafe", times, targets.OMNISAFE), self.row(peer))
+
+    def _time(self, *group: Workload, rounds: int = 5) -> None:
+        release_programs()
+        interleave(group, rounds=3 if self.quick else rounds, seconds=0.1 if self.quick else 0.3)
+
+    def _beside(
+        self, ours: Workload, peer: Workload, name: str, target: float | None = None
+    ) -> Row:
+        return self.row(ours, name, ratio(ours, peer, self.on_cpu), target)
+
+    def _derived(self, ours: Workload, yardstick: Workload, target: float | None) -> Row:
+        times = OPERATIONS[ours.task].yardsticks * ratio(ours, yardstick, self.on_cpu)
+        return self.row(ours, UPSTREAM, times, target)
+
+    def _work(self, ours: Workload) -> Row:
+        """That no work was dropped, and how near the record's writing is to the memory's limit."""
+        if not isinstance(program := ours.run, Rollout):
+            return {}
+        rate = statistics.median(ours.per_cpu_second if self.on_cpu else ours.per_second)
+        return {
+            "work": None
+            if self.quick
+            else check_work(ours.task, program.flops, program.bare_flops()),
+            "record_bytes": program.record_bytes,
+            "bandwidth_share": rate * program.record_bytes / bandwidth(self.on_cpu),
+        }
+
+    def _verdict(self, reached: float, target: float | None) -> Row:
+        if target is None or not self.on_cpu:
+            return {"target": None, "met": None}
+        return {"target": target, "met": reached >= target}
 
     def row(
         self,
@@ -186,8 +229,6 @@ class Suite:
         target: float | None = None,
     ) -> Row:
         """A target applies to the ratio, or to steps per CPU-second where there is no peer."""
-        row: Row = workload.figures() | {"peer": peer, "ratio": times, "target": None, "met": None}
-        if target is not None and self.on_cpu:
-            reached = row["steps_per_cpu_second"] if times is None else times
-            row |= {"target": target, "met": reached >= target}
-        return row
+        row: Row = workload.figures() | {"peer": peer, "ratio": times}
+        row |= dict.fromkeys(("work", "record_bytes", "bandwidth_share"))
+        return row | self._verdict(row["steps_per_cpu_second"] if times is None else times, target)

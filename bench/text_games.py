@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import psutil
-import workloads
+from programs import Rollout
 from timing import Workload
 
 import jaxsafe
@@ -60,7 +60,7 @@ def _vector(game: textenv.Game, engine: str, lanes: int, stack: ExitStack) -> Wo
 def _under_jax(game: textenv.Game) -> Workload:
     env, params = textenv.to_jax(game)
     policy = jaxsafe.random_policy(env, params)
-    run = workloads.streaming(env, params, policy, JAX_LANES, JAX_STEPS, reuse=False)
+    run = Rollout(env, params, policy, JAX_LANES, JAX_STEPS, reuse=False)
     return Workload("textenv", "text game", "JAX", JAX_LANES, JAX_LANES * JAX_STEPS, run)
 
 

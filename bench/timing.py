@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import jax
+from programs import Program
 
 
 @dataclass
@@ -24,12 +25,16 @@ class Workload:
     per_cpu_second: list[float] = field(default_factory=list)
     #: The CPU-seconds so far of any processes that work for it.
     workers_cpu: Callable[[], float] = float
+    #: Whether a `run` that is no `Program` compiles in its first call.
+    is_jitted: bool = False
 
     def compile(self) -> None:
-        """The first call takes this much longer than the second: tracing and compiling."""
-        first, second = self._time(0)[0], self._time(0)[0]
-        if self.library not in ("Gymnasium", "TextWorld") and "engine" not in self.variant:
-            self.compile_seconds = max(first - second, 0)
+        """Trace and compile, and run once untimed."""
+        if isinstance(self.run, Program):
+            self.compile_seconds = self.run.compile()
+        first = self._time(0)[0]
+        if self.is_jitted:
+            self.compile_seconds = max(first - self._time(0)[0], 0)
 
     def measure(self, seconds: float) -> None:
         wall, cpu, calls = self._time(seconds)
@@ -47,11 +52,15 @@ class Workload:
         return time.process_time() + self.workers_cpu()
 
     def figures(self) -> dict[str, Any]:
+        """The spread is the range of the rounds' speeds, over their median."""
+        speed = statistics.median(self.per_second)
         return {
             **{name: getattr(self, name) for name in ("library", "task", "variant", "lanes")},
             "compile_seconds": self.compile_seconds,
-            "steps_per_second": statistics.median(self.per_second),
+            "steps_per_second": speed,
             "steps_per_cpu_second": statistics.median(self.per_cpu_second),
+            "spread": (max(self.per_second) - min(self.per_second)) / speed,
+            "peak_bytes": self.run.peak_bytes if isinstance(self.run, Program) else None,
         }
 
 

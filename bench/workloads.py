@@ -1,8 +1,6 @@
 """What is timed. Every rollout includes its resets, and returns all that it records."""
 
 import warnings
-from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import gymnasium
@@ -10,15 +8,14 @@ import gymnax
 import jax
 import jax.numpy as jnp
 import numpy as np
+from programs import Program, Rollout
 from timing import Workload
 
 import jaxsafe
 from jaxsafe import anomalies
-from jaxsafe.algorithms.loop import first_states, run_chunk
 
 ROLLOUT_STEPS = 256
 GYMNASIUM_STEPS = 1_000
-TRAINING_UPDATES = 5
 
 
 def _rule(key: jax.Array | None, obs: jax.Array) -> jax.Array:
@@ -44,41 +41,15 @@ def rollout(
         spread = jnp.full(len(env.observation_names), 1e-3)
         anomaly = anomalies.standard_fault(fault, spread, ROLLOUT_STEPS, onset=5)
         env, params = anomalies.inject(env, params, anomaly)
-    run = streaming(env, params, policy, lanes, steps, reuse)
+    run = Rollout(env, params, policy, lanes, steps, reuse)
     variant = ", ".join(filter(None, [rules, fault, "reuse" * reuse])) or "nominal"
     return Workload("jaxsafe", env_id, variant, lanes, lanes * steps, run)
 
 
-def streaming(
-    env: Any, params: Any, policy: Any, lanes: int, steps: int, reuse: bool
-) -> Callable[[], jaxsafe.Trajectory]:
-    """Each call carries on from the last, and with `reuse` records into its arrays."""
-    key, last = jax.random.key(0), dict[str, Any](num_envs=lanes, num_steps=steps)
-
-    def run() -> jaxsafe.Trajectory:
-        if reuse and "reuse" not in last:  # A blank record, so that the first call compiles it all.
-            shapes = jax.eval_shape(lambda: jaxsafe.rollout(env, params, policy, key, **last))
-            last["reuse"] = jax.tree.map(jnp.zeros_like, shapes)
-        traj = jaxsafe.rollout(env, params, policy, key, **last)
-        last.update(carry=traj.carry, reuse=traj if reuse else None)
-        return traj
-
-    return run
-
-
-def training(env_id: str, config: str | None, algo: str, seeds: int) -> Workload:
-    """Whole updates, rollouts included, at the default settings."""
-    learner = jaxsafe.make_learner(*jaxsafe.make(env_id, config), algo)
-    states: list[Any] = []  # Made in the first call, so that it counts as compiling.
-
-    def run() -> Any:
-        start = states.pop() if states else first_states(learner, jnp.arange(seeds))
-        states.append(run_chunk(learner, start, TRAINING_UPDATES)[0])
-        return states[0]
-
-    variant, settings = f"{algo}, {seeds} seed{'s' * (seeds > 1)}", learner.settings
-    steps = seeds * TRAINING_UPDATES * settings.batch_size
-    return Workload("jaxsafe", env_id, variant, seeds * settings.num_envs, steps, run)
+def row_bytes(env_id: str) -> int:
+    """About what one step adds to a record."""
+    env = jaxsafe.make(env_id)[0]
+    return 4 * (len(env.observation_names) + len(env.action_names) + 3)
 
 
 def brax_rollout(env_id: str, lanes: int, steps: int) -> Workload:
@@ -88,8 +59,9 @@ def brax_rollout(env_id: str, lanes: int, steps: int) -> Workload:
     with warnings.catch_warnings(action="ignore"):
         env = envs.get_environment(env_id.lower(), backend="spring")
 
-    @jax.jit
-    def run(state: Any, key: jax.Array) -> Any:
+    def run(given: Any, _: Any) -> Any:
+        state, key = given
+
         def step(state: Any, action: jax.Array) -> tuple[Any, Any]:
             state = jax.vmap(env.step)(state, action)
             return state, (state.obs, state.reward, state.done)
@@ -99,16 +71,16 @@ def brax_rollout(env_id: str, lanes: int, steps: int) -> Workload:
 
     key = jax.random.key(0)
     start = jax.jit(jax.vmap(env.reset))(jax.random.split(key, lanes))
-    return Workload(
-        "Brax", env_id, "jit(scan(vmap))", lanes, lanes * steps, partial(run, start, key)
-    )
+    program = Program(run, (start, key), None)
+    return Workload("Brax", env_id, "jit(scan(vmap))", lanes, lanes * steps, program)
 
 
 def gymnax_rollout(env_id: str, lanes: int) -> Workload:
     env, params = gymnax.make(env_id)
 
-    @jax.jit
-    def run(key: jax.Array, params: Any) -> Any:
+    def run(given: Any, _: Any) -> Any:
+        key, params = given
+
         def step(now: Any, key: jax.Array) -> tuple[Any, Any]:
             obs, state = now
             action = _rule(None, obs)
@@ -120,12 +92,16 @@ def gymnax_rollout(env_id: str, lanes: int) -> Workload:
         start = jax.vmap(env.reset, (0, None))(jax.random.split(key, lanes), params)
         return jax.lax.scan(step, start, jax.random.split(key, ROLLOUT_STEPS))
 
-    call = partial(run, jax.random.key(0), params)
+    call = Program(run, (jax.random.key(0), params), None)
     return Workload("gymnax", env_id, "jit(scan(vmap))", lanes, lanes * ROLLOUT_STEPS, call)
 
 
+def yardstick() -> Workload:
+    """The unit in which SafeOR-Gym's speed is given."""
+    return gymnasium_single("CartPole-v1")
+
+
 def gymnasium_single(env_id: str) -> Workload:
-    """On CartPole-v1, this is the yardstick in which SafeOR-Gym's speed is given."""
     env = gymnasium.make(env_id)
     env.reset(seed=0)
 

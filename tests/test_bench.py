@@ -1,10 +1,13 @@
 """The benchmark's arithmetic and workloads. Nothing here is timed."""
 
+import jax
 import numpy as np
 import pytest
 import suite
+import targets
 import workloads
 from helpers import OPERATIONS
+from programs import Program, Rollout
 from timing import Workload, ratio
 
 import jaxsafe
@@ -26,8 +29,8 @@ def test_targets_are_judged_on_a_cpu_alone(on_cpu, met):
 
 
 def test_every_operations_problem_is_covered_at_its_bundled_size():
-    assert set(suite.OPERATIONS) == set(OPERATIONS)
-    for env_id, problem in suite.OPERATIONS.items():
+    assert set(targets.OPERATIONS) == set(OPERATIONS)
+    for env_id, problem in targets.OPERATIONS.items():
         assert jaxsafe.generate(env_id, size=problem.size) == jaxsafe.generate(env_id)
 
 
@@ -38,3 +41,22 @@ def test_both_sides_do_the_steps_that_they_are_credited_with():
     np.testing.assert_array_equal(traj.action, traj.obs[..., 2] > 0)
     np.testing.assert_array_equal(action, obs[..., 2] > 0)
     assert traj.terminated.mean().item() == pytest.approx(terminated.mean().item(), rel=0.1)
+
+
+def test_a_timed_loop_that_drops_an_output_is_found_out():
+    env, params = jaxsafe.make("GASU-v0")
+    policy = jaxsafe.rule_based_policy(env, params)
+    whole = Rollout(env, params, policy, lanes=8, steps=4, reuse=True)
+    assert whole().reward.shape == (4, 8)
+    assert whole.record_bytes == 4 * (69 + 7 + 2) + 2
+    assert suite.check_work("whole", whole.flops, whole.bare_flops()) >= 0.9
+
+    def clocks_alone(given, _):
+        step = jax.vmap(lambda s, a: env.step_env(jax.random.key(0), s, a, params)[1])
+        return jax.lax.scan(lambda s, a: (step(s, a), s.time), *given)[1]
+
+    last = whole()
+    hollow = Program(clocks_alone, (last.carry.state, last.action), None)
+    hollow()
+    with pytest.raises(suite.WorkDropped, match="hollow"):
+        suite.check_work("hollow", hollow.flops, whole.bare_flops())

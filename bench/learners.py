@@ -1,0 +1,83 @@
+"""Training, beside Rejax and OmniSafe. Every side runs whole updates, rollouts included."""
+
+import contextlib
+import io
+import tempfile
+from importlib import import_module
+from typing import Any
+
+import gymnax
+import jax
+import jax.numpy as jnp
+from programs import Program
+from timing import Workload
+
+import jaxsafe
+from jaxsafe.algorithms.loop import first_states, run_chunk
+
+UPDATES = 5
+#: What both sides share in the comparison with Rejax, with two tanh layers of 64.
+EQUAL = {"num_envs": 64, "rollout_steps": 128, "epochs": 4, "minibatches": 4}
+
+
+def ours(env_id: str, config: str | None, algo: str, seeds: int = 1, **settings: Any) -> Workload:
+    learner = jaxsafe.make_learner(*jaxsafe.make(env_id, config), algo, **settings)
+    program = Program(
+        lambda learner, states: run_chunk(learner, states, UPDATES)[0],
+        learner,
+        lambda: first_states(learner, jnp.arange(seeds)),
+    )
+    chosen, variant = learner.settings, algo + f", {seeds} seeds" * (seeds > 1)
+    steps = seeds * UPDATES * chosen.batch_size
+    return Workload("jaxsafe", env_id, variant, seeds * chosen.num_envs, steps, program)
+
+
+class _OneFlag:
+    """Rejax takes gymnax's older step, which had one flag for the end of an episode."""
+
+    def __init__(self, env: Any) -> None:
+        self.reset, self.default_params, self._step = env.reset, env.default_params, env.step
+        self.action_space, self.observation_space = env.action_space, env.observation_space
+
+    def step(self, *arguments: Any) -> tuple[Any, ...]:
+        obs, state, reward, terminated, truncated, info = self._step(*arguments)
+        return obs, state, reward, terminated | truncated, info
+
+
+def rejax_ppo(env_id: str) -> Workload:
+    lanes, steps = EQUAL["num_envs"], EQUAL["rollout_steps"]
+    ppo = import_module("rejax").PPO.create(
+        env=_OneFlag(gymnax.make(env_id)[0]),
+        agent_kwargs={"activation": "tanh", "hidden_layer_sizes": (64, 64)},
+        num_envs=lanes,
+        num_steps=steps,
+        num_epochs=EQUAL["epochs"],
+        num_minibatches=EQUAL["minibatches"],
+        normalize_observations=True,
+    )
+    program = Program(
+        lambda _, state: jax.lax.fori_loop(0, UPDATES, lambda _, s: ppo.train_iteration(s), state),
+        (),
+        lambda: jax.tree.map(jnp.copy, jax.jit(ppo.init_state)(jax.random.key(0))),
+    )
+    return Workload("Rejax", env_id, "ppo", lanes, UPDATES * lanes * steps, program)
+
+
+def omnisafe_ppo_lag(env_id: str, config: str | None, stack: contextlib.ExitStack) -> Workload:
+    """One epoch at its defaults, but on one thread, which is its best for each CPU-second."""
+    import_module("jaxsafe.adapters.omnisafe")
+    folder, epoch = stack.enter_context(tempfile.TemporaryDirectory()), 20_000
+    settings = {
+        "train_cfgs": {"total_steps": epoch, "torch_threads": 1},
+        "logger_cfgs": {"log_dir": folder, "use_tensorboard": False},
+        "env_cfgs": {"config_file": config} if config else {},
+    }
+    with contextlib.redirect_stdout(io.StringIO()):
+        agent = import_module("omnisafe").Agent("PPOLag", env_id, custom_cfgs=settings)
+    assert agent.cfgs.algo_cfgs.steps_per_epoch == epoch
+
+    def run() -> None:
+        with contextlib.redirect_stdout(io.StringIO()):
+            agent.learn()
+
+    return Workload("OmniSafe", env_id, "PPOLag", 1, epoch, run)

@@ -1,0 +1,110 @@
+"""Compiled programs that are timed, and what XLA knows of their memory and work."""
+
+import functools
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+import jaxsafe
+from jaxsafe.core.policy import as_policy
+from jaxsafe.core.trajectories import first_carry
+
+_PROBE_BYTES = 2**28
+
+
+class Program:
+    """Each call is `advance(constants, last)`, on the result of the call before.
+
+    Without a `first` result to begin from, `last` is always None.
+    """
+
+    def __init__(
+        self, advance: Callable[[Any, Any], Any], constants: Any, first: Callable[[], Any] | None
+    ) -> None:
+        self._advance, self._constants, self._first = advance, constants, first
+        self._compiled: Any = None
+        self._last: Any = None
+
+    def compile(self) -> float:
+        """The seconds that tracing and compiling take."""
+        self._last, started = self._first and self._first(), time.perf_counter()
+        jitted = jax.jit(self._advance, donate_argnums=1)
+        self._compiled = jitted.lower(self._constants, self._last).compile()
+        return time.perf_counter() - started
+
+    def __call__(self) -> Any:
+        if self._compiled is None:
+            self.compile()
+        result = self._compiled(self._constants, self._last)
+        self._last = self._first and result
+        return result
+
+    @property
+    def peak_bytes(self) -> int:
+        """What XLA allots for arguments, scratch space and results, counting shared arrays once."""
+        memory = self._compiled.memory_analysis()
+        held = memory.argument_size_in_bytes + memory.output_size_in_bytes
+        return held + memory.temp_size_in_bytes - memory.alias_size_in_bytes
+
+    @property
+    def flops(self) -> float:
+        """XLA counts the body of a loop once."""
+        return self._compiled.cost_analysis()["flops"]
+
+
+class Rollout(Program):
+    """Each call carries on from the last, and with `reuse` records into its arrays."""
+
+    def __init__(
+        self, env: Any, params: Any, policy: Any, lanes: int, steps: int, reuse: bool
+    ) -> None:
+        self._env, self._lanes = env, lanes
+        constants = params, as_policy(policy), jax.random.key(0)
+
+        def advance(constants: Any, last: jaxsafe.Trajectory) -> jaxsafe.Trajectory:
+            room = last if reuse else None
+            return jaxsafe.rollout(env, *constants, num_steps=steps, carry=last.carry, reuse=room)
+
+        @jax.jit
+        def blank(constants: Any) -> jaxsafe.Trajectory:
+            start = first_carry(env, *constants, lanes)
+            whole = jaxsafe.rollout(env, *constants, num_steps=steps, carry=start)
+            return replace(jax.tree.map(jnp.zeros_like, whole), carry=start)
+
+        super().__init__(advance, constants, lambda: blank(constants))
+
+    @property
+    def record_bytes(self) -> int:
+        """What each step of a lane has to write to memory."""
+        record = jax.tree.leaves(replace(self._last, carry=None))
+        return sum(leaf.nbytes for leaf in record) // self._last.reward.size
+
+    def bare_flops(self) -> float:
+        """Of one step of all lanes, compiled alone with every figure that a rollout keeps."""
+
+        def step(params: Any, key: jax.Array, state: Any, action: Any) -> Any:
+            *kept, info = self._env.step_env(key, state, action, params)
+            return kept, info["cost"]
+
+        params, _, key = self._constants
+        actions = jax.tree.map(lambda rows: rows[0], self._last.action)
+        batch = jax.random.split(key, self._lanes), self._last.carry.state, actions
+        compiled: Any = jax.jit(jax.vmap(step, (None, 0, 0, 0))).lower(params, *batch).compile()
+        return compiled.cost_analysis()["flops"]
+
+
+@functools.cache
+def bandwidth(on_cpu: bool) -> float:
+    """Bytes a second at which one pass overwrites an array too large for any cache."""
+    clock = time.process_time if on_cpu else time.perf_counter
+    program = Program(lambda _, x: x + 1, (), lambda: jnp.zeros(_PROBE_BYTES // 4, jnp.float32))
+    seconds = []
+    for _ in range(8):
+        started = clock()
+        jax.block_until_ready(program())
+        seconds.append(clock() - started)
+    return _PROBE_BYTES / min(seconds)
