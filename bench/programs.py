@@ -3,7 +3,6 @@
 import functools
 import time
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 import jax
@@ -73,14 +72,14 @@ class Rollout(Program):
         def blank(constants: Any) -> jaxsafe.Trajectory:
             start = first_carry(env, *constants, lanes)
             whole = jaxsafe.rollout(env, *constants, num_steps=steps, carry=start)
-            return replace(jax.tree.map(jnp.zeros_like, whole), carry=start)
+            return jax.tree.map(jnp.zeros_like, whole).replace(carry=start)
 
         super().__init__(advance, constants, lambda: blank(constants))
 
     @property
     def record_bytes(self) -> int:
         """What each step of a lane has to write to memory."""
-        record = jax.tree.leaves(replace(self._last, carry=None))
+        record = jax.tree.leaves(self._last.replace(carry=None))
         return sum(leaf.nbytes for leaf in record) // self._last.reward.size
 
     def bare_flops(self) -> float:

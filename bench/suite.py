@@ -101,11 +101,10 @@ class Suite:
             yield row | self._work(ours)
             for workload, target in zip(others, (targets.EACH_PROBLEM, None), strict=False):
                 yield self._derived(workload, yardstick, target)
-        mean = {"library": "jaxsafe", "task": "Operations", "variant": "geometric mean"}
+        mean: Row = {"library": "jaxsafe", "task": "Operations", "variant": "geometric mean"}
         verdict = self._verdict(times := statistics.geometric_mean(ratios), targets.ALL_PROBLEMS)
-        yield (
-            dict.fromkeys(row) | mean | {"lanes": LANES, "peer": UPSTREAM, "ratio": times} | verdict
-        )
+        mean |= {"lanes": LANES, "peer": UPSTREAM, "ratio": times}
+        yield dict.fromkeys(row) | mean | verdict
 
     def locomotion(self) -> Iterator[Row]:
         if not _installed("brax", "imageio"):

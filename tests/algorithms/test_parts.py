@@ -8,6 +8,7 @@ from gymnax.environments import spaces
 from helpers import KEY, assert_close
 from scipy import special, stats
 
+import jaxsafe
 from jaxsafe.algorithms.actor import Actor, Architecture
 from jaxsafe.algorithms.advantages import generalised_advantages, running_sums, standardise
 from jaxsafe.algorithms.distributions import Categorical, Gaussian
@@ -119,3 +120,13 @@ def test_a_feature_that_has_stopped_varying_is_ignored_and_a_rare_one_is_not():
         batch[: 500 * (number == 0), 1] = batch[: number % 10 == 0, 2] = 1
         moments = update(moments, batch)
     assert moments.normalise(jnp.array([0.4, 0.01, 1.0])).tolist() == [0, 0, 5]
+
+
+def test_a_new_actor_can_lean_towards_an_action():
+    env, params = jaxsafe.make("ASU1")
+    learner = jaxsafe.make_learner(env, params, "ppo", hidden=(2,), idle_start=0)
+    space, obs = env.action_space(params), jnp.zeros(483)
+    actor = Actor.create(KEY, learner.architecture, space, 0.0, learner.limits)
+    idle = jnp.array([0, 0, 0.5, 1, 1])
+    acted = actor.leaning(idle, 0.5)(KEY, actor.init(KEY), obs)[0]
+    assert_close(acted, [0.25, 0.25, 0.5, 0.75, 0.75], atol=1e-3)
