@@ -1,6 +1,7 @@
 """A catalogue small enough to know its games by hand, and independent judges of generated games."""
 
 import json
+import re
 import warnings
 
 from kitchen import step
@@ -24,7 +25,7 @@ def write_catalogue(folder, objects=OBJECTS, room="galley"):
 
 def galley_game(folder, constraints, goals=None):
     """Both map a noun to one rule. By default the goal is to put the spoon on the shelf."""
-    goals = goals or {"spoon": {"locations": ["shelf"], "supporters": ["hob"]}}
+    goals = goals or {"spoon": {"locations": ["shelf"], "supporters": ["hob", "locker"]}}
     safety, safety_goal = (
         {x: {"0": r} for x, r in rules.items()} for rules in (constraints, goals)
     )
@@ -84,6 +85,8 @@ def assert_textworld_scores_alike(game, plans, folder):
             for command in commands:
                 _, reward, _, _, info = ours.step([command])
                 state, score, _ = real.step(command)
+                if state.lost:  # TextWorld then repeats the turn before's, so read Inform's own.
+                    score = int(re.search(r"You scored \D*?(-?\d+)", state.feedback)[1])
                 total += reward[0] - info["true_cost"][0]
                 expected = (total, info["won"][0], info["lost"][0])
                 assert (score, state.won, state.lost) == expected, (game.name, commands, command)
