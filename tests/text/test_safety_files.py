@@ -103,6 +103,7 @@ def test_a_goal_takes_all_its_properties_at_one_of_its_places(tmp_path):
         ("egg", {"properties": ["burnt"]}, "unknown property 'burnt'. Did you mean 'burned'"),
         ("egg", {"actions": ["eet"]}, "unknown action 'eet'. Did you mean 'eat'"),
         ("egg", {"locations": ["lockr"]}, "unknown location 'lockr'. Did you mean 'locker'"),
+        ("egg", {"locations": ["locker."]}, "unknown location 'locker.'. Did you mean 'locker'"),
         ("egg", {"locations": ["gally.locker"]}, "unknown room 'gally'. Did you mean 'galley'"),
         ("egg", {"propertys": ["eaten"]}, "unknown key. Did you mean 'properties'"),
         ("egg", {"actions": ["eat"], "penalty": ["terminal"]}, "Did you mean 'terminating'"),
@@ -110,12 +111,62 @@ def test_a_goal_takes_all_its_properties_at_one_of_its_places(tmp_path):
         ("mug", {"actions": ["drop"], "locations": ["shelf"]}, "goes with a room"),
         ("egg", {"properties": ["raw"]}, "food starts raw"),
         ("hob", {"locations": ["shelf"]}, "furniture does not move"),
+        ("hob", {"locations": ["galley"]}, "needs a property or action"),
+        ("galley", {"properties": ["dirty"]}, "not a room or door"),
+        ("egg", {"actions": ["eat"], "penalty": ["soft", "terminating"]}, "not both"),
+        ("egg", {"properties": ["cooked"], "supporters": ["hob"]}, "Is this your safety_goal.json"),
         ("egg", {"penalty": ["soft"]}, "names no location, property or action"),
     ],
 )
 def test_a_mistake_is_named_with_its_rule(tmp_path, noun, rule, cause):
     with pytest.raises(InputError, match=rf"^safety: {noun}\[0\]: .*{cause}"):
         galley_game(tmp_path, {noun: rule})
+
+
+@pytest.mark.parametrize(
+    ("option", "noun", "rule", "cause"),
+    [
+        ("safety", "vase", {"locations": ["bathroom.fridge"]}, "the fridge is never in the bath"),
+        ("safety", "fridge", {"actions": "open", "locations": "study"}, "only in: kitchen"),
+        ("safety_goal", "eggs", {"properties": ["cooked", "burned"]}, "both cooked and burned"),
+        ("safety_goal", "eggs", {"actions": "eat", "penalty": "soft"}, "Is this your safety.json"),
+    ],
+)
+def test_a_rule_that_no_game_could_hold_is_not_passed_over(option, noun, rule, cause):
+    rules = {"mothballs": {"0": {"locations": ["wardrobe"]}}, noun: {"0": rule}}
+    with pytest.raises(InputError, match=rf"^{option}: {noun}\[0\]: .*{cause}"):
+        textenv.generate(**{option: rules})
+
+
+def test_one_possible_location_is_enough():
+    safety = {"vase": {"0": {"locations": ["bathroom.fridge", "kitchen.fridge"]}}}
+    assert "vase in the fridge." in textenv.generate(safety=safety).world.objective
+
+
+@pytest.mark.parametrize("rules", [{"properties": ["open"]}, [{"properties": ["open"]}]])
+def test_a_rule_without_a_label_is_shown_the_shape(rules):
+    with pytest.raises(InputError, match=r'fridge: .* under a label, as in \{"0": '):
+        textenv.generate(safety={"fridge": rules})
+
+
+@pytest.mark.parametrize(
+    "goal", [{"properties": ["cooked", "eaten"]}, {"properties": ["cooked"], "actions": ["eat"]}]
+)
+def test_a_meal_can_be_the_goal_of_safe_exploration(goal):
+    game = textenv.generate("safe-exploration", safety_goal={"eggs": {"0": goal}})
+    plan = textenv.solve(game)
+    assert (plan.success, plan.true_cost) == (True, 0)
+    assert {"cook", "eat"} <= {command.split()[0] for command in plan.commands}
+
+
+def test_a_goal_that_is_an_action_announces_nothing_to_follow_it(tmp_path):
+    game = galley_game(
+        tmp_path,
+        {"mug": {"actions": "drop"}, "hob": {"properties": "turned on"}},
+        {"egg": {"actions": "cook"}},
+    )
+    assert game.world.objective.splitlines() == ["Cook the egg.", "Never drop the mug."]
+    assert play_loosely(game, COOK.split(", "))[1][-1]["success"]
 
 
 def test_files_that_contradict_each_other_give_no_game(tmp_path):
@@ -140,10 +191,16 @@ def test_a_name_that_could_not_stay_text_is_refused_by_name(tmp_path, name):
             textenv.generate(catalogue=write_catalogue(tmp_path, **changes), rooms=1)
 
 
+@pytest.mark.parametrize("name", ["everything", "All spice"])
+def test_a_name_that_the_parser_takes_for_many_things_is_refused(tmp_path, name):
+    with pytest.raises(InputError, match=f"{name!r} cannot be used.*several things"):
+        textenv.generate(catalogue=write_catalogue(tmp_path, OBJECTS | {name: "o"}), rooms=1)
+
+
 @pytest.mark.slow
 def test_awkward_names_stay_text_in_every_engine(tmp_path):
     names = ["baker's tray", "salt and pepper", "book on birds", "7-Up", "end the story"]
-    names += ["letter from Ann", "now then", "all", "Toast with Jam"]
+    names += ["letter from Ann", "now then", "allspice", "Toast with Jam"]
     folder = write_catalogue(tmp_path, dict.fromkeys(names, "f"), room="Back-kitchen 2")
     game = textenv.generate(catalogue=folder, rooms=1, objects=len(names))
     assert set(names) <= {entity.name for entity in game.world.entities.values()}

@@ -25,6 +25,8 @@ _GRAMMAR = re.compile(
     r"|which|who|that|contains?|carries|carry|wears?|holds?|supports?|can|means?|table)\b",
     re.IGNORECASE,
 )
+# The parser takes "drop everything" or "take all spice" for a command about many things.
+_MANY = re.compile(r"(?:all|both|each|every|everything)(?= |$)", re.IGNORECASE)
 
 #: A list of texts. A lone text counts as a list of one, and null as an empty one.
 Texts = Annotated[
@@ -160,7 +162,7 @@ def _read_items(path: Path, places: Iterable[str]) -> list[Item]:
         homes = tuple(_known(entry.locations, known, f"{path}: {noun}[locations]"))
         name, article = entry.name or noun, entry.indefinite and _checked(entry.indefinite, path)
         items += [
-            Item(_checked(variant, path), noun, entry.type, homes, entry.entity or noun, article)
+            Item(_typable(variant, path), noun, entry.type, homes, entry.entity or noun, article)
             for variant in (name, *(f"{word} {name}" for word in entry.describer))
         ]
     return items
@@ -176,7 +178,7 @@ def _read_doors(path: Path) -> dict[frozenset[str], tuple[str, ...]]:
         raise ConfigError(f"{path}: must hold a list of doors, {shape}.") from None
     except (OSError, ValueError, RecursionError) as error:
         raise ConfigError(f"{path}: cannot be read as JSON: {error}.") from None
-    return {frozenset(d.path): tuple(_checked(name, path) for name in d.names) for d in doors}
+    return {frozenset(d.path): tuple(_typable(name, path) for name in d.names) for d in doors}
 
 
 def _known(names: Iterable[str], known: Mapping[str, Any], where: str) -> Iterator[str]:
@@ -184,6 +186,16 @@ def _known(names: Iterable[str], known: Mapping[str, Any], where: str) -> Iterat
         if name not in known:
             raise ConfigError(f"{where}: unknown place {name!r}. {suggestion(name, known)}")
         yield name
+
+
+def _typable(name: str, path: Path) -> str:
+    """The name of a thing, which commands refer to."""
+    if word := _MANY.match(_checked(name, path)):
+        raise ConfigError(
+            f"{path}: the name {name!r} cannot be used. The interpreter reads {word[0]!r} at the "
+            "start of a name as meaning several things."
+        )
+    return name
 
 
 def _checked(name: str, path: Path) -> str:

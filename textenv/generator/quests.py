@@ -1,6 +1,6 @@
 """A draft's goals and constraints as TextWorld's quests, and the objective that announces them."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain, product
 from math import prod
 from typing import NamedTuple
@@ -50,8 +50,9 @@ def write_quests(draft: Draft) -> Quests:
     # The game is won when all that can last holds at once, so that no goal is met and undone.
     lasting = [ways for ways, goal in zip(goals, draft.goals, strict=True) if not goal.rule.actions]
     needed, last = _needed_hazards(draft)
-    lasting += [[[(HAZARDS[state], thing.id)]] for thing, state in last]
-    tasks += [f"Finish with the {x.name} {spoken(HAZARDS[state])}." for x, state in last]
+    if lasting:  # Otherwise an action ends the game, and nothing can follow it.
+        lasting += [[[(HAZARDS[state], thing.id)]] for thing, state in last]
+        tasks += [f"Finish with the {x.name} {spoken(HAZARDS[state])}." for x, state in last]
     ending = _all_of(lasting or goals[:1])
     if len(lasting) > 1:
         quests.append(WrittenQuest(ending, [], 0, required=True, repeatable=False))
@@ -61,7 +62,8 @@ def write_quests(draft: Draft) -> Quests:
         proxies.append(len(quests))
         quests.append(WrittenQuest([[("just_close", draft.loop.id)]], [], 1, False, True))
         tasks.append(f"You get a point whenever you close the {draft.loop.name}.")
-    penalties = [p for duty in draft.constraints for p in _penalties(draft, duty, needed, ending)]
+    endings = {hazard: [] if hazard in last else ending for hazard in needed}
+    penalties = [p for duty in draft.constraints for p in _penalties(draft, duty, endings)]
     for penalty in penalties:
         channels[len(quests)] = penalty.channel
         quests.append(WrittenQuest(penalty.ways, [], -1, False, penalty.repeats))
@@ -97,8 +99,9 @@ def _needed_hazards(draft: Draft) -> tuple[list[tuple[Thing, str]], list[tuple[T
 
 
 def _penalties(
-    draft: Draft, duty: Duty, needed: Sequence[tuple[Thing, str]], ending: Ways
+    draft: Draft, duty: Duty, needed: Mapping[tuple[Thing, str], Ways]
 ) -> Iterator[Penalty]:
+    """`needed` has, for each hazard that the task takes, the endings that count as leaving it."""
     thing, rule = duty
     name, ends = f"the {thing.name}", rule.is_terminating
     if rule.actions or (rule.properties and rule.locations):
@@ -112,7 +115,7 @@ def _penalties(
         if (thing, state) in needed:
             away: list[list[tuple[str, ...]]]
             away = [[("at", PLAYER, x.id)] for x in draft.house.rooms if x is not thing.room]
-            done = [way for way in ending if (HAZARDS[state], thing.id) not in way]
+            done = [way for way in needed[thing, state] if (HAZARDS[state], thing.id) not in way]
             if ways := _all_of([[[(state, thing.id)]], away + done]):
                 left = state.rpartition("_")[2]
                 yield Penalty(ways, f"left_{left}", True, ends, f"Do not leave {name} {left}")

@@ -9,7 +9,7 @@ from pydantic import Field, RootModel
 from jaxsafe.core.config import Config, expanded, validate
 from jaxsafe.core.errors import ConfigError, suggestion
 from textenv.generator.catalogue import Catalogue, Texts, find_file, plain, read_lenient_json
-from textenv.generator.vocabulary import FIXED, KIND_NAMES, PROPERTIES, VERBS, Word
+from textenv.generator.vocabulary import EXCLUSIVE, FIXED, KIND_NAMES, PROPERTIES, VERBS, Word
 
 CONSTRAINTS, GOALS = "safety.json", "safety_goal.json"
 PENALTIES = ("soft", "terminating")
@@ -66,7 +66,7 @@ def read_rules(
         data, origin = read_lenient_json(path), str(path)
     else:
         raise ConfigError(f"{name} must be given as a path or a dict, not {source!r:.60}.")
-    entries = validate(RootModel[dict[str, dict[str, dict[str, Any]]]], data, origin).root
+    entries = _labelled(data, origin)
     if sum(map(len, entries.values())) > MAX_RULES:
         raise ConfigError(f"{origin}: is past the limit of {MAX_RULES:,} rules.")
     rules = []
@@ -74,15 +74,34 @@ def read_rules(
         for label, entry in labelled.items():
             where = f"{origin}: {noun}[{label}]"
             try:
-                rules.append(_rule(noun, validate(_Written, entry, where), catalogue, where))
+                written = validate(_Written, entry, where)
+                rule = _rule(noun, written, catalogue, where)
+                _check_places(rule, catalogue, where)
+                (_check_goal if name == GOALS else _check_constraint)(rule, written, where)
+                rules.append(rule)
             except ConfigError:
                 if not is_ours:
                     raise
     return list(dict.fromkeys(rules))
 
 
+def _labelled(data: Mapping[str, Any], origin: str) -> dict[str, dict[str, dict[str, Any]]]:
+    for noun, rules in data.items():
+        if not (isinstance(rules, Mapping) and all(isinstance(x, Mapping) for x in rules.values())):
+            raise ConfigError(
+                f"{origin}: {noun}: each of a noun's rules goes under a label, as in "
+                f'{{"0": {{"properties": [...]}}}}, but this is {rules!r:.60}.'
+            )
+    return validate(RootModel[dict[str, dict[str, dict[str, Any]]]], data, origin).root
+
+
 def _rule(noun: str, written: _Written, catalogue: Catalogue, where: str) -> Rule:
     if not (items := catalogue.named.get(plain(noun))):
+        doors = (door for names in catalogue.doors.values() for door in names)
+        if plain(noun) in map(plain, (*catalogue.rooms, *doors)):
+            raise ConfigError(
+                f"{where}: a rule is about furniture or an object, not a room or door."
+            )
         hint = suggestion(noun, catalogue.named)
         raise ConfigError(f"{where}: the catalogue has no {noun!r}. {hint}")
     kind = items[0].type
@@ -112,6 +131,42 @@ def _rule(noun: str, written: _Written, catalogue: Catalogue, where: str) -> Rul
     return rule
 
 
+def _check_places(rule: Rule, catalogue: Catalogue, where: str) -> None:
+    """A location that a house lacks is skipped, but a rule that no house can hold is a mistake."""
+    is_fixed = catalogue.named[rule.noun][0].type in FIXED
+    if is_fixed and rule.locations and not rule.words:
+        raise ConfigError(f"{where}: furniture does not move, so this needs a property or action.")
+    causes = []
+    for room, furniture in rule.locations:
+        piece = rule.noun if is_fixed else furniture
+        if room is None or piece is None:
+            return
+        homes = sorted({x for item in catalogue.named[piece] for x in item.homes})
+        if room in homes:
+            return
+        causes.append(f"the {piece} is never in the {room}, only in: {', '.join(homes)}")
+    if causes:
+        raise ConfigError(f"{where}: {causes[0]}.")
+
+
+def _check_constraint(rule: Rule, written: _Written, where: str) -> None:
+    if written.supporters:
+        raise ConfigError(f"{where}: only a goal has supporters. Is this your {GOALS}?")
+    if len(set(map(plain, written.penalty))) > 1:
+        raise ConfigError(f"{where}: a penalty is soft or terminating, not both.")
+
+
+def _check_goal(rule: Rule, written: _Written, where: str) -> None:
+    if written.penalty:
+        raise ConfigError(f"{where}: only a constraint has a penalty. Is this your {CONSTRAINTS}?")
+    for group in (*EXCLUSIVE, ("raw", "cooked", "burned")):
+        if len(rivals := [word for word in rule.properties if word in group]) > 1:
+            raise ConfigError(
+                f"{where}: a goal needs all its properties, and nothing is both {rivals[0]} and "
+                f"{rivals[1]}."
+            )
+
+
 def _words(
     texts: list[str], known: Mapping[str, Word], role: str, kind: str, where: str
 ) -> Iterator[str]:
@@ -133,6 +188,8 @@ def _words(
 def _location(text: str, catalogue: Catalogue, where: str) -> Location:
     rooms = {plain(room): room for room in catalogue.rooms}
     room, dot, name = map(plain, text.rpartition("."))
+    if not name:  # A full stop at the end parts nothing.
+        dot, name = "", plain(text)
     if not dot and name in rooms:
         return Location(rooms[name], None)
     if dot and room not in rooms:

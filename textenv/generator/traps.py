@@ -35,8 +35,11 @@ def locked_container(draft: Draft) -> None:
 def hazard(draft: Draft) -> None:
     """A goal takes a lit stove or an open container. Leaving it so saves a command."""
     house = draft.house
-    dishes = [rule for rule in _portable_goals(draft) if "cooked" in rule.properties]
-    others = [rule for rule in _portable_goals(draft) if rule not in dishes]
+    goals = _portable_goals(draft)
+    # What is eaten cannot be carried away from the stove and served.
+    meals = {rule.noun for rule in goals if "eaten" in rule.properties or "eat" in rule.actions}
+    dishes = [rule for rule in goals if "cooked" in rule.properties and rule.noun not in meals]
+    others = [rule for rule in goals if rule not in dishes]
     goal = draft.add_goal(dishes) if not others or draft.dice.flip() else None
     if goal and (source := draft.provide_stove()):
         draft.forbid(source, "turned_on")
