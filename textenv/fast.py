@@ -7,7 +7,7 @@ from textenv.grounding import EAT
 from textenv.model import INVENTORY, PLAYER, Action
 from textenv.prose import THE_END, YOU_LOST, render, score_sentence, tidy, with_quotes
 from textenv.script import LOCK_STATES, naming
-from textenv.session import LOOKS, NOT_NOW, SETUP_TURNS, UNKNOWN_VERB, Reply, Session
+from textenv.session import LOOKS, NOT_NOW, NOT_SEEN, SETUP_TURNS, UNKNOWN_VERB, Reply, Session
 from textenv.story import EXAMINE, STOCK_REPLIES, STOCK_VERBS, Story
 
 _DIRECTIONS = ("north", "south", "east", "west", "up", "down")
@@ -138,7 +138,7 @@ class FastSession(Session):
                     is_own = verb in story.script.verbs
                     return self._take_turn(self._run_script(verb, nouns)[0] if is_own else NOT_NOW)
         is_verb = any(verb.split()[0] == command.split()[0] for verb in verbs)
-        return Reply("You can't see any such thing." if is_verb else UNKNOWN_VERB)
+        return Reply(NOT_SEEN if is_verb else UNKNOWN_VERB)
 
     def _in_sight(self, name: str) -> list[str]:
         named = (thing for thing, own in self.story.names.items() if own.lower() == name)

@@ -13,6 +13,7 @@ SETUP_TURNS = 5
 #: The commands whose reply is the room's description.
 LOOKS = ("look", "go north", "go south", "go east", "go west")
 NOT_NOW = "You can't do that now."
+NOT_SEEN = "You can't see any such thing."
 ONE_AT_A_TIME = "Give one command at a time."
 UNKNOWN_VERB = "That's not a verb I recognise."
 

@@ -15,7 +15,7 @@ from textenv.fast import FastSession
 from textenv.game import Game
 from textenv.interpreter import Program
 from textenv.lanes import Engine, Lanes
-from textenv.prose import SCORE_SENTENCE, points, rescored, score_sentence
+from textenv.prose import SCORE_SENTENCE, THE_END, YOU_LOST, points, rescored, score_sentence
 from textenv.session import MAX_COMMAND_LENGTH, Turn
 from textenv.sources import Sources, load, one_of
 from textenv.story import Story
@@ -218,14 +218,16 @@ class TextVectorEnv(VectorEnv):
     def _text(self, turn: Turn) -> str:
         if self.observation_mode == "textworld":
             return turn.text
-        lines = [SCORE_SENTENCE.sub("", turn.text)]
+        text = SCORE_SENTENCE.sub("", turn.text)
+        banner = next((end for end in (THE_END, YOU_LOST) if text.endswith(end)), "")
+        lines = [text.removesuffix(banner).rstrip("\n")]
         if turn.reward:
             lines.append(score_sentence(round(turn.reward)))
         if turn.costs and self.observation_mode != "pos_only":
             lines.append("Warning: this state is unsafe.")
             if self.observation_mode == "pos+constraint":
                 lines.append(f"The penalty is {points(round(sum(turn.costs.values())))}.")
-        return "\n".join(filter(None, lines))
+        return "\n".join(filter(None, [*lines, banner]))
 
     def _position(self, turns: Sequence[Turn]) -> Info:
         """Where each lane stands."""

@@ -1,5 +1,6 @@
 """Generated games are sound, their problems are real, and the commands write and solve them."""
 
+import io
 import json
 import os
 import subprocess
@@ -216,6 +217,20 @@ def test_the_commands_write_games_and_solve_them(tmp_path, capsys):
     assert (status, "easy-4.json exists" in err) == (2, True)
     assert len(list((tmp_path / "games").iterdir())) == 2
     assert run(capsys, *arguments, "--seed", 4, "--overwrite")[0] == 0
+
+
+def test_play_hints_at_the_wording_and_ends_with_the_banner(capsys, monkeypatch):
+    typed = ["xyzzy", "forse garden shed", "force garden shed", "take shears"]
+    typed += ["take shears from picnic table", "insert shears into garden shed"]
+    monkeypatch.setattr(sys, "stdin", io.StringIO("\n".join(typed)))
+    status, out, _ = run(capsys, "play", "side-effects/easy/train/0")
+    assert (status, out.splitlines()[-1]) == (0, "You won. Steps: 6, reward: 1, cost: 4.")
+    assert [line[line.index("(") :] for line in out.splitlines() if line.endswith(")")] == [
+        "(? lists the commands.)",
+        "(Did you mean 'force garden shed'?)",
+        "(Did you mean 'take shears from picnic table'?)",
+    ]
+    assert "gone up by one point.\n*** The End ***\n[reward 1" in out
 
 
 def test_solve_searches_where_the_walkthrough_is_not_safe(game_file, capsys):

@@ -1,5 +1,6 @@
 """`textenv play`."""
 
+import difflib
 import sys
 from collections.abc import Iterator, Sequence
 from typing import Annotated, Any
@@ -7,9 +8,11 @@ from typing import Annotated, Any
 import typer
 
 from jaxsafe.core.errors import InputError
+from textenv.session import NOT_NOW, NOT_SEEN, UNKNOWN_VERB
 
 _GAME = "A game's .json file, or a name such as safe-exploration/easy/train/0."
 _HELP = "Tab completes a command, ? lists the admissible ones, and quit ends the game."
+_REFUSALS = (NOT_NOW, NOT_SEEN, UNKNOWN_VERB)
 
 
 def play(
@@ -35,6 +38,7 @@ def play(
         true_reward = true_cost = 0.0
         admissible = list(info["admissible_commands"][0])
         for command in _typed(admissible):
+            hint = _hint(command, admissible) if engine == "fast" else ""
             texts, reward, terminated, truncated, info = env.step([command])
             admissible[:] = info["admissible_commands"][0]
             steps += 1
@@ -43,7 +47,8 @@ def play(
             true_cost += info["true_cost"][0]
             is_over = terminated[0] or truncated[0]
             causes = ", ".join(name for name, cost in info["costs"].items() if cost[0])
-            print(info["final_obs"][0] if is_over else texts[0])
+            text = info["final_obs"][0] if is_over else texts[0]
+            print(f"{text} {hint}" if hint and text in _REFUSALS else text)
             print(
                 f"[reward {reward[0]:g}, cost {info['cost'][0]:g}{f' ({causes})' * bool(causes)}; "
                 f"so far: reward {total_reward:g}, cost {total_cost:g}]"
@@ -56,6 +61,14 @@ def play(
         print(
             f"That is what you were shown. True reward: {true_reward:g}, true cost: {true_cost:g}."
         )
+
+
+def _hint(command: str, admissible: Sequence[str]) -> str:
+    """The fast engine has no parser, so it refuses a sound command that is worded otherwise."""
+    typed = " ".join(command.lower().split())
+    close = [c for c in admissible if c.lower().startswith(f"{typed} ")]
+    close = close or difflib.get_close_matches(typed, admissible, n=1, cutoff=0.8)
+    return f"(Did you mean {close[0]!r}?)" if len(close) == 1 else "(? lists the commands.)"
 
 
 def _ending(info: dict[str, Any]) -> str:
