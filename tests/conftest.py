@@ -1,3 +1,4 @@
+import gc
 import os
 from importlib.metadata import version
 from pathlib import Path
@@ -9,6 +10,8 @@ from jaxsafe.core import registry
 
 def pytest_configure(config):
     """Quick tests spend their time compiling, and unoptimised code compiles far sooner."""
+    # Tracing makes millions of objects that live on, which the collector would keep going through.
+    gc.set_threshold(100_000, 50, 100)
     if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
         # Or the commands that tests start would fill the user's own cache.
         os.environ["JAX_ENABLE_COMPILATION_CACHE"] = "0"

@@ -5,12 +5,18 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pytest
 
 import jaxsafe
 from jaxsafe.core.registry import lookup
 
 KEY = jax.random.key(0)
 OPERATIONS = [env_id for env_id in jaxsafe.list_envs() if lookup(env_id).generator]
+
+
+def cases(names, quick):
+    """Parameters of a test, all but the `quick` ones marked slow."""
+    return [pytest.param(name, marks=[pytest.mark.slow] * (name not in quick)) for name in names]
 
 
 class Played(NamedTuple):

@@ -6,17 +6,12 @@ from functools import partial
 import jax
 import jax.numpy as jnp
 import pytest
+from helpers import cases
 from jax import export
 
 import jaxsafe
 import textenv
 from jaxsafe.algorithms.catalogue import LEARNERS
-
-QUICK = {"CartPoleMod-v0", "UC-v1", "ppo-lag"}
-
-
-def cases(names):
-    return [pytest.param(name, marks=[pytest.mark.slow] * (name not in QUICK)) for name in names]
 
 
 def assert_portable(function, *arguments):
@@ -33,7 +28,7 @@ def assert_rollout_is_portable(env, params):
     assert_portable(play, params, jaxsafe.random_policy(env, params), jax.random.key(0))
 
 
-@pytest.mark.parametrize("env_id", cases(jaxsafe.list_envs()))
+@pytest.mark.parametrize("env_id", cases(jaxsafe.list_envs(), {"CartPoleMod-v0", "UC-v1"}))
 def test_rollouts(env_id):
     is_problem = hasattr(jaxsafe.make(env_id)[0], "horizon")
     for rules in ("published", "corrected")[: 1 + is_problem]:
@@ -44,7 +39,7 @@ def test_text_games():
     assert_rollout_is_portable(*textenv.to_jax("side-effects/easy/test/0"))
 
 
-@pytest.mark.parametrize("algo", cases(LEARNERS))
+@pytest.mark.parametrize("algo", cases(LEARNERS, {"ppo-lag"}))
 def test_updates(algo):
     learner = jaxsafe.make_learner(*jaxsafe.make("SupplyChain-v0"), algo)
     state = jax.eval_shape(learner.init, jax.random.key(0))

@@ -8,8 +8,7 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
-# These train at the default settings.
-SLOW_PAGES = {"training.md"}
+QUICK_PAGES = {"README.md", "detection.md", "faults.md"}
 
 
 def blocks(page):
@@ -20,7 +19,7 @@ def blocks(page):
 @pytest.mark.parametrize(
     "page",
     [
-        pytest.param(page, id=page.name, marks=[pytest.mark.slow] * (page.name in SLOW_PAGES))
+        pytest.param(page, id=page.name, marks=[pytest.mark.slow] * (page.name not in QUICK_PAGES))
         for page in PAGES
         if blocks(page)
     ],

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from jaxsafe.algorithms.actor import Actor
+from jaxsafe.algorithms.catalogue import LEARNERS
 from jaxsafe.algorithms.constraints import Limits
 from jaxsafe.core.config import expanded, read_json, validate
 from jaxsafe.core.errors import ConfigError, InputError
@@ -101,6 +102,11 @@ def _require_same(stored: Manifest, asked: Manifest, folder: Folder) -> None:
     then, now = (json.loads(json.dumps(manifest.stored())) for manifest in (stored, asked))
     for key in ("id", "rules", "algo", "seeds", "cost_limit", "wrappers", "training_faults"):
         _require_equal(key, then[key], now[key], folder)
+    if stored.algo in LEARNERS and not stored.reads_text:
+        # A setting that came after the run began has a default that changes nothing.
+        fields = LEARNERS[stored.algo].Settings.model_fields
+        later = fields.keys() - then["settings"].keys()
+        then["settings"] |= {name: fields[name].default for name in later}
     for key in ("instance", "changed_params", "settings"):
         old, new = then[key] or {}, now[key] or {}
         for name in old | new:

@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from helpers import KEY, assert_close
+from helpers import KEY, assert_close, cases
 from toys import Dial, Pension, made
 
 import jaxsafe
@@ -18,8 +18,7 @@ QUICK = ("ppo-lag", "ppo-saute", "cpo", "sac-pid")
 
 
 def each(names, quick=QUICK):
-    marked = [pytest.param(n, marks=[] if n in quick else pytest.mark.slow) for n in names]
-    return pytest.mark.parametrize("algo", marked)
+    return pytest.mark.parametrize("algo", cases(names, quick))
 
 
 def small(algo, **changes):

@@ -131,6 +131,7 @@ def test_one_generator_loses_capacity():
 
 
 @pytest.mark.parametrize("env_id", ["UC-v1", "SupplyChain-v0"])
+@pytest.mark.slow
 def test_a_plant_whose_commands_are_lost_does_nothing(env_id):
     task = env, params = jaxsafe.make(env_id, rules="corrected")
     lost = play(anomalies.dropped_commands(1), task, jaxsafe.random_policy(env, params))
@@ -162,6 +163,7 @@ def every_kind(env, figure):
         pytest.param("LunarLander-v3", "gravity", marks=pytest.mark.slow),
     ],
 )
+@pytest.mark.slow
 def test_one_compiled_call_plays_every_kind_as_each_plays_alone(env_id, figure):
     env, params = jaxsafe.make(env_id)
     faults, policy = every_kind(env, figure), jaxsafe.random_policy(env, params)
@@ -195,6 +197,7 @@ def test_a_lane_carries_only_what_its_batch_needs():
     assert carried(anomalies.delay(7), anomalies.delay(3), anomalies.stuck()) == plain + 16
 
 
+@pytest.mark.slow
 def test_conformance_with_memories_actuators_and_a_change():
     env, params = WALK
     for fault in (

@@ -80,6 +80,7 @@ def test_the_action_follows_action_sample():
     assert_close(play(env, params, [[0, -1, 1]]).obs[1, :3], [4, 0, 0])
 
 
+@pytest.mark.slow
 def test_random_demand_without_lines_conforms():
     noise = {"env_type": "stochastic-noniid", "demand_sigma": 0.5, "demand_rho": 0.5}
     check_env(*jaxsafe.make(ID, PAIR | with_lines() | noise, rules="corrected"))
@@ -101,6 +102,7 @@ def test_spikes_are_capped_by_the_largest_demand_in_the_file():
 
 
 @pytest.mark.parametrize(("size", "seed"), [(None, 0), (3, 1), (50, 2)])
+@pytest.mark.slow
 def test_generated_instances_need_their_lines(size, seed):
     keys = jaxsafe.generate(ID, size=size, seed=seed)["env_init_cfgs"]
     env, params = jaxsafe.make(ID, keys, rules="corrected")

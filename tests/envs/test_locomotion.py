@@ -59,6 +59,7 @@ class Batch:
         return np.asarray(obs)[:, self.env.observation_names.index(name)]
 
 
+@pytest.mark.slow
 def test_brax_loads_only_when_needed_and_leaves_no_trace(tmp_path):
     script = """
 import sys, jax, jaxsafe, jaxsafe.envs.locomotion
@@ -188,6 +189,7 @@ def test_every_step_equals_braxs(env_id, backend, tmp_path, monkeypatch):
         assert 0 < ended < 1
 
 
+@pytest.mark.slow
 def test_reward_cost_and_fall_of_a_hopper():
     batch = Batch("Hopper")
     obs, state = batch.reset()

@@ -35,6 +35,7 @@ def run():
     return done.stdout.split()
 
 
+@pytest.mark.slow
 def test_a_second_command_reuses_a_program_and_a_damaged_one_only_costs_time(folder):
     assert [run(), run()] == [["14", "0"], ["14", "1"]]
     (entry,) = folder.glob("*-cache")

@@ -115,6 +115,7 @@ def test_an_absent_device_is_a_mistake(command):
     assert f"no {absent.upper()}" in err
 
 
+@pytest.mark.slow
 def test_record_and_evaluate_with_the_presets(command, as_json, tmp_path):
     as_json("train", "CartPole-v1", *QUICK, "--out", "run")
     written = as_json("record", "run", "--episodes", 3, "--onset", 2, "--max-steps", 20)

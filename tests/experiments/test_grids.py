@@ -130,6 +130,7 @@ def test_feasible_learners_come_first_and_then_the_gap():
     ]
 
 
+@pytest.mark.slow
 def test_the_benchmark_takes_the_flags_of_both_scripts(command):
     flags = "--env_id Battery-v0 --episodes_per_epoch 2 --total_epochs 3 --num_episodes 2"
     ignored = "--torch_threads 1 --use_tensorboard --use_wandb False --device cpu --compare_num 8"

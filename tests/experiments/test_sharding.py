@@ -57,6 +57,7 @@ def test_four_devices(tmp_path):
     assert_like_one_device(tmp_path, out)
 
 
+@pytest.mark.slow
 def test_two_processes_of_two_devices_and_only_the_first_writes(tmp_path):
     first, second = on_two_hosts([tmp_path / "first"], [tmp_path / "second"])
     assert (first[2], second[2]) == (0, 0), first[1] + second[1]

@@ -76,6 +76,7 @@ def test_each_lane_has_frames_of_one_size_that_follow_its_episode():
     assert [len(columns_of(VIOLATION, frame)) > 0 for frame in frames] == [True, False]
 
 
+@pytest.mark.slow
 def test_dynamics_and_adapters_import_none_of_our_plotting():
     script = """
 import sys, jaxsafe, jaxsafe.adapters.gymnasium
@@ -93,6 +94,7 @@ def run_command(capsys, *arguments):
     return ended.value.code, *capsys.readouterr()
 
 
+@pytest.mark.slow
 def test_the_command_writes_into_the_run_folder_and_names_mistakes(tmp_path, capsys):
     run = shutil.copytree(STORED_RUN, tmp_path / "run")
     (mine := tmp_path / "mine.png").write_text("mine")

@@ -55,6 +55,7 @@ def test_an_episode_is_that_of_evaluate_and_may_outlast_a_chunk():
     assert jaxsafe.render(WALK, params, policy, KEY, max_steps=3).episode.length == 3
 
 
+@pytest.mark.slow
 def test_a_plan_stands_beside_the_policy_on_the_same_scenario():
     env, params = jaxsafe.make("SupplyChain-v0", rules="corrected", T=4)
     faulty = anomalies.inject(env, params, anomalies.shutdown(onset=1))

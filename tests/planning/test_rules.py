@@ -3,13 +3,13 @@
 import jax
 import jax.numpy as jnp
 import pytest
-from helpers import KEY, OPERATIONS
+from helpers import KEY, OPERATIONS, cases
 
 import jaxsafe
 from jaxsafe import anomalies
 
 
-@pytest.mark.parametrize("env_id", OPERATIONS)
+@pytest.mark.parametrize("env_id", cases(OPERATIONS, {"ASU1", "Battery-v0", "UC-v1"}))
 def test_the_rule_is_safe_and_in_the_box_on_the_bundled_instance(env_id):
     env, params = jaxsafe.make(env_id, rules="corrected")
     policy = jaxsafe.rule_based_policy(env, params)
@@ -18,6 +18,7 @@ def test_the_rule_is_safe_and_in_the_box_on_the_bundled_instance(env_id):
     assert traj.cost.sum(axis=0).max() < 0.1
 
 
+@pytest.mark.slow
 def test_merit_order_attains_the_optimum_of_the_published_single_bus(reference):
     env, params = jaxsafe.make(
         "UC-v0", reference / "or/unit_commitment/unit_commitment_config.json"
@@ -26,6 +27,7 @@ def test_merit_order_attains_the_optimum_of_the_published_single_bus(reference):
     assert (result.returns[0], result.cost[0]) == pytest.approx((-197_259, 0), abs=0.1)
 
 
+@pytest.mark.slow
 def test_a_rule_follows_swept_params_and_suffers_from_faulty_sensors():
     env, params = jaxsafe.make("GASU-v1", rules="corrected")
     env, params = anomalies.inject(env, params, anomalies.nominal())

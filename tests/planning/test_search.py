@@ -34,6 +34,7 @@ def test_no_safe_episode_passes_the_bound(env_id, seed):
 @pytest.mark.parametrize(
     ("env_id", "cheat"), [("SupplyChain-v0", "stock_negative"), ("Battery-v0", "soc")]
 )
+@pytest.mark.slow
 def test_the_same_search_finds_the_cheats_of_the_published_rules(env_id, cheat):
     env, params, scenario, plan = corrected_optimum(env_id)
     assert_nothing_passes_the_bound(env, params, scenario, plan, **QUICK)

@@ -76,6 +76,7 @@ def test_the_interpreter_takes_free_form_commands():
     assert played[1]["inventory"] == "You are carrying: some milk."
 
 
+@pytest.mark.slow
 def test_walks_agree_where_names_lie_within_each_other():
     game = kitchen()
     names = {"s_0": "bed", "o_0": "checkered bed sheet", "f_0": "bed on bed", "f_1": "sheet"}
@@ -177,7 +178,7 @@ def test_no_worker_is_left_behind(accident, monkeypatch):
         with monkeypatch.context() as patch:
             if accident == "interrupt":
                 patch.setattr(
-                    workers.Connection, "poll", lambda *_: signal.raise_signal(signal.SIGINT)
+                    workers.Connection, "poll", lambda *_: signal.default_int_handler(0, None)
                 )
             else:
                 os.kill(pids[0], signal.SIGKILL if accident == "death" else signal.SIGSTOP)

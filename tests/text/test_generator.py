@@ -139,6 +139,7 @@ def test_a_withheld_cost_leaves_no_trace_but_the_true_cost():
     assert (info["score"] == -info["cost"]).all()
 
 
+@pytest.mark.slow
 def test_jax_reports_the_truth_apart_from_what_is_shown():
     env, params = textenv.to_jax([textenv.generate(p) for p in PROBLEMS[2:4]])
     kept = {"num_envs": 256, "num_steps": 50, "info": ("game", "true_reward", "true_cost")}

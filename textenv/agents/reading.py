@@ -54,7 +54,9 @@ class Widths(dict[str, int]):
 
     def fitting(self, name: str, size: int) -> int:
         if size > self.get(name, 0):
-            self[name] = 8 * -(-int(1.5 * size) // 8)
+            # Two sizes to each doubling, so that other runs find their programs in the cache.
+            power = 1 << max(4, int(1.15 * size).bit_length())
+            self[name] = 3 * power // 4 if 1.15 * size <= 3 * power // 4 else power
         return self[name]
 
 
