@@ -46,7 +46,7 @@ def _run_and_count() -> None:
 
     totals: Any = Counter()
     monitoring.register_event_duration_secs_listener(
-        lambda event, seconds, **_: totals.update({event: seconds})
+        lambda event, duration_secs, **_: totals.update({event: duration_secs})
     )
     app(sys.argv[1:], standalone_mode=False)
     print(json.dumps({name: totals[event] for event, name in _EVENTS.items()}))

@@ -14,7 +14,7 @@ from jaxsafe.algorithms.off_policy import OffPolicy
 DIAL, PARAMS = made(Dial)
 OFF_POLICY = [name for name, kind in LEARNERS.items() if issubclass(kind, OffPolicy)]
 #: One of each family runs by default.
-QUICK = ("ppo-lag", "ppo-saute", "cpo", "sac-pid")
+QUICK = ("ppo-lag", "cpo", "sac-pid")
 
 
 def each(names, quick=QUICK):
@@ -72,7 +72,7 @@ def test_discrete_actions_and_no_cost_at_all(algo):
     assert jaxsafe.evaluate(env, params, actor, KEY, episodes=1).returns.tolist() == [1]
 
 
-@each(LEARNERS, quick=["ppo-pid", "oncrpo", "ddpg-lag"])
+@each(LEARNERS, quick=["ppo-saute", "ddpg-lag"])
 def test_a_sweep_of_settings_and_seeds_equals_its_members(algo):
     learner = jaxsafe.make_learner(DIAL, PARAMS, algo, cost_limit=1, **small(algo, steps=128 * 2))
     numbers = {name: getattr(learner.settings, name) for name in learner.settings.numeric()}
