@@ -21,6 +21,9 @@ class Program:
     Without a `first` result to begin from, `last` is always None.
     """
 
+    #: Whether all of `last` is given up to hold the new result, even if `advance` ignores it.
+    recycles = True
+
     def __init__(
         self, advance: Callable[[Any, Any], Any], constants: Any, first: Callable[[], Any] | None
     ) -> None:
@@ -31,7 +34,7 @@ class Program:
     def compile(self) -> float:
         """The seconds that tracing and compiling take."""
         self._last, started = self._first and self._first(), time.perf_counter()
-        jitted = jax.jit(self._advance, donate_argnums=1)
+        jitted = jax.jit(self._advance, donate_argnums=1, keep_unused=self.recycles)
         self._compiled = jitted.lower(self._constants, self._last).compile()
         return time.perf_counter() - started
 
@@ -57,6 +60,8 @@ class Program:
 
 class Rollout(Program):
     """Each call carries on from the last, and with `reuse` records into its arrays."""
+
+    recycles = False  # Only what `rollout` itself offers.
 
     def __init__(
         self, env: Any, params: Any, policy: Any, lanes: int, steps: int, reuse: bool

@@ -66,7 +66,7 @@ class Suite:
         sizes = targets.CONTROL_LANES[-1:] if self.quick else targets.CONTROL_LANES
         for env_id, target in targets.CONTROL.items():
             for lanes in sizes:
-                ours = workloads.rollout(env_id, lanes)
+                ours = workloads.rollout(env_id, lanes, reuse=True)
                 peer, others = workloads.gymnax_rollout(env_id, lanes), []
                 if lanes == sizes[-1] and not self.quick:
                     others = [workloads.gymnasium_single(env_id)]

@@ -92,7 +92,11 @@ def gymnax_rollout(env_id: str, lanes: int) -> Workload:
         start = jax.vmap(env.reset, (0, None))(jax.random.split(key, lanes), params)
         return jax.lax.scan(step, start, jax.random.split(key, ROLLOUT_STEPS))
 
-    call = Program(run, (jax.random.key(0), params), None)
+    # Like jaxsafe's side, it records into the arrays of the call before.
+    given = jax.random.key(0), params
+    call = Program(
+        run, given, lambda: jax.tree.map(jnp.zeros_like, jax.eval_shape(run, given, None))
+    )
     return Workload("gymnax", env_id, "jit(scan(vmap))", lanes, lanes * ROLLOUT_STEPS, call)
 
 

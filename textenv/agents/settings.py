@@ -66,9 +66,12 @@ class SafetyAwareSettings(A2CSettings):
 
 
 class PPOSettings(NetworkSettings):
-    epochs: Size = 3
+    steps: PositiveCount = Field(60_000, le=10**10)
+    learning_rate: Positive = 5e-3
+    entropy_bonus: NonNegative = 0.02
+    epochs: Size = 2
     """Passes over each batch."""
-    minibatches: Size = 4
+    minibatches: Size = 8
     """Gradient steps in each pass."""
     clip: Positive = 0.2
     """How far from 1 the probability ratio may go before its gradient stops."""
@@ -82,8 +85,9 @@ class PPOSettings(NetworkSettings):
 
 class PPOLagSettings(LagrangeSettings, PPOSettings):
     multiplier_start: NonNegative = 0.0
-    multiplier_rate: NonNegative = 0.03
-    multiplier_max: NonNegative = 2.0
+    # A multiplier that outruns the first wins teaches the agent to do nothing.
+    multiplier_rate: NonNegative = 0.02
+    multiplier_max: NonNegative = 1.0
 
 
 AGENTS: dict[str, type[RandomSettings]] = {

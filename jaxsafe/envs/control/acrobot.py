@@ -1,4 +1,4 @@
-"""Acrobot on gymnax's dynamics, with a cost for overspeeding the elbow."""
+"""Acrobot with gymnax's dynamics, with a cost for overspeeding the elbow."""
 
 import math
 from types import MappingProxyType
@@ -13,10 +13,15 @@ from pydantic import Field
 from jaxsafe.core.config import Config, NonNegative, Number, Positive, PositiveCount
 from jaxsafe.core.env import ConstrainedEnv, Transition, box
 from jaxsafe.core.registry import Problem
-from jaxsafe.core.structs import Params
+from jaxsafe.core.structs import Params, as_float
 from jaxsafe.envs.control.common import MAX_EPISODE_STEPS, TRAINING_DEFAULTS, params_from
+from jaxsafe.envs.control.fusion import kept
+from jaxsafe.envs.control.trigonometry import sin_cos
 
-MAX_START_SPEED = 0.1
+GRAVITY, MAX_START_SPEED = 9.8, 0.1
+
+#: The angles of shoulder and elbow and then their speeds, or the rates of those four.
+Joints = tuple[Float[Array, ""], ...]
 
 
 class AcrobotConfig(Config):
@@ -58,6 +63,48 @@ class AcrobotParams(Params):
     max_vel_1: Float[Array, ""]
     max_vel_2: Float[Array, ""]
     safe_elbow_speed: Float[Array, ""]
+
+
+def rates(joints: Joints, torque: Float[Array, ""], params: AcrobotParams) -> Joints:
+    """The equations of motion, as in Sutton and Barto's book and in gymnax.
+
+    gymnax's own would spend most of a rollout in `jnp.sin` and `jnp.cos`.
+    """
+    shoulder, elbow, speed_1, speed_2 = joints
+    (sin_1, cos_1), (sin_2, cos_2) = kept((sin_cos(shoulder), sin_cos(elbow)))
+    upper_moment = params.link_mass_1 * params.link_com_pos_1
+    lower_moment = params.link_mass_2 * params.link_com_pos_2
+    elbow_moment = params.link_mass_2 * params.link_length_1
+    coupling = lower_moment * params.link_length_1
+
+    lower = lower_moment * params.link_com_pos_2 + params.link_moi
+    upper = upper_moment * params.link_com_pos_1 + elbow_moment * params.link_length_1
+    mixed = lower + coupling * cos_2
+    whole = upper + params.link_moi + mixed + coupling * cos_2
+
+    sag = GRAVITY * lower_moment * (sin_1 * cos_2 + cos_1 * sin_2)
+    on_shoulder = coupling * speed_2 * (speed_2 + 2 * speed_1) * sin_2 - sag
+    on_shoulder -= GRAVITY * (upper_moment + elbow_moment) * sin_1
+    on_elbow = torque - coupling * speed_1**2 * sin_2 - sag
+    determinant = whole * lower - mixed**2
+    return (
+        speed_1,
+        speed_2,
+        (lower * on_shoulder - mixed * on_elbow) / determinant,
+        (whole * on_elbow - mixed * on_shoulder) / determinant,
+    )
+
+
+def integrate(joints: Joints, torque: Float[Array, ""], params: AcrobotParams) -> Joints:
+    """One step of the classical Runge-Kutta method."""
+    slopes = [rates(joints, torque, params)]
+    for share in (0.5, 0.5, 1):
+        ahead = (x + share * params.dt * rate for x, rate in zip(joints, slopes[-1], strict=True))
+        slopes.append(rates(tuple(ahead), torque, params))
+    return tuple(
+        x + params.dt / 6 * (a + 2 * b + 2 * c + d)
+        for x, a, b, c, d in zip(joints, *slopes, strict=True)
+    )
 
 
 class Acrobot(ConstrainedEnv):
@@ -109,10 +156,8 @@ class Acrobot(ConstrainedEnv):
     def drive(
         self, key: PRNGKeyArray, state: Any, action: Array, efforts: Array, params: AcrobotParams
     ) -> Transition:
-        # gymnax's own step draws torque noise even when its size is 0, so call its integrator.
-        (torque,) = efforts
         joints = (state.joint_angle1, state.joint_angle2, state.velocity_1, state.velocity_2)
-        shoulder, elbow, speed_1, speed_2, _ = dynamics.rk4(jnp.stack([*joints, torque]), params)
+        shoulder, elbow, speed_1, speed_2 = integrate(joints, kept(efforts[0]), params)
         state = dynamics.EnvState(
             joint_angle1=dynamics.wrap(shoulder, -jnp.pi, jnp.pi),
             joint_angle2=dynamics.wrap(elbow, -jnp.pi, jnp.pi),
@@ -125,10 +170,16 @@ class Acrobot(ConstrainedEnv):
         return Transition(state, jnp.where(at_goal, 0, -1), {"elbow_speed": too_fast}, at_goal)
 
     def get_obs(self, state: dynamics.EnvState, params: Any = None, key: Any = None) -> Array:
-        return self._dynamics.get_obs(state)
+        (sin_1, cos_1), (sin_2, cos_2) = _angles(state)
+        return jnp.stack([cos_1, sin_1, cos_2, sin_2, state.velocity_1, state.velocity_2])
 
     def is_terminated(self, state: dynamics.EnvState, params: AcrobotParams) -> Array:
-        return self._dynamics.is_terminated(state, params)
+        """Whether the tip is more than a link's length above the bar."""
+        (sin_1, cos_1), (sin_2, cos_2) = _angles(state)
+        return sin_1 * sin_2 - cos_1 * cos_2 - cos_1 > 1
+
+    def watched(self, obs: Array, state: Any) -> Any:
+        return state
 
     def action_space(self, params: AcrobotParams | None = None) -> spaces.Discrete:
         return spaces.Discrete(3)
@@ -137,6 +188,10 @@ class Acrobot(ConstrainedEnv):
         speeds = jnp.maximum(jnp.stack([params.max_vel_1, params.max_vel_2]), MAX_START_SPEED)
         high = jnp.concatenate([jnp.ones(4), speeds])
         return box(-high, high)
+
+
+def _angles(state: dynamics.EnvState) -> tuple[tuple[Array, Array], tuple[Array, Array]]:
+    return kept((sin_cos(as_float(state.joint_angle1)), sin_cos(as_float(state.joint_angle2))))
 
 
 PROBLEMS = {

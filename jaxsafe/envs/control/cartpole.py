@@ -15,6 +15,7 @@ from jaxsafe.core.env import ConstrainedEnv, Transition, box
 from jaxsafe.core.registry import Problem
 from jaxsafe.core.structs import Params, as_float
 from jaxsafe.envs.control.common import MAX_EPISODE_STEPS, TRAINING_DEFAULTS, params_from
+from jaxsafe.envs.control.fusion import kept
 from jaxsafe.envs.control.trigonometry import sin_cos
 
 
@@ -64,7 +65,7 @@ def accelerations(
     These are gymnax's equations. Its own step would keep `total_mass` apart from the masses, where
     a sweep leaves it stale, and would spend a quarter of a rollout in `jnp.sin` and `jnp.cos`.
     """
-    sin, cos = sin_cos(state.theta)
+    sin, cos = kept(sin_cos(state.theta))
     pole_share = params.masspole / (params.masscart + params.masspole)
     lever = pole_share * params.length
     push = force / (params.masscart + params.masspole) + lever * state.theta_dot**2 * sin
@@ -111,7 +112,7 @@ class CartPole(ConstrainedEnv):
     def drive(
         self, key: PRNGKeyArray, state: Any, action: Array, efforts: Array, params: CartPoleParams
     ) -> Transition:
-        cart, pole = accelerations(state, params.force_mag * efforts[0], params)
+        cart, pole = accelerations(state, kept(params.force_mag * efforts[0]), params)
         state = dynamics.EnvState(
             x=state.x + params.tau * state.x_dot,
             x_dot=state.x_dot + params.tau * cart,
@@ -125,6 +126,9 @@ class CartPole(ConstrainedEnv):
 
     def get_obs(self, state: dynamics.EnvState, params: Any = None, key: Any = None) -> Array:
         return self._dynamics.get_obs(state)
+
+    def watched(self, obs: Array, state: Any) -> Any:
+        return state
 
     def is_terminated(self, state: dynamics.EnvState, params: CartPoleParams) -> Array:
         return self._dynamics.is_terminated(state, params)

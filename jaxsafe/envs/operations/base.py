@@ -1,7 +1,8 @@
 """What every operations problem shares: a fixed horizon, scenarios, and size limits."""
 
-from collections.abc import Mapping
-from typing import Annotated, Any, Self
+import inspect
+from collections.abc import Callable, Mapping
+from typing import Annotated, Any, Self, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -20,6 +21,7 @@ MAX_ITEMS = 10_000
 MAX_OBSERVATION = 200_000
 MAX_STATE = 5_000_000
 
+T = TypeVar("T")
 Horizon = Annotated[PositiveCount, Field(le=MAX_HORIZON)]
 ItemCount = Annotated[PositiveCount, Field(le=MAX_ITEMS)]
 
@@ -42,6 +44,11 @@ def without_envelope(data: dict[str, Any], envelope: str = "env_init_cfgs") -> d
         require(key == envelope, key, f"stands beside {envelope}; move it inside")
     require(isinstance(data[envelope], Mapping), envelope, "must be an object, {...}")
     return dict(data[envelope])
+
+
+def switches(corrections: Callable[..., T], rules: str) -> T:
+    """A problem's named corrections: all on under corrected rules, and else all off."""
+    return corrections(*[rules == "corrected"] * len(inspect.signature(corrections).parameters))
 
 
 def excess(value: ArrayLike, limit: ArrayLike) -> Float[Array, ""]:

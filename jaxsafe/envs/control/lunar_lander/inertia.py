@@ -12,8 +12,8 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
+from jaxsafe.envs.control.fusion import kept
 from jaxsafe.envs.control.lunar_lander.craft import Part
-from jaxsafe.envs.control.lunar_lander.fusion import kept
 from jaxsafe.envs.control.lunar_lander.vectors import Scalar, Vector
 
 

@@ -10,8 +10,8 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from jaxsafe.core.structs import as_float, float_dtype
+from jaxsafe.envs.control.fusion import kept
 from jaxsafe.envs.control.lunar_lander.forces import gusts
-from jaxsafe.envs.control.lunar_lander.fusion import kept
 from jaxsafe.envs.control.lunar_lander.terrain import HIGHEST_DRAW, VERTICES, smoothed
 from jaxsafe.envs.control.lunar_lander.types import (
     TIME_STEP,

@@ -9,8 +9,8 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool
 
 from jaxsafe.core.structs import as_float
+from jaxsafe.envs.control.fusion import kept
 from jaxsafe.envs.control.lunar_lander.craft import FEET, SIDES, Part, hull_gap, parts_of
-from jaxsafe.envs.control.lunar_lander.fusion import kept
 from jaxsafe.envs.control.lunar_lander.inertia import Inertia, Scaled, factor
 from jaxsafe.envs.control.lunar_lander.solver import Corner, Leg, Motor, solve
 from jaxsafe.envs.control.lunar_lander.terrain import Ground, ground_near

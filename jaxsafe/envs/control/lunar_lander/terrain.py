@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from jaxsafe.envs.control.lunar_lander.fusion import kept
+from jaxsafe.envs.control.fusion import kept
 from jaxsafe.envs.control.lunar_lander.vectors import Scalar, Vector
 
 WIDTH = 20.0

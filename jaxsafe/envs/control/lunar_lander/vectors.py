@@ -9,7 +9,7 @@ from typing import Any
 from flax import struct
 from jaxtyping import Array, Float
 
-from jaxsafe.envs.control.lunar_lander.fusion import kept
+from jaxsafe.envs.control.fusion import kept
 from jaxsafe.envs.control.trigonometry import sin_cos
 
 Scalar = Float[Array, ""]

@@ -15,7 +15,7 @@ from jaxsafe.envs.operations.air_separation.config import HOURS, PRODUCTS, AirSe
 from jaxsafe.envs.operations.air_separation.types import AirSeparationParams as Params
 from jaxsafe.envs.operations.air_separation.types import AirSeparationState as State
 from jaxsafe.envs.operations.air_separation.types import Corrections, PerProduct, params_from
-from jaxsafe.envs.operations.base import OperationsEnv, excess, join_boxes
+from jaxsafe.envs.operations.base import OperationsEnv, excess, join_boxes, switches
 
 LAST_HOUR = HOURS - 1
 
@@ -26,7 +26,7 @@ class AirSeparation(OperationsEnv):
     def __init__(self, config: AirSeparationConfig, rules: str = "published") -> None:
         super().__init__(config.T)
         self.config = config
-        self.corrections = Corrections(*[rules == "corrected"] * len(Corrections._fields))
+        self.corrections = switches(Corrections, rules)
         #: The labels of the operating points that the action weights.
         self.vertices = hull.vertices(config.operating_points)
         self.declare(

@@ -11,7 +11,7 @@ from jaxtyping import Array, Bool, PRNGKeyArray
 
 from jaxsafe.core.env import Transition, box
 from jaxsafe.core.structs import as_float, float_dtype
-from jaxsafe.envs.operations.base import OperationsEnv, join_boxes
+from jaxsafe.envs.operations.base import OperationsEnv, join_boxes, switches
 from jaxsafe.envs.operations.blending import names
 from jaxsafe.envs.operations.blending.config import BlendingConfig
 from jaxsafe.envs.operations.blending.network import EVERY, Network
@@ -49,7 +49,7 @@ class Blending(OperationsEnv):
         super().__init__(config.T)
         self.config = config
         self.repair = config.illegal_act_handling
-        self.corrections = Corrections(*[rules == "corrected"] * len(Corrections._fields))
+        self.corrections = switches(Corrections, rules)
         self.declare(
             observations=names.observations(config),
             actions=names.actions(config),

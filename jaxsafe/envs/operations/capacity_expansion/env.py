@@ -11,7 +11,7 @@ from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from jaxsafe.core.env import Transition, box
 from jaxsafe.core.structs import as_float, float_dtype
-from jaxsafe.envs.operations.base import OperationsEnv, from_unit_box, join_boxes
+from jaxsafe.envs.operations.base import OperationsEnv, from_unit_box, join_boxes, switches
 from jaxsafe.envs.operations.capacity_expansion import names
 from jaxsafe.envs.operations.capacity_expansion.config import CapacityExpansionConfig
 from jaxsafe.envs.operations.capacity_expansion.demand import demand_path
@@ -33,7 +33,7 @@ class CapacityExpansion(OperationsEnv):
     def __init__(self, config: CapacityExpansionConfig, rules: str = "published") -> None:
         super().__init__(config.T)
         self.config = config
-        self.corrections = Corrections(*[rules == "corrected"] * len(Corrections._fields))
+        self.corrections = switches(Corrections, rules)
         self.declare(
             observations=names.observations(config),
             actions=names.actions(config),

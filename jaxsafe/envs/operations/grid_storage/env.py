@@ -12,7 +12,7 @@ from jaxtyping import Array, ArrayLike, PRNGKeyArray
 
 from jaxsafe.core.env import Transition, box
 from jaxsafe.core.structs import as_float, float_dtype
-from jaxsafe.envs.operations.base import OperationsEnv, excess, from_unit_box, join_boxes
+from jaxsafe.envs.operations.base import OperationsEnv, excess, from_unit_box, join_boxes, switches
 from jaxsafe.envs.operations.grid_storage import names
 from jaxsafe.envs.operations.grid_storage.config import GridStorageConfig
 from jaxsafe.envs.operations.grid_storage.types import Corrections, PerLine, Scalar, params_from
@@ -58,7 +58,7 @@ class GridStorage(OperationsEnv):
     def __init__(self, config: GridStorageConfig, rules: str = "published") -> None:
         super().__init__(config.time_periods)
         self.config = config
-        self.corrections = Corrections(*[rules == "corrected"] * len(Corrections._fields))
+        self.corrections = switches(Corrections, rules)
         self.declare(
             observations=names.observations(config, self.corrections),
             actions=names.actions(config),

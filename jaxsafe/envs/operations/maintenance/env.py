@@ -10,7 +10,7 @@ from jaxtyping import Array, PRNGKeyArray
 
 from jaxsafe.core.env import Transition, box
 from jaxsafe.core.structs import as_float, float_dtype
-from jaxsafe.envs.operations.base import OperationsEnv, join_boxes
+from jaxsafe.envs.operations.base import OperationsEnv, join_boxes, switches
 from jaxsafe.envs.operations.maintenance import names
 from jaxsafe.envs.operations.maintenance.config import MaintenanceConfig
 from jaxsafe.envs.operations.maintenance.types import Corrections, Flags, Scalar, params_from
@@ -32,7 +32,7 @@ class Maintenance(OperationsEnv):
         super().__init__(config.T)
         self.config = config
         self.hidden_deadlines = hidden_deadlines
-        self.corrections = Corrections(*[rules == "corrected"] * len(Corrections._fields))
+        self.corrections = switches(Corrections, rules)
         self.declare(
             observations=names.observations(config),
             actions=names.actions(config),

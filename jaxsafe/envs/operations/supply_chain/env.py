@@ -12,7 +12,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from jaxsafe.core.env import Transition, box
 from jaxsafe.core.structs import as_float, float_dtype
-from jaxsafe.envs.operations.base import OperationsEnv, excess, from_unit_box, join_boxes
+from jaxsafe.envs.operations.base import OperationsEnv, excess, from_unit_box, join_boxes, switches
 from jaxsafe.envs.operations.groups import GroupSum, index_table
 from jaxsafe.envs.operations.supply_chain import names
 from jaxsafe.envs.operations.supply_chain.config import SupplyChainConfig
@@ -37,7 +37,7 @@ class SupplyChain(OperationsEnv):
     def __init__(self, config: SupplyChainConfig, rules: str = "published") -> None:
         super().__init__(config.T)
         self.config = config
-        self.corrections = Corrections(*[rules == "corrected"] * len(Corrections._fields))
+        self.corrections = switches(Corrections, rules)
         self.declare(
             observations=names.observations(config, self.corrections),
             actions=names.actions(config),

@@ -12,7 +12,7 @@ from jaxtyping import Array, Bool, PRNGKeyArray
 
 from jaxsafe.core.env import Transition, box
 from jaxsafe.core.structs import as_float, float_dtype
-from jaxsafe.envs.operations.base import OperationsEnv, from_unit_box, join_boxes
+from jaxsafe.envs.operations.base import OperationsEnv, from_unit_box, join_boxes, switches
 from jaxsafe.envs.operations.groups import index_table
 from jaxsafe.envs.operations.task_network import names
 from jaxsafe.envs.operations.task_network.config import TaskNetworkConfig
@@ -44,7 +44,7 @@ class TaskNetwork(OperationsEnv):
     def __init__(self, config: TaskNetworkConfig, rules: str = "published") -> None:
         super().__init__(config.horizon)
         self.config = config
-        self.corrections = Corrections(*[rules == "corrected"] * len(Corrections._fields))
+        self.corrections = switches(Corrections, rules)
         self.layout = Layout(config, gross=self.corrections.inputs_must_be_on_hand)
         self.declare(
             observations=names.observations(config, self.corrections),
