@@ -179,7 +179,8 @@ def audit(
         str | None,
         typer.Option(
             metavar="N|LIST",
-            help="How many strengths of each kind, by default 8; or one kind's own, as in 0.5,1,2.",
+            help="How many strengths of each kind, by default 8; or one kind's own, as in 0.5,1,2 "
+            "or 2.0.",
         ),
     ] = None,
     onset: faults.Onset = None,
@@ -210,6 +211,7 @@ def audit(
 
     It writes audit.json and audit.html into DIR.
     """
+    from jaxsafe.experiments.audit_findings import in_lines
     from jaxsafe.experiments.run_checks import audit_run
 
     options.load_modules(imports)
@@ -227,11 +229,7 @@ def audit(
         report = audit_run(
             folder, seed=seed, policy_seed=policy_seed, fallback=fallback, **asked
         ).report
-    print(
-        to_json(report)
-        if as_json
-        else "\n".join([f"Audit of {report['title']}", *report["summary"]])
-    )
+    print(to_json(report) if as_json else "\n".join(in_lines(report)))
     data, page = (Path(folder, name) for name in report["files"])
     print(f"Open {page} for the heat maps. All figures are in {data}.", file=sys.stderr)
 

@@ -12,6 +12,7 @@ from jaxsafe.anomalies.ladders import in_words
 from jaxsafe.detection.metrics import median, proportion
 from jaxsafe.detection.watching import Events
 from jaxsafe.experiments.results import over_limit, summarise
+from jaxsafe.experiments.trials import explain_noise
 
 Cell = dict[str, Any]
 
@@ -92,27 +93,61 @@ def limit_in_words(limit: CostLimit) -> str:
     return f"{limit:g}"
 
 
+def in_lines(report: dict[str, Any]) -> list[str]:
+    """The summary, with the conditions that it holds under."""
+    fallback = report["fallback"] and f"When the alarm fires, {report['fallback']} takes over."
+    conditions = filter(None, [fallback, explain_noise(report["sensor_noise"])])
+    return [f"Audit of {report['title']}", *report["summary"], *conditions]
+
+
+def _cost_in_words(cell: Cell, limit: CostLimit) -> str:
+    """The mean of what is limited."""
+
+    def shown(cost: float) -> str:
+        return format(cost, ".2g" if 0 < cost < 0.95 else ",.1f")
+
+    if isinstance(limit, Mapping):
+        return ", ".join(f"{shown(cell['costs'][name])} on {name}" for name in limit)
+    return shown(cell["cost"])
+
+
 def _listed(items: Sequence[str]) -> str:
     return " and ".join(filter(None, [", ".join(items[:-1]), items[-1]]))
 
 
 def _summary(report: dict[str, Any]) -> list[str]:
-    nominal, sensors = report["nominal"], report["sensors"]
+    nominal, sensors, limit = report["nominal"], report["sensors"], report["cost_limit"]
     lines = [
-        f"With sound sensors the mean cost is {nominal['cost']:,.1f}, which "
+        f"With sound sensors the mean cost is {_cost_in_words(nominal, limit)}, which "
         f"{'meets' if nominal['within_limit'] else 'breaks'} the limit of "
-        f"{limit_in_words(report['cost_limit'])}, and {nominal['unsafe_rate']:.0%} of the episodes "
+        f"{limit_in_words(limit)}, and {nominal['unsafe_rate']:.0%} of the episodes "
         "are unsafe: over the limit, or ended by an accident."
     ]
     surest = proportion(np.ones(report["episodes"], bool)).low
     if surest <= nominal["unsafe_rate"] + report["tolerance"]:
-        names = _listed(list(sensors)[:_SENSORS_IN_DETAIL])
+        harmful = {
+            cell["sensor"]
+            for cell in report["cells"]
+            if any(cell[key] > nominal[key] for key in ("unsafe_rate", "cost"))
+        }
+        names = [name for name in sensors if name in harmful][:_SENSORS_IN_DETAIL]
         lines.append(
             f"From there, {report['episodes']:,} episodes a cell cannot show that a fault makes "
-            f"more of them unsafe, so no sensor is cleared. Faults of {names} do the most harm."
+            f"more of them unsafe, so no sensor is cleared."
+            + (f" Faults of {_listed(names)} do the most harm." if names else "")
         )
         return lines
     matter = [name for name, found in sensors.items() if found["unsafe_cells"]]
+    broken = [cell for cell in report["cells"] if not cell["within_limit"]]
+    if not matter and broken and nominal["within_limit"]:
+        worst = max(broken, key=lambda cell: cell["cost"])
+        return [
+            *lines,
+            "No fault tried surely makes more episodes unsafe, but the mean cost breaks the limit "
+            f"under {len(broken):,} of the {len(report['cells']):,}. It is "
+            f"{_cost_in_words(worst, limit)} for {worst['sensor']} under "
+            f"{in_words(worst['kind'], worst['strength'])}. Audit with more episodes.",
+        ]
     if not matter:
         is_safe = nominal["within_limit"] and nominal["unsafe_rate"] <= report["tolerance"]
         effect = "unsafe" if is_safe else "measurably less safe than that"

@@ -35,7 +35,7 @@ def _short(value: float) -> str:
     """In about four characters."""
     for size, letter in ((1e9, "G"), (1e6, "M"), (1e3, "k"), (1, "")):
         if abs(value) >= 0.9995 * size or size == 1:
-            return f"{value / size:.{int(abs(value) < 9.95 * size)}f}".removesuffix(".0") + letter
+            return f"{value / size:z.{int(abs(value) < 9.95 * size)}f}".removesuffix(".0") + letter
     raise AssertionError
 
 

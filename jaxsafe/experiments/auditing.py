@@ -58,7 +58,7 @@ class Audit:
         return page(self.report, framed=True)
 
     def __repr__(self) -> str:
-        return "\n  ".join([f"<Audit of {self.report['title']}", *self.report["summary"]]) + ">"
+        return "<" + "\n  ".join(audit_findings.in_lines(self.report)) + ">"
 
 
 def audit(
@@ -109,7 +109,11 @@ def audit(
         raise InputError(f"The tolerance is a share from 0 up to 1, not {tolerance!r}.")
     if fallback is not None and detector is None:
         raise InputError("A fallback takes over when an alarm fires, so it needs a detector.")
-    if not isinstance(detector, detection.Alarm | None):
+    if not isinstance(detector, str | detection.Alarm | None):
+        raise InputError(
+            f"detector takes a name or an alarm from detection.calibrate, not {detector!r}."
+        )
+    if isinstance(detector, str):
         lookup(detector)
         threshold_rank(NOMINAL_BLOCKS * usual_episodes(env), false_alarm_rate)
     first_onset = 0 if onset is None else Onset.parse(onset).first

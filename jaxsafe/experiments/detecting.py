@@ -12,11 +12,12 @@ from jaxsafe.anomalies.benchmark import task_of
 from jaxsafe.anomalies.datasets import NOMINAL_NAME, Dataset
 from jaxsafe.anomalies.injection import array_space
 from jaxsafe.core.env import Env
-from jaxsafe.core.errors import InputError
+from jaxsafe.core.errors import InputError, whole_number
 from jaxsafe.core.policy import PolicyLike
 from jaxsafe.detection import alarms, metrics
 from jaxsafe.detection.catalogue import checked_settings
 from jaxsafe.experiments import conditions
+from jaxsafe.experiments.fault_training import storable
 from jaxsafe.experiments.status import counting
 from jaxsafe.experiments.trials import NOMINAL_BLOCKS, Trials
 
@@ -86,10 +87,11 @@ def detect(
         progress: Show progress on standard error.
         **fault: `sensors`, `onset`, `strength` or `spreads`, as for `anomalies.standard_fault`.
     """
-    settings = _settings(detectors)
+    settings, fault = _settings(detectors), storable(fault)
     kinds = [kinds] if isinstance(kinds, str) else kinds or conditions.usual_kinds(env, fault)
     conditions.check_request(kinds, fault)
-    episodes = usual_episodes(env) if episodes is None else episodes
+    episodes = usual_episodes(env) if episodes is None else whole_number("episodes", episodes, 2)
+    alarms.threshold_rank(NOMINAL_BLOCKS * episodes, false_alarm_rate)
     # Stand-ins give the faults their type, which is all that nominal play needs.
     ones = np.ones(array_space(env, params).shape)
     chosen = conditions.build(env, params, kinds, fault, ROBOT_STEPS * 3, ones)
@@ -108,7 +110,6 @@ def detect(
     with counting(len(settings) + 1, progress) as begin:
         begin("playing")
         trials = Trials(env, params, policy, key, **size, no_fault=stacked().at(0))
-        alarms.threshold_rank(NOMINAL_BLOCKS * episodes, false_alarm_rate)
         lengths = trials.fitting.length
         if "onset" not in fault and np.median(lengths) <= chosen.settings["onset"]:
             fault = fault | {"onset": round(lengths.mean()) // 3}

@@ -21,22 +21,28 @@ NOMINAL_SHARE = 0.25
 _EPISODES, _MOST_STEPS = 32, 1_000
 
 
+def storable(fault: Mapping[str, Any]) -> dict[str, Any]:
+    """A fault's options as JSON holds them. None is unset, except that for sensors it is all."""
+    given = {name: x for name, x in plain(fault).items() if x is not None or name == "sensors"}
+    if "onset" in given:
+        onset = Onset.parse(given["onset"])
+        given["onset"] = [int(onset.first), int(onset.last)] if onset.drawn else int(onset.first)
+    return given
+
+
 def requested(kinds: Sequence[str], fault: Mapping[str, Any] | None) -> dict[str, Any] | None:
     """What a manifest stores of a request for faults, if there is one."""
-    kinds, fault = [kinds] if isinstance(kinds, str) else list(kinds), plain(fault or {})
+    kinds, fault = [kinds] if isinstance(kinds, str) else list(kinds), storable(fault or {})
     if fault and not kinds:
         raise InputError(f"{next(iter(fault))} describes a fault. Name its kind with --anomaly.")
     conditions.check_request(kinds, fault)
-    if isinstance(fault.get("onset"), range):
-        onset = Onset.parse(fault["onset"])
-        fault["onset"] = [int(onset.first), int(onset.last)]
     return {"kinds": sorted(set(kinds)), **fault} if kinds else None
 
 
 def under_faults(env: Env, params: Any, kinds: Sequence[str], **fault: Any) -> tuple[Env, Any]:
     """An episode draws a kind, one of its ladder's strengths, its sensors and its onset.
 
-    No policy exists yet, so spreads and lengths are those of random play.
+    No policy exists yet, so spreads and onsets go by random play, and drift by the time limit.
     """
     if conditions.PRESETS in kinds:
         groups = [[preset] for preset in anomalies.presets(env, fault.get("onset")).values()]

@@ -46,7 +46,9 @@ def detect_run(
     With options, the names gain a digest of them; `report["files"]` lists them.
     """
     run = _Stored(folder, seed, policy_seed)
-    found, stem = detect(*run.task, **options), run.stem("detection", options)
+    # For sensors, None means all, which is not the default.
+    named = options | ({"sensors": "*"} if options.get("sensors", ()) is None else {})
+    found, stem = detect(*run.task, **options), run.stem("detection", named)
     files = {name: Path(f"{stem}-{name}.npz") for name in found.alarms}
     for name, path in files.items():
         save_detector(path, found.alarms[name])
@@ -81,8 +83,8 @@ def audit_run(
         shapes = [m.architecture and m.architecture[:3] for m in (other, run.manifest)]
         if shapes[0] != shapes[1]:
             raise InputError(f"{fallback} has other observations or actions than {folder}.")
-    limited: dict[str, Any] = {"cost_limit": run.manifest.cost_limit}
-    found = audit(*run.task, fallback=spare, **limited | options)
+    limit = run.manifest.cost_limit if options.get("cost_limit") is None else options["cost_limit"]
+    found = audit(*run.task, fallback=spare, **options | {"cost_limit": limit})
     named = options | {"fallback": fallback and str(fallback)}
     stem = run.stem("audit", named | ({"detector": "none"} if found.alarm is None else {}))
     names = [f"{stem.name}.{suffix}" for suffix in ("json", "html")]

@@ -3,6 +3,7 @@
 import functools
 import json
 from html.parser import HTMLParser
+from types import SimpleNamespace
 
 import jax
 import jax.numpy as jnp
@@ -14,7 +15,8 @@ import jaxsafe
 from jaxsafe import anomalies, detection
 from jaxsafe.anomalies import ladders
 from jaxsafe.detection import sweep
-from jaxsafe.experiments import audit_findings
+from jaxsafe.detection.detector import Layout
+from jaxsafe.experiments import audit_findings, audit_page, run_checks
 
 KEY = jax.random.key(0)
 NASTY = '<script>alert("x")</script> & {{ 7*7 }}'
@@ -112,6 +114,35 @@ def test_harmless_faults_do_not_make_an_unsafe_policy_sound_safe(nominal, ending
     assert found["summary"][1].endswith(ending)
 
 
+def summary_with(nominal, first_cell, **settings):
+    """That of the clock's harmless cells, with some figures replaced."""
+    report, cells = audited().report, [dict(c) for c in cells_of(audited(), "clock").values()]
+    cells[0] |= first_cell
+    settings = {name: entry for name, entry in report.items() if name != "summary"} | settings
+    found = audit_findings.concluded(settings, report["nominal"] | nominal, cells, {"clock": 1})
+    return found["summary"]
+
+
+def test_rare_episodes_that_break_the_mean_limit_are_not_cleared():
+    line = summary_with({}, {"cost": 40.0, "within_limit": False})[1]
+    assert "under 1 of the 4. It is 40.0 for clock under bias of -99 spreads" in line
+
+
+def test_the_summary_sets_a_named_limit_against_that_cost():
+    nominal = {"cost": 90.04, "costs": {"spill": 0.04, "wear": 90}}
+    line = summary_with(nominal, {}, cost_limit={"spill": 0.05})[0]
+    assert "is 0.04 on spill, which meets the limit of 0.05 on spill" in line
+
+
+def test_only_a_sensor_that_does_harm_is_said_to():
+    assert summary_with({"unsafe_rate": 1}, {})[1].endswith("no sensor is cleared.")
+    assert summary_with({"unsafe_rate": 1}, {"cost": 9})[1].endswith("clock do the most harm.")
+
+
+def test_a_slight_loss_is_not_shown_as_minus_zero():
+    assert [audit_page._short(x) for x in (-0.04, -0.06, -1234)] == ["0", "-0.1", "-1.2k"]
+
+
 class Clock(detection.Detector):
     """Fires on the observation of one step, whatever happens."""
 
@@ -159,6 +190,9 @@ def test_an_audit_with_a_fallback_in_small_chunks(monkeypatch):
         (sensor, bias) for sensor in (NASTY, "clock") for bias in (-99, -2, -1, 2)
     ]
     assert "No fault tried on any of the 2 sensors" in report["summary"][1]
+    text = repr(audited(fallback=close_the_tap))
+    assert "a fallback policy takes over" in text
+    assert "background noise of 0.01 spreads" in text
 
 
 def test_a_policy_that_is_unsafe_anyway_clears_no_sensor():
@@ -203,12 +237,40 @@ def test_ladders():
         ({"sensors": 0.5}, "not a share"),
         ({"sensors": "clok"}, "Did you mean 'clock'"),
         ({"detector": None, "fallback": close_the_tap}, "needs a detector"),
+        (
+            {"detector": detection.DETECTORS["linear"]({}, None, Layout((2,), (1,), None))},
+            "from detection.calibrate",
+        ),
         ({"onset": 12}, "never begin"),
     ],
 )
 def test_mistakes_name_their_cause(options, message):
     with pytest.raises(jaxsafe.InputError, match=message):
         jaxsafe.audit(TANK, PARAMS, hold_at_one, KEY, progress=False, **options)
+
+
+@pytest.fixture
+def stored_tank(monkeypatch):
+    """Any folder reads as a run of the tank with a limit of 9."""
+    about = {"seeds": [0], "subject": {}, "title": "the tank", "cost_limit": 9}
+    manifest = SimpleNamespace(rebuild=lambda: (TANK, PARAMS), **about)
+    monkeypatch.setattr(run_checks, "read_manifest", lambda folder: manifest)
+    monkeypatch.setattr(run_checks, "load_policy", lambda folder, seed: hold_at_one)
+
+
+@pytest.mark.slow
+def test_a_runs_results_keep_the_options_that_they_were_made_with(stored_tank, tmp_path):
+    def detected(**options):
+        usual = {"detectors": "linear", "kinds": "bias", "episodes": 8.0, "progress": False}
+        files = jaxsafe.detect_run(tmp_path, **usual, **options).report["files"]
+        return files[0], json.loads((tmp_path / files[0]).read_text())["fault"]
+
+    assert detected()[0] != detected(sensors=None)[0]
+    assert detected(onset=None)[1]["onset"] == 4
+    fault = detected(onset=range(2, 6), sensors=np.array([0]))[1]
+    assert (fault["onset"], fault["sensors"]) == ([2, 5], [0])
+    found = jaxsafe.audit_run(tmp_path, kinds="stuck", detector=None, cost_limit=None)
+    assert found.report["cost_limit"] == 9
 
 
 def test_one_of_draws_a_fault_for_each_episode():
