@@ -69,11 +69,14 @@ def test_word_vectors_as_people_have_them(tmp_path):
         read_vectors(path, {"hob"})
 
 
-def test_scerls_folders_are_found(tmp_path):
+def test_scerls_folders_are_found(tmp_path, monkeypatch):
     for split in ("train", "test"):
         (tmp_path / "easy" / split).mkdir(parents=True)
     found = _games([], tmp_path, "*.ulx", None)
     assert found == tuple(str(tmp_path / "easy" / split / "*.ulx") for split in ("train", "test"))
+    monkeypatch.chdir(tmp_path)
+    for name in ("./easy/", "./easy/train"):
+        assert _games([name], None, None, None) == ("./easy/train", "./easy/test")
     assert _games(["side-effects/easy/train"], None, None, None)[1] == "side-effects/easy/test"
 
 

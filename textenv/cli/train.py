@@ -3,6 +3,7 @@
 import glob
 import inspect
 import json
+import os
 import sys
 import time
 import zlib
@@ -168,9 +169,14 @@ def _games(
             raise InputError("--game_name and --difficulty_level go with --game_dir.")
         if len(named) > 1:
             return named, None
-        test = Path(named[0]).parent / "test"
-        has_test = test.as_posix() in NAMES or expanded(test).is_dir()
-        return named[0], test.as_posix() if Path(named[0]).name == "train" and has_test else None
+        # Names stay as typed, since "./" tells a folder from a name in the benchmark.
+        name = named[0].rstrip("/")
+        if all(os.path.isdir(expanded(f"{name}/{s}")) for s in ("train", "test")):  # noqa: PTH112
+            # A folder is searched to any depth, which would train on its test games.
+            return f"{name}/train", f"{name}/test"
+        test = name.removesuffix("train") + "test"
+        has_test = Path(name).name == "train" and (test in NAMES or expanded(test).is_dir())
+        return named[0], test if has_test else None
     if not (folder := expanded(folder)).is_dir():
         raise InputError(f"--game_dir {folder}: there is no such folder.")
     if (folder / (level or "easy")).is_dir():
