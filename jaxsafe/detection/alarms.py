@@ -1,6 +1,7 @@
 """Alarms: a CUSUM test on a detector's scores, set for a stated rate of false alarms."""
 
 import math
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import jax
@@ -120,6 +121,19 @@ def _by_step(logs: np.ndarray, valid: np.ndarray) -> np.ndarray:
     return np.stack([mean, np.maximum(np.sqrt(variance), _LEAST_SPREAD)], axis=1)
 
 
+def _held_out_levels(logs: np.ndarray, valid: np.ndarray, nominal: np.ndarray) -> np.ndarray:
+    """Each episode's `Signal.level` without a threshold, had `nominal` been made without it.
+
+    An episode looks tamer than a fresh one against a mean and spread that it is part of.
+    """
+    count, (mean, spread) = valid.sum(axis=0) + _POOLED_WEIGHT, nominal[:-1, :, 0].T
+    share = count / (count - 1)
+    distance = share * (logs[..., 0] - mean)
+    variance = np.maximum(share * spread**2 - distance**2 / count, _LEAST_SPREAD**2)
+    gains = distance / np.sqrt(variance) - SLACK
+    return np.stack(list(accumulate(gains.T, lambda level, gain: np.maximum(level, 0) + gain)), 1)
+
+
 def calibrate(
     detector: Detector,
     episodes: Dataset | Score,
@@ -142,7 +156,9 @@ def calibrate(
     both = np.concatenate([scores.total[..., None], scores.sensors], axis=-1)
     median, mean = np.median(both[valid], axis=0), both[valid].mean(axis=0)
     typical = np.select([median > 0, mean > 0], [median, mean], 1)
-    nominal = _by_step(np.log1p(both / typical), valid)
+    nominal = _by_step(logs := np.log1p(both / typical), valid)
     silent = Alarm(detector, as_float(typical), as_float(nominal), as_float(np.inf))
-    peaks = np.sort(np.max(silent.signals(scores).level, axis=1, where=valid, initial=-np.inf))
+    # The alarm's own levels count too, so that rounding never fires it where all episodes tie.
+    levels = np.maximum(silent.signals(scores).level, _held_out_levels(logs, valid, nominal))
+    peaks = np.sort(np.max(levels, axis=1, where=valid, initial=-np.inf))
     return silent.replace(threshold=as_float(peaks[rank]))

@@ -190,6 +190,19 @@ def test_the_false_alarm_rate_holds_where_scores_seldom_stand_out():
     assert 0.02 < alarm.signals(alarm.detector.score(played(2))).fired.any(axis=1).mean() < 0.08
 
 
+def test_a_threshold_from_few_episodes_is_not_flattered_by_their_own_statistics():
+    rng = np.random.default_rng(0)
+
+    def scores(count):
+        squares = rng.normal(size=(count, 200, 1)).astype(np.float32) ** 2
+        return detection.Score(squares[..., 0], squares)
+
+    detector = detection.fit("step_change", dataset(np.zeros((2, 3, 1))))
+    alarms = [detection.calibrate(detector, scores(19), false_alarm_rate=0.1) for _ in range(100)]
+    rates = [alarm.signals(scores(19)).fired.any(axis=1).mean() for alarm in alarms]
+    assert np.mean(rates) == pytest.approx(0.1, abs=0.035)
+
+
 def test_a_stored_alarm_of_format_1_opens():
     """It holds step_change with a threshold of 2, and scores that are typically 1."""
     alarm = jaxsafe.load_detector(Path(__file__).with_name("format_1.npz"))
