@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from jaxsafe import cli
 from jaxsafe.core import registry
 
 
@@ -29,6 +30,25 @@ def reference():
     if not folder:
         pytest.skip("set JAXSAFE_REFERENCE to the folder of upstream's recordings")
     return Path(folder)
+
+
+@pytest.fixture
+def program():
+    """What `command` runs."""
+    return cli.main
+
+
+@pytest.fixture
+def command(program, capsys, tmp_path, monkeypatch):
+    """Runs a command in an empty folder, and returns its status, output and error output."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments, main=program):
+        with pytest.raises(SystemExit) as stopped:
+            main([str(argument) for argument in arguments])
+        return (stopped.value.code, *capsys.readouterr())
+
+    return run
 
 
 @pytest.fixture

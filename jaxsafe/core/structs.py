@@ -7,13 +7,14 @@ import jax.numpy as jnp
 import numpy as np
 from flax import struct
 from gymnax.environments import environment
-from jaxtyping import Array, Int
+from jaxtyping import Array, Float, Int
 
 from jaxsafe.core.errors import InputError, suggestion
 from jaxsafe.core.summaries import listing
 
 # Users bring their own types for states, parameters and memories, so nothing narrower holds.
 PyTree = Any
+Scalar = Float[Array, ""]
 
 
 def float_dtype() -> np.dtype:

@@ -56,6 +56,8 @@ class Grid(Config):
     """Relative to the working directory; by default runs/ and the file's name."""
     settings: dict[str, Any] = Field({})
     """For every learner that has them."""
+    settings_of: dict[str, dict[str, Any]] = Field({})
+    """By learner, over `steps` and `settings`."""
     sweep: dict[str, Annotated[list[Any], Field(min_length=1)]] = Field({})
     """Settings of which every combination is run."""
 
@@ -96,6 +98,14 @@ def cells_of(grid: Grid, path: Path) -> list[Cell]:
         for key in ("settings", "sweep"):
             for name in getattr(grid, key).keys() - known:
                 raise InputError(f"no learner here takes {name!r}. {suggestion(name, known)}")
+        key = "settings_of"
+        for algo, own in grid.settings_of.items():
+            if canonical_name(algo) not in algos:
+                raise InputError(f"{algo} is not among algos.")
+            known = set(LEARNERS[canonical_name(algo)].Settings.model_fields)
+            for name in own.keys() - known:
+                raise InputError(f"{algo} does not take {name!r}. {suggestion(name, known)}")
+        key = "sweep"
         count = len(grid.envs) * len(algos) * math.prod(map(len, grid.sweep.values()))
         if count > MAX_CELLS:
             raise InputError(f"makes {count:,} cells; the limit is {MAX_CELLS:,}.")
@@ -124,6 +134,8 @@ def _cells(grid: Grid, env: GridEnv, algo: str) -> Iterator[Cell]:
     known = LEARNERS[algo].Settings.model_fields
     shared = ({"steps": grid.steps} if grid.steps else {}) | grid.settings
     fixed = {name: value for name, value in shared.items() if name in known}
+    for name, own in grid.settings_of.items():
+        fixed |= own if canonical_name(name) == algo else {}
     swept = {name: values for name, values in grid.sweep.items() if name in known}
     for values in itertools.product(*swept.values()):
         chosen = dict(zip(swept, values, strict=True))

@@ -60,6 +60,8 @@ def test_a_grid_skips_resumes_and_goes_on_and_a_report_compares_its_cells(comman
         ('"PPOLag"', '"cppo"', "algos: No algorithm is named 'cppo'"),
         ('"UC-v0"', '"UC-v2"', "envs: No environment is named"),
         ("gamma", "gama", "sweep: no learner here takes 'gama'. Did you mean 'gamma'"),
+        ("steps = 64", "settings_of.cpo.steps = 64", "settings_of: cpo is not among algos"),
+        ("steps = 64", "settings_of.ppo-lag.step = 64", "ppo-lag does not take 'step'. Did you"),
         ("0.9]", "0.5]", "two cells would share the folder"),
         ("steps = 64", "step = 64", "Did you mean 'steps'"),
         ("config =", "confg =", "Did you mean 'config'"),
@@ -75,6 +77,17 @@ def test_a_faulty_grid_is_refused_before_any_cell_runs(command, old, new, messag
     assert (status, Path("runs").exists()) == (2, False)
     assert err.startswith("Error: bad.toml: ")
     assert message in err
+
+
+def test_a_learners_own_settings_come_before_the_shared_ones(tmp_path):
+    (path := tmp_path / "own.toml").write_text(
+        'envs = ["UC-v0"]\nalgos = ["cpo", "sac-lag"]\nsteps = 64\nsettings.gamma = 0.5\n'
+        "settings_of.SACLag.steps = 8"
+    )
+    assert [cell.settings for cell in grids.cells_of(grids.read_grid(path), path)] == [
+        {"steps": 64, "gamma": 0.5},
+        {"steps": 8, "gamma": 0.5},
+    ]
 
 
 def test_the_example_grid():

@@ -24,15 +24,8 @@ TINY = ["--hidden_size", 2, "--batch_size", 2, "--steps", 32, "--max-steps", 4, 
 
 
 @pytest.fixture
-def command(capsys, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-    def run(*arguments, program=main):
-        with pytest.raises(SystemExit) as stopped:
-            program([str(argument) for argument in arguments])
-        return (stopped.value.code, *capsys.readouterr())
-
-    return run
+def program():
+    return main
 
 
 def test_words_keep_their_order():
@@ -111,7 +104,7 @@ def test_a_run_trains_resumes_evaluates_and_reports(command, game_file):
     game_file.unlink()
     again = json.loads(command("evaluate", "run", "--episodes", 1, "--json")[1])
     assert again["seeds"] == summary["seeds"]
-    status, out, _ = command("report", "run", program=jaxsafe_main)
+    status, out, _ = command("report", "run", main=jaxsafe_main)
     assert (status, "safetyaware" in out) == (0, True)
 
 

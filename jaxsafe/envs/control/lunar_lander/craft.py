@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 
+from jaxsafe.core.structs import Scalar
 from jaxsafe.envs.control.lunar_lander.terrain import Ground
 from jaxsafe.envs.control.lunar_lander.types import LunarLanderParams
-from jaxsafe.envs.control.lunar_lander.vectors import Scalar, Vector
+from jaxsafe.envs.control.lunar_lander.vectors import Vector
 
 #: Gymnasium draws the craft in pixels of this size.
 PIXEL = 1 / 30

@@ -6,10 +6,10 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from jaxsafe.core.structs import as_float
+from jaxsafe.core.structs import Scalar, as_float
 from jaxsafe.envs.control.lunar_lander.craft import HULL_CENTRE, PIXEL
 from jaxsafe.envs.control.lunar_lander.types import TIME_STEP, LunarLanderParams, Wrench
-from jaxsafe.envs.control.lunar_lander.vectors import Scalar, Vector
+from jaxsafe.envs.control.lunar_lander.vectors import Vector
 from jaxsafe.envs.control.trigonometry import sin_cos
 
 # In pixels. A nozzle's offset from its mount also sets the size and direction of its thrust.

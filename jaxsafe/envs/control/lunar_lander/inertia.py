@@ -12,9 +12,10 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
+from jaxsafe.core.structs import Scalar
 from jaxsafe.envs.control.fusion import kept
 from jaxsafe.envs.control.lunar_lander.craft import Part
-from jaxsafe.envs.control.lunar_lander.vectors import Scalar, Vector
+from jaxsafe.envs.control.lunar_lander.vectors import Vector
 
 
 class Scaled(NamedTuple):

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool
 
-from jaxsafe.core.structs import as_float
+from jaxsafe.core.structs import Scalar, as_float
 from jaxsafe.envs.control.fusion import kept
 from jaxsafe.envs.control.lunar_lander.craft import FEET, SIDES, Part, hull_gap, parts_of
 from jaxsafe.envs.control.lunar_lander.inertia import Inertia, Scaled, factor
@@ -21,7 +21,7 @@ from jaxsafe.envs.control.lunar_lander.types import (
     LunarLanderState,
     Wrench,
 )
-from jaxsafe.envs.control.lunar_lander.vectors import Scalar, Vector, heading
+from jaxsafe.envs.control.lunar_lander.vectors import Vector, heading
 
 HULL = 0
 LEGS = (1, 2)

@@ -5,13 +5,13 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from jaxsafe.core.env import Transition
-from jaxsafe.core.structs import as_float
+from jaxsafe.core.structs import Scalar, as_float
 from jaxsafe.envs.control.lunar_lander.craft import LEG_DROP
 from jaxsafe.envs.control.lunar_lander.forces import gusts, thrust, with_wind
 from jaxsafe.envs.control.lunar_lander.physics import HULL, advance
 from jaxsafe.envs.control.lunar_lander.terrain import PAD_LEVEL, WIDTH
 from jaxsafe.envs.control.lunar_lander.types import TIME_STEP, LunarLanderParams, LunarLanderState
-from jaxsafe.envs.control.lunar_lander.vectors import Scalar, heading
+from jaxsafe.envs.control.lunar_lander.vectors import heading
 
 # Lengths are observed in halves of Gymnasium's window.
 _X_UNIT, _Y_UNIT = WIDTH / 2, 20 / 3

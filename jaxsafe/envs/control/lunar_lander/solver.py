@@ -7,9 +7,9 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool
 
+from jaxsafe.core.structs import Scalar
 from jaxsafe.envs.control.lunar_lander.inertia import Scaled
 from jaxsafe.envs.control.lunar_lander.types import Grip, Load
-from jaxsafe.envs.control.lunar_lander.vectors import Scalar
 
 # Ten sweeps give the same landing statistics.
 SWEEPS = 4

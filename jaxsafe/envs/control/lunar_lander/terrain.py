@@ -6,8 +6,9 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from jaxsafe.core.structs import Scalar
 from jaxsafe.envs.control.fusion import kept
-from jaxsafe.envs.control.lunar_lander.vectors import Scalar, Vector
+from jaxsafe.envs.control.lunar_lander.vectors import Vector
 
 WIDTH = 20.0
 VERTICES = 11

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxsafe.core.structs import Params, State
-from jaxsafe.envs.control.lunar_lander.vectors import Scalar, Vector
+from jaxsafe.core.structs import Params, Scalar, State
+from jaxsafe.envs.control.lunar_lander.vectors import Vector
 
 TIME_STEP = 0.02
 

@@ -7,12 +7,10 @@ shape (2,) would interleave its entries, and every rotation would have to pick t
 from typing import Any
 
 from flax import struct
-from jaxtyping import Array, Float
 
+from jaxsafe.core.structs import Scalar
 from jaxsafe.envs.control.fusion import kept
 from jaxsafe.envs.control.trigonometry import sin_cos
-
-Scalar = Float[Array, ""]
 
 
 class Vector(struct.PyTreeNode):

@@ -5,12 +5,11 @@ from typing import NamedTuple
 
 from jaxtyping import Array, Float
 
-from jaxsafe.core.structs import State, as_float
+from jaxsafe.core.structs import Scalar, State, as_float
 from jaxsafe.envs.operations.air_separation.config import HOURS, PRODUCTS, AirSeparationConfig
 from jaxsafe.envs.operations.base import OperationsParams
 
 PerProduct = Float[Array, " products"]
-Scalar = Float[Array, ""]
 
 
 class Corrections(NamedTuple):

@@ -10,7 +10,7 @@ from jax.nn import relu
 from jaxtyping import Array, Bool, PRNGKeyArray
 
 from jaxsafe.core.env import Transition, box
-from jaxsafe.core.structs import as_float, float_dtype
+from jaxsafe.core.structs import Scalar, as_float, float_dtype
 from jaxsafe.envs.operations.base import OperationsEnv, join_boxes, switches
 from jaxsafe.envs.operations.blending import names
 from jaxsafe.envs.operations.blending.config import BlendingConfig
@@ -24,7 +24,6 @@ from jaxsafe.envs.operations.blending.types import (
     PerBlender,
     PerProduct,
     PerSource,
-    Scalar,
     params_from,
 )
 

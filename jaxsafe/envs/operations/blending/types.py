@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Array, Float
 
-from jaxsafe.core.structs import State, as_float
+from jaxsafe.core.structs import Scalar, State, as_float
 from jaxsafe.envs.operations.base import OperationsParams
 from jaxsafe.envs.operations.blending.config import BlendingConfig
 
@@ -14,7 +14,6 @@ PerSource = Float[Array, " sources"]
 PerBlender = Float[Array, " blenders"]
 PerProduct = Float[Array, " products"]
 Composition = Float[Array, "blenders qualities"]
-Scalar = Float[Array, ""]
 
 
 class Corrections(NamedTuple):

@@ -10,14 +10,14 @@ from jax.nn import relu
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from jaxsafe.core.env import Transition, box
-from jaxsafe.core.structs import as_float, float_dtype
+from jaxsafe.core.structs import Scalar, as_float, float_dtype
 from jaxsafe.envs.operations.base import OperationsEnv, from_unit_box, join_boxes, switches
 from jaxsafe.envs.operations.capacity_expansion import names
 from jaxsafe.envs.operations.capacity_expansion.config import CapacityExpansionConfig
 from jaxsafe.envs.operations.capacity_expansion.demand import demand_path
 from jaxsafe.envs.operations.capacity_expansion.types import CapacityExpansionParams as Params
 from jaxsafe.envs.operations.capacity_expansion.types import CapacityExpansionState as State
-from jaxsafe.envs.operations.capacity_expansion.types import Corrections, Scalar, params_from
+from jaxsafe.envs.operations.capacity_expansion.types import Corrections, params_from
 from jaxsafe.envs.operations.groups import GroupSum, index_table
 
 

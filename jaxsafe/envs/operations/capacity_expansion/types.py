@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from jaxtyping import Array, Bool, Float
 
-from jaxsafe.core.structs import State, as_float
+from jaxsafe.core.structs import Scalar, State, as_float
 from jaxsafe.envs.operations.base import OperationsParams
 from jaxsafe.envs.operations.capacity_expansion.config import CapacityExpansionConfig
 
@@ -12,7 +12,6 @@ PerType = Float[Array, " types"]
 PerSite = Float[Array, "types regions"]
 PerLine = Float[Array, " lines"]
 DemandPath = Float[Array, "periods regions"]
-Scalar = Float[Array, ""]
 
 
 class Corrections(NamedTuple):

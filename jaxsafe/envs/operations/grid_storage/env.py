@@ -11,11 +11,11 @@ from jax.nn import relu
 from jaxtyping import Array, ArrayLike, PRNGKeyArray
 
 from jaxsafe.core.env import Transition, box
-from jaxsafe.core.structs import as_float, float_dtype
+from jaxsafe.core.structs import Scalar, as_float, float_dtype
 from jaxsafe.envs.operations.base import OperationsEnv, excess, from_unit_box, join_boxes, switches
 from jaxsafe.envs.operations.grid_storage import names
 from jaxsafe.envs.operations.grid_storage.config import GridStorageConfig
-from jaxsafe.envs.operations.grid_storage.types import Corrections, PerLine, Scalar, params_from
+from jaxsafe.envs.operations.grid_storage.types import Corrections, PerLine, params_from
 from jaxsafe.envs.operations.grid_storage.types import GridStorageParams as Params
 from jaxsafe.envs.operations.grid_storage.types import GridStorageState as State
 from jaxsafe.envs.operations.groups import GroupSum, index_table

@@ -6,14 +6,13 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
-from jaxsafe.core.structs import State, as_float
+from jaxsafe.core.structs import Scalar, State, as_float
 from jaxsafe.envs.operations.base import OperationsParams
 from jaxsafe.envs.operations.grid_storage.config import GridStorageConfig
 
 PerBus = Float[Array, " buses"]
 PerGenerator = Float[Array, " generators"]
 PerLine = Float[Array, " lines"]
-Scalar = Float[Array, ""]
 
 
 class Corrections(NamedTuple):

@@ -9,11 +9,11 @@ from gymnax.environments import spaces
 from jaxtyping import Array, PRNGKeyArray
 
 from jaxsafe.core.env import Transition, box
-from jaxsafe.core.structs import as_float, float_dtype
+from jaxsafe.core.structs import Scalar, as_float, float_dtype
 from jaxsafe.envs.operations.base import OperationsEnv, join_boxes, switches
 from jaxsafe.envs.operations.maintenance import names
 from jaxsafe.envs.operations.maintenance.config import MaintenanceConfig
-from jaxsafe.envs.operations.maintenance.types import Corrections, Flags, Scalar, params_from
+from jaxsafe.envs.operations.maintenance.types import Corrections, Flags, params_from
 from jaxsafe.envs.operations.maintenance.types import MaintenanceParams as Params
 from jaxsafe.envs.operations.maintenance.types import MaintenanceState as State
 

@@ -6,14 +6,13 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxsafe.core.structs import State, as_float
+from jaxsafe.core.structs import Scalar, State, as_float
 from jaxsafe.envs.operations.base import OperationsParams
 from jaxsafe.envs.operations.maintenance.config import MaintenanceConfig
 
 PerCompressor = Float[Array, " compressors"]
 Days = Int[Array, " compressors"]
 Flags = Bool[Array, " compressors"]
-Scalar = Float[Array, ""]
 
 PURCHASE_MARKUP = 2
 PUBLISHED_TOLERANCE = 10.0

@@ -11,7 +11,7 @@ from jax.nn import relu
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from jaxsafe.core.env import Transition, box
-from jaxsafe.core.structs import as_float, float_dtype
+from jaxsafe.core.structs import Scalar, as_float, float_dtype
 from jaxsafe.envs.operations.base import OperationsEnv, excess, from_unit_box, join_boxes, switches
 from jaxsafe.envs.operations.groups import GroupSum, index_table
 from jaxsafe.envs.operations.supply_chain import names
@@ -21,7 +21,6 @@ from jaxsafe.envs.operations.supply_chain.types import (
     PerNode,
     PerOrder,
     PerSale,
-    Scalar,
     params_from,
 )
 from jaxsafe.envs.operations.supply_chain.types import SupplyChainParams as Params

@@ -6,14 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Array, Float
 
-from jaxsafe.core.structs import State, as_float
+from jaxsafe.core.structs import Scalar, State, as_float
 from jaxsafe.envs.operations.base import OperationsParams
 from jaxsafe.envs.operations.supply_chain.config import SupplyChainConfig
 
 PerNode = Float[Array, " stock_nodes"]
 PerOrder = Float[Array, " order_routes"]
 PerSale = Float[Array, " sales_routes"]
-Scalar = Float[Array, ""]
 
 
 class Corrections(NamedTuple):

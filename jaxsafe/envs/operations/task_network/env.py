@@ -11,7 +11,7 @@ from jax.nn import relu
 from jaxtyping import Array, Bool, PRNGKeyArray
 
 from jaxsafe.core.env import Transition, box
-from jaxsafe.core.structs import as_float, float_dtype
+from jaxsafe.core.structs import Scalar, as_float, float_dtype
 from jaxsafe.envs.operations.base import OperationsEnv, from_unit_box, join_boxes, switches
 from jaxsafe.envs.operations.groups import index_table
 from jaxsafe.envs.operations.task_network import names
@@ -21,7 +21,6 @@ from jaxsafe.envs.operations.task_network.types import (
     Corrections,
     PerMode,
     PerResource,
-    Scalar,
     params_from,
 )
 from jaxsafe.envs.operations.task_network.types import TaskNetworkParams as Params

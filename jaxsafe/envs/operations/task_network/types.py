@@ -5,14 +5,13 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Array, Float
 
-from jaxsafe.core.structs import State, as_float
+from jaxsafe.core.structs import Scalar, State, as_float
 from jaxsafe.envs.operations.base import OperationsParams
 from jaxsafe.envs.operations.task_network.config import TaskNetworkConfig
 from jaxsafe.envs.operations.task_network.layout import Layout
 
 PerResource = Float[Array, " resources"]
 PerMode = Float[Array, " modes"]
-Scalar = Float[Array, ""]
 
 
 class Corrections(NamedTuple):

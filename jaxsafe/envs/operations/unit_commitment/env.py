@@ -11,7 +11,7 @@ from jax.nn import relu
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from jaxsafe.core.env import Transition, box
-from jaxsafe.core.structs import as_float, float_dtype
+from jaxsafe.core.structs import Scalar, as_float, float_dtype
 from jaxsafe.envs.operations.base import OperationsEnv, excess, from_unit_box, join_boxes
 from jaxsafe.envs.operations.groups import GroupSum, index_table
 from jaxsafe.envs.operations.unit_commitment import names
@@ -20,7 +20,6 @@ from jaxsafe.envs.operations.unit_commitment.types import (
     Corrections,
     PerBus,
     PerUnit,
-    Scalar,
     params_from,
 )
 from jaxsafe.envs.operations.unit_commitment.types import UnitCommitmentParams as Params

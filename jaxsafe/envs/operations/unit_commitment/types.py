@@ -4,14 +4,13 @@ from typing import NamedTuple
 
 from jaxtyping import Array, Float
 
-from jaxsafe.core.structs import State, as_float
+from jaxsafe.core.structs import Scalar, State, as_float
 from jaxsafe.envs.operations.base import OperationsParams
 from jaxsafe.envs.operations.unit_commitment.config import UnitCommitmentConfig
 
 PerUnit = Float[Array, " units"]
 PerBus = Float[Array, " buses"]
 PerLine = Float[Array, " lines"]
-Scalar = Float[Array, ""]
 
 
 class Corrections(NamedTuple):
