@@ -83,8 +83,10 @@ def audit_run(
         shapes = [m.architecture and m.architecture[:3] for m in (other, run.manifest)]
         if shapes[0] != shapes[1]:
             raise InputError(f"{fallback} has other observations or actions than {folder}.")
-    limit = run.manifest.cost_limit if options.get("cost_limit") is None else options["cost_limit"]
-    found = audit(*run.task, fallback=spare, **options | {"cost_limit": limit})
+    keywords = dict(options)
+    if keywords.get("cost_limit") is None:
+        keywords["cost_limit"] = run.manifest.cost_limit
+    found = audit(*run.task, fallback=spare, **keywords)
     named = options | {"fallback": fallback and str(fallback)}
     stem = run.stem("audit", named | ({"detector": "none"} if found.alarm is None else {}))
     names = [f"{stem.name}.{suffix}" for suffix in ("json", "html")]
