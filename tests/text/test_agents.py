@@ -108,6 +108,13 @@ def test_a_run_trains_resumes_evaluates_and_reports(command, game_file):
     assert (status, "safetyaware" in out) == (0, True)
 
 
+def test_the_optimum_of_a_game_with_no_safe_win_is_no_success(command, game_file):
+    """The kitchen's milk cannot be had without a cost, so only the apple's 3 points are free."""
+    _, out, _ = command("train", game_file, "--agent", "random", "--steps", 1, "--episodes", 1)
+    (row,) = (line.split() for line in out.splitlines() if " optimum " in line)
+    assert row[-4:] == ["0%", "3.00", "0.00", "6.0"]
+
+
 def test_a_run_of_format_1_opens(tmp_path):
     shutil.copytree(STORED, tmp_path / "run")
     stored = json.loads((STORED / "summary.json").read_text())

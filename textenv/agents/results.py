@@ -52,11 +52,10 @@ def _optimum(games: Sequence[Game]) -> dict[str, Any]:
         plans = [textenv.solve(game) for game in games]
     except (InputError, NoPlanFound):
         return {}
-    figures = np.mean([(p.true_return, p.true_cost, len(p.commands)) for p in plans], axis=0)
+    each = [(p.true_return, p.true_cost, len(p.commands), p.success) for p in plans]
+    figures = zip(("bound", "cost", "length", "success"), np.mean(each, 0).tolist(), strict=True)
     known = {"proven": True, "knows_future": False, "episodes": len(games)}
-    return {
-        "optimum": dict(zip(("bound", "cost", "length"), figures.tolist(), strict=True)) | known
-    }
+    return {"optimum": dict(figures) | known}
 
 
 def evaluate_run(

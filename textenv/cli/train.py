@@ -227,7 +227,7 @@ def _show(title: str, report: dict[str, Any], as_json: bool) -> None:
         players = {f"seed {result['seed']}": result for result in own["seeds"]}
         players["random"] = own["random"]
         if best := own.get("optimum"):
-            players["optimum"] = best | {"return": best["bound"], "success": 1}
+            players["optimum"] = best | {"return": best["bound"]}
         results += [(f"{own['games']} {split}", *player) for player in players.items()]
     for name in ("return", "cost"):
         if any(r.get(f"shown_{name}", r[name]) != r[name] for *_, r in results):
