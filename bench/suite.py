@@ -151,7 +151,7 @@ class Suite:
         import text_games
 
         with text_games.sides(self.text_game or text_games.ordinary_game()) as (*ours, peer):
-            self._time(*ours, peer)
+            self._time(*ours, peer, rounds=15)  # The interpreter plays two episodes a round.
         for workload, target in zip(ours, targets.TEXT, strict=True):
             yield self._beside(workload, peer, "TextWorld", target) | self._work(workload)
         yield self.row(peer)

@@ -37,8 +37,8 @@ SINGLE_ADAPTER, VECTOR_ADAPTER = 1.0, 50.0
 LANDER, UNDER_FAULT = 50.0, 0.91
 #: Times bare Brax.
 ROBOT, ROBOT_LANES = 0.9, 256
-#: Times TextWorld: the fast engine, the JAX environment and the interpreter engine.
-TEXT = (100.0, 3_000.0, 2.0)
+#: Times TextWorld: the fast engine, the JAX environment, and the interpreter engine in both forms.
+TEXT = (100.0, 3_000.0, 2.0, 2.0)
 
 #: Steps a CPU-second.
 ON_POLICY, OFF_POLICY = 20_000.0, 2_000.0

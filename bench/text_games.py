@@ -31,19 +31,17 @@ def ordinary_game() -> Any:
 
 
 @contextmanager
-def sides(source: Any) -> Iterator[tuple[Workload, Workload, Workload, Workload]]:
-    """The fast engine, JAX, the interpreter engine, and TextWorld with SCERL's infos."""
+def sides(source: Any) -> Iterator[tuple[Workload, ...]]:
+    """The fast engine, JAX, the interpreter without and with the extra texts, and TextWorld."""
     game = textenv.load(source)[0]
     with ExitStack() as stack:
-        fast, interpreter = (
-            _vector(game, engine, lanes, stack)
-            for engine, lanes in (("fast", FAST_LANES), ("textworld", 1))
-        )
-        yield fast, _under_jax(game), interpreter, _textworld(game, stack)
+        fast = _vector(game, "fast", FAST_LANES, True, stack)
+        interpreters = [_vector(game, "textworld", 1, texts, stack) for texts in (False, True)]
+        yield fast, _under_jax(game), *interpreters, _textworld(game, stack)
 
 
-def _vector(game: textenv.Game, engine: str, lanes: int, stack: ExitStack) -> Workload:
-    env = textenv.make(game, lanes, engine=engine, description=True, inventory=True)
+def _vector(game: textenv.Game, engine: str, lanes: int, texts: bool, stack: ExitStack) -> Workload:
+    env = textenv.make(game, lanes, engine=engine, description=texts, inventory=texts)
     stack.callback(env.close)
     rng, last = random.Random(0), env.reset(seed=0)[1]
 
@@ -52,7 +50,8 @@ def _vector(game: textenv.Game, engine: str, lanes: int, stack: ExitStack) -> Wo
             last.update(env.step([*map(rng.choice, last["admissible_commands"])])[-1])
 
     workers = [psutil.Process(pid) for pid in getattr(env.engine, "pids", ())]
-    workload = Workload("textenv", "text game", f"{engine} engine", lanes, lanes * EPISODE, run)
+    variant = f"{engine} engine" + ", description and inventory" * texts
+    workload = Workload("textenv", "text game", variant, lanes, lanes * EPISODE, run)
     workload.workers_cpu = lambda: sum(sum(worker.cpu_times()[:2]) for worker in workers)
     return workload
 

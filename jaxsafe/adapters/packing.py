@@ -12,6 +12,9 @@ from jaxsafe.core.structs import PyTree, float_dtype
 
 # Copying more entries than this costs more than passing another array.
 _LARGEST_SHARED = 2_048
+# XLA keeps a program's kernels on one thread if no array has over 512 bytes. Sharing out those of
+# a single lane makes its step three times as slow, so small leaves never fill an array past this.
+_SMALL = 128
 
 
 class _Place(NamedTuple):
@@ -23,7 +26,7 @@ class _Place(NamedTuple):
 
 
 class Packing:
-    """Small leaves share an array for each type. Flags travel as floats, and keys as integers."""
+    """Small leaves of one type share arrays. Flags travel as floats, and keys as integers."""
 
     def __init__(self, example: PyTree) -> None:
         leaves, self._structure = jax.tree.flatten(example)
@@ -36,6 +39,9 @@ class Packing:
             is_shared = size <= _LARGEST_SHARED
             carrier = carriers.get(str(leaf.dtype), leaf.dtype) if is_shared else leaf.dtype
             group = str(carrier) if is_shared else number
+            if size <= _SMALL < filled.get(group, 0) + size:
+                buffers[number] = buffers.pop(group)  # It is full, and the group starts another.
+                del filled[group]
             start = filled.get(group, 0)
             filled[group] = start + size
             buffer = buffers.setdefault(group, len(buffers))
