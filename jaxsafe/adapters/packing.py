@@ -30,8 +30,8 @@ class Packing:
 
     def __init__(self, example: PyTree) -> None:
         leaves, self._structure = jax.tree.flatten(example)
-        buffers: dict[Any, int] = {}
-        filled: dict[Any, int] = {}
+        latest: dict[Any, int] = {}  # The buffer that each group is filling.
+        filled: list[int] = []
         carriers = {"bool": float_dtype(), "uint32": np.dtype(np.int32)}
         self._places = []
         for number, leaf in enumerate(leaves):
@@ -39,15 +39,15 @@ class Packing:
             is_shared = size <= _LARGEST_SHARED
             carrier = carriers.get(str(leaf.dtype), leaf.dtype) if is_shared else leaf.dtype
             group = str(carrier) if is_shared else number
-            if size <= _SMALL < filled.get(group, 0) + size:
-                buffers[number] = buffers.pop(group)  # It is full, and the group starts another.
-                del filled[group]
-            start = filled.get(group, 0)
-            filled[group] = start + size
-            buffer = buffers.setdefault(group, len(buffers))
+            if group not in latest or size <= _SMALL < filled[latest[group]] + size:
+                latest[group] = len(filled)
+                filled.append(0)
+            buffer = latest[group]
+            start = filled[buffer]
+            filled[buffer] += size
             span = slice(start, start + size)
             self._places.append(_Place(buffer, span, leaf.shape, leaf.dtype, carrier))
-        self._count = len(buffers)
+        self._count = len(filled)
 
     def blank(self) -> list[jax.Array]:
         zeros = [jnp.zeros(place.shape, place.dtype) for place in self._places]
