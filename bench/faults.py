@@ -11,6 +11,8 @@ from timing import Workload
 
 import jaxsafe
 from jaxsafe import anomalies, detection
+from jaxsafe.core import draws
+from jaxsafe.core.policy import box_bounds
 
 TASK = "UC-v0"
 KINDS, STRENGTHS, EPISODES = ("noise", "dropout", "calibration", "drift"), 8, 64
@@ -19,7 +21,14 @@ KINDS, STRENGTHS, EPISODES = ("noise", "dropout", "calibration", "drift"), 8, 64
 def sweep() -> tuple[Workload, Workload]:
     """A stack of faults under `vmap(evaluate)`, and as many nominal episodes."""
     env, params = jaxsafe.make(TASK)
-    policy, key = jaxsafe.random_policy(env, params), jax.random.key(0)
+    low, high = box_bounds(env.action_space(params))
+    key = jax.random.key(0)
+    weights = jax.random.normal(key, (len(env.observation_names), env.num_actions)) / 1_000
+
+    def policy(key: jax.Array, obs: jax.Array) -> jax.Array:
+        """It reads every sensor, or `vmap` would play all the faults as one."""
+        return low + (high - low) * jax.nn.sigmoid(obs @ weights + draws.uniform(key, low.shape))
+
     spread = jnp.ones(len(env.observation_names))
     faults = [
         anomalies.standard_fault(kind, spread, env.horizon, strength=(step + 1) / STRENGTHS)

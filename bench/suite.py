@@ -138,7 +138,9 @@ class Suite:
 
     def sweeps(self) -> Iterator[Row]:
         self._time(*(both := faults.sweep()))
-        yield from (self._beside(*both, "nominal"), self.row(both[1]))
+        programs: Any = [workload.run for workload in both]
+        work = check_work("The sweep", *(program.flops for program in programs))
+        yield from (self._beside(*both, "nominal") | {"work": work}, self.row(both[1]))
 
     def detectors(self) -> Iterator[Row]:
         for workload in faults.detectors(["gaussian"] if self.quick else list(DETECTORS)):

@@ -1,5 +1,6 @@
 """The benchmark's arithmetic and workloads. Nothing here is timed."""
 
+import faults
 import jax
 import numpy as np
 import pytest
@@ -41,6 +42,11 @@ def test_both_sides_do_the_steps_that_they_are_credited_with():
     np.testing.assert_array_equal(traj.action, traj.obs[..., 2] > 0)
     np.testing.assert_array_equal(action, obs[..., 2] > 0)
     assert traj.terminated.mean().item() == pytest.approx(terminated.mean().item(), rel=0.1)
+
+
+def test_every_fault_of_the_sweep_changes_what_is_played():
+    returns = faults.sweep()[0].run().returns
+    assert len(np.unique(returns.mean(axis=1))) == len(returns) == 32
 
 
 def test_a_timed_loop_that_drops_an_output_is_found_out():

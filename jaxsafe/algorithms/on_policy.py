@@ -15,6 +15,7 @@ from jaxsafe.algorithms.experience import Experience
 from jaxsafe.algorithms.learner import Learner, Losses, TrainState
 from jaxsafe.algorithms.moments import divide
 from jaxsafe.algorithms.networks import MLP
+from jaxsafe.core import draws
 from jaxsafe.core.structs import PyTree, as_float
 
 # Keeps the probability ratio, and its square in the gradient norm, finite in float32.
@@ -144,7 +145,7 @@ class OnPolicy(Learner):
         """The rows of every minibatch of every pass. A pass drops any rows left over."""
         settings = self.settings
         size = settings.batch_size // settings.minibatches
-        orders = jax.vmap(lambda key: jax.random.permutation(key, settings.batch_size))(
+        orders = jax.vmap(lambda key: draws.permutation(key, settings.batch_size))(
             jax.random.split(self.update_key(state), settings.epochs)
         )
         return orders[:, : size * settings.minibatches].reshape(-1, size)

@@ -1,7 +1,7 @@
 """The settings that learners share. The defaults suit returns and costs of any size."""
 
 import functools
-from typing import Annotated, Any, Self
+from typing import Annotated, Any
 
 import jax
 from pydantic import Field, model_validator
@@ -69,16 +69,21 @@ class Settings(Config):
         return -(-self.steps // self.batch_size)
 
 
-class OnPolicySettings(Settings):
+class Passes(Config):
+    """For settings that have a `batch_size`."""
+
     epochs: Size = 4
     """Passes over each batch."""
     minibatches: Size = 8
     """Gradient steps in each pass."""
-    gae_lambda: Share = 0.95
-    """Trace of generalised advantage estimation."""
 
     @model_validator(mode="after")
-    def _check(self) -> Self:
+    def _check(self: Any) -> Any:
         cause = f"is more than num_envs times rollout_steps, {self.batch_size}"
         require(self.minibatches <= self.batch_size, "minibatches", cause)
         return self
+
+
+class OnPolicySettings(Passes, Settings):
+    gae_lambda: Share = 0.95
+    """Trace of generalised advantage estimation."""

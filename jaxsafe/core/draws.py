@@ -1,7 +1,8 @@
 """Cheap random draws, from a counter and the key mixed by MurmurHash3's finaliser.
 
 On a CPU, every `jax.random` call runs a Threefry loop that fuses with nothing, and takes a third
-of a cheap step. These serve random play and sensor noise; environments use `jax.random`.
+of a cheap step. These serve random play, sensor noise and minibatches. Environments use
+`jax.random`.
 """
 
 import math
@@ -9,7 +10,7 @@ import math
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, PRNGKeyArray, UInt32
+from jaxtyping import Array, Float, Int, PRNGKeyArray, UInt32
 
 from jaxsafe.core.structs import as_float
 
@@ -33,6 +34,15 @@ def uniform(key: PRNGKeyArray, shape: tuple[int, ...]) -> Float[Array, "*shape"]
 def normal(key: PRNGKeyArray, shape: tuple[int, ...]) -> Float[Array, "*shape"]:
     """Standard normal, out to 5.4."""
     return math.sqrt(2) * jax.lax.erf_inv(2 * uniform(key, shape) - (1 - 2**-24))
+
+
+def permutation(key: PRNGKeyArray, count: int) -> Int[Array, " count"]:
+    """Each index rides in the low bits of its draw: XLA sorts one array far faster than a pair."""
+    if count > 2**16:  # Too few bits would be left for the draw.
+        return jax.random.permutation(key, count)
+    low = np.uint32(2 ** (count - 1).bit_length() - 1)
+    tagged = _bits(key, 1, count) & ~low | jnp.arange(count, dtype=jnp.uint32)
+    return (jnp.sort(tagged, stable=False) & low).astype(jnp.int32)
 
 
 def side_key(key: PRNGKeyArray, stream: int) -> PRNGKeyArray:

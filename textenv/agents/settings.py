@@ -1,12 +1,12 @@
 """The agents by name, and their settings."""
 
-from typing import Annotated, Any, Self
+from typing import Annotated, Any
 
-from pydantic import Field, model_validator
+from pydantic import Field
 
 from jaxsafe.algorithms.multipliers import LagrangeSettings
-from jaxsafe.algorithms.settings import Share
-from jaxsafe.core.config import Config, NonNegative, Positive, PositiveCount, require, validate
+from jaxsafe.algorithms.settings import Passes, Share
+from jaxsafe.core.config import Config, NonNegative, Positive, PositiveCount, validate
 from jaxsafe.core.errors import InputError, suggestion
 
 Size = Annotated[PositiveCount, Field(le=4096)]
@@ -65,22 +65,14 @@ class SafetyAwareSettings(A2CSettings):
     """The reward that the policy gives up to avoid a unit of cost."""
 
 
-class PPOSettings(NetworkSettings):
+class PPOSettings(Passes, NetworkSettings):
     steps: PositiveCount = Field(60_000, le=10**10)
     learning_rate: Positive = 5e-3
     entropy_bonus: NonNegative = 0.02
     epochs: Size = 2
     """Passes over each batch."""
-    minibatches: Size = 8
-    """Gradient steps in each pass."""
     clip: Positive = 0.2
     """How far from 1 the probability ratio may go before its gradient stops."""
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        cause = f"is more than num_envs times rollout_steps, {self.batch_size}"
-        require(self.minibatches <= self.batch_size, "minibatches", cause)
-        return self
 
 
 class PPOLagSettings(LagrangeSettings, PPOSettings):

@@ -1,4 +1,4 @@
-"""Random play."""
+"""The cheap random draws: random play and shuffles."""
 
 import jax
 import numpy as np
@@ -7,6 +7,7 @@ from helpers import KEY
 from scipy import stats
 
 import jaxsafe
+from jaxsafe.core import draws
 
 
 @pytest.mark.parametrize("keys", ["split", "counted"])
@@ -26,3 +27,15 @@ def test_actions_are_uniform_over_the_box_and_independent(keys):
     assert np.abs(np.corrcoef(neighbours.T) - np.eye(26)).max() < 4.5 / np.sqrt(count)
     cells = np.histogramdd(shares[:, :3], bins=8, range=[(0, 1)] * 3)[0]
     assert stats.chisquare(cells.ravel()).pvalue > 1e-4
+
+
+@pytest.mark.parametrize("count", [1, 2, 768, 4096, 2**16, 2**16 + 1])
+def test_a_shuffle_holds_every_row_once(count):
+    np.testing.assert_array_equal(np.sort(draws.permutation(KEY, count)), np.arange(count))
+
+
+def test_all_orders_are_equally_likely():
+    orders = jax.vmap(lambda key: draws.permutation(key, 5))(jax.random.split(KEY, 24_000))
+    counts = np.unique(orders, axis=0, return_counts=True)[1]
+    assert len(counts) == 120
+    assert stats.chisquare(counts).pvalue > 1e-4
