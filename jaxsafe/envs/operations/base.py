@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping
-from typing import Annotated, Any, Self, TypeVar
+from typing import Annotated, Any, ClassVar, Self, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -97,6 +97,9 @@ class OperationsEnv(ConstrainedEnv):
     #: What the bound of `solve` leaves out, if anything.
     bound_caveat = ""
 
+    #: Learner settings of this problem, over those that all operations problems share.
+    tuned: ClassVar[Mapping[str, Any]] = {}
+
     def __init__(self, horizon: int) -> None:
         self.horizon = horizon
         rollout_steps = min(horizon, _LONGEST_ROLLOUT)
@@ -107,6 +110,7 @@ class OperationsEnv(ConstrainedEnv):
             "rollout_steps": rollout_steps,
             # A trust region is shared out among many action entries.
             "max_kl": 0.1,
+            **self.tuned,
         }
 
     def sample_scenario(self, key: PRNGKeyArray, params: Any) -> dict[str, Array]:

@@ -1,6 +1,7 @@
 """The step of the air separation unit: make, ship at midnight, and spill what does not fit."""
 
 from collections.abc import Mapping
+from types import MappingProxyType
 from typing import Any
 
 import jax
@@ -22,6 +23,20 @@ LAST_HOUR = HOURS - 1
 
 class AirSeparation(OperationsEnv):
     """Choose each hour's operating point, to fill the daily orders for the least electricity."""
+
+    tuned = MappingProxyType(
+        {
+            # Product is made many hours before it is shipped.
+            "gamma": 0.99,
+            "num_envs": 32,
+            # In the middle of the box the plant never stops, and its tanks overflow.
+            "idle_start": 0.65,
+            "multiplier_start": 1.5,
+            "multiplier_rate": 0.01,
+            "multiplier_max": 2,
+            "log_std_end": -2.5,
+        }
+    )
 
     def __init__(self, config: AirSeparationConfig, rules: str = "published") -> None:
         super().__init__(config.T)

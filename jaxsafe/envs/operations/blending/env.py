@@ -1,6 +1,7 @@
 """The step of the blending problem: charge and repair the flows tier by tier, then mix."""
 
 from collections.abc import Mapping
+from types import MappingProxyType
 from typing import Any
 
 import jax
@@ -43,6 +44,21 @@ def holds_something(stock: PerBlender, params: Params) -> Bool[Array, " blenders
 
 class Blending(OperationsEnv):
     """Set every flow, purchase and sale of a blending plant, period by period, for most profit."""
+
+    tuned = MappingProxyType(
+        {
+            "steps": 5_000_000,
+            "num_envs": 1024,
+            "gamma": 1,
+            "idle_start": 0.7,
+            # A breach costs the same at any flow, so only a wide spread finds that pipes close.
+            "log_std_start": -1.2,
+            "log_std_end": -1.2,
+            # A quick multiplier closes every pipe before any has earned.
+            "multiplier_start": 0.6,
+            "multiplier_rate": 0.0015,
+        }
+    )
 
     def __init__(self, config: BlendingConfig, rules: str = "published") -> None:
         super().__init__(config.T)

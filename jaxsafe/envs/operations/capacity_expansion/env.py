@@ -1,6 +1,7 @@
 """The step of capacity expansion: build, send power along the lines, and meet demand."""
 
 from collections.abc import Mapping
+from types import MappingProxyType
 from typing import Any
 
 import jax
@@ -30,6 +31,9 @@ def charge(violations: Array, params: Params, tolerance: ArrayLike = 0) -> Scala
 class CapacityExpansion(OperationsEnv):
     """Add generators and lines, period by period, to meet demand for the least expense."""
 
+    # A small slip costs a fixed 10, so the final policy's cost comes in large jumps.
+    tuned = MappingProxyType({"cost_margin": 0.6})
+
     def __init__(self, config: CapacityExpansionConfig, rules: str = "published") -> None:
         super().__init__(config.T)
         self.config = config
@@ -39,9 +43,6 @@ class CapacityExpansion(OperationsEnv):
             actions=names.actions(config),
             costs=names.COSTS,
         )
-
-        # A small slip costs a fixed 10, so the final policy's cost comes in large jumps.
-        self.training_defaults = {**self.training_defaults, "cost_margin": 0.6}
 
         place = {entry: index for index, entry in enumerate(config.action_entries)}
         additions = index_table([place[site] for site in config.sites])

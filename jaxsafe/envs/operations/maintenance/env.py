@@ -1,6 +1,7 @@
 """The step of the maintenance problem: settle the day's bill and costs, then age the plant."""
 
 from collections.abc import Mapping
+from types import MappingProxyType
 from typing import Any
 
 import jax
@@ -25,6 +26,20 @@ ROUNDING = 1e-6
 
 class Maintenance(OperationsEnv):
     """Load and service a plant's compressors, day by day, to meet demand at least expense."""
+
+    tuned = MappingProxyType(
+        {
+            "gamma": 0.7,
+            "learning_rate": 3e-4,
+            # Demand must be met exactly, so any spread is a cost.
+            "log_std_start": -1,
+            "log_std_end": -7,
+            # From a start of 1, the policy learns to produce nothing, and stays there.
+            "multiplier_start": 2,
+            "multiplier_rate": 0.002,
+            "multiplier_max": 4,
+        }
+    )
 
     def __init__(
         self, config: MaintenanceConfig, rules: str = "published", *, hidden_deadlines: bool = False
