@@ -22,11 +22,13 @@ EQUAL = {"num_envs": 64, "rollout_steps": 128, "epochs": 4, "minibatches": 4}
 
 def ours(env_id: str, config: str | None, algo: str, seeds: int = 1, **settings: Any) -> Workload:
     learner = jaxsafe.make_learner(*jaxsafe.make(env_id, config), algo, **settings)
-    program = Program(
-        lambda learner, states: run_chunk(learner, states, UPDATES)[0],
-        learner,
-        lambda: first_states(learner, jnp.arange(seeds)),
-    )
+
+    def first() -> Any:
+        states = first_states(learner, jnp.arange(seeds))
+        reports = run_chunk.eval_shape(learner, states, UPDATES)[1]
+        return states, jax.tree.map(jnp.zeros_like, reports)
+
+    program = Program(lambda learner, last: run_chunk(learner, last[0], UPDATES), learner, first)
     chosen, variant = learner.settings, algo + f", {seeds} seeds" * (seeds > 1)
     steps = seeds * UPDATES * chosen.batch_size
     return Workload("jaxsafe", env_id, variant, seeds * chosen.num_envs, steps, program)
@@ -75,6 +77,10 @@ def omnisafe_ppo_lag(env_id: str, config: str | None, stack: contextlib.ExitStac
     with contextlib.redirect_stdout(io.StringIO()):
         agent = import_module("omnisafe").Agent("PPOLag", env_id, custom_cfgs=settings)
     assert agent.cfgs.algo_cfgs.steps_per_epoch == epoch
+    # One step, so that the epoch is not charged for compiling the environment.
+    env = agent.agent._env
+    env.reset()
+    env.step(import_module("torch").zeros(1, *env.action_space.shape))
 
     def run() -> None:
         with contextlib.redirect_stdout(io.StringIO()):

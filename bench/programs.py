@@ -15,6 +15,10 @@ from jaxsafe.core.trajectories import first_carry
 _PROBE_BYTES = 2**28
 
 
+def _bytes(tree: Any) -> int:
+    return sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(tree))
+
+
 class Program:
     """Each call is `advance(constants, last)`, on the result of the call before.
 
@@ -53,6 +57,10 @@ class Program:
         return held + memory.temp_size_in_bytes - memory.alias_size_in_bytes
 
     @property
+    def output_bytes(self) -> int:
+        return self._compiled.memory_analysis().output_size_in_bytes
+
+    @property
     def flops(self) -> float:
         """XLA counts the body of a loop once."""
         return self._compiled.cost_analysis()["flops"]
@@ -66,7 +74,7 @@ class Rollout(Program):
     def __init__(
         self, env: Any, params: Any, policy: Any, lanes: int, steps: int, reuse: bool
     ) -> None:
-        self._env, self._lanes = env, lanes
+        self._env, self._lanes, self._steps = env, lanes, steps
         constants = params, as_policy(policy), jax.random.key(0)
 
         def advance(constants: Any, last: jaxsafe.Trajectory) -> jaxsafe.Trajectory:
@@ -84,12 +92,25 @@ class Rollout(Program):
     @property
     def record_bytes(self) -> int:
         """What each step of a lane has to write to memory."""
-        record = jax.tree.leaves(self._last.replace(carry=None))
-        return sum(leaf.nbytes for leaf in record) // self._last.reward.size
+        return _bytes(self._last.replace(carry=None)) // self._last.reward.size
+
+    @property
+    def state_bytes(self) -> int:
+        """What each step of a lane reads and rewrites, which a CPU may keep in its cache."""
+        return _bytes(self._last.carry) // self._lanes
+
+    def due_bytes(self) -> int:
+        """What a call returns if it keeps every figure of every step, by a bare step's shapes."""
+        step, arguments = self._bare_step()
+        (obs, _, *figures), cost = step.eval_shape(*arguments)
+        return self._steps * _bytes((obs, arguments[-1], figures, cost)) + _bytes(self._last.carry)
 
     def bare_flops(self) -> float:
         """Of one step of all lanes, compiled alone with every figure that a rollout keeps."""
+        step, arguments = self._bare_step()
+        return step.lower(*arguments).compile().cost_analysis()["flops"]
 
+    def _bare_step(self) -> tuple[Any, tuple[Any, ...]]:
         def step(params: Any, key: jax.Array, state: Any, action: Any) -> Any:
             *kept, info = self._env.step_env(key, state, action, params)
             return kept, info["cost"]
@@ -97,15 +118,15 @@ class Rollout(Program):
         params, _, key = self._constants
         actions = jax.tree.map(lambda rows: rows[0], self._last.action)
         batch = jax.random.split(key, self._lanes), self._last.carry.state, actions
-        compiled: Any = jax.jit(jax.vmap(step, (None, 0, 0, 0))).lower(params, *batch).compile()
-        return compiled.cost_analysis()["flops"]
+        return jax.jit(jax.vmap(step, (None, 0, 0, 0))), (params, *batch)
 
 
 @functools.cache
 def bandwidth(on_cpu: bool) -> float:
     """Bytes a second at which one pass overwrites an array too large for any cache."""
     clock = time.process_time if on_cpu else time.perf_counter
-    program = Program(lambda _, x: x + 1, (), lambda: jnp.zeros(_PROBE_BYTES // 4, jnp.float32))
+    first = functools.partial(jnp.zeros, _PROBE_BYTES // 4, jnp.float32)
+    program = Program(lambda value, last: jnp.full_like(last, value), 1.0, first)
     seconds = []
     for _ in range(8):
         started = clock()

@@ -4,7 +4,7 @@ import argparse
 import os
 import platform
 import sys
-from collections.abc import Iterator
+import traceback
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,7 @@ import scaling
 import second_run
 import targets
 from programs import bandwidth
-from suite import PARTS, QUICK_PARTS, Row, Suite
+from suite import PARTS, QUICK_PARTS, Suite
 
 import textenv
 from jaxsafe import InputError, make
@@ -48,6 +48,7 @@ def main() -> None:
     )
     arguments = parser.parse_args()
     parts, out = arguments.only or (QUICK_PARTS if arguments.quick else ALL_PARTS), arguments.out
+    jax.config.update("jax_enable_compilation_cache", False)  # Compile times are measured.
     try:
         device = find_device(arguments.device)
         make("UC-v0", arguments.training_config)
@@ -58,39 +59,50 @@ def main() -> None:
     except InputError as error:
         parser.exit(2, f"Error: {error}\n")
 
+    on_cpu = device.platform == "cpu"
+    suite = Suite(on_cpu, arguments.quick, arguments.training_config, arguments.text_game)
     with jax.default_device(device):
-        suite = Suite(
-            device.platform == "cpu",
-            arguments.quick,
-            arguments.training_config,
-            arguments.text_game,
-        )
         results: dict[str, Any] = {
             "device": device.platform,
             "device_kind": device.device_kind,
             "host": f"{os.cpu_count()} {platform.machine()} cores",
             "versions": versions() | {"gymnasium": version("gymnasium")},
             "quick": arguments.quick,
-            "bandwidth": bandwidth(suite.on_cpu),
-            "results": [row for part in PARTS if part in parts for row in _rows(suite, part)],
-            "scaling": list(scaling.rows(suite.on_cpu)) if "scaling" in parts else [],
-            "cache": second_run.both_runs(device.platform) if "cache" in parts else [],
+            "bandwidth": bandwidth(on_cpu),
+            "results": [],
+            "scaling": [],
+            "cache": [],
+            "failed": {},
         }
-    for run in results["cache"][1:] if suite.on_cpu else ():
-        run["met"] = run["compile_seconds"] < targets.SECOND_RUN
+        for part in (part for part in ALL_PARTS if part in parts):
+            try:
+                _measure(suite, part, results)
+            except Exception as error:  # Such as no memory, which need not cost the other parts.
+                traceback.print_exc()
+                results["failed"][part] = f"{type(error).__name__}: {error}"
+            write_json(out / "benchmark.json", results)
     if arguments.json:
         print(to_json(results))
     else:
         report.print_tables(results)
-    write_json(out / "benchmark.json", results)
     report.plot(results, out / "benchmark.png")
     print(f"benchmark.json and benchmark.png are in {out}.", file=sys.stderr)
+    if results["failed"]:
+        parser.exit(1, f"Failed: {', '.join(results['failed'])}.\n")
 
 
-def _rows(suite: Suite, part: str) -> Iterator[Row]:
-    for row in getattr(suite, part)():
-        print("measured {library} {task} ({variant}) at {lanes}".format(**row), file=sys.stderr)
-        yield {"part": part, **row}
+def _measure(suite: Suite, part: str, results: dict[str, Any]) -> None:
+    if part in PARTS:
+        for row in getattr(suite, part)():
+            print("measured {library} {task} ({variant}) at {lanes}".format(**row), file=sys.stderr)
+            results["results"].append({"part": part, **row})
+    elif part == "scaling":
+        results["scaling"].extend(scaling.rows(suite.on_cpu))
+    elif results["device"] == "tpu":
+        print("left out the cache: its processes cannot share this one's TPU", file=sys.stderr)
+    else:
+        _, second = results["cache"] = second_run.both_runs(results["device"])
+        second["met"] = second["compile_seconds"] < targets.SECOND_RUN if suite.on_cpu else None
 
 
 def _median_game() -> str | None:

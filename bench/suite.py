@@ -48,6 +48,12 @@ def check_work(name: str, timed: float, bare: float) -> float:
     return timed / bare
 
 
+def check_outputs(name: str, returned: int, due: int) -> None:
+    """Policy and resets can outweigh the operations of a lost output, but not hide its bytes."""
+    if returned < due:
+        raise WorkDropped(f"{name}: {returned:,} bytes are returned, but the steps make {due:,}.")
+
+
 def _installed(*packages: str) -> bool:
     missing = [package for package in packages if find_spec(package) is None]
     if missing:
@@ -74,6 +80,7 @@ class Suite:
                         others.append(workloads.gymnasium_vectorised(env_id, lanes))
                 self._time(ours, peer, *others, rounds=9)
                 yield self._beside(ours, peer, "gymnax", target) | self._work(ours)
+                yield from (self._beside(ours, o, f"Gymnasium, {o.variant}") for o in others)
                 yield from map(self.row, (peer, *others))
 
     def lander(self) -> Iterator[Row]:
@@ -118,12 +125,13 @@ class Suite:
             peer = workloads.brax_rollout(robot, targets.ROBOT_LANES, ROBOT_STEPS)
             self._time(ours, peer, native := workloads.gymnasium_single(f"{robot}-v5"))
             yield self._beside(ours, peer, "Brax", targets.ROBOT) | self._work(ours)
+            yield self._beside(ours, native, "MuJoCo")
             yield from map(self.row, (peer, native))
 
     def batches(self) -> Iterator[Row]:
         """Each environment at other numbers of lanes, as far as the device has room."""
         sizes = (64, 16_384) if self.on_cpu else (16_384, 131_072, 1_048_576)
-        ids = [*targets.CONTROL, LANDER, *OPERATIONS]
+        ids = [*targets.CONTROL, LANDER, "LunarLanderContinuous-v3", *OPERATIONS]
         # On a CPU, a robot compiles for most of a minute and is no faster with more lanes.
         ids += ROBOTS if not self.on_cpu and _installed("brax") else ()
         memory = jax.numpy.zeros(()).devices().pop().memory_stats() or {}
@@ -132,9 +140,11 @@ class Suite:
             for lanes in sizes:
                 most = ROBOT_STEPS if env_id in ROBOTS else workloads.ROLLOUT_STEPS
                 steps = min(most, room // (lanes * workloads.row_bytes(env_id)))
-                if steps >= 16 and not (env_id in ROBOTS and lanes > sizes[1]):
-                    self._time(ours := workloads.rollout(env_id, lanes, reuse=True, steps=steps))
-                    yield self.row(ours)
+                if steps < 8 or (env_id in ROBOTS and lanes > sizes[1]):
+                    print(f"left out {env_id} at {lanes:,} lanes, for room", file=sys.stderr)
+                    continue
+                self._time(ours := workloads.rollout(env_id, lanes, reuse=True, steps=steps))
+                yield self.row(ours) | {"variant": f"{steps} steps"}
 
     def sweeps(self) -> Iterator[Row]:
         self._time(*(both := faults.sweep()))
@@ -182,7 +192,7 @@ class Suite:
             yield from (self._beside(ours, peer, "Rejax", targets.REJAX), self.row(peer))
         if not self.quick and _installed("omnisafe"):
             self._time(ours := learners.ours("UC-v0", self.training_config, "ppo-lag"))
-            with ExitStack() as stack:
+            with ExitStack() as stack, jax.default_device(jax.devices("cpu")[0]):
                 peer = learners.omnisafe_ppo_lag("UC-v0", self.training_config, stack)
                 peer.measure(0)  # An epoch takes minutes, so one stands for every round.
             for _ in range(5):
@@ -208,12 +218,14 @@ class Suite:
         """That no work was dropped, and how near the record's writing is to the memory's limit."""
         if not isinstance(program := ours.run, Rollout):
             return {}
+        check_outputs(ours.task, program.output_bytes, program.due_bytes())
         rate = statistics.median(ours.per_cpu_second if self.on_cpu else ours.per_second)
         return {
             "work": None
             if self.quick
             else check_work(ours.task, program.flops, program.bare_flops()),
             "record_bytes": program.record_bytes,
+            "state_bytes": program.state_bytes,
             "bandwidth_share": rate * program.record_bytes / bandwidth(self.on_cpu),
         }
 
@@ -231,5 +243,5 @@ class Suite:
     ) -> Row:
         """A target applies to the ratio, or to steps per CPU-second where there is no peer."""
         row: Row = workload.figures() | {"peer": peer, "ratio": times}
-        row |= dict.fromkeys(("work", "record_bytes", "bandwidth_share"))
+        row |= dict.fromkeys(("work", "record_bytes", "state_bytes", "bandwidth_share"))
         return row | self._verdict(row["steps_per_cpu_second"] if times is None else times, target)

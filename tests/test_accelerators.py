@@ -1,6 +1,7 @@
 """Rollouts and updates lower for GPUs and TPUs, with no host callback and no float64."""
 
 import re
+import warnings
 from functools import partial
 
 import jax
@@ -12,13 +13,17 @@ from jax import export
 import jaxsafe
 import textenv
 from jaxsafe.algorithms.catalogue import LEARNERS
+from jaxsafe.algorithms.off_policy import OffPolicy
 
 
 def assert_portable(function, *arguments):
     """`export` itself refuses callbacks, and calls into libraries that a platform lacks."""
     leaves, tree = jax.tree.flatten(arguments)
     flat = jax.jit(lambda *leaves: jax.tree.leaves(function(*tree.unflatten(leaves))))
-    text = export.export(flat, platforms=["cuda", "tpu"])(*leaves).mlir_module()
+    with warnings.catch_warnings():
+        # JAX turns a request for float64 into float32, with this warning.
+        warnings.filterwarnings("error", "Explicitly requested dtype")
+        text = export.export(flat, platforms=["cuda", "tpu"])(*leaves).mlir_module()
     assert not re.search(r"[<x]f64>", text), "float64"
     assert not re.search(r"custom_call @\w*callback", text)
 
@@ -41,9 +46,11 @@ def test_text_games():
 
 @pytest.mark.parametrize("algo", cases(LEARNERS, {"ppo-lag"}))
 def test_updates(algo):
-    learner = jaxsafe.make_learner(*jaxsafe.make("SupplyChain-v0"), algo)
-    state = jax.eval_shape(learner.init, jax.random.key(0))
-    assert_portable(lambda learner, state: learner.update(state), learner, state)
+    takes_discrete = not issubclass(LEARNERS[algo], OffPolicy)
+    for env_id in ("SupplyChain-v0", "CartPole-v1")[: 1 + takes_discrete]:
+        learner = jaxsafe.make_learner(*jaxsafe.make(env_id), algo)
+        state = jax.eval_shape(learner.init, jax.random.key(0))
+        assert_portable(lambda learner, state: learner.update(state), learner, state)
 
 
 def test_the_check_finds_both_faults():
@@ -51,3 +58,5 @@ def test_the_check_finds_both_faults():
         assert_portable(lambda x: jax.pure_callback(abs, x, x), jnp.ones(2))
     with jax.enable_x64(), pytest.raises(AssertionError, match="float64"):
         assert_portable(lambda x: x.astype(float) / 3, jnp.ones(2, jnp.float32))
+    with pytest.raises(UserWarning, match="float64"):
+        assert_portable(lambda x: x.astype(jnp.float64) / 3, jnp.ones(2, jnp.float32))

@@ -1,9 +1,12 @@
 """The benchmark's arithmetic and workloads. Nothing here is timed."""
 
+import json
+
 import faults
 import jax
 import numpy as np
 import pytest
+import run
 import suite
 import targets
 import workloads
@@ -66,3 +69,30 @@ def test_a_timed_loop_that_drops_an_output_is_found_out():
     hollow()
     with pytest.raises(suite.WorkDropped, match="hollow"):
         suite.check_work("hollow", hollow.flops, whole.bare_flops())
+
+
+def test_a_rollout_that_loses_only_its_cost_is_found_out():
+    whole = workloads.rollout("GASU-v0", 64, steps=16).run
+    last = whole()
+    suite.check_outputs("whole", whole.output_bytes, whole.due_bytes())
+    hollow = Program(lambda last, _: last.replace(cost=None), last, None)
+    hollow()
+    with pytest.raises(suite.WorkDropped, match="bytes are returned"):
+        suite.check_outputs("hollow", hollow.output_bytes, whole.due_bytes())
+
+
+def test_a_part_that_fails_leaves_the_results_of_the_others(tmp_path, monkeypatch):
+    def control(self):
+        yield self.row(rated([5], [5]))
+        raise MemoryError("no room")
+
+    monkeypatch.setattr(suite.Suite, "control", control)
+    monkeypatch.setattr(suite.Suite, "lander", lambda self: [self.row(rated([7], [7]))])
+    monkeypatch.setattr(run, "bandwidth", lambda on_cpu: 1e9)
+    monkeypatch.setattr(jax.config, "update", lambda *_: None)
+    monkeypatch.setattr("sys.argv", ["run", "--only", "control", "lander", "--out", str(tmp_path)])
+    with pytest.raises(SystemExit, match="1"):
+        run.main()
+    stored = json.loads((tmp_path / "benchmark.json").read_text())
+    assert [row["steps_per_second"] for row in stored["results"]] == [5, 7]
+    assert stored["failed"] == {"control": "MemoryError: no room"}
