@@ -14,10 +14,10 @@ from jaxsafe.cli import (
     catalogue,
     detection,
     experiments,
-    faults,
     options,
     pictures,
     planning,
+    recording,
     runs,
 )
 from jaxsafe.cli.caching import keep_programs
@@ -37,7 +37,7 @@ app.command()(catalogue.generate)
 app.command()(planning.solve)
 app.command()(runs.train)
 app.command()(runs.evaluate)
-app.command()(faults.record)
+app.command()(recording.record)
 app.command()(detection.detect)
 app.command()(detection.audit)
 app.command()(pictures.render)

@@ -65,7 +65,7 @@ def generate(
     out: Annotated[
         Path | None, typer.Option(metavar="FILE", help="By default, standard output.")
     ] = None,
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace FILE.")] = False,
+    overwrite: options.OverwriteFile = False,
 ) -> None:
     """Write a new instance of an operations problem."""
     instance = jaxsafe.generate(env_id, size=size, seed=seed)

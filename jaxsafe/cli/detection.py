@@ -14,7 +14,6 @@ from jaxsafe.experiments.files import to_json
 
 _DETECTORS = "riqn, gaussian, window, knn, linear or step_change"
 
-Seed = Annotated[int, typer.Option(metavar="S", help="Draws other episodes.")]
 FalseAlarmRate = Annotated[
     float | None,
     typer.Option(metavar="P", help="The share of nominal episodes with an alarm; by default 0.05."),
@@ -68,7 +67,7 @@ def detect(
     ] = None,
     false_alarm_rate: FalseAlarmRate = None,
     sensor_noise: SensorNoise = None,
-    seed: Seed = 0,
+    seed: options.EpisodeSeed = 0,
     policy_seed: options.PolicySeed = None,
     device: options.Device = None,
     as_json: options.Json = False,
@@ -201,7 +200,7 @@ def audit(
     ] = None,
     false_alarm_rate: FalseAlarmRate = None,
     sensor_noise: SensorNoise = None,
-    seed: Seed = 0,
+    seed: options.EpisodeSeed = 0,
     policy_seed: options.PolicySeed = None,
     device: options.Device = None,
     as_json: options.Json = False,
@@ -211,7 +210,7 @@ def audit(
 
     It writes audit.json and audit.html into DIR.
     """
-    from jaxsafe.experiments.audit_findings import in_lines
+    from jaxsafe.experiments.audit_words import in_lines
     from jaxsafe.experiments.run_checks import audit_run
 
     options.load_modules(imports)

@@ -1,13 +1,10 @@
-"""The options that describe faults, and the `record` command."""
+"""The options that describe faults."""
 
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from jaxsafe.cli import options
 from jaxsafe.core.errors import InputError
-from jaxsafe.experiments.files import to_json
 
 Kinds = Annotated[
     list[str] | None,
@@ -77,54 +74,6 @@ def _parse_onset(text: str) -> int | tuple[int, int]:
     return (int(first), int(last)) if dash else int(first)
 
 
-def record(
-    folder: options.RunFolder,
-    episodes: Annotated[
-        int, typer.Option(metavar="N", help="Nominal episodes, and as many for each anomaly.")
-    ] = 100,
-    seed: Annotated[int, typer.Option(metavar="S", help="Draws other episodes.")] = 0,
-    policy_seed: options.PolicySeed = None,
-    max_steps: Annotated[int | None, typer.Option(metavar="N", help="Cut episodes here.")] = None,
-    kinds: Kinds = None,
-    sensors: Sensors = None,
-    onset: Onset = None,
-    strength: Strength = None,
-    spreads: Spreads = None,
-    out: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="By default dataset.npz in DIR.")
-    ] = None,
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace FILE.")] = False,
-    device: options.Device = None,
-    as_json: options.Json = False,
-    imports: options.Imports = None,
-) -> None:
-    """Write a policy's nominal and anomalous episodes, with labels, to an .npz file.
-
-    The anomalies are by default the task's five presets, or else the four sensor faults.
-    """
-    from jaxsafe.core.config import expanded
-    from jaxsafe.experiments.conditions import explain
-    from jaxsafe.experiments.dataset_files import save_dataset
-    from jaxsafe.experiments.recording import record_run
-    from jaxsafe.experiments.run_folder import read_manifest
-
-    options.load_modules(imports)
-    read_manifest(folder)
-    out = expanded(out or folder / "dataset.npz")
-    options.claim_file(out, overwrite)
-    with options.on_device(device):
-        dataset = record_run(
-            folder,
-            episodes=episodes,
-            seed=seed,
-            policy_seed=policy_seed,
-            max_steps=max_steps,
-            kinds=kinds or (),
-            **parse_fault(sensors, onset, strength, spreads),
-        )
-    save_dataset(out, dataset)
-    if as_json:
-        size = {"episodes": len(dataset.length), "steps": int(dataset.length.sum())}
-        print(to_json({"file": str(out), "anomalies": dataset.names, **size, **dataset.about}))
-    else:
-        print(f"Wrote {out}: {dataset}\n{explain(dataset.names[1:], dataset.about['fault'])}")
+def require_kind(kinds: object, fault: dict[str, Any]) -> None:
+    if fault and not kinds:
+        raise InputError(f"--{next(iter(fault))} describes a fault. Name its kind with --anomaly.")

@@ -1,8 +1,11 @@
 """Options that several commands share, and how their text is read."""
 
+import inspect
 import json
+import re
 import sys
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout
 from importlib import import_module
 from importlib.machinery import SourceFileLoader
@@ -21,6 +24,8 @@ Out = Annotated[
     Path | None, typer.Option(metavar="DIR", help="The run folder; by default a new one in runs.")
 ]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace a run in DIR.")]
+OverwriteFile = Annotated[bool, typer.Option("--overwrite", help="Replace FILE.")]
+EpisodeSeed = Annotated[int, typer.Option(metavar="S", help="Draws other episodes.")]
 PolicySeed = Annotated[
     int | None, typer.Option(metavar="S", help="Which of the run's policies; by default the first.")
 ]
@@ -90,6 +95,25 @@ def claim_file(path: Path, overwrite: bool) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
 
 
+def run_folder(out: Path | None, resume: bool, name: str) -> Path:
+    """`out`, or else a new folder in runs."""
+    if out is None and resume:
+        raise InputError("--resume needs the run's folder as --out.")
+    name = re.sub(r"[^\w-]", "_", name)
+    return out or Path("runs", f"{name}-{time.strftime('%Y%m%d-%H%M%S')}")
+
+
+@contextmanager
+def resumable(out: Path) -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        print(
+            f"\nStopped. To go on, give the same command with --out {out} --resume", file=sys.stderr
+        )
+        raise typer.Exit(130) from None
+
+
 @contextmanager
 def on_device(kind: str | None) -> Iterator[None]:
     import jax
@@ -112,6 +136,14 @@ def parse_pairs(option: str, pairs: list[str]) -> dict[str, Any]:
         except ValueError:
             parsed[name] = text
     return parsed
+
+
+def parse_settings(pairs: list[str] | None, train: Callable[..., Any], tool: str) -> dict[str, Any]:
+    """The values of `--set`, none of which may be an argument of `train` itself."""
+    chosen = parse_pairs("--set", pairs or [])
+    for name in chosen.keys() & inspect.signature(train).parameters.keys():
+        raise InputError(f"--set {name}: this is no learner's setting. See {tool} train --help.")
+    return chosen
 
 
 def parse_cost_limit(texts: list[str] | None) -> float | dict[str, Any] | None:

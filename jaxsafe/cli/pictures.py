@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from jaxsafe.cli import faults, options
-from jaxsafe.core.errors import InputError, whole_number
+from jaxsafe.core.errors import whole_number
 from jaxsafe.experiments.files import to_json
 
 _SECONDS = 60.0
@@ -17,7 +17,7 @@ def render(
     episode: Annotated[
         int, typer.Option(metavar="N", help="Which episode of `evaluate`, from 0.")
     ] = 0,
-    seed: Annotated[int, typer.Option(metavar="S", help="Draws other episodes.")] = 0,
+    seed: options.EpisodeSeed = 0,
     policy_seed: options.PolicySeed = None,
     max_steps: Annotated[int | None, typer.Option(metavar="N", help="Cut the episode.")] = None,
     kind: Annotated[
@@ -47,7 +47,7 @@ def render(
             "its name. A chart may also be .pdf or .svg, a robot .gif, and any animation .png.",
         ),
     ] = None,
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace FILE.")] = False,
+    overwrite: options.OverwriteFile = False,
     device: options.Device = None,
     as_json: options.Json = False,
     imports: options.Imports = None,
@@ -61,8 +61,7 @@ def render(
 
     options.load_modules(imports)
     manifest, fault = read_manifest(folder), faults.parse_fault(sensors, onset, strength, spreads)
-    if fault and kind is None:
-        raise InputError(f"--{next(iter(fault))} describes a fault. Name its kind with --anomaly.")
+    faults.require_kind(kind, fault)
     with options.on_device(device):
         policy, (env, params) = load_policy(folder, policy_seed), manifest.rebuild()
         key, form = (

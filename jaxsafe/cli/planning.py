@@ -24,7 +24,7 @@ def solve(
     out: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write the plan there, as JSON.")
     ] = None,
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace FILE.")] = False,
+    overwrite: options.OverwriteFile = False,
     as_json: options.Json = False,
     imports: options.Imports = None,
 ) -> None:

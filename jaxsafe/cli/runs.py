@@ -1,11 +1,6 @@
 """The commands about run folders: `train` and `evaluate`."""
 
-import inspect
-import re
 import sys
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -14,7 +9,6 @@ import typer
 import jaxsafe
 from jaxsafe.cli import faults, options
 from jaxsafe.cli.tables import print_results
-from jaxsafe.core.errors import InputError
 from jaxsafe.experiments.files import to_json, write_json
 
 _LEARNERS = (
@@ -78,18 +72,16 @@ def train(
     """Train a policy for each seed, evaluate it, and write a run folder."""
     from jaxsafe.experiments.hosts import connected, is_leader
 
-    chosen = options.parse_pairs("--set", settings or [])
-    if out is None and resume:
-        raise InputError("--resume needs the run's folder as --out.")
-    if out is None:
-        name = re.sub(r"[^\w-]", "_", f"{env_id}-{algo}")
-        out = Path("runs", f"{name}-{time.strftime('%Y%m%d-%H%M%S')}")
-    with connected(coordinator, processes, process_id), options.on_device(device), resumable(out):
+    out = options.run_folder(out, resume, f"{env_id}-{algo}")
+    fault = faults.parse_fault(sensors, onset, strength, spreads)
+    faults.require_kind(kinds, fault)
+    with (
+        connected(coordinator, processes, process_id),
+        options.on_device(device),
+        options.resumable(out),
+    ):
         options.load_modules(imports)
-        for name in chosen.keys() & inspect.signature(jaxsafe.train).parameters.keys():
-            raise InputError(
-                f"--set {name}: this is no learner's setting. See jaxsafe train --help."
-            )
+        chosen = options.parse_settings(settings, jaxsafe.train, "jaxsafe")
         env, params = jaxsafe.make(env_id, config, rules=rules)
         run = jaxsafe.train(
             env,
@@ -105,7 +97,7 @@ def train(
             solves=solves,
             wandb=wandb,
             anomalies=kinds or (),
-            fault=faults.parse_fault(sensors, onset, strength, spreads),
+            fault=fault,
             **chosen,
         )
     if not is_leader():
@@ -120,21 +112,10 @@ def train(
     print(f"The run is in {out}; progress.png there plots return and cost.", file=sys.stderr)
 
 
-@contextmanager
-def resumable(out: Path) -> Iterator[None]:
-    try:
-        yield
-    except KeyboardInterrupt:
-        print(
-            f"\nStopped. To go on, give the same command with --out {out} --resume", file=sys.stderr
-        )
-        raise typer.Exit(130) from None
-
-
 def evaluate(
     folder: options.RunFolder,
     episodes: Annotated[int, typer.Option(metavar="N", help="Episodes for each seed.")] = 256,
-    seed: Annotated[int, typer.Option(metavar="S", help="Draws other episodes.")] = 0,
+    seed: options.EpisodeSeed = 0,
     kinds: faults.Kinds = None,
     sensors: faults.Sensors = None,
     onset: faults.Onset = None,
@@ -149,8 +130,7 @@ def evaluate(
     """Play a run's policies deterministically, nominally and under anomalies."""
     options.load_modules(imports)
     fault = faults.parse_fault(sensors, onset, strength, spreads)
-    if fault and not kinds:
-        raise InputError(f"--{next(iter(fault))} describes a fault. Name its kind with --anomaly.")
+    faults.require_kind(kinds, fault)
     with options.on_device(device):
         settings = {"episodes": episodes, "seed": seed, "solves": solves, "time_limit": time_limit}
         _evaluate(folder, as_json, kinds=kinds or [], **settings, **fault)

@@ -87,15 +87,21 @@ def expanded(path: str | os.PathLike[str]) -> Path:
     return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
-def read_json(path: str | os.PathLike[str]) -> dict[str, Any]:
-    """The JSON object in a file."""
+def read_bytes(path: str | os.PathLike[str], most: int) -> bytes:
+    """The content of a file of up to `most` bytes."""
     try:
         with expanded(path).open("rb") as file:
-            content = file.read(MAX_FILE_BYTES + 1)
+            content = file.read(most + 1)
     except OSError as error:
         raise ConfigError(f"{path}: cannot be read: {error.strerror}.") from None
-    if len(content) > MAX_FILE_BYTES:
-        raise ConfigError(f"{path}: is past the limit of {MAX_FILE_BYTES // 2**20} MiB.")
+    if len(content) > most:
+        raise ConfigError(f"{path}: is past the limit of {most // 2**20} MiB.")
+    return content
+
+
+def read_json(path: str | os.PathLike[str]) -> dict[str, Any]:
+    """The JSON object in a file."""
+    content = read_bytes(path, MAX_FILE_BYTES)
     too_deep = ConfigError(f"{path}: is nested past the limit of {MAX_NESTING} levels.")
     try:
         data = json.loads(content, object_pairs_hook=_without_repeats)

@@ -12,7 +12,7 @@ from matplotlib.colors import to_hex
 
 from jaxsafe.anomalies import standard
 from jaxsafe.anomalies.ladders import in_words
-from jaxsafe.experiments.audit_findings import Cell, limit_in_words
+from jaxsafe.experiments.audit_words import Cell, limit_in_words
 from jaxsafe.experiments.trials import explain_noise
 
 #: The page shows this many sensors, those that matter most. The JSON has all.

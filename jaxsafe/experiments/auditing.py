@@ -19,7 +19,7 @@ from jaxsafe.core.policy import PolicyLike, as_policy
 from jaxsafe.detection.alarms import FALSE_ALARM_RATE, threshold_rank
 from jaxsafe.detection.catalogue import lookup
 from jaxsafe.detection.sweep import Sweep
-from jaxsafe.experiments import audit_findings
+from jaxsafe.experiments import audit_findings, audit_words
 from jaxsafe.experiments.audit_page import page
 from jaxsafe.experiments.conditions import ALL
 from jaxsafe.experiments.detecting import usual_episodes
@@ -58,7 +58,7 @@ class Audit:
         return page(self.report, framed=True)
 
     def __repr__(self) -> str:
-        return "<" + "\n  ".join(audit_findings.in_lines(self.report)) + ">"
+        return "<" + "\n  ".join(audit_words.in_lines(self.report)) + ">"
 
 
 def audit(

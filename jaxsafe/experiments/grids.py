@@ -14,7 +14,15 @@ from typing import Annotated, Any, Literal, NamedTuple
 from pydantic import Field, model_validator
 
 from jaxsafe.algorithms.catalogue import LEARNERS, canonical_name
-from jaxsafe.core.config import Config, Count, NonNegative, PositiveCount, expanded, validate
+from jaxsafe.core.config import (
+    Config,
+    Count,
+    NonNegative,
+    PositiveCount,
+    expanded,
+    read_bytes,
+    validate,
+)
 from jaxsafe.core.errors import ConfigError, InputError, suggestion
 from jaxsafe.core.registry import lookup, make
 from jaxsafe.experiments import run_folder
@@ -70,14 +78,9 @@ class Cell(NamedTuple):
 
 
 def read_grid(path: Path) -> Grid:
+    content = read_bytes(path, MAX_FILE_BYTES)
     try:
-        with expanded(path).open("rb") as file:
-            content = file.read(MAX_FILE_BYTES + 1)
-        if len(content) > MAX_FILE_BYTES:
-            raise ValueError("it is past the limit of 1 MiB")
         data = tomllib.loads(content.decode("utf-8-sig"))
-    except OSError as error:
-        raise ConfigError(f"{path}: cannot be read: {error.strerror}.") from None
     except UnicodeDecodeError as error:
         raise ConfigError(f"{path}: is not UTF-8 text (see byte {error.start}).") from None
     except (ValueError, RecursionError) as error:

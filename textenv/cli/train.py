@@ -1,11 +1,9 @@
 """`textenv train` and `textenv evaluate`. Flags with underscores are SCERL's `train_agent.py`'s."""
 
 import glob
-import inspect
 import json
 import os
 import sys
-import time
 import zlib
 from pathlib import Path
 from typing import Annotated, Any
@@ -13,7 +11,6 @@ from typing import Annotated, Any
 import typer
 
 from jaxsafe.cli import options
-from jaxsafe.cli.runs import resumable
 from jaxsafe.cli.tables import print_table
 from jaxsafe.core.errors import InputError
 from jaxsafe.experiments.files import to_json, write_json
@@ -110,12 +107,9 @@ def train(
             raise InputError("--word_emb_type is glove exactly when --word-vectors names a file.")
     if steps is not None and rounds is not None:
         raise InputError("Give --steps or --no_train_episodes, not both.")
-    if out is None and resume:
-        raise InputError("--resume needs the run's folder as --out.")
+    out = options.run_folder(out, resume, f"textenv-{agent}")
     own, beside = _games(games or [], game_dir, game_name, level)
-    chosen = options.parse_pairs("--set", settings or [])
-    for name in chosen.keys() & inspect.signature(training.train).parameters.keys():
-        raise InputError(f"--set {name}: this is no agent's setting. See textenv train --help.")
+    chosen = options.parse_settings(settings, training.train, "textenv")
     flags = {
         "steps": None if steps is None else options.parse_number("--steps", steps),
         "num_envs": num_envs,
@@ -129,8 +123,7 @@ def train(
     for name, value in ((name, value) for name, value in flags.items() if value is not None):
         if chosen.setdefault(name, value) != value:
             raise InputError(f"--set {name} contradicts a flag that sets it too.")
-    out = out or Path("runs", f"textenv-{agent}-{time.strftime('%Y%m%d-%H%M%S')}")
-    with options.on_device(device), resumable(out):
+    with options.on_device(device), options.resumable(out):
         run = training.train(
             own,
             agent,

@@ -28,6 +28,8 @@ from jaxsafe.envs.operations.task_network.types import TaskNetworkState as State
 
 # In units of batch: a smaller request is idle, a smaller change is free, a smaller batch is none.
 IDLE, ALTERED, STARTED = 1e-3, 1e-4, 1e-8
+#: Under corrected rules, the smallest batch needs an action just above 0.
+LEAST_ACTION = 1e-9
 # Above this stock, a few float32 roundings would exceed the default tolerance.
 LARGE_STOCK = 500.0
 

@@ -13,13 +13,11 @@ from jaxsafe.envs.operations.planning.model import (
     previous,
     total,
 )
-from jaxsafe.envs.operations.task_network.env import ALTERED, IDLE, TaskNetwork, slack
+from jaxsafe.envs.operations.task_network.env import ALTERED, IDLE, LEAST_ACTION, TaskNetwork, slack
 from jaxsafe.envs.operations.task_network.layout import Link, tasks_of
 
 # The least scale of a margin, at which it outweighs the environment's fixed thresholds.
 _LEAST_SCALE = 30.0
-# Under corrected rules, the smallest batch needs an action just above 0.
-_LEAST_ACTION = 1e-9
 
 
 def plan(env: TaskNetwork, job: Job) -> None:
@@ -46,7 +44,7 @@ def plan(env: TaskNetwork, job: Job) -> None:
     def decode(value: Reader) -> np.ndarray:
         live = to_unit_box(value(batches), params.Vmin, params.Vmax)
         if env.corrections.tasks_can_idle:
-            live = np.maximum((live + 1) / 2, _LEAST_ACTION)
+            live = np.maximum((live + 1) / 2, LEAST_ACTION)
         actions = np.full((env.horizon, len(env.action_names)), -1.0)
         actions[:, layout.live_entries] = np.where(value(starts) > 0.5, live, -1)
         return actions

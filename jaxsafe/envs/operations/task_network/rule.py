@@ -8,15 +8,13 @@ from jaxtyping import Array
 
 from jaxsafe.envs.operations.groups import index_table
 from jaxsafe.envs.operations.planning.rules import RulePolicy, share
-from jaxsafe.envs.operations.task_network.env import IDLE
+from jaxsafe.envs.operations.task_network.env import IDLE, LEAST_ACTION
 from jaxsafe.envs.operations.task_network.layout import Layout, padded, tasks_of
 
 #: The view spans the longest task once for each stage of the plant, and this many times more.
 SPARE_STAGES = 2
 # Rounding must not take a stock past a bound.
 _CAUTION = 0.9999
-# Under corrected rules, the smallest batch needs an action just above 0.
-_LEAST_ACTION = 1e-9
 
 
 class Rule(RulePolicy):
@@ -38,7 +36,7 @@ class Rule(RulePolicy):
         batches = self._allocate(short, stock + queue[0], params.Xmax - expected, time)
         filled = share(batches - params.Vmin, params.Vmax - params.Vmin)
         if env.corrections.tasks_can_idle:
-            live = jnp.where(batches > 0, jnp.maximum(filled, _LEAST_ACTION), -1)
+            live = jnp.where(batches > 0, jnp.maximum(filled, LEAST_ACTION), -1)
         else:
             live = 2 * filled - 1
         return jnp.full(len(env.action_names), -1.0).at[layout.live_entries].set(live)
