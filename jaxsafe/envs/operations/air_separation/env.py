@@ -26,6 +26,7 @@ class AirSeparation(OperationsEnv):
 
     tuned = MappingProxyType(
         {
+            "steps": 5_000_000,
             # Product is made many hours before it is shipped.
             "gamma": 0.99,
             "num_envs": 32,

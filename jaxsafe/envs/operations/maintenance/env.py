@@ -29,6 +29,7 @@ class Maintenance(OperationsEnv):
 
     tuned = MappingProxyType(
         {
+            "steps": 6_000_000,
             "gamma": 0.7,
             "learning_rate": 3e-4,
             # Demand must be met exactly, so any spread is a cost.
