@@ -121,12 +121,18 @@ class _UniformAllowed(MemorylessPolicy):
 class _UniformBox(MemorylessPolicy):
     low: Float[Array, "*shape"]
     high: Float[Array, "*shape"]
-    #: 1 / (high - low). XLA stores a quotient, but would hash anew for each use of a product.
-    density: Float[Array, "*shape"]
 
     def act(self, key: PRNGKeyArray, obs: Any) -> Array:
-        share = draws.uniform(key, self.low.shape)
-        return jnp.minimum(self.low + share / self.density, self.high)
+        def draw() -> Array:
+            share = draws.uniform(key, self.low.shape)
+            return jnp.minimum(self.low + share * (self.high - self.low), self.high)
+
+        def draw_once() -> Array:
+            """XLA would hash anew for each use of the action, but never fuses across a branch."""
+            return jax.lax.cond((self.low < self.high).any(), draw, lambda: self.low)
+
+        # A GPU would wait for the host at every branch.
+        return jax.lax.platform_dependent(cpu=draw_once, default=draw)
 
 
 def box_bounds(space: spaces.Box) -> tuple[Array, Array]:
@@ -154,6 +160,5 @@ def random_policy(env: Env, params: Any) -> MemorylessPolicy:
     if isinstance(space, spaces.Discrete):
         return _UniformChoice(int(space.n))
     if isinstance(space, spaces.Box):
-        low, high = finite_range(*box_bounds(space))
-        return _UniformBox(low, high, 1 / (high - low))
+        return _UniformBox(*finite_range(*box_bounds(space)))
     raise InputError(f"random_policy takes a Discrete or Box action space, not {space!r}.")
