@@ -37,7 +37,9 @@ class Program:
 
     def compile(self) -> float:
         """The seconds that tracing and compiling take."""
-        self._last, started = self._first and self._first(), time.perf_counter()
+        self._last = self._first and self._first()
+        jax.clear_caches()  # `first`, or a like program before this one, has done part of the work.
+        started = time.perf_counter()
         jitted = jax.jit(self._advance, donate_argnums=1, keep_unused=self.recycles)
         self._compiled = jitted.lower(self._constants, self._last).compile()
         return time.perf_counter() - started
