@@ -1,6 +1,6 @@
 """Plots of return and cost against steps: of one run's seeds, and of several learners."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -46,14 +46,17 @@ def plot_progress(run: Run) -> Figure:
     return _figure(run.manifest.title, run.manifest, run.summary.get("optimum"), draw, "")
 
 
-def plot_comparison(task: "Task") -> Figure:
-    """A line for each learner, with a band over its seeds."""
+def plot_comparison(task: "Task", labels: Sequence[str]) -> Figure:
+    """A line for each learner, with a band over its seeds. Its place in `labels` is its colour."""
     paired = colormaps["tab20"](range(20))
     colours = [*paired[::2], *paired[1::2]]
+    entries = [entry for entry in task.entries if entry.results]
+    if len(labels) > len(colours):  # Telling this figure's lines apart comes first.
+        labels = [entry.label for entry in entries]
 
     def draw(axes: Axes, column: str, final: Callable[[dict[str, Any]], float]) -> None:
-        for number, entry in enumerate(entry for entry in task.entries if entry.results):
-            colour = colours[number % len(colours)]
+        for entry in entries:
+            colour = colours[labels.index(entry.label) % len(colours)]
             steps, curves = _thinned(entry.curves, column)
             mean, low, high = bootstrap(curves)
             label = entry.label.replace("$", r"\$") if column == "return" else None

@@ -33,7 +33,8 @@ def write_report(folders: Sequence[Path], out: Path | None = None) -> dict[str, 
     out = expanded(out or Path(folders[0], FOLDER))
     with writing(out):
         out.mkdir(parents=True, exist_ok=True)
-    sections = [_section(task, number, out) for number, task in enumerate(tasks, 1)]
+    labels = sorted({entry.label for task in tasks for entry in task.entries if entry.results})
+    sections = [_section(task, number, labels, out) for number, task in enumerate(tasks, 1)]
     with replacing(out / "report.md") as draft:
         draft.write_text(
             "\n\n".join(["# Results", METHOD, *map(_markdown, sections)]) + "\n", "utf-8"
@@ -47,10 +48,10 @@ def write_report(folders: Sequence[Path], out: Path | None = None) -> dict[str, 
     return {"out": str(out), "tasks": sections, "unfinished": list(map(str, unfinished))}
 
 
-def _section(task: Task, number: int, out: Path) -> dict[str, Any]:
+def _section(task: Task, number: int, labels: Sequence[str], out: Path) -> dict[str, Any]:
     name = f"{number}-{re.sub(r'[^A-Za-z0-9-]', '_', task.manifest.id)}.png"
     with replacing(out / name) as draft:
-        plot_comparison(task).savefig(draft, format="png", dpi=130)
+        plot_comparison(task, labels).savefig(draft, format="png", dpi=130)
     limit = task.manifest.cost_limit
     limits = [f"{n} {x:g}" for n, x in limit.items()] if isinstance(limit, dict) else [f"{limit:g}"]
     return {

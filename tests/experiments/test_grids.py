@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from helpers import OPERATIONS, assert_close
+from matplotlib.colors import to_hex
 from scipy import stats
 from toys import Dial
 
@@ -136,7 +137,9 @@ def test_feasible_learners_come_first_and_then_the_gap():
     ]
     assert [rows[n]["Scaled gap"] for n in (1, 2, 4)] == ["12.50%", "unsafe", "10.00%"]
     assert [rows[n]["Seconds a seed"] for n in (1, 2)] == ["10", "12"]
-    returns, costs = plot_comparison(task).axes
+    returns, costs = plot_comparison(task, ["rash", "elsewhere", "good", "mixed", "slow"]).axes
+    colours = {line.get_label(): to_hex(line.get_color()) for line in returns.lines}
+    assert [colours["rash"], colours["good"]] == [to_hex("tab:blue"), to_hex("tab:green")]
     assert [text.get_text() for axes in (returns, costs) for text in axes.texts] == [
         "optimum at zero cost",
         "limit 25",
