@@ -7,12 +7,19 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+from jax.experimental.compilation_cache import compilation_cache
 
 import jaxsafe
 from jaxsafe.core.policy import as_policy
 from jaxsafe.core.trajectories import first_carry
 
 _PROBE_BYTES = 2**28
+
+
+def stop_caching() -> None:
+    """Keep the persistent cache out of compile times."""
+    jax.config.update("jax_enable_compilation_cache", False)
+    compilation_cache.reset_cache()  # JAX reads that flag at its first compile, during imports.
 
 
 def _bytes(tree: Any) -> int:

@@ -106,7 +106,7 @@ def _ratios(axes: Axes, rows: list[Row]) -> None:
     axes.set_yticks(range(len(rows)), labels, fontsize=8)
     most = max((row["ratio"] for row in rows), default=1)
     axes.set(xscale="log", ylim=(len(rows), -1), xlabel="Times the peer's speed")
-    axes.set_xlim(right=100 * most)
+    axes.set_xlim(right=1_000 * most)
     axes.set_title("A bar marks a target; orange misses it", fontsize=10)
     axes.grid(axis="x", alpha=0.3)
 

@@ -14,7 +14,7 @@ import report
 import scaling
 import second_run
 import targets
-from programs import bandwidth
+from programs import bandwidth, stop_caching
 from suite import PARTS, QUICK_PARTS, Suite
 
 import textenv
@@ -48,7 +48,7 @@ def main() -> None:
     )
     arguments = parser.parse_args()
     parts, out = arguments.only or (QUICK_PARTS if arguments.quick else ALL_PARTS), arguments.out
-    jax.config.update("jax_enable_compilation_cache", False)  # Compile times are measured.
+    stop_caching()
     try:
         device = find_device(arguments.device)
         make("UC-v0", arguments.training_config)

@@ -1,6 +1,10 @@
 """The benchmark's arithmetic and workloads. Nothing here is timed."""
 
 import json
+import os
+import subprocess
+import sys
+from pathlib import Path
 
 import faults
 import jax
@@ -89,10 +93,25 @@ def test_a_part_that_fails_leaves_the_results_of_the_others(tmp_path, monkeypatc
     monkeypatch.setattr(suite.Suite, "control", control)
     monkeypatch.setattr(suite.Suite, "lander", lambda self: [self.row(rated([7], [7]))])
     monkeypatch.setattr(run, "bandwidth", lambda on_cpu: 1e9)
-    monkeypatch.setattr(jax.config, "update", lambda *_: None)
+    monkeypatch.setattr(run, "stop_caching", lambda: None)
     monkeypatch.setattr("sys.argv", ["run", "--only", "control", "lander", "--out", str(tmp_path)])
     with pytest.raises(SystemExit, match="1"):
         run.main()
     stored = json.loads((tmp_path / "benchmark.json").read_text())
     assert [row["steps_per_second"] for row in stored["results"]] == [5, 7]
     assert stored["failed"] == {"control": "MemoryError: no room"}
+
+
+def test_the_persistent_cache_is_left_out_even_after_a_first_compile(tmp_path):
+    code = (
+        "import jax, os, programs, sys; count = lambda: print(len(os.listdir(sys.argv[1])));"
+        "jax.jit(abs)(1.0); count(); programs.stop_caching(); jax.jit(jax.numpy.sin)(1.0); count()"
+    )
+    variables = os.environ | {
+        "JAX_COMPILATION_CACHE_DIR": str(tmp_path),
+        "JAX_ENABLE_COMPILATION_CACHE": "1",
+        "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
+    }
+    command, folder = [sys.executable, "-c", code, tmp_path], Path(run.__file__).parent
+    before, after = subprocess.check_output(command, cwd=folder, env=variables).split()
+    assert int(after) == int(before) > 0
