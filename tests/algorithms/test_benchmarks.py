@@ -50,8 +50,7 @@ def test_the_lander_lands_within_its_limit():
 
 
 def test_hopper_moves_forward_within_its_limit_only_with_a_multiplier():
-    settings = {"seeds": 1, "gamma": 0.99, "log_std_end": -2}
-    (safe,), (plain,) = (results("Hopper", algo=algo, **settings) for algo in ("ppo-lag", "ppo"))
+    (safe,), (plain,) = (results("Hopper", algo=algo, seeds=1) for algo in ("ppo-lag", "ppo"))
     # A step pays 1 for staying up, and the rest is forward velocity.
     assert safe["return"] > 1.2 * safe["length"] > 300
     assert (safe["within_limit"], plain["within_limit"]) == (True, False)

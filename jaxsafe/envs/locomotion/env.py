@@ -25,10 +25,11 @@ class Locomotion(ConstrainedEnv):
     """Move a robot forward, within a speed limit."""
 
     # An episode spans 16 updates, so a faster multiplier overshoots before it sees the effect.
-    # At a discount of 0.99 Hopper often settles for a slow dive; at 0.997, for standing still.
+    # At a discount of 0.994 or more, Hopper settles for standing still.
+    # Deterministic play can be faster than sampled play, hence the margin.
     training_defaults = MappingProxyType(
-        {"steps": 4_000_000, "rollout_steps": 64, "learning_rate": 1e-3, "log_std_end": -1.5}
-        | {"gamma": 0.994, "multiplier_start": 0.1, "multiplier_rate": 0.01}
+        {"steps": 4_000_000, "rollout_steps": 64, "learning_rate": 1e-3, "log_std_end": -2}
+        | {"cost_margin": 0.4, "multiplier_start": 0.1, "multiplier_rate": 0.01}
     )
 
     def __init__(self, robot: Robot, config: LocomotionConfig) -> None:
