@@ -320,7 +320,8 @@ def test_x64_flies_the_same_landing():
     def land():
         env, params = jaxsafe.make(IDS[0])
         start = env.start(KEY, params)
-        drop = rigid(10 + (STANDING + 0.3) * 1j, velocity=0.3 - 0.2j, angle=0.1)
+        # Box2D lands this drop, and crashes from 0.3 m.
+        drop = rigid(10 + (STANDING + 0.1) * 1j, velocity=0.3 - 0.2j, angle=0.1)
         start = start.replace(pivot=drop.pivot, bodies=drop.bodies)
         return jax.device_get(_flight(start, *np.zeros((2, STEPS, 2)), params))
 
