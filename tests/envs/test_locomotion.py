@@ -246,6 +246,9 @@ def test_each_physical_figure_acts(env_id, backend):
         "motor_strength": [1, 1, 1, 1, 1, 0.5, 1, 1],
     }
     state = batch.same_starts()[1]
+    # At 3 m/s the feet land sliding: the positional backend ignores a planted foot's friction.
+    moving = jax.vmap(batch.env.simulator.place)(state.body.q, state.body.qd.at[:, 0].set(3))
+    state = state.replace(body=moving)
     for _ in range(30):
         obs, state, *_ = batch.step(state, batch.actions(-0.1), **figures)
     np.testing.assert_array_equal(obs[1], obs[0])
