@@ -187,10 +187,12 @@ class Story:
                 return "\n"
             if directive == "noun" and not is_room:
                 return self.names[thing]
-            match = re.fullmatch(r"a list of things [io]n the (\S+)", directive)
-            if not match or match[1] not in self.names:
+            # Not [is-are a list ...]: when empty, its verb agrees with the last list Inform wrote.
+            match = re.fullmatch(r"(a )?list of things [io]n the (\S+)", directive)
+            if not match or match[2] not in self.names:
                 raise Unrenderable(f"a description has [{directive}]")
-            return lambda scene: self.list_of(scene.contents[match[1]])
+            names = self.indefinite if match[1] else self.names
+            return lambda scene: listed([names[held] for held in scene.contents[match[2]]])
 
         title = with_quotes(f"-= {(entity.name or '').title()} =-\n") * is_room
         return parse_template(

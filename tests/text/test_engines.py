@@ -76,6 +76,16 @@ def test_the_interpreter_takes_free_form_commands():
     assert played[1]["inventory"] == "You are carrying: some milk."
 
 
+@pytest.mark.parametrize("engine", ["fast", "textworld"])
+def test_a_list_without_articles(engine):
+    game = kitchen()
+    dict(game["infos"])["r_0"]["desc"] = "Here: [list of things on the s_0]."
+    with textenv.make(game, engine=engine, description=True) as env:
+        played = play(env, ["look", "take bleach from table", "take apple from table"])
+    lines = [step["description"].splitlines()[1] for step in played]
+    assert lines == ["Here: apple and bleach.", "Here: apple.", "Here: nothing."]
+
+
 @pytest.mark.slow
 def test_walks_agree_where_names_lie_within_each_other():
     game = kitchen()
@@ -97,7 +107,7 @@ def made(tmp_path, *arguments):
     "arguments",
     [
         "custom --world-size 6 --nb-objects 25 --quest-length 6 --seed 11 --include-adj",
-        "custom --world-size 2 --nb-objects 30 --quest-length 3 --seed 12 --blend-descriptions",
+        "custom --world-size 2 --nb-objects 30 --quest-length 3 --seed 30 --blend-descriptions",
         "custom --world-size 4 --nb-objects 12 --seed 13 --theme basic --entity-numbering",
         "custom --world-size 9 --nb-objects 20 --seed 14 --nb-parallel-quests 3 --only-last-action",
         "tw-simple --rewards dense --goal detailed --seed 15",
@@ -129,6 +139,7 @@ def test_cooking_games_are_left_to_the_interpreter(tmp_path):
         ("desc", "[one of]a[or]b[at random]"),
         ("desc", "[if tasty]a[end if]"),
         ("desc", "[end if]"),
+        ("desc", "There [is-are a list of things on the s_0]."),
         ("name", "a [b]"),
     ],
 )
