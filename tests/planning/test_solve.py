@@ -1,10 +1,13 @@
 """Optima against hand calculation, brute force and the published instances' known values."""
 
 import itertools
+import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
+import highspy
 import jax
 import numpy as np
 import pytest
@@ -147,6 +150,39 @@ def test_a_time_limit_returns_the_best_so_far_with_its_gap():
     env, params = jaxsafe.make("ASU1")
     plan = checked_plan(env, params, most_gap=np.inf, time_limit=1e-3)
     assert not plan.proven
+
+
+def test_threads_are_inside_the_solver_at_once(monkeypatch):
+    # Two hours at 20 with a standing cost of 30 each, and one hot start.
+    expenses = {2: 145, 3: 185, 4: 225}
+    together, run = threading.Barrier(len(expenses), timeout=60), highspy._core._Highs.run
+    met = threading.Event()
+
+    def run_when_all_are_there(highs):
+        if not met.is_set():
+            together.wait()
+            met.set()
+        return run(highs)
+
+    monkeypatch.setattr(highspy.Highs, "run", run_when_all_are_there)
+    with ThreadPoolExecutor(len(expenses)) as threads:
+        plans = threads.map(lambda made: jaxsafe.solve(*made), [one_unit(b=b) for b in expenses])
+    assert [-plan.value for plan in plans] == pytest.approx(list(expenses.values()), abs=0.1)
+    assert met.is_set()
+
+
+def test_an_interrupt_stops_the_solver():
+    """A market split problem (Cornuéjols and Dawande, 1999), which would run to its time limit."""
+    weights, model = np.random.default_rng(0).integers(100, size=(6, 50)), Model()
+    chosen = model.variables((50,), 0, 1, integer=True)
+    model.equal((weights * chosen).sum(axis=1), weights.sum(axis=1) // 2)
+
+    def interrupt(best, bound):
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        model.solve(60, 0, interrupt)
+    assert model._highs.getModelStatus() == highspy.HighsModelStatus.kInterrupt
 
 
 def test_a_long_solve_shows_progress(capsys, monkeypatch):

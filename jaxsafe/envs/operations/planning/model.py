@@ -1,6 +1,9 @@
 """A mixed-integer linear programme in highspy's expressions, written over whole arrays."""
 
+import threading
 from collections.abc import Callable, Sequence
+from concurrent import futures
+from contextlib import ExitStack
 from typing import Any, NamedTuple
 
 import highspy
@@ -67,13 +70,41 @@ def previous(series: Linear, first: Linear = 0.0, lag: int = 1) -> Linear:
     return shifted
 
 
+def _run(highs: highspy.Highs, meanwhile: Callable[[], object]) -> None:
+    """Solve in a thread of its own, so that this one can show progress and take a Ctrl-C.
+
+    highspy's `startSolve` would do that, but holds one lock for every model in the process.
+    """
+    is_abandoned = threading.Event()
+
+    def stop_if_abandoned(event: Any) -> None:
+        event.interrupt(is_abandoned.is_set())
+
+    def solve() -> None:
+        try:
+            highs.run()
+        finally:
+            highspy.Highs.resetThreadScheduler(False)  # Frees the workers of this thread alone.
+
+    hooks = highs.cbSimplexInterrupt, highs.cbIpmInterrupt, highs.cbMipInterrupt
+    with ExitStack() as stack:
+        for hook in hooks:
+            hook.subscribe(stop_if_abandoned)
+            stack.callback(hook.unsubscribe, stop_if_abandoned)
+        thread = stack.enter_context(futures.ThreadPoolExecutor(1))
+        stack.callback(is_abandoned.set)
+        solving = thread.submit(solve)
+        while futures.wait([solving], _POLL_SECONDS).not_done:
+            meanwhile()
+        solving.result()
+
+
 class Model:
     """Arguments broadcast as in NumPy. The objective is maximised."""
 
     def __init__(self) -> None:
         self._highs = highspy.Highs()
         self._highs.silent()
-        self._highs.HandleUserInterrupt = True
         self._integers: list[int] = []
         self._integer_bounds: list[tuple[float, float]] = []
         self._margins: list[int] = []
@@ -167,14 +198,9 @@ class Model:
         highs.setOptionValue("time_limit", spent + max(seconds, 0.0))
         highs.setOptionValue("mip_rel_gap", gap)
         highs.cbMipInterrupt.subscribe(note)
-        thread = highs.startSolve()
         try:
-            while not highs.wait(_POLL_SECONDS)[0]:
-                if watch:
-                    watch(*latest)
+            _run(highs, lambda: watch and watch(*latest))
         finally:
-            highs.cancelSolve()
-            thread.join()
             highs.cbMipInterrupt.unsubscribe(note)
 
         status, info = highs.getModelStatus(), highs.getInfo()
