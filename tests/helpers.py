@@ -1,6 +1,8 @@
 """Small tools that several test files share."""
 
+from contextlib import contextmanager
 from typing import NamedTuple
+from unittest import mock
 
 import jax
 import jax.numpy as jnp
@@ -67,3 +69,14 @@ def counting(fn):
 
     counted.traces = []
     return counted
+
+
+@contextmanager
+def as_on_an_accelerator():
+    """Inside, the CPU runs what lowering would choose for a GPU or TPU."""
+    jax.clear_caches()
+    try:
+        with mock.patch("jax.lax.platform_dependent", lambda *given, default, **_: default(*given)):
+            yield
+    finally:
+        jax.clear_caches()

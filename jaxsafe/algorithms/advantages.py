@@ -1,10 +1,10 @@
 """Discounted sums and advantages over a rollout, for several signals at once."""
 
-import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
 from jaxsafe.algorithms.moments import divide
+from jaxsafe.core.loops import short_scan
 
 Signals = Float[Array, "steps lanes signals"]
 Flags = Bool[Array, "steps lanes"]
@@ -32,7 +32,7 @@ def generalised_advantages(
         return advantage, advantage
 
     steps = (errors, terminated | truncated)
-    return jax.lax.scan(step_back, jnp.zeros_like(errors[0]), steps, reverse=True)[1]
+    return short_scan(step_back, jnp.zeros_like(errors[0]), steps, reverse=True)[1]
 
 
 def running_sums(
@@ -45,7 +45,7 @@ def running_sums(
         total = gamma * before + signal
         return jnp.where(ends[..., None], 0, total), total
 
-    return jax.lax.scan(step, so_far, (signals, done))
+    return short_scan(step, so_far, (signals, done))
 
 
 def standardise(advantages: Signals) -> Signals:

@@ -1,6 +1,7 @@
 """What every learner is: a pytree with a pure `init` and `update`, for one seed."""
 
-from typing import Any, ClassVar, NamedTuple, Self
+from collections.abc import Callable
+from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -18,6 +19,7 @@ from jaxsafe.core.env import Env, side_stream
 from jaxsafe.core.errors import InputError, suggestion
 from jaxsafe.core.structs import PyTree, as_float
 
+T = TypeVar("T")
 Losses = dict[str, Float[Array, ""]]
 
 
@@ -43,6 +45,21 @@ class Report(NamedTuple):
     losses: Losses
     finite_experience: Bool[Array, ""]
     finite_weights: Bool[Array, ""]
+
+
+def scan_means(
+    step: Callable[[T, Any], tuple[T, Losses]], start: T, rows: PyTree
+) -> tuple[T, Losses]:
+    """`lax.scan`, with the mean of each loss. They share an array, so one kernel records them."""
+    names: list[str] = []
+
+    def stacked(now: T, row: PyTree) -> tuple[T, Array]:
+        now, losses = step(now, row)
+        names[:] = losses
+        return now, jnp.stack(list(losses.values()))
+
+    end, figures = jax.lax.scan(stacked, start, rows)
+    return end, dict(zip(names, figures.mean(axis=0), strict=True))
 
 
 class Learner(struct.PyTreeNode):
@@ -139,7 +156,8 @@ class Learner(struct.PyTreeNode):
 
     @property
     def optimiser(self) -> optax.GradientTransformation:
-        clip = optax.clip_by_global_norm(self.settings.max_grad_norm)
+        # Flattened, the norm is one kernel and not one for each array.
+        clip = optax.flatten(optax.clip_by_global_norm(self.settings.max_grad_norm))
         return optax.chain(clip, optax.scale_by_adam(eps=1e-5))
 
     def remaining(self, state: TrainState) -> Float[Array, ""]:

@@ -5,6 +5,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.sharding import Mesh
 from jaxtyping import Array, ArrayLike, Int
 
@@ -31,23 +32,26 @@ def update_all(learner: Learner, states: TrainState) -> tuple[TrainState, Report
 
 
 @partial(jax.jit, static_argnames="mesh", donate_argnames="states")
+def one_update(
+    learner: Learner, states: TrainState, mesh: Mesh | None = None
+) -> tuple[TrainState, Report]:
+    states, report = update_all(learner, states)
+    return spread(states, mesh), laid_out(report, mesh)
+
+
 def run_chunk(
     learner: Learner, states: TrainState, count: int, mesh: Mesh | None = None
 ) -> tuple[TrainState, Report]:
-    """`count` updates, whose reports are the first rows of `[CHUNK, seeds, ...]`.
+    """`count` updates, and their reports on the host, as `[count, seeds, ...]`.
 
-    `count` is traced, so chunks of any length are one program and give the same result.
+    All are queued before any result is read. In a compiled loop of that length, an accelerator
+    would wait for the host after each.
     """
-
-    def one_update(row: Array, loop: tuple[TrainState, Report]) -> tuple[TrainState, Report]:
-        states, report = update_all(learner, loop[0])
-        reports = jax.tree.map(lambda rows, new: rows.at[row].set(new), loop[1], report)
-        return spread(states, mesh), reports
-
-    shapes = update_all.eval_shape(learner, states)[1]
-    blank = jax.tree.map(lambda x: jnp.zeros((CHUNK, *x.shape), x.dtype), shapes)
-    states, reports = jax.lax.fori_loop(0, count, one_update, (states, blank))
-    return spread(states, mesh), laid_out(reports, mesh)
+    reports = []
+    for _ in range(count):
+        states, report = one_update(learner, states, mesh)
+        reports.append(report)
+    return states, jax.tree.map(lambda *rows: np.stack(rows), *jax.device_get(reports))
 
 
 def _is_key(leaf: Any) -> bool:

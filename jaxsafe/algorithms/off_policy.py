@@ -10,7 +10,7 @@ from pydantic import Field
 
 from jaxsafe.algorithms.actor import Actor, Architecture, Head
 from jaxsafe.algorithms.experience import Experience
-from jaxsafe.algorithms.learner import Learner, Losses, TrainState
+from jaxsafe.algorithms.learner import Learner, Losses, TrainState, scan_means
 from jaxsafe.algorithms.moments import divide
 from jaxsafe.algorithms.multipliers import LagrangeSettings
 from jaxsafe.algorithms.networks import MLP
@@ -121,8 +121,8 @@ class OffPolicy(Learner):
         rows_key, key = jax.random.split(self.update_key(state))
         rows = replay.draw(rows_key, (settings.gradient_steps, settings.minibatch))
         keys = jax.random.split(key, (settings.gradient_steps, 2))
-        (state, slow), losses = jax.lax.scan(step, (state, slow), (keys, rows))
-        return state.replace(extra=(replay, slow)), jax.tree.map(jnp.mean, losses)
+        (state, slow), losses = scan_means(step, (state, slow), (keys, rows))
+        return state.replace(extra=(replay, slow)), losses
 
     def _gradient_step(
         self, keys: PRNGKeyArray, state: TrainState, slow: Slow, rows: Transitions

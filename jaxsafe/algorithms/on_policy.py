@@ -12,7 +12,7 @@ from jaxsafe.algorithms.advantages import Signals, generalised_advantages, stand
 from jaxsafe.algorithms.constraints import PerLimit
 from jaxsafe.algorithms.distributions import Distribution
 from jaxsafe.algorithms.experience import Experience
-from jaxsafe.algorithms.learner import Learner, Losses, TrainState
+from jaxsafe.algorithms.learner import Learner, Losses, TrainState, scan_means
 from jaxsafe.algorithms.moments import divide
 from jaxsafe.algorithms.networks import MLP
 from jaxsafe.core import draws
@@ -135,11 +135,10 @@ class OnPolicy(Learner):
             critic, critic_moments = self.descend(state, critic, gradient, critic_moments)
             return (weights, critic, (actor_moments, critic_moments)), losses
 
-        start = (state.actor.weights, state.critic, state.optimisers)
-        (weights, critic, optimisers), losses = jax.lax.scan(step, start, self._shuffled(state))
+        start, rows = (state.actor.weights, state.critic, state.optimisers), self._shuffled(state)
+        (weights, critic, optimisers), losses = scan_means(step, start, rows)
         actor: Actor = state.actor.replace(weights=weights)
-        state = state.replace(actor=actor, critic=critic, optimisers=optimisers)
-        return state, jax.tree.map(jnp.mean, losses)
+        return state.replace(actor=actor, critic=critic, optimisers=optimisers), losses
 
     def _shuffled(self, state: TrainState) -> Int[Array, "gradient_steps minibatch"]:
         """The rows of every minibatch of every pass. A pass drops any rows left over."""

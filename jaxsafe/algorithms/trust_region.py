@@ -14,6 +14,7 @@ from jaxsafe.algorithms.moments import divide
 from jaxsafe.algorithms.on_policy import OnPolicy, Samples, Standing, expecting
 from jaxsafe.algorithms.settings import OnPolicySettings, Size
 from jaxsafe.core.config import NonNegative, Positive
+from jaxsafe.core.loops import repeat_while
 
 Vector = Float[Array, " weights"]
 #: The rise of mean(ratio · advantage), for the reward and for each limited cost.
@@ -106,13 +107,19 @@ class Region:
     def search(self, step: Vector, is_good: Callable[[Gains], Bool[Array, ""]]) -> Vector:
         """The longest shortening of `step` that is in the region and good; else no step."""
 
-        def attempt(now: tuple[Array, Array]) -> tuple[Array, Array]:
-            gains, divergence = self.outcome(_SHRINK ** now[0] * step)
-            return now[0] + 1, (divergence <= self.radius) & is_good(gains)
+        def attempt(found: Array, tries: Array) -> Array:
+            """The first share of the step that was good; 0 until then."""
+            share = _SHRINK ** tries.astype(step.dtype)
+            gains, divergence = self.outcome(share * step)
+            return jnp.where(
+                (found == 0) & (divergence <= self.radius) & is_good(gains), share, found
+            )
 
-        first = jnp.zeros((), step.dtype), jnp.bool_(False)
-        tries, found = jax.lax.while_loop(lambda now: ~now[1] & (now[0] < _TRIES), attempt, first)
-        return jnp.where(found, _SHRINK ** (tries - 1) * step, 0)
+        def is_searching(found: Array, tries: Array) -> Array:
+            return (found == 0) & (tries < _TRIES)
+
+        share = repeat_while(is_searching, attempt, jnp.zeros((), step.dtype), _TRIES, unroll=False)
+        return jnp.where(share > 0, share * step, 0)
 
 
 class TrustRegion(OnPolicy):

@@ -21,7 +21,7 @@ NOMINAL_NAME = "nominal"
 MAX_ENTRIES = 10**9
 
 _LABELS = ("anomalous", "differs", "faulty_sensors", "onset")
-_INFO = (*_LABELS, "final_observation", "clean_observation", "failed")
+RECORDED_INFO = (*_LABELS, "final_observation", "clean_observation", "failed")
 
 
 @dataclass(frozen=True, repr=False)
@@ -155,7 +155,7 @@ def play(
     steps: int,
 ) -> Dataset:
     """Episodes of an injected environment, padded to `steps`."""
-    traj = rollout(env, params, policy, key, num_envs=episodes, num_steps=steps, info=_INFO)
+    traj = rollout(env, params, policy, key, num_envs=episodes, num_steps=steps, info=RECORDED_INFO)
     about = {f"{role}_names": list(entry_names(env, role)) for role in ("observation", "action")}
     return Dataset(**_first_episodes(traj.replace(carry=None), name), about=about)
 

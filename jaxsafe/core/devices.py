@@ -2,28 +2,57 @@
 
 import gc
 from pathlib import Path
+from typing import Any
 
 import jax
+import jax.numpy as jnp
+from jax.experimental.compilation_cache import compilation_cache
 
 from jaxsafe.core.errors import InputError, suggestion
 
 _EXTRAS = {"cpu": None, "gpu": "cuda", "tpu": "tpu"}
+#: Compiler options for a CPU program of many small kernels. Splitting a kernel among threads,
+#: handing a short sum to the YNNPACK library, and running kernels side by side each cost more than
+#: the kernel itself. JAX takes options only for the outermost `jit`.
+SMALL_KERNELS: dict[str, Any] = {
+    "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
+    "xla_cpu_experimental_ynn_fusion_type": "",
+    "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",
+}
 
 
 def find_device(kind: str | None) -> jax.Device:
-    """The first device of a kind, or JAX's default one. Never falls back to another kind."""
+    """This process's first device of a kind, or JAX's default one. Never one of another kind."""
     if kind is None:
-        return next(iter(jax.numpy.zeros(()).devices()))
+        return next(iter(jnp.zeros(()).devices()))
     if kind not in _EXTRAS:
         raise InputError(f"No device is named {kind!r}. {suggestion(kind, _EXTRAS)}")
     try:
-        return jax.devices(kind)[0]
+        return jax.local_devices(backend=kind)[0]
     except RuntimeError:
         extra = _EXTRAS[kind]
         install = (
             f' If there is one, run pip install ".[{extra}]" in the checkout.' if extra else ""
         )
         raise InputError(f"JAX finds no {kind.upper()} on this machine.{install}") from None
+
+
+def sole_device(arguments: Any) -> jax.Device | None:
+    """The one device on which a call with these arguments would run now.
+
+    None if they are spread over several, or if the call is being traced into another program.
+    """
+    leaves = [jnp.zeros(()), *jax.tree.leaves(arguments)]
+    if any(isinstance(leaf, jax.core.Tracer) for leaf in leaves):
+        return None
+    devices = {device for x in leaves if isinstance(x, jax.Array) for device in x.devices()}
+    return devices.pop() if len(devices) == 1 else None
+
+
+def stop_caching() -> None:
+    """Turn off JAX's persistent cache of compiled programs."""
+    jax.config.update("jax_enable_compilation_cache", False)
+    compilation_cache.reset_cache()  # JAX reads that flag at its first compile, during imports.
 
 
 def release_programs() -> None:

@@ -128,6 +128,8 @@ class ConstrainedEnv(environment.Environment):
     cost_limit: float = DEFAULT_COST_LIMIT
     #: Learner settings that suit this environment better than the general defaults.
     training_defaults: Mapping[str, Any] = MappingProxyType({})
+    #: The steps of every episode that no accident cuts short, if no parameter can change them.
+    fixed_length: int | None = None
     spec: EnvSpec | None = None
 
     def declare(

@@ -12,6 +12,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jaxsafe.core.env import Env, Scenario
 from jaxsafe.core.errors import InputError, whole_number
+from jaxsafe.core.loops import repeat_while
 from jaxsafe.core.policy import Policy, PolicyLike, as_policy
 from jaxsafe.core.stepping import Lanes, Step, Stepper, select
 from jaxsafe.core.structs import as_float
@@ -92,7 +93,7 @@ def episode_scenarios(
     env: Env, params: Any, key: PRNGKeyArray, numbers: Int[Array, " episodes"]
 ) -> dict[str, Array]:
     """The scenarios that `evaluate` draws with `key` for the episodes of these numbers."""
-    keys = Stepper(env, params, Policy(), key, numbers).reset_keys(jnp.zeros_like(numbers))
+    keys = Stepper.of(env, params, Policy(), key, numbers).reset_keys(jnp.zeros_like(numbers))
     return jax.vmap(env.sample_scenario, (0, None))(keys, params)
 
 
@@ -107,7 +108,7 @@ def _evaluate(
     batches: int,
 ) -> Evaluation:
     def play_batch(numbers: Int[Array, " lanes"]) -> Evaluation:
-        stepper = Stepper(env, params, policy, key, numbers)
+        stepper = Stepper.of(env, params, policy, key, numbers)
         chosen = jax.tree.map(lambda draws: draws[numbers], scenarios)
         return _play_out(stepper, stepper.start(jnp.zeros_like(numbers), chosen))
 
@@ -119,17 +120,17 @@ def _evaluate(
 
 
 def _play_out(stepper: Stepper, lanes: Lanes) -> Evaluation:
-    Loop = tuple[Lanes, Array, Evaluation, Array]
+    Loop = tuple[Lanes, Array, Evaluation]
 
-    def one_step(loop: Loop) -> Loop:
-        lanes, running, totals, step_number = loop
+    def one_step(loop: Loop, step_number: Array) -> Loop:
+        lanes, running, totals = loop
         lanes, step = stepper.advance(lanes, step_number)
         totals = select(running, jax.tree.map(jnp.add, totals, share_of(step)), totals)
-        return lanes, running & ~step.done, totals, step_number + 1
+        return lanes, running & ~step.done, totals
 
     zeros = no_totals(stepper, lanes)
-    start = (lanes, jnp.ones_like(zeros.failed), zeros, jnp.uint32(0))
-    return jax.lax.while_loop(lambda loop: loop[1].any(), one_step, start)[2]
+    start = (lanes, jnp.ones_like(zeros.failed), zeros)
+    return repeat_while(lambda loop, _: loop[1].any(), one_step, start, stepper.most_steps)[2]
 
 
 def no_totals(stepper: Stepper, lanes: Lanes) -> Evaluation:

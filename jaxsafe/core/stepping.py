@@ -4,17 +4,18 @@ Every key is `fold_in` of a lane's own stream with its step or episode number. S
 affect each other, and a key that nothing uses is never computed.
 """
 
-from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
 import jax
 import jax.numpy as jnp
+from flax import struct
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jaxsafe.core.env import ConstrainedEnv, Env, Scenario, account_again, has_stock_step
+from jaxsafe.core.loops import once_if
 from jaxsafe.core.policy import Policy, told
-from jaxsafe.core.structs import PyTree, strongly_typed
+from jaxsafe.core.structs import PyTree, entries, strongly_typed
 from jaxsafe.core.wrappers import reset_to
 
 T = TypeVar("T")
@@ -61,34 +62,42 @@ def select(mask: Bool[Array, " lanes"], chosen: T, otherwise: T) -> T:
     return jax.tree.map(pick, chosen, otherwise)
 
 
-def once_if(needed: Bool[Array, ""], update: Callable[[T], T], value: T) -> T:
-    """`update(value)` if `needed`. Unlike `lax.cond`, it is still skipped under an outer vmap."""
-    return jax.lax.while_loop(
-        lambda loop: loop[0], lambda loop: (jnp.bool_(False), update(loop[1])), (needed, value)
-    )[1]
+class Stepper(struct.PyTreeNode):
+    """Steps a batch of lanes. `start` and `advance` are traced once for all loops."""
 
+    env: Env = struct.field(pytree_node=False)
+    params: Any
+    policy: Policy
+    start_keys: PRNGKeyArray
+    memory_keys: PRNGKeyArray
+    step_keys: PRNGKeyArray
+    policy_keys: PRNGKeyArray
 
-class Stepper:
-    """Steps a batch of lanes. It holds traced values, so it lives inside one traced call."""
-
-    def __init__(
-        self,
+    @classmethod
+    def of(
+        cls,
         env: Env,
         params: Any,
         policy: Policy,
         key: PRNGKeyArray,
         lane_numbers: Int[Array, " lanes"],
-    ) -> None:
-        self.env, self.params, self.policy = env, params, policy
-        self.resets_itself = not has_stock_step(env)
-        self.start_keys, self.memory_keys, self.step_keys, self.policy_keys = (
-            jax.vmap(jax.random.fold_in, (None, 0))(stream, lane_numbers)
-            for stream in jax.random.split(key, 4)
-        )
+    ) -> Self:
+        fold = jax.vmap(jax.random.fold_in, (None, 0))
+        return cls(env, params, policy, *(fold(k, lane_numbers) for k in jax.random.split(key, 4)))
+
+    @property
+    def resets_itself(self) -> bool:
+        return not has_stock_step(self.env)
+
+    @property
+    def most_steps(self) -> int | None:
+        """No episode is longer, where that is certain."""
+        return self.env.fixed_length if isinstance(self.env, ConstrainedEnv) else None
 
     def reset_keys(self, episode: Int[Array, " lanes"]) -> PRNGKeyArray:
         return _fold(self.start_keys, episode)
 
+    @jax.jit
     def start(self, episode: Int[Array, " lanes"], scenarios: Scenario | None = None) -> Lanes:
         """The start of each lane's episode of the given number."""
 
@@ -106,6 +115,7 @@ class Stepper:
         keys = _fold(self.policy_keys, step_number)
         return jax.vmap(self.policy)(keys, lanes.memory, lanes.obs)
 
+    @jax.jit
     def advance(self, lanes: Lanes, step_number: Int[Array, ""]) -> tuple[Lanes, Step]:
         """Act and step in every lane. Finished lanes are left for `restart`."""
         action, memory = self.act(lanes, step_number)
@@ -132,11 +142,17 @@ class Stepper:
         more = {"terminated": terminated, "truncated": truncated, "final_observation": obs}
         return obs, state, reward, terminated, truncated, info | more
 
+    def restart(self, lanes: Lanes, done: Bool[Array, " lanes"], starts: Lanes) -> Lanes:
+        """Move the lanes that are `done` to their `starts`."""
+        if self.resets_itself:
+            starts = lanes._replace(memory=starts.memory)
+        return select(done, starts, lanes)
+
     def no_spares(self, lanes: Lanes) -> Spares:
         """Room for the spares. They are never carried over, as `params` may have changed."""
         return Spares(lanes, jnp.zeros(len(self.start_keys), bool))
 
-    def restart(
+    def restart_from_spares(
         self,
         lanes: Lanes,
         spares: Spares,
@@ -155,13 +171,10 @@ class Stepper:
 
         def take_spares(both: tuple[Lanes, Spares]) -> tuple[Lanes, Spares]:
             lanes, spares = both
-            spares = once_if((done & ~spares.unused).any(), redraw, spares)
-            starts = spares.starts
-            if self.resets_itself:
-                starts = lanes._replace(memory=starts.memory)
-            return select(done, starts, lanes), Spares(spares.starts, spares.unused & ~done)
+            starts, unused = once_if((done & ~spares.unused).any(), redraw, spares)
+            return self.restart(lanes, done, starts), Spares(starts, unused & ~done)
 
-        if sum(leaf.size for leaf in jax.tree.leaves(lanes)) <= _CHEAP_TO_SELECT * len(done):
+        if entries(lanes) <= _CHEAP_TO_SELECT * len(done):
             return take_spares((lanes, spares))
         return once_if(done.any(), take_spares, (lanes, spares))
 

@@ -37,6 +37,11 @@ def strongly_typed(tree: PyTree) -> PyTree:
     return jax.tree.map(convert, tree)
 
 
+def entries(tree: PyTree) -> int:
+    """How many numbers `tree` holds."""
+    return sum(leaf.size for leaf in jax.tree.leaves(tree))
+
+
 def static(**kwargs: Any) -> Any:
     """A field that fixes a shape or a branch: changing it compiles anew."""
     return struct.field(pytree_node=False, **kwargs)

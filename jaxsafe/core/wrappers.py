@@ -55,6 +55,7 @@ class Wrapper(ConstrainedEnv):
         self.descriptions = dict(getattr(inner, "descriptions", {}))
         self.training_defaults = dict(getattr(inner, "training_defaults", {}))
         self.cost_limit = getattr(inner, "cost_limit", self.cost_limit)
+        self.fixed_length = getattr(inner, "fixed_length", None)
         self.spec = getattr(inner, "spec", None)
 
     def __getattr__(self, name: str) -> Any:

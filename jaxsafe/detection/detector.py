@@ -12,6 +12,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from jaxsafe.anomalies.datasets import Dataset
 from jaxsafe.core.config import Config, NonNegative
 from jaxsafe.core.errors import InputError
+from jaxsafe.core.loops import STEPS_BETWEEN_WAITS, repeat_while
 from jaxsafe.core.structs import PyTree, as_float
 
 #: What a reading that is not finite scores. Sums and squares of it still fit in float32.
@@ -152,13 +153,16 @@ def _score(
     def episode(row: Array, obs: Array, action: Array) -> Score:
         own_key = jax.random.fold_in(key, row)
 
-        def one_step(t: Array, loop: tuple[Score, DetectorState]) -> tuple[Score, DetectorState]:
+        def one_step(loop: tuple[Score, DetectorState], t: Array) -> tuple[Score, DetectorState]:
             step_key = jax.random.fold_in(own_key, t + 1)
             score, state = detector.step(step_key, loop[1], action[t], obs[t + 1])
-            return jax.tree.map(lambda kept, new: kept.at[t].set(new), loop[0], score), state
+            # Past the last step, nothing is written.
+            rows = jax.tree.map(lambda kept, new: kept.at[t].set(new, mode="drop"), loop[0], score)
+            return rows, state
 
         blank = as_float(jnp.zeros((len(action), detector.layout.sensors)))
-        state = detector.init(jax.random.fold_in(own_key, 0), obs[0])
-        return jax.lax.fori_loop(0, longest, one_step, (Score(blank[:, 0], blank), state))[0]
+        start = Score(blank[:, 0], blank), detector.init(jax.random.fold_in(own_key, 0), obs[0])
+        most = len(action) if len(action) <= STEPS_BETWEEN_WAITS else None
+        return repeat_while(lambda _, t: t < longest, one_step, start, most, unroll=False)[0]
 
     return jax.vmap(episode)(rows, obs, action)

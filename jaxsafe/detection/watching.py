@@ -10,6 +10,7 @@ from jaxsafe.algorithms.constraints import Limits
 from jaxsafe.anomalies.injection import NEVER
 from jaxsafe.core.env import Env, side_stream
 from jaxsafe.core.evaluation import Evaluation, no_totals, share_of
+from jaxsafe.core.loops import repeat_while
 from jaxsafe.core.policy import Policy
 from jaxsafe.core.stepping import Lanes, Stepper, select
 from jaxsafe.detection.alarms import Alarm
@@ -42,16 +43,16 @@ def watch(
 ) -> Events:
     """Play the episodes that `evaluate` would, in an injected environment. For use under `jit`."""
     numbers = jnp.arange(episodes, dtype=jnp.int32)
-    stepper = Stepper(env, params, policy, key, numbers)
+    stepper = Stepper.of(env, params, policy, key, numbers)
     lanes = stepper.start(jnp.zeros_like(numbers))
 
     def alarm_keys(time: Array | int) -> PRNGKeyArray:
         return jax.random.split(jax.random.fold_in(side_stream(key, 0), time), episodes)
 
-    Loop = tuple[Array, Lanes, Any, Events, Array]
+    Loop = tuple[Array, Lanes, Any, Events]
 
-    def one_step(loop: Loop) -> Loop:
-        running, lanes, state, old, step_number = loop
+    def one_step(loop: Loop, step_number: Array) -> Loop:
+        running, lanes, state, old = loop
         lanes, step = stepper.advance(lanes, step_number)
         time, is_late = step_number.astype(jnp.int32) + 1, step.info["anomalous"]
 
@@ -77,10 +78,10 @@ def watch(
                 culprit=jnp.where(noticed == time, signal.culprit.astype(jnp.int32), old.culprit),
                 false_alarm=old.false_alarm | (signal.fired & ~is_late),
             )
-        return running & ~step.done, lanes, state, select(running, new, old), step_number + 1
+        return running & ~step.done, lanes, state, select(running, new, old)
 
     never, no = jnp.full_like(numbers, NEVER), jnp.zeros(episodes, bool)
     nothing = Events(no_totals(stepper, lanes), never, never, never, never, never, no)
     state = None if alarm is None else jax.vmap(alarm.init)(alarm_keys(0), lanes.obs)
-    start = ~no, lanes, state, nothing, jnp.uint32(0)
-    return jax.lax.while_loop(lambda loop: loop[0].any(), one_step, start)[3]
+    start = ~no, lanes, state, nothing
+    return repeat_while(lambda loop, _: loop[0].any(), one_step, start, stepper.most_steps)[3]

@@ -48,7 +48,6 @@ def learn(
     while (done := len(history.seconds)) < total:
         count, before = min(count, total - done), time.monotonic()
         states, reports = loop.run_chunk(learner, states, count, mesh)
-        reports = jax.tree.map(lambda rows, n=count: rows[:n], jax.device_get(reports))
         now = time.monotonic()
         history = history.then(History(reports, np.linspace(before, now, count + 1)[1:] - started))
         diverged = divergences(history.reports, seeds, learner.settings.batch_size)

@@ -1,5 +1,7 @@
 """`rollout` and `evaluate`."""
 
+from functools import partial
+
 import gymnax
 import jax
 import jax.numpy as jnp
@@ -88,6 +90,27 @@ def test_reusing_a_record_changes_nothing_but_gives_it_up():
     assert_same_trees(reused, jaxsafe.rollout(ENV, PARAMS, RANDOM, KEY, **sizes))
     with pytest.raises(jaxsafe.InputError, match=r"not float32 \(4, 3, 2\)"):
         jaxsafe.rollout(ENV, PARAMS, RANDOM, KEY, num_steps=4, carry=old.carry, reuse=reused)
+
+
+def test_only_the_fields_asked_for_are_kept():
+    sizes = {"num_envs": 3, "num_steps": 5, "info": "costs"}
+    whole = jaxsafe.rollout(ENV, PARAMS, RANDOM, KEY, **sizes)
+    some = jaxsafe.rollout(ENV, PARAMS, RANDOM, KEY, keep=("reward", "cost"), **sizes)
+    assert_same_trees(some, whole.replace(obs=None, action=None, terminated=None, truncated=None))
+    assert "5 steps in 3 lanes" in repr(some)
+    assert_same_trees(jaxsafe.rollout(ENV, PARAMS, RANDOM, KEY, reuse=some, **sizes), whole)
+
+
+def test_a_record_in_reserved_memory_is_written_to_its_last_entry():
+    """Of 8 MB and 4 MB. Under the user's own jit, XLA allocates and clears them."""
+    play = partial(jaxsafe.rollout, ENV, policy=FORWARD, key=KEY, num_envs=2**17, num_steps=8)
+    assert_same_trees(play(PARAMS), jax.jit(play)(PARAMS))
+
+
+def test_a_rollout_of_constants_can_be_traced_into_another_program():
+    play = partial(jaxsafe.rollout, ENV, PARAMS, FORWARD, KEY, num_steps=2)
+    carry = play().carry
+    assert_same_trees(jax.jit(lambda: play(carry=carry))(), play(carry=carry))
 
 
 def test_carrying_on_draws_new_actions_and_uses_new_params():
@@ -217,6 +240,10 @@ def test_a_nan_action_fails_its_episode_and_no_other():
         (
             lambda: jaxsafe.rollout(ENV, PARAMS, RANDOM, KEY, num_steps=1, info=["final_obs"]),
             "'final_observation'",
+        ),
+        (
+            lambda: jaxsafe.rollout(ENV, PARAMS, RANDOM, KEY, num_steps=1, keep=["rewards"]),
+            "'reward'",
         ),
         (lambda: jaxsafe.rollout(ENV, PARAMS, "left", KEY, num_steps=1), "A policy is"),
         (lambda: jaxsafe.evaluate(ENV, PARAMS, lambda k, o: o, KEY), r"shape \(1,\), not \(2,\)"),

@@ -14,7 +14,7 @@ from jaxsafe.core.config import PositiveCount, require
 from jaxsafe.core.env import ConstrainedEnv, Scenario, box
 from jaxsafe.core.errors import InputError
 from jaxsafe.core.policy import box_bounds
-from jaxsafe.core.structs import Params, PyTree, as_float, static, strongly_typed
+from jaxsafe.core.structs import Params, PyTree, as_float, entries, static, strongly_typed
 
 MAX_HORIZON = 100_000
 MAX_ITEMS = 10_000
@@ -29,11 +29,9 @@ ItemCount = Annotated[PositiveCount, Field(le=MAX_ITEMS)]
 _LONGEST_ROLLOUT = 128
 
 
-def require_size(keys: str, what: str, entries: int, limit: int = MAX_STATE) -> None:
+def require_size(keys: str, what: str, size: int, limit: int = MAX_STATE) -> None:
     """Inside a validator, refuse an instance whose arrays would be too large."""
-    require(
-        entries <= limit, keys, f"{what} would have {entries:,} entries; the limit is {limit:,}"
-    )
+    require(size <= limit, keys, f"{what} would have {size:,} entries; the limit is {limit:,}")
 
 
 def without_envelope(data: dict[str, Any], envelope: str = "env_init_cfgs") -> dict[str, Any]:
@@ -101,7 +99,7 @@ class OperationsEnv(ConstrainedEnv):
     tuned: ClassVar[Mapping[str, Any]] = {}
 
     def __init__(self, horizon: int) -> None:
-        self.horizon = horizon
+        self.horizon = self.fixed_length = horizon
         rollout_steps = min(horizon, _LONGEST_ROLLOUT)
         # At three times this rate, late updates overshoot the narrow policy and lose its plan.
         self.training_defaults = {
@@ -144,7 +142,7 @@ class OperationsEnv(ConstrainedEnv):
 
     def watched(self, obs: Array, state: Any) -> PyTree:
         """The state, if it is the smaller: an observation only adds forecasts from `params`."""
-        return state if sum(leaf.size for leaf in jax.tree.leaves(state)) < obs.size else obs
+        return state if entries(state) < obs.size else obs
 
     def is_terminated(self, state: Any, params: Any) -> Bool[Array, ""]:
         return state.time >= self.horizon

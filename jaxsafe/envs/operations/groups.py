@@ -6,15 +6,25 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, Int
 
 # A padded table is used while it is at most this many times the size of its content.
 _MAX_PADDING = 4
+_MOST_SELECTS = 256
 
 
 def index_table(indices: Any) -> np.ndarray:
     """Indices as int32. JAX reuses its conversion of an int64 array even after x64 is switched."""
     return np.asarray(indices, np.int32)
+
+
+def overwritten(array: Array, places: Int[Array, " places"], values: Array) -> Array:
+    """`array.at[places].set(values)`. A scatter fuses with nothing, so a short one is selects."""
+    if len(array) * len(places) > _MOST_SELECTS:
+        return array.at[places].set(values)
+    for place, value in zip(places % len(array), values, strict=True):
+        array = jnp.where(jnp.arange(len(array)) == place, value, array)
+    return array
 
 
 class GroupSum:

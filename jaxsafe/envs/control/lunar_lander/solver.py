@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool
 
+from jaxsafe.core.loops import short_scan
 from jaxsafe.core.structs import Scalar
 from jaxsafe.envs.control.lunar_lander.inertia import Scaled
 from jaxsafe.envs.control.lunar_lander.types import Grip, Load
@@ -44,14 +44,14 @@ Solution = tuple[Scaled, tuple[Load, ...]]
 def solve(free: Scaled, legs: Sequence[Leg], guesses: Sequence[Load], friction: Scalar) -> Solution:
     """The velocity and the impulses on each leg, from the velocity without those impulses."""
 
-    def sweep(_: Array, solution: Solution) -> Solution:
+    def sweep(solution: Solution, _: Array) -> tuple[Solution, None]:
         velocity, loads = solution[0], []
         for leg, load in zip(legs, solution[1], strict=True):
             velocity, load = _relax_leg(velocity, leg, load, friction)
             loads.append(load)
-        return velocity, tuple(loads)
+        return (velocity, tuple(loads)), None
 
-    return jax.lax.fori_loop(0, SWEEPS, sweep, _warm_start(free, legs, guesses))
+    return short_scan(sweep, _warm_start(free, legs, guesses), jnp.arange(SWEEPS))[0]
 
 
 def _warm_start(velocity: Scaled, legs: Sequence[Leg], guesses: Sequence[Load]) -> Solution:

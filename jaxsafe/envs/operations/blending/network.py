@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
+from jaxsafe.core.loops import short_scan
 from jaxsafe.envs.operations.blending.config import GROUPS, BlendingConfig
 from jaxsafe.envs.operations.blending.types import Flows, PerBlender
 from jaxsafe.envs.operations.groups import GroupSum, index_table
@@ -75,7 +75,7 @@ class Network:
         if runs_onwards.any():
             onwards = index_table(np.flatnonzero(runs_onwards))
             pipes = (sender[onwards], receiver[onwards], flows.transfers[onwards])
-            inflow, _ = jax.lax.scan(pass_on, inflow, pipes)
+            inflow, _ = short_scan(pass_on, inflow, pipes)
         kept = rule(inflow, EVERY)
         deliveries = flows.deliveries * kept[self.deliveries.sender]
         return Flows(flows.feeds, flows.transfers * kept[sender], deliveries), inflow

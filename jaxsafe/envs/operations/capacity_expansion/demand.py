@@ -1,10 +1,10 @@
 """Random demand: relative noise that may linger, with occasional spikes."""
 
-import jax
 import jax.numpy as jnp
 from jax.nn import relu
 from jaxtyping import Array
 
+from jaxsafe.core.loops import short_scan
 from jaxsafe.core.structs import as_float
 from jaxsafe.envs.operations.capacity_expansion.types import CapacityExpansionParams, DemandPath
 
@@ -24,7 +24,7 @@ def demand_path(
         return current, current
 
     if lingers:
-        noise = jax.lax.scan(linger, jnp.zeros_like(noise[0]), noise)[1]
+        noise = short_scan(linger, jnp.zeros_like(noise[0]), noise)[1]
     # As in SafeOR-Gym, rho widens the cap even where the noise does not linger.
     long_run_sigma = params.demand_sigma / jnp.sqrt(1 - relu(params.demand_rho) ** 2)
     peak = jnp.maximum(params.demand.max(), params.later_peak)

@@ -1,5 +1,6 @@
 """`solve`: the best safe plan of an operations problem."""
 
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
@@ -53,6 +54,8 @@ def solve(
     progress: bool = True,
 ) -> Plan:
     """The best return at zero cost inside the action box, with the scenario known in advance.
+
+    Several threads can solve at once.
 
     Args:
         env: An operations problem from `make`, under either rules.
@@ -109,7 +112,7 @@ def _checked(env: OperationsEnv, params: Any, scenario: Scenario | None) -> Scen
 
 def _rule_actions(env: OperationsEnv, params: Any, scenario: Scenario) -> jax.Array:
     lane = jnp.zeros(1, jnp.int32)
-    stepper = Stepper(env, params, rule_based_policy(env, params), jax.random.key(0), lane)
+    stepper = Stepper.of(env, params, rule_based_policy(env, params), jax.random.key(0), lane)
     start = stepper.start(lane, jax.tree.map(lambda draws: draws[None], scenario))
     return jax.lax.scan(stepper.advance, start, jnp.arange(env.horizon))[1].action[:, 0]
 
@@ -118,10 +121,12 @@ def _rule_actions(env: OperationsEnv, params: Any, scenario: Scenario) -> jax.Ar
 def _progress(name: str, shown: bool) -> Iterator[Callable[[float, float], None]]:
     """A live line on a terminal, and a line every ten seconds anywhere else."""
     console = Console(stderr=True, quiet=not shown)
+    # A live line replaces the process's output streams, which several threads cannot take turns at.
+    is_live = (
+        shown and console.is_terminal and threading.current_thread() is threading.main_thread()
+    )
     columns = (SpinnerColumn(), TextColumn("{task.description}", markup=False), TimeElapsedColumn())
-    with Progress(
-        *columns, console=console, transient=True, disable=not console.is_terminal
-    ) as bar:
+    with Progress(*columns, console=console, transient=True, disable=not is_live) as bar:
         task = bar.add_task(f"Solving {name}", lines=0)
 
         def watch(best: float, bound: float) -> None:
@@ -131,7 +136,7 @@ def _progress(name: str, shown: bool) -> Iterator[Callable[[float, float], None]
                     f": best {best:,.1f}, bound {bound:,.1f}, gap {relative_gap(best, bound):.2%}"
                 )
             lines = (bar.tasks[0].elapsed or 0) // _SECONDS_BETWEEN_LINES
-            if not console.is_terminal and lines > bar.tasks[0].fields["lines"]:
+            if not is_live and lines > bar.tasks[0].fields["lines"]:
                 console.out(text, highlight=False)
             bar.update(task, description=text, lines=lines)
 

@@ -11,6 +11,7 @@ from jax.nn import relu
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from jaxsafe.core.env import Transition, box
+from jaxsafe.core.loops import short_scan
 from jaxsafe.core.structs import Scalar, as_float, float_dtype
 from jaxsafe.envs.operations.base import OperationsEnv, excess, from_unit_box, join_boxes, switches
 from jaxsafe.envs.operations.groups import GroupSum, index_table
@@ -155,7 +156,7 @@ class SupplyChain(OperationsEnv):
             return left - sold, sold
 
         needs = jnp.where(self._queue >= 0, wanted[self._queue], 0)
-        return jax.lax.scan(serve, stock[: self.config.num_retailers], needs)[1][self._in_queue]
+        return short_scan(serve, stock[: self.config.num_retailers], needs)[1][self._in_queue]
 
     def _on_the_books(self, state: State) -> tuple[PerNode, PerSale]:
         """The stock and backlog that are charged and shown."""

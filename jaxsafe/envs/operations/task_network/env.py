@@ -11,9 +11,10 @@ from jax.nn import relu
 from jaxtyping import Array, Bool, PRNGKeyArray
 
 from jaxsafe.core.env import Transition, box
+from jaxsafe.core.loops import short_scan
 from jaxsafe.core.structs import Scalar, as_float, float_dtype
 from jaxsafe.envs.operations.base import OperationsEnv, from_unit_box, join_boxes, switches
-from jaxsafe.envs.operations.groups import index_table
+from jaxsafe.envs.operations.groups import index_table, overwritten
 from jaxsafe.envs.operations.task_network import names
 from jaxsafe.envs.operations.task_network.config import TaskNetworkConfig
 from jaxsafe.envs.operations.task_network.layout import Layout, tasks_of
@@ -143,11 +144,11 @@ class TaskNetwork(OperationsEnv):
                 on_hand -= rate * batch
             outcome = jnp.stack([batch, ready & ~equipped])
             written = jnp.concatenate([on_hand, idle - (batch > 0), outcome])
-            return ledger.at[jnp.append(needs, results)].set(written), None
+            return overwritten(ledger, jnp.append(needs, results), written), None
 
         results = index_table(np.arange(2 * len(request)).reshape(-1, 2) + len(stock))
         tables = (layout.limiting_stocks, rates, layout.needed_equipment, results)
-        ledger, _ = jax.lax.scan(start, as_float(ledger), (request, params.Vmin, *tables))
+        ledger, _ = short_scan(start, as_float(ledger), (request, params.Vmin, *tables))
         batches, blocked = ledger[len(stock) : -1].reshape(-1, 2).T
         return batches, blocked > 0
 
