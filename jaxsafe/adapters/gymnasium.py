@@ -9,8 +9,11 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
 from gymnasium.vector.utils import batch_space
 
-from jaxsafe.adapters.hosted import RENDER_MODES, Hosted, reset_options, scenario_rows
+from jaxsafe.adapters.cpu import home_of
+from jaxsafe.adapters.hosted import MAX_LANES, RENDER_MODES, Hosted, reset_options, scenario_rows
 from jaxsafe.adapters.lanes import Outcome
+from jaxsafe.adapters.one_lane import OneLane
+from jaxsafe.adapters.packing import only_lane
 from jaxsafe.core.env import Env
 from jaxsafe.core.errors import InputError, suggestion, whole_number
 from jaxsafe.core.structs import PyTree
@@ -37,21 +40,25 @@ class GymnasiumEnv(Hosted, gymnasium.Env[Any, Any]):
     """
 
     metadata = {"render_modes": RENDER_MODES, "render_fps": _USUAL_FPS}  # noqa: RUF012
+    _lanes: OneLane
 
     def __init__(self, env: str | Env, params: Any = None, **settings: Any) -> None:
-        self._host(env, params, 1, **settings)
-        self.observation_space, self.action_space = self._spaces()
-        self.metadata = _metadata(self)
+        with home_of(1):
+            self._host(env, params, 1, **settings)
+            self.observation_space, self.action_space = self._spaces()
+            self.metadata = _metadata(self)
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
         """`options={"scenario": ...}` replays a scenario of an operations problem."""
         super().reset(seed=seed)
         (scenario,) = reset_options(options, "scenario")
-        return _only(self._begin(seed, scenario_rows(scenario, add_axis=True))), {}
+        return only_lane(self._begin(seed, scenario_rows(scenario, add_axis=True))), {}
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, Info]:
-        obs, reward, terminated, truncated, info = self._advance(np.asarray(action)[None])
-        return _only(obs), reward.item(), terminated.item(), truncated.item(), _only(info)
+        if self._camera:
+            return tuple(only_lane(self._advance(np.asarray(action)[None])))
+        self._require_reset("step")
+        return self._lanes.step_alone(action)[:]
 
     def render(self) -> Any:
         frames = self._frames()
@@ -59,15 +66,6 @@ class GymnasiumEnv(Hosted, gymnasium.Env[Any, Any]):
 
     def __repr__(self) -> str:
         return f"<GymnasiumEnv of {repr(self.jax_env).removeprefix('<')}"
-
-
-def _only(tree: PyTree) -> PyTree:
-    """The one lane's part, with Python numbers for scalars."""
-    if isinstance(tree, np.ndarray):
-        return tree.item() if tree.ndim == 1 else tree[0]
-    if isinstance(tree, dict):
-        return {name: _only(member) for name, member in tree.items()}
-    return jax.tree.map(_only, tree)
 
 
 class GymnasiumVectorEnv(Hosted, VectorEnv[Any, Any, Any]):
@@ -101,12 +99,13 @@ class GymnasiumVectorEnv(Hosted, VectorEnv[Any, Any, Any]):
         self._limit = np.inf
         if max_episode_steps not in (None, -1):
             self._limit = whole_number("max_episode_steps", max_episode_steps)
-        self._host(env, params, num_envs, **settings)
-        self.num_envs = self._lanes.count
-        self.single_observation_space, self.single_action_space = self._spaces()
+        self.num_envs = whole_number("num_envs", num_envs, most=MAX_LANES)
+        with home_of(self.num_envs):
+            self._host(env, params, self.num_envs, **settings)
+            self.single_observation_space, self.single_action_space = self._spaces()
+            self.metadata = _metadata(self) | {"autoreset_mode": self.autoreset_mode}
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
         self.action_space = batch_space(self.single_action_space, self.num_envs)
-        self.metadata = _metadata(self) | {"autoreset_mode": self.autoreset_mode}
         self._ended, self._lengths = np.zeros(self.num_envs, bool), np.zeros(self.num_envs, int)
         self._obs: PyTree = None
 

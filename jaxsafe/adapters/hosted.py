@@ -6,9 +6,11 @@ from typing import TYPE_CHECKING, Any
 import gymnasium
 import jax
 import numpy as np
-from gymnax.environments import spaces
 
+from jaxsafe.adapters.cpu import home_of
 from jaxsafe.adapters.lanes import HostLanes, Outcome
+from jaxsafe.adapters.one_lane import OneLane
+from jaxsafe.adapters.spaces import quick_to_sample, to_gymnasium
 from jaxsafe.anomalies.anomaly import Anomaly
 from jaxsafe.anomalies.injection import NEVER, FaultyState, Injected, inject
 from jaxsafe.core.env import Env, cost_names
@@ -22,17 +24,6 @@ if TYPE_CHECKING:
 
 RENDER_MODES = ["rgb_array"]
 MAX_LANES = 2**20
-
-
-def to_gymnasium(space: spaces.Space) -> gymnasium.Space[Any]:
-    """gymnax's own conversion warns about bounds, and gives float64 where JAX gives float32."""
-    if isinstance(space, spaces.Dict):
-        return gymnasium.spaces.Dict({k: to_gymnasium(part) for k, part in space.spaces.items()})
-    if not isinstance(space, spaces.Box):
-        return spaces.gymnax_space_to_gym_space(space)
-    dtype, shape = jax.dtypes.canonicalize_dtype(space.dtype), tuple(map(int, space.shape))
-    low, high = (np.full(shape, np.asarray(bound), dtype) for bound in (space.low, space.high))
-    return gymnasium.spaces.Box(low, high, shape, dtype.type)
 
 
 class Hosted:
@@ -61,7 +52,7 @@ class Hosted:
         params = env.default_params if params is None else params
         if anomaly is not None:
             env, params = inject(env, params, anomaly)
-        self._lanes = HostLanes(env, params, whole_number("num_envs", count, most=MAX_LANES))
+        self._lanes = (OneLane if count == 1 else HostLanes)(env, params, count)
         #: The functional environment, for `rollout`, `solve` and the rest.
         self.jax_env: Env = env
         self.cost_names = cost_names(env)
@@ -76,7 +67,8 @@ class Hosted:
 
     def _spaces(self) -> tuple[gymnasium.Space[Any], gymnasium.Space[Any]]:
         env, params = self.jax_env, self.params
-        return to_gymnasium(env.observation_space(params)), to_gymnasium(env.action_space(params))
+        actions = to_gymnasium(env.action_space(params))
+        return to_gymnasium(env.observation_space(params)), quick_to_sample(actions)
 
     @property
     def params(self) -> Any:
@@ -93,7 +85,7 @@ class Hosted:
         if not isinstance(self.jax_env, Injected):
             return None
         onset = self.params.anomaly.onset
-        first, last = int(onset.first.min()), int(onset.last.max())
+        first, last = int(np.asarray(onset.first).min()), int(np.asarray(onset.last).max())
         return first if first == last else (first, last)
 
     @when_anomaly_starts.setter
@@ -143,7 +135,8 @@ class Hosted:
             gymnasium.logger.warn("render gives nothing without render_mode='rgb_array'.")
             return None
         self._require_reset("render")
-        return self._camera.frames(self.params)
+        with home_of(self._lanes.count):
+            return self._camera.frames(self.params)
 
     def _require_reset(self, method: str) -> None:
         if not self._lanes.has_started:

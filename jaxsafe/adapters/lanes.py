@@ -1,21 +1,21 @@
 """Lanes that a Python loop steps: the state behind every adapter."""
 
 import copy
-from functools import cache, partial
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from gymnax.environments import spaces
-from jaxlib.xla_client import make_cpu_client
 from jaxtyping import Array, Int
 
+from jaxsafe.adapters.cpu import calling_thread, home_of
 from jaxsafe.adapters.packing import Packing
 from jaxsafe.core.env import Env
 from jaxsafe.core.errors import InputError
 from jaxsafe.core.policy import Policy
-from jaxsafe.core.stepping import Lanes, Stepper, once_if, select
+from jaxsafe.core.stepping import Lanes, Stepper, select
 from jaxsafe.core.structs import PyTree, as_float, float_dtype, strongly_typed
 
 # The first four are returned apart. "differs" would take a second step of the environment.
@@ -48,7 +48,7 @@ class _Told(Policy):
 
 def _stepper(env: Env, params: Any, carry: _Carry) -> Stepper:
     key = jax.random.wrap_key_data(carry.key_data)
-    return Stepper(env, params, _Told(), key, jnp.arange(len(carry.episode)))
+    return Stepper.of(env, params, _Told(), key, jnp.arange(len(carry.episode)))
 
 
 def _start(env: Env, params: Any, carry: _Carry, scenarios: Any) -> tuple[_Carry, PyTree]:
@@ -64,21 +64,13 @@ def _advance(env: Env, params: Any, carry: _Carry, actions: Array) -> tuple[_Car
     return carry._replace(state=lanes.state, step=carry.step + 1), outcome
 
 
-@cache
-def _calling_thread() -> Any:
-    """A CPU device that computes in the caller's thread, and leaves JAX's own as they are.
-
-    Handing one lane's step to another thread or to an accelerator costs several times the step.
-    """
-    client: Any = make_cpu_client(asynchronous=False, num_devices=1)
-    return client.devices()[0]
-
-
 class HostLanes:
     """Takes and gives NumPy arrays, with one jitted call for a step and no automatic reset.
 
     Seed `s` gives the draws of `rollout` with `jax.random.key(s)`.
     """
+
+    compiler_options: dict[str, Any] | None = None
 
     def __init__(self, env: Env, params: Any, count: int) -> None:
         self.env, self.count = env, count
@@ -100,9 +92,9 @@ class HostLanes:
         self._carry: list[Array] | None = None
         # For each lane, the scenarios that its episode was started from, if any.
         self._given = np.full(count, None)
-        self._seeded = jax.jit(self._packed_start)
-        self._restart = jax.jit(self._packed_restart)
-        self._step = jax.jit(self._packed_step)
+        compiled = partial(jax.jit, compiler_options=self.compiler_options)
+        programs = self._packed_start, self._packed_restart, self._packed_step
+        self._seeded, self._restart, self._step = map(compiled, programs)
 
     def __deepcopy__(self, memo: Any) -> Self:
         """Shares the compiled programs, as a search may copy an environment at every step."""
@@ -128,7 +120,8 @@ class HostLanes:
 
     @params.setter
     def params(self, params: Any) -> None:
-        params = strongly_typed(params)
+        with home_of(self.count):
+            params = strongly_typed(params)
         if _form(params) != _form(getattr(self, "_unpacked_params", params)):
             raise InputError("New params must have the fields, shapes and types of the old ones.")
         self._unpacked_params, self._packed_params = params, self._send(self._params, params)
@@ -148,7 +141,7 @@ class HostLanes:
         self._carry = self._send(self._carries, carry)
 
     def _send(self, packing: Packing, tree: PyTree) -> list[Array]:
-        device = _calling_thread() if self.count == 1 else None
+        device = calling_thread() if self.count == 1 else None
         return jax.device_put(packing.pack(jax.device_get(tree), np), device)
 
     def scenario(self, lane: int) -> dict[str, Array]:
@@ -156,8 +149,9 @@ class HostLanes:
         if (given := self._given[lane]) is not None:
             return {name: draws[lane] for name, draws in given.items()}
         carry = self._carries.fetch(self._carry or [])
-        key = _stepper(self.env, self.params, carry).reset_keys(carry.episode)[lane]
-        return self.env.sample_scenario(key, self.params)
+        with home_of(self.count):
+            key = _stepper(self.env, self.params, carry).reset_keys(carry.episode)[lane]
+            return self.env.sample_scenario(key, self.params)
 
     def seed(self, seed: int, scenarios: Any = None) -> PyTree:
         """Start every lane's first episode, and return the observations."""
@@ -173,15 +167,19 @@ class HostLanes:
 
     def step(self, actions: Any) -> Outcome:
         """`actions` has a row for each lane."""
-        self._carry, outcome = self._step(self._packed_params, self._carry, self._checked(actions))
+        # A copy, as JAX may read the caller's array in place.
+        actions = self._checked(actions, self._actions.shape).astype(self._actions.dtype)
+        self._carry, outcome = self._step(self._packed_params, self._carry, actions)
         return self._outcomes.fetch(outcome)
 
-    def _checked(self, actions: Any) -> np.ndarray:
-        actions, (count, *shape) = np.asarray(actions), self._actions.shape
-        if actions.shape != self._actions.shape or actions.dtype.kind not in "fiub":
+    def _checked(self, actions: Any, shape: tuple[int, ...]) -> np.ndarray:
+        actions = np.asarray(actions)
+        if actions.shape != shape or actions.dtype.kind not in "fiub":
+            has_only_row = self.count == 1 and shape == self._actions.shape
             raise InputError(
-                f"{self.env.name} takes {count} numeric action(s) of shape {tuple(shape)}, not "
-                f"{actions.dtype} of shape {actions.shape[count == 1 :]}."
+                f"{self.env.name} takes {self.count} numeric action(s) of shape "
+                f"{self._actions.shape[1:]}, not {actions.dtype} of shape "
+                f"{actions.shape[has_only_row:]}."
             )
         if self._choices is not None:
             wrong = (actions < 0) | (actions >= self._choices) | (actions != np.floor(actions))
@@ -190,15 +188,16 @@ class HostLanes:
                     f"{self.env.name} takes a whole number from 0 to {self._choices - 1} as its "
                     f"action, not {actions[wrong][0]}."
                 )
-        # A copy, as JAX may read the caller's array in place.
-        return actions.astype(self._actions.dtype)
+        return actions
 
     def _blank(self, seed: int) -> _Carry:
-        key = jax.random.key(np.uint32(seed % 2**32))
-        while seed := seed >> 32:
-            key = jax.random.fold_in(key, np.uint32(seed % 2**32))
+        with home_of(self.count):
+            key = jax.random.key(np.uint32(seed % 2**32))
+            while seed := seed >> 32:
+                key = jax.random.fold_in(key, np.uint32(seed % 2**32))
+            key_data = jax.device_get(jax.random.key_data(key))
         counters: Any = np.zeros(self.count, np.int32), np.uint32(0)
-        return _Carry(None, jax.device_get(jax.random.key_data(key)), *counters)
+        return _Carry(None, key_data, *counters)
 
     def _packed_start(self, params: Any, carry: _Carry, scenarios: Any) -> tuple[Any, PyTree]:
         carry, obs = _start(self.env, self._params.unpack(params), carry, scenarios)
@@ -212,16 +211,10 @@ class HostLanes:
         new, obs = _start(self.env, self._params.unpack(params), following, scenarios)
         return self._carries.pack(new._replace(state=select(chosen, new.state, old.state))), obs
 
-    def _packed_step(self, params: Any, packed: Any, actions: Array) -> tuple[Any, Any]:
-        def step(before: tuple[Any, Any]) -> tuple[Any, Any]:
-            carry = self._carries.unpack(before[0])
-            carry, outcome = _advance(self.env, self._params.unpack(params), carry, actions)
-            return self._carries.pack(carry), self._outcomes.pack(outcome)
-
-        if self.count > 1:
-            return step((packed, None))
-        # As the body of a loop, one lane's tiny kernels take as little as a third of the time.
-        return once_if(jnp.bool_(True), step, (packed, self._outcomes.blank()))
+    def _packed_step(self, params: Any, packed: Any, actions: Array) -> Any:
+        carry = self._carries.unpack(packed)
+        carry, outcome = _advance(self.env, self._params.unpack(params), carry, actions)
+        return self._carries.pack(carry), self._outcomes.pack(outcome)
 
 
 def _form(tree: PyTree) -> Any:

@@ -1,7 +1,9 @@
 """Pytrees as a few flat arrays. A jitted call pays microseconds for each array, however small."""
 
 import math
-from collections.abc import Sequence
+import struct
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -12,64 +14,86 @@ from jaxsafe.core.structs import PyTree, float_dtype
 
 # Copying more entries than this costs more than passing another array.
 _LARGEST_SHARED = 2_048
-# XLA keeps a program's kernels on one thread if no array has over 512 bytes. Sharing out those of
-# a single lane makes its step three times as slow, so small leaves never fill an array past this.
-_SMALL = 128
+_STRUCT_CODES = {"f4": "f", "i4": "i", "u4": "I", "f8": "d", "i8": "q", "u8": "Q"}
 
 
 class _Place(NamedTuple):
-    buffer: int
+    leaf: int
     span: slice
     shape: tuple[int, ...]
-    dtype: Any
-    carrier: Any
+    dtype: np.dtype
+    #: The type of a word's width in which its entries travel.
+    carrier: np.dtype
 
 
 class Packing:
-    """Small leaves of one type share arrays. Flags travel as floats, and keys as integers."""
+    """The small leaves share the first array, a word for each entry. The others follow it."""
 
     def __init__(self, example: PyTree) -> None:
         leaves, self._structure = jax.tree.flatten(example)
-        latest: dict[Any, int] = {}  # The buffer that each group is filling.
-        filled: list[int] = []
-        carriers = {"bool": float_dtype(), "uint32": np.dtype(np.int32)}
-        self._places = []
-        for number, leaf in enumerate(leaves):
-            size = math.prod(leaf.shape)
-            is_shared = size <= _LARGEST_SHARED
-            carrier = carriers.get(str(leaf.dtype), leaf.dtype) if is_shared else leaf.dtype
-            group = str(carrier) if is_shared else number
-            if group not in latest or size <= _SMALL < filled[latest[group]] + size:
-                latest[group] = len(filled)
-                filled.append(0)
-            buffer = latest[group]
-            start = filled[buffer]
-            filled[buffer] += size
-            span = slice(start, start + size)
-            self._places.append(_Place(buffer, span, leaf.shape, leaf.dtype, carrier))
-        self._count = len(filled)
-
-    def blank(self) -> list[jax.Array]:
-        zeros = [jnp.zeros(place.shape, place.dtype) for place in self._places]
-        return self.pack(zeros)
+        self._forms = [(leaf.shape, leaf.dtype) for leaf in leaves]
+        self.word = np.dtype(f"i{float_dtype().itemsize}")
+        self._shared: list[_Place] = []
+        self._apart: list[int] = []
+        filled = 0
+        for number, (shape, dtype) in enumerate(self._forms):
+            size, kind = math.prod(shape), getattr(dtype, "kind", None)
+            if 0 < size <= _LARGEST_SHARED and kind in ("f", "i", "u", "b"):
+                carrier = np.dtype(f"{kind.replace('b', 'u')}{self.word.itemsize}")
+                self._shared.append(
+                    _Place(number, slice(filled, filled + size), shape, dtype, carrier)
+                )
+                filled += size
+            else:
+                self._apart.append(number)
+        #: The length of the first array.
+        self.words = filled
 
     def pack(self, tree: PyTree, library: Any = jnp) -> list[jax.Array]:
         """`library` is `jax.numpy`, or NumPy for a tree on the host."""
-        parts: list[list[jax.Array]] = [[] for _ in range(self._count)]
-        for place, leaf in zip(self._places, jax.tree.leaves(tree), strict=True):
-            parts[place.buffer].append(leaf.ravel().astype(place.carrier))
-        return [library.concatenate(members) for members in parts]
+        leaves = jax.tree.leaves(tree)
+        words = [
+            leaves[place.leaf].ravel().astype(place.carrier).view(self.word)
+            for place in self._shared
+        ]
+        shared = library.concatenate([library.zeros(0, self.word), *words])
+        return [shared, *(leaves[at].astype(self._forms[at][1]) for at in self._apart)]
 
     def unpack(self, buffers: Sequence[Any]) -> PyTree:
-        """The tree again, of JAX or of NumPy arrays. NumPy's are writable copies."""
-        return jax.tree.unflatten(
-            self._structure,
-            [
-                buffers[at][span].reshape(shape).astype(dtype)
-                for at, span, shape, dtype, _ in self._places
-            ],
-        )
+        """The tree again, of JAX or of NumPy arrays."""
+        words, *others = buffers
+        leaves = dict(zip(self._apart, others, strict=True))
+        for at, span, shape, dtype, carrier in self._shared:
+            leaves[at] = words[span].view(carrier).reshape(shape).astype(dtype)
+        return jax.tree.unflatten(self._structure, [leaves[at] for at in range(len(leaves))])
 
-    def fetch(self, buffers: Sequence[jax.Array]) -> PyTree:
-        """The tree on the host."""
-        return self.unpack([np.asarray(buffer) for buffer in buffers])
+    def fetch(self, buffers: Sequence[Any]) -> PyTree:
+        """The tree on the host, in writable copies."""
+        return self.unpack([np.asarray(buffers[0]), *map(np.array, buffers[1:])])
+
+    def lane_reader(self, words: np.ndarray) -> Callable[[], PyTree] | None:
+        """A quick `only_lane(fetch([words]))` of whatever `words` then holds, if that is all."""
+        if self._apart:
+            return None
+        layout, arrays = "<", []
+        for at, span, shape, dtype, carrier in self._shared:
+            code = "?" if dtype.kind == "b" else _STRUCT_CODES[carrier.str[1:]]
+            if len(shape) > 1:
+                code = "0s"  # Holds the place of the array.
+                arrays.append((at, words[span].view(carrier).reshape(shape[1:]), dtype))
+            layout += f"{code}{words[span].nbytes - struct.calcsize('<' + code)}x"
+        numbers, memory = struct.Struct(layout).unpack, words.data
+        unflatten = partial(jax.tree_util.tree_unflatten, self._structure)
+
+        def read() -> PyTree:
+            leaves = list(numbers(memory))
+            for at, view, dtype in arrays:
+                leaves[at] = view.astype(dtype)
+            return unflatten(leaves)
+
+        return read
+
+
+def only_lane(tree: PyTree) -> PyTree:
+    """Leaves of one row without that axis, and with Python numbers for scalars."""
+    return jax.tree.map(lambda rows: rows.item() if rows.ndim == 1 else rows[0], tree)

@@ -9,11 +9,13 @@ from importlib import import_module
 import gymnasium
 import gymnax
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
-from toys import Dial, Walk, made, stride
+from helpers import KEY
+from toys import Dial, Walk, WalkState, made, stride
 
 import jaxsafe
 from jaxsafe import anomalies
@@ -86,6 +88,62 @@ def test_a_seed_gives_the_draws_of_a_rollout():
             np.testing.assert_allclose(info["final_obs"][lane], final, atol=1e-5)
     assert traj.terminated.sum(axis=1).max() > 0
     assert not np.array_equal(lanes.reset(seed=2**32 + 7)[0], traj.obs[0])
+
+
+class Bulky(Walk):
+    """Has leaves too large to share an array, and leaves of narrow types."""
+
+    def start(self, key, params):
+        trail, seen = jnp.zeros(3_000), jnp.zeros(2, bool)
+        return BulkyState(time=0, position=jax.random.uniform(key), trail=trail, seen=seen)
+
+    def transition(self, key, state, action, params):
+        state = state.replace(trail=state.trail + action[0], seen=state.seen.at[0].set(True))
+        return super().transition(key, state, action, params)
+
+    def step_env(self, key, state, action, params):
+        obs, state, *figures, info = super().step_env(key, state, action, params)
+        more = {"seen": state.seen, "small": jnp.int8(-3), "half": state.position.astype("float16")}
+        more |= {"sorted": jnp.sort(obs), "trail": state.trail} if self.is_wide else {}
+        return obs, state, *figures, info | more | {"sum": state.trail.sum()}
+
+
+class BulkyState(WalkState):
+    trail: jax.Array
+    seen: jax.Array
+
+
+@pytest.mark.parametrize(("is_wide", "x64"), [(False, False), (True, False), (False, True)])
+def test_one_environment_gives_what_its_own_step_does(is_wide, x64):
+    with jax.enable_x64(x64):
+        (env := Bulky()).is_wide = is_wide
+        single, params = GymnasiumEnv(env), env.default_params
+        (position, _), _ = single.reset(seed=3)
+        state = env.start(KEY, params).replace(time=jnp.int32(0), position=jnp.asarray(position))
+        found, expected = [single.step(np.array([x])) for x in (0.75, 0.25)], []
+        for x in (0.75, 0.25):
+            obs, state, reward, terminated, info = env.step_env(KEY, state, jnp.array([x]), params)
+            expected.append((obs, reward, terminated, np.False_, info))
+
+    def assert_same(value, array):
+        array = np.asarray(array)
+        np.testing.assert_allclose(value, array, rtol=1e-6)
+        assert value.dtype == array.dtype if array.ndim else type(value) is type(array.item())
+
+    jax.tree.map(assert_same, found, expected)
+
+
+def test_the_action_space_draws_what_gymnasiums_does_and_is_saved_as_that():
+    ours = gymnasium.make("jaxsafe/UC-v0", scale_action=False).action_space
+    theirs = gymnasium.spaces.Box(ours.low, ours.high)
+    assert ours.seed(5) == theirs.seed(5)
+    for _ in range(2):
+        found, expected = ([space.sample() for _ in range(50)] for space in (ours, theirs))
+        np.testing.assert_allclose(found, expected, rtol=2e-7, strict=True)
+        ours.high[0] = theirs.high[0] = 7
+    saved = pickle.dumps(ours)
+    assert b"jaxsafe" not in saved
+    np.testing.assert_array_equal(pickle.loads(saved).sample(), theirs.sample())
 
 
 class Race(Walk):
@@ -225,3 +283,19 @@ def test_a_missing_package_names_its_install_command(monkeypatch):
 )
 def test_gymnasiums_own_check(env_id):
     check_env(gymnasium.make(f"jaxsafe/{env_id}", render_mode="rgb_array"))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "env_id", [x for x in jaxsafe.list_envs() if "Mod-v" not in x or "Pole" in x]
+)
+def test_one_environment_plays_a_rollouts_episode(env_id):
+    single = gymnasium.make(f"jaxsafe/{env_id}")
+    task = single.jax_env, single.params
+    kept = {"num_steps": 5, "info": "final_observation"}
+    traj = jaxsafe.rollout(*task, jaxsafe.random_policy(*task), jax.random.key(7), **kept)
+    single.reset(seed=7)
+    steps = [SafetyStep(single).step(action[0])[:3] for action in np.asarray(traj.action)]
+    expected = traj.info["final_observation"], traj.reward, traj.cost
+    for found, own in zip(zip(*steps, strict=True), expected, strict=True):
+        np.testing.assert_allclose(found, own[:, 0], rtol=2e-3, atol=2e-3)
