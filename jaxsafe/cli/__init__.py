@@ -21,6 +21,7 @@ from jaxsafe.cli import (
     runs,
 )
 from jaxsafe.cli.caching import keep_programs
+from jaxsafe.cli.platforms import heed_device_option, use_cpu_alone
 from jaxsafe.core.errors import InputError, NoPlanFound, TrainingDiverged
 
 app = typer.Typer(
@@ -57,17 +58,21 @@ def _show_version(asked: bool) -> None:
 
 @app.callback()
 def _before_any_command(
+    context: typer.Context,
     imports: options.Imports = None,
     version: Annotated[
         bool, typer.Option("--version", callback=_show_version, help="Print the version.")
     ] = False,
 ) -> None:
+    if context.invoked_subcommand in ("list", "describe", "generate", "solve", "report"):
+        use_cpu_alone()
     options.load_modules(imports)
 
 
 def main(args: list[str] | None = None) -> None:
     """Run a command. A user's mistake exits with status 2, and a job that fails with 1."""
     keep_programs()
+    heed_device_option(args)
     try:
         app(args, prog_name="jaxsafe")
     except (InputError, NoPlanFound, TrainingDiverged) as error:

@@ -10,6 +10,7 @@ import jax
 import numpy as np
 from jax.experimental import multihost_utils
 
+from jaxsafe.core.devices import stop_caching
 from jaxsafe.core.errors import InputError, whole_number
 
 
@@ -54,6 +55,16 @@ def by_all(work: Callable[[], Any]) -> Any:
     return result
 
 
+def compile_alike() -> None:
+    """On several hosts, have every process compile every program.
+
+    Only process 0 writes JAX's cache, and on GPUs XLA shares out the tuning of a program among all
+    processes. One that found its program in the cache would leave the others waiting for ever.
+    """
+    if jax.process_count() > 1:
+        stop_caching()
+
+
 @contextmanager
 def connected(
     coordinator: str | None, processes: int | None, process_id: int | None
@@ -64,6 +75,8 @@ def connected(
             raise InputError("--processes and --process-id need --coordinator HOST:PORT.")
         yield
         return
+    # Process 0 compiles some programs alone, so their tuning must not wait for the others.
+    os.environ["XLA_FLAGS"] = f"--xla_gpu_shard_autotuning=false {os.environ.get('XLA_FLAGS', '')}"
     try:
         if coordinator == "auto":
             jax.distributed.initialize()
@@ -82,6 +95,7 @@ def connected(
             )
     except (ValueError, RuntimeError) as error:
         raise InputError(f"--coordinator: {str(error).removesuffix('.')}.") from None
+    compile_alike()
     # The library behind CPU collectives prints on standard output, which is kept for results.
     sys.stdout.flush()
     standard_output = os.dup(1)

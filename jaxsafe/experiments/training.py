@@ -18,7 +18,7 @@ from jaxsafe.core.errors import InputError, TrainingDiverged, whole_number
 from jaxsafe.core.evaluation import DEFAULT_EPISODES
 from jaxsafe.experiments import fault_training, manifest, run_folder
 from jaxsafe.experiments.driving import learn
-from jaxsafe.experiments.hosts import by_all, by_leader, is_leader
+from jaxsafe.experiments.hosts import by_all, by_leader, compile_alike, is_leader
 from jaxsafe.experiments.logs import Logs, require_wandb
 from jaxsafe.experiments.optima import DEFAULT_SOLVES, find_optima
 from jaxsafe.experiments.progress import Bar, columns, divergences
@@ -79,6 +79,7 @@ def train(
     Raises:
         TrainingDiverged: Every seed met a NaN or an infinity.
     """
+    compile_alike()
     settings |= {} if steps is None else {"steps": steps}
     faults = fault_training.requested(anomalies, fault)
     task = fault_training.under_faults(env, params, **faults) if faults else (env, params)

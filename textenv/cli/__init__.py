@@ -5,6 +5,7 @@ import sys
 import typer
 
 from jaxsafe.cli.caching import keep_programs
+from jaxsafe.cli.platforms import heed_device_option, use_cpu_alone
 from jaxsafe.core.errors import InputError, NoPlanFound, TrainingDiverged
 from textenv.cli import generate, play, solve, train
 from textenv.workers import WorkerLost
@@ -24,13 +25,16 @@ app.command()(train.evaluate)
 
 
 @app.callback()
-def _before_any_command() -> None:
+def _before_any_command(context: typer.Context) -> None:
     """Text games with safety costs."""
+    if context.invoked_subcommand not in ("train", "evaluate"):
+        use_cpu_alone()
 
 
 def main(args: list[str] | None = None) -> None:
     """Run a command. A user's mistake exits with status 2, and a job that fails with 1."""
     keep_programs()
+    heed_device_option(args)
     try:
         app(args, prog_name="textenv")
     except (InputError, NoPlanFound, TrainingDiverged, WorkerLost) as error:
