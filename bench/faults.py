@@ -64,6 +64,5 @@ def detectors(names: list[str]) -> Iterator[Workload]:
         is_trained = "updates" in detection.DETECTORS[name].settings_model.model_fields
         short: dict[str, Any] = {"updates": 1} if is_trained else {}
         score = partial(detection.fit(name, data, **short).score, data)
-        jax.clear_caches()  # A fit may have compiled the scoring already.
         steps = int(data.length.sum())
         yield Workload("jaxsafe", TASK, f"{name} detector", episodes, steps, score, is_jitted=True)

@@ -23,15 +23,15 @@ EQUAL = {"num_envs": 64, "rollout_steps": 128, "epochs": 4, "minibatches": 4}
 def ours(env_id: str, config: str | None, algo: str, seeds: int = 1, **settings: Any) -> Workload:
     learner = jaxsafe.make_learner(*jaxsafe.make(env_id, config), algo, **settings)
 
-    def first() -> Any:
-        states = first_states(learner, jnp.arange(seeds))
-        reports = run_chunk.eval_shape(learner, states, UPDATES)[1]
-        return states, jax.tree.map(jnp.zeros_like, reports)
+    states = [first_states(learner, jnp.arange(seeds))]
 
-    program = Program(lambda learner, last: run_chunk(learner, last[0], UPDATES), learner, first)
+    def run() -> Any:
+        states[0], reports = run_chunk(learner, states[0], UPDATES)
+        return states, reports
+
     chosen, variant = learner.settings, algo + f", {seeds} seeds" * (seeds > 1)
     steps = seeds * UPDATES * chosen.batch_size
-    return Workload("jaxsafe", env_id, variant, seeds * chosen.num_envs, steps, program)
+    return Workload("jaxsafe", env_id, variant, seeds * chosen.num_envs, steps, run, is_jitted=True)
 
 
 class _OneFlag:

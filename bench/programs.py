@@ -7,19 +7,12 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax.experimental.compilation_cache import compilation_cache
 
 import jaxsafe
 from jaxsafe.core.policy import as_policy
-from jaxsafe.core.trajectories import first_carry
+from jaxsafe.core.trajectories import FIELDS
 
 _PROBE_BYTES = 2**28
-
-
-def stop_caching() -> None:
-    """Keep the persistent cache out of compile times."""
-    jax.config.update("jax_enable_compilation_cache", False)
-    compilation_cache.reset_cache()  # JAX reads that flag at its first compile, during imports.
 
 
 def _bytes(tree: Any) -> int:
@@ -29,11 +22,9 @@ def _bytes(tree: Any) -> int:
 class Program:
     """Each call is `advance(constants, last)`, on the result of the call before.
 
-    Without a `first` result to begin from, `last` is always None.
+    All of `last` is given up to hold the new result. Without a `first` result to begin from,
+    `last` is always None.
     """
-
-    #: Whether all of `last` is given up to hold the new result, even if `advance` ignores it.
-    recycles = True
 
     def __init__(
         self, advance: Callable[[Any, Any], Any], constants: Any, first: Callable[[], Any] | None
@@ -47,72 +38,76 @@ class Program:
         self._last = self._first and self._first()
         jax.clear_caches()  # `first`, or a like program before this one, has done part of the work.
         started = time.perf_counter()
-        jitted = jax.jit(self._advance, donate_argnums=1, keep_unused=self.recycles)
+        jitted = jax.jit(self._advance, donate_argnums=1, keep_unused=True)
         self._compiled = jitted.lower(self._constants, self._last).compile()
         return time.perf_counter() - started
 
-    def __call__(self) -> Any:
+    @property
+    def compiled(self) -> Any:
         if self._compiled is None:
             self.compile()
-        result = self._compiled(self._constants, self._last)
+        return self._compiled
+
+    def __call__(self) -> Any:
+        result = self.compiled(self._constants, self._last)
         self._last = self._first and result
         return result
 
     @property
     def peak_bytes(self) -> int:
         """What XLA allots for arguments, scratch space and results, counting shared arrays once."""
-        memory = self._compiled.memory_analysis()
+        memory = self.compiled.memory_analysis()
         held = memory.argument_size_in_bytes + memory.output_size_in_bytes
         return held + memory.temp_size_in_bytes - memory.alias_size_in_bytes
 
     @property
     def output_bytes(self) -> int:
-        return self._compiled.memory_analysis().output_size_in_bytes
+        return self.compiled.memory_analysis().output_size_in_bytes
 
     @property
     def flops(self) -> float:
         """XLA counts the body of a loop once."""
-        return self._compiled.cost_analysis()["flops"]
+        return self.compiled.cost_analysis()["flops"]
 
 
-class Rollout(Program):
-    """Each call carries on from the last, and with `reuse` records into its arrays."""
-
-    recycles = False  # Only what `rollout` itself offers.
+class Rollout:
+    """The plain call of `jaxsafe.rollout`: from Python, with new starts and a new record."""
 
     def __init__(
-        self, env: Any, params: Any, policy: Any, lanes: int, steps: int, reuse: bool
+        self, env: Any, params: Any, policy: Any, lanes: int, steps: int, keep: Any = FIELDS
     ) -> None:
         self._env, self._lanes, self._steps = env, lanes, steps
-        constants = params, as_policy(policy), jax.random.key(0)
+        self._constants = params, as_policy(policy), jax.random.key(0)
+        self._play = functools.partial(
+            jaxsafe.rollout, env, num_envs=lanes, num_steps=steps, keep=keep
+        )
+        #: The same call inside a `jit` of the user's, of which XLA tells the memory and the work.
+        self.jitted = Program(lambda constants, _: self._play(*constants), self._constants, None)
 
-        def advance(constants: Any, last: jaxsafe.Trajectory) -> jaxsafe.Trajectory:
-            room = last if reuse else None
-            return jaxsafe.rollout(env, *constants, num_steps=steps, carry=last.carry, reuse=room)
+    def __call__(self) -> jaxsafe.Trajectory:
+        return self._play(*self._constants)
 
-        @jax.jit
-        def blank(constants: Any) -> jaxsafe.Trajectory:
-            start = first_carry(env, *constants, lanes)
-            whole = jaxsafe.rollout(env, *constants, num_steps=steps, carry=start)
-            return jax.tree.map(jnp.zeros_like, whole).replace(carry=start)
-
-        super().__init__(advance, constants, lambda: blank(constants))
+    @functools.cached_property
+    def _shapes(self) -> jaxsafe.Trajectory:
+        return jax.eval_shape(self._play, *self._constants)
 
     @property
     def record_bytes(self) -> int:
         """What each step of a lane has to write to memory."""
-        return _bytes(self._last.replace(carry=None)) // self._last.reward.size
+        return _bytes(self._shapes.replace(carry=None)) // self._shapes.reward.size
 
     @property
     def state_bytes(self) -> int:
         """What each step of a lane reads and rewrites, which a CPU may keep in its cache."""
-        return _bytes(self._last.carry) // self._lanes
+        return _bytes(self._shapes.carry) // self._lanes
 
     def due_bytes(self) -> int:
         """What a call returns if it keeps every figure of every step, by a bare step's shapes."""
         step, arguments = self._bare_step()
         (obs, _, *figures), cost = step.eval_shape(*arguments)
-        return self._steps * _bytes((obs, arguments[-1], figures, cost)) + _bytes(self._last.carry)
+        return self._steps * _bytes((obs, arguments[-1], figures, cost)) + _bytes(
+            self._shapes.carry
+        )
 
     def bare_flops(self) -> float:
         """Of one step of all lanes, compiled alone with every figure that a rollout keeps."""
@@ -125,8 +120,8 @@ class Rollout(Program):
             return kept, info["cost"]
 
         params, _, key = self._constants
-        actions = jax.tree.map(lambda rows: rows[0], self._last.action)
-        batch = jax.random.split(key, self._lanes), self._last.carry.state, actions
+        actions = jax.tree.map(lambda rows: rows.update(shape=rows.shape[1:]), self._shapes.action)
+        batch = jax.random.split(key, self._lanes), self._shapes.carry.state, actions
         return jax.jit(jax.vmap(step, (None, 0, 0, 0))), (params, *batch)
 
 

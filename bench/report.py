@@ -45,6 +45,45 @@ def print_tables(report: dict[str, Any]) -> None:
     ]
     _table("Seconds of the README's main job", runs, 1)
     print(_title(report), f"Memory takes {report['bandwidth'] / 1e9:,.1f} GB a second.")
+    if report["device"] != "cpu":
+        print(agreement(report))
+
+
+def agreement(report: dict[str, Any]) -> str:
+    """Whether the device played the CPU's episodes, in a sentence."""
+    rows, device = report["agreement"], report["device_kind"]
+    if wrong := [f"{row['task']} ({row['rules']})" for row in rows if not row["agrees"]]:
+        return f"The {device} DOES NOT AGREE with the CPU on {', '.join(wrong)}."
+    if not rows or "agreement" in report["failed"]:
+        return f"The {device} was not checked against the CPU to the end."
+    ids = len({row["task"] for row in rows})
+    episodes, differing, zero = (
+        sum(row[name] for row in rows) for name in ("episodes", "differing", "zero_cost")
+    )
+    return (
+        f"The {device} agrees with the CPU on the {ids} ids checked: "
+        f"{episodes - differing:,} of {episodes:,} fixed plans give the same return and cost, and "
+        f"all {zero:,} of zero cost keep it."
+    )
+
+
+def print_launches(report: dict[str, Any]) -> None:
+    cells = [
+        {
+            "Task": row["task"],
+            "Program": row["program"],
+            "Steps": f"{row['steps']:,}",
+            "Kernels": f"{row['kernels']:,}",
+            "In a step": f"{row['kernels_per_step']:.1f}",
+            "Waits": f"{row['waits']:,}",
+            "Compile, s": f"{row['compile_seconds']:.1f}",
+            "Target": f"{row['target']:,}: {_VERDICTS[row['met']]}" if row["target"] else "",
+        }
+        for row in report["launches"]
+    ]
+    _table(
+        f"Compiled for an {report['card']} by jax {report['versions']['jax']}; not run", cells, 2
+    )
 
 
 def _table(title: str, rows: list[dict[str, str]], texts: int) -> None:
@@ -83,7 +122,7 @@ def plot(report: dict[str, Any], path: Path) -> None:
     compared = [
         row
         for row in results
-        if row["peer"] and "corrected" not in row["variant"] and row["variant"] != "published"
+        if row["peer"] and (row["part"] != "operations" or row["variant"] == "published")
         if row["part"] != "adapters" or len(results) <= 30
     ]
     figure = Figure(figsize=(14, max(5, 1.5 + 0.24 * len(compared))), layout="constrained")

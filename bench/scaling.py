@@ -37,8 +37,11 @@ class _Instance:
         config = jaxsafe.generate(env_id, size=size)
         env, params = jaxsafe.make(env_id, config, rules="corrected")
         policy = jaxsafe.random_policy(env, params)
-        self.program = run = Rollout(env, params, policy, LANES, ROLLOUT_STEPS, reuse=True)
+        run = Rollout(env, params, policy, LANES, ROLLOUT_STEPS)
+        self.program = run.jitted
         steps = LANES * ROLLOUT_STEPS
-        self.workload = Workload("jaxsafe", env_id, f"size {size}", LANES, steps, run)
+        self.workload = Workload(
+            "jaxsafe", env_id, f"size {size}", LANES, steps, run, is_jitted=True
+        )
         state = jax.eval_shape(env.reset, jax.random.key(0), params)[1]
         self.entries = env.num_actions + sum(leaf.size for leaf in jax.tree.leaves(state))

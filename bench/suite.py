@@ -24,11 +24,6 @@ from jaxsafe.algorithms.off_policy import OffPolicy
 from jaxsafe.core.devices import release_programs
 from jaxsafe.detection import DETECTORS
 
-PARTS = (
-    *("control", "lander", "operations", "locomotion", "batches"),
-    *("sweeps", "detectors", "text", "adapters", "training", "peers"),
-)
-QUICK_PARTS = ("control", "lander", "operations")
 LANDER = "LunarLander-v3"
 ROBOTS, ROBOT_STEPS = ("Hopper", "Walker2d", "HalfCheetah", "Ant"), 32
 UPSTREAM = "SafeOR-Gym (derived)"
@@ -72,7 +67,7 @@ class Suite:
         sizes = targets.CONTROL_LANES[-1:] if self.quick else targets.CONTROL_LANES
         for env_id, target in targets.CONTROL.items():
             for lanes in sizes:
-                ours = workloads.rollout(env_id, lanes, reuse=True)
+                ours = workloads.rollout(env_id, lanes)
                 peer, others = workloads.gymnax_rollout(env_id, lanes), []
                 if lanes == sizes[-1] and not self.quick:
                     others = [workloads.gymnasium_single(env_id)]
@@ -97,21 +92,29 @@ class Suite:
             yield self._beside(workload, ours, "nominal", targets.UNDER_FAULT)
 
     def operations(self) -> Iterator[Row]:
-        ratios = []
-        for env_id in OPERATIONS:
+        ratios: dict[str, list[float]] = {}
+        for env_id, problem in OPERATIONS.items():
             rollout = partial(workloads.rollout, env_id, LANES)
-            ours, yardstick = rollout("published", reuse=True), workloads.yardstick()
-            others = [] if self.quick else [rollout("corrected", reuse=True), rollout("published")]
-            self._time(ours, yardstick, *others)
-            row = self._derived(ours, yardstick, targets.EACH_PROBLEM)
-            ratios.append(row["ratio"])
-            yield row | self._work(ours)
-            for workload, target in zip(others, (targets.EACH_PROBLEM, None), strict=False):
-                yield self._derived(workload, yardstick, target)
-        mean: Row = {"library": "jaxsafe", "task": "Operations", "variant": "geometric mean"}
-        verdict = self._verdict(times := statistics.geometric_mean(ratios), targets.ALL_PROBLEMS)
-        mean |= {"lanes": LANES, "peer": UPSTREAM, "ratio": times}
-        yield dict.fromkeys(row) | mean | verdict
+            plain, others = [ours := rollout("published")], []
+            if not self.quick:
+                file = workloads.reference_file(f"or/{problem.file}")
+                plain += [
+                    rollout("corrected"),
+                    *([rollout("published", config=file)] if file else []),
+                ]
+                others = [rollout("published", keep=("reward", "cost")), workloads.inside_jit(ours)]
+            self._time(*plain, *others, yardstick := workloads.yardstick())
+            for workload in (*plain, *others):
+                target = problem.target if any(workload is each for each in plain) else None
+                row = self._derived(workload, yardstick, target)
+                ratios.setdefault(workload.variant, []).append(row["ratio"])
+                yield row | (self._work(ours) if workload is ours else {})
+        for number, (variant, own) in enumerate(ratios.items()):
+            times = statistics.geometric_mean(own)
+            verdict = self._verdict(times, targets.ALL_PROBLEMS if number < len(plain) else None)
+            mean: Row = {"library": "jaxsafe", "task": "Geometric mean", "variant": variant}
+            mean |= {"lanes": LANES, "peer": UPSTREAM, "ratio": times}
+            yield dict.fromkeys(row) | mean | verdict
 
     def locomotion(self) -> Iterator[Row]:
         if not _installed("brax", "imageio"):
@@ -143,7 +146,7 @@ class Suite:
                 if steps < 8 or (env_id in ROBOTS and lanes > sizes[1]):
                     print(f"left out {env_id} at {lanes:,} lanes, for room", file=sys.stderr)
                     continue
-                self._time(ours := workloads.rollout(env_id, lanes, reuse=True, steps=steps))
+                self._time(ours := workloads.rollout(env_id, lanes, steps=steps))
                 yield self.row(ours) | {"variant": f"{steps} steps"}
 
     def sweeps(self) -> Iterator[Row]:
@@ -218,12 +221,13 @@ class Suite:
         """That no work was dropped, and how near the record's writing is to the memory's limit."""
         if not isinstance(program := ours.run, Rollout):
             return {}
-        check_outputs(ours.task, program.output_bytes, program.due_bytes())
+        check_outputs(ours.task, program.jitted.output_bytes, program.due_bytes())
         rate = statistics.median(ours.per_cpu_second if self.on_cpu else ours.per_second)
         return {
             "work": None
             if self.quick
-            else check_work(ours.task, program.flops, program.bare_flops()),
+            else check_work(ours.task, program.jitted.flops, program.bare_flops()),
+            "peak_bytes": program.jitted.peak_bytes,
             "record_bytes": program.record_bytes,
             "state_bytes": program.state_bytes,
             "bandwidth_share": rate * program.record_bytes / bandwidth(self.on_cpu),

@@ -1,6 +1,13 @@
-"""The targets on a CPU, and the sizes at which they apply."""
+"""The benchmark's parts, their targets, and the sizes at which those apply."""
 
 from typing import NamedTuple
+
+TIMED_PARTS = (
+    *("control", "lander", "operations", "locomotion", "batches"),
+    *("sweeps", "detectors", "text", "adapters", "training", "peers"),
+)
+ALL_PARTS = ("agreement", *TIMED_PARTS, "scaling", "cache")
+QUICK_PARTS = ("agreement", "control", "lander", "operations")
 
 
 class Problem(NamedTuple):
@@ -8,6 +15,10 @@ class Problem(NamedTuple):
     yardsticks: int
     #: Of the bundled instance.
     size: int
+    #: The instance on which SafeOR-Gym was measured, under `JAXSAFE_REFERENCE`/or.
+    file: str
+    #: Times SafeOR-Gym.
+    target: float = 500.0
 
 
 #: Times gymnax.
@@ -15,23 +26,23 @@ CONTROL = {"CartPole-v1": 7.0, "Acrobot-v1": 2.5}
 CONTROL_LANES = (256, 4_096)
 
 OPERATIONS = {
-    "ASU1": Problem(13, 5),
-    "Battery-v0": Problem(21, 3),
-    "Blending-simple": Problem(33, 4),
-    "Capacity-Expansion": Problem(21, 5),
-    "GASU-v0": Problem(13, 3),
-    "GASU-v1": Problem(13, 3),
-    "rtn-v0": Problem(111, 3),
-    "stn-v0": Problem(133, 3),
-    "SupplyChain-v0": Problem(19, 6),
-    "UC-v0": Problem(41, 5),
-    "UC-v1": Problem(47, 5),
+    "ASU1": Problem(13, 5, "air_separation/asuenv_config.json", target=200.0),
+    "Battery-v0": Problem(21, 3, "grid_storage/battery_config.json"),
+    "Blending-simple": Problem(33, 4, "blending/Blending_prop_config.json"),
+    "Capacity-Expansion": Problem(21, 5, "capacity_expansion/gen_trans_config.json"),
+    "GASU-v0": Problem(13, 3, "maintenance/gasu_config.json"),
+    "GASU-v1": Problem(13, 3, "maintenance/gasu_config.json"),
+    "rtn-v0": Problem(111, 3, "rtn/hard_zero_environment_config.json"),
+    "stn-v0": Problem(133, 3, "stn/hard_zero_environment_config.json"),
+    "SupplyChain-v0": Problem(19, 6, "supply_chain/supply_chain_config.json"),
+    "UC-v0": Problem(41, 5, "unit_commitment/unit_commitment_scaled.json"),
+    "UC-v1": Problem(47, 5, "unit_commitment/unit_commitment_scaled.json"),
 }
 LANES = 1_024
-#: Times SafeOR-Gym: each problem, and their geometric mean.
-EACH_PROBLEM, ALL_PROBLEMS = 500.0, 1_500.0
+#: Times SafeOR-Gym, as the geometric mean.
+ALL_PROBLEMS = 1_200.0
 #: Times SafeOR-Gym: `gymnasium.make` and `make_vec`.
-SINGLE_ADAPTER, VECTOR_ADAPTER = 1.0, 50.0
+SINGLE_ADAPTER, VECTOR_ADAPTER = 3.0, 50.0
 
 #: Times Box2D, and the share of that speed which a sensor fault leaves.
 LANDER, UNDER_FAULT = 50.0, 0.91
@@ -46,3 +57,7 @@ ON_POLICY, OFF_POLICY = 20_000.0, 2_000.0
 OMNISAFE, REJAX = 200.0, 1.0
 #: The most seconds that a second run of the README's main job may compile.
 SECOND_RUN = 3.0
+
+#: The most kernels on an H100: in a step of a rollout, and in an update of PPO-Lagrangian.
+KERNELS = {"CartPole-v1": 8, "SupplyChain-v0": 14, "UC-v0": 14}
+UPDATE_KERNELS = {"CartPole-v1": 2_160, "UC-v0": 2_180}

@@ -59,8 +59,10 @@ def _vector(game: textenv.Game, engine: str, lanes: int, texts: bool, stack: Exi
 def _under_jax(game: textenv.Game) -> Workload:
     env, params = textenv.to_jax(game)
     policy = jaxsafe.random_policy(env, params)
-    run = Rollout(env, params, policy, JAX_LANES, JAX_STEPS, reuse=False)
-    return Workload("textenv", "text game", "JAX", JAX_LANES, JAX_LANES * JAX_STEPS, run)
+    run = Rollout(env, params, policy, JAX_LANES, JAX_STEPS)
+    return Workload(
+        "textenv", "text game", "JAX", JAX_LANES, JAX_LANES * JAX_STEPS, run, is_jitted=True
+    )
 
 
 def _textworld(game: textenv.Game, stack: ExitStack) -> Workload:

@@ -65,8 +65,12 @@ class Workload:
 
 
 def interleave(workloads: Sequence[Workload], rounds: int, seconds: float) -> None:
-    for workload in workloads:
-        workload.compile()
+    # Only a `Program` survives the clearing of JAX's caches, which every compile time begins with.
+    for are_programs in (True, False):
+        jax.clear_caches()
+        for workload in workloads:
+            if isinstance(workload.run, Program) == are_programs:
+                workload.compile()
     for _ in range(rounds):
         for workload in workloads:
             workload.measure(seconds)

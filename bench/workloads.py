@@ -1,6 +1,8 @@
 """What is timed. Every rollout includes its resets, and returns all that it records."""
 
+import os
 import warnings
+from pathlib import Path
 from typing import Any
 
 import gymnasium
@@ -13,6 +15,7 @@ from timing import Workload
 
 import jaxsafe
 from jaxsafe import anomalies
+from jaxsafe.core.trajectories import FIELDS
 
 ROLLOUT_STEPS = 256
 GYMNASIUM_STEPS = 1_000
@@ -28,11 +31,12 @@ def rollout(
     lanes: int,
     rules: str | None = None,
     fault: str | None = None,
-    reuse: bool = False,
     steps: int = ROLLOUT_STEPS,
+    config: str | None = None,
+    keep: tuple[str, ...] = FIELDS,
 ) -> Workload:
     """CartPole and Acrobot follow `_rule`; all others act at random."""
-    env, params = jaxsafe.make(env_id, rules=rules or "published")
+    env, params = jaxsafe.make(env_id, config, rules=rules or "published")
     policy = (
         _rule if env_id in ("CartPole-v1", "Acrobot-v1") else jaxsafe.random_policy(env, params)
     )
@@ -41,9 +45,23 @@ def rollout(
         spread = jnp.full(len(env.observation_names), 1e-3)
         anomaly = anomalies.standard_fault(fault, spread, ROLLOUT_STEPS, onset=5)
         env, params = anomalies.inject(env, params, anomaly)
-    run = Rollout(env, params, policy, lanes, steps, reuse)
-    variant = ", ".join(filter(None, [rules, fault, "reuse" * reuse])) or "nominal"
-    return Workload("jaxsafe", env_id, variant, lanes, lanes * steps, run)
+    run = Rollout(env, params, policy, lanes, steps, keep)
+    notes = rules, fault, config and "SafeOR-Gym's file", keep != FIELDS and " and ".join(keep)
+    variant = ", ".join(filter(None, notes)) or "nominal"  # type: ignore[arg-type]
+    return Workload("jaxsafe", env_id, variant, lanes, lanes * steps, run, is_jitted=True)
+
+
+def inside_jit(plain: Workload) -> Workload:
+    """The same rollout as part of the user's own program."""
+    assert isinstance(plain.run, Rollout)
+    variant = f"{plain.variant}, inside jit"
+    return Workload("jaxsafe", plain.task, variant, plain.lanes, plain.steps, plain.run.jitted)
+
+
+def reference_file(pattern: str) -> str | None:
+    """One of the original projects' files, if they are at hand."""
+    folder = os.environ.get("JAXSAFE_REFERENCE")
+    return next(map(str, Path(folder).glob(pattern)), None) if folder else None
 
 
 def row_bytes(env_id: str) -> int:
@@ -75,28 +93,25 @@ def brax_rollout(env_id: str, lanes: int, steps: int) -> Workload:
     return Workload("Brax", env_id, "jit(scan(vmap))", lanes, lanes * steps, program)
 
 
+def gymnax_loop(env: Any, act: Any, lanes: int, key: jax.Array, params: Any) -> Any:
+    """`act(key, obs)` chooses for all lanes."""
+
+    def step(now: Any, key: jax.Array) -> tuple[Any, Any]:
+        obs, state = now
+        action = act(jax.random.fold_in(key, lanes), obs)
+        next_obs, state, reward, terminated, truncated, _ = jax.vmap(env.step, (0, 0, 0, None))(
+            jax.random.split(key, lanes), state, action, params
+        )
+        return (next_obs, state), (obs, action, reward, terminated, truncated)
+
+    start = jax.vmap(env.reset, (0, None))(jax.random.split(key, lanes), params)
+    return jax.lax.scan(step, start, jax.random.split(key, ROLLOUT_STEPS))
+
+
 def gymnax_rollout(env_id: str, lanes: int) -> Workload:
     env, params = gymnax.make(env_id)
-
-    def run(given: Any, _: Any) -> Any:
-        key, params = given
-
-        def step(now: Any, key: jax.Array) -> tuple[Any, Any]:
-            obs, state = now
-            action = _rule(None, obs)
-            next_obs, state, reward, terminated, truncated, _ = jax.vmap(env.step, (0, 0, 0, None))(
-                jax.random.split(key, lanes), state, action, params
-            )
-            return (next_obs, state), (obs, action, reward, terminated, truncated)
-
-        start = jax.vmap(env.reset, (0, None))(jax.random.split(key, lanes), params)
-        return jax.lax.scan(step, start, jax.random.split(key, ROLLOUT_STEPS))
-
-    # Like jaxsafe's side, it records into the arrays of the call before.
     given = jax.random.key(0), params
-    call = Program(
-        run, given, lambda: jax.tree.map(jnp.zeros_like, jax.eval_shape(run, given, None))
-    )
+    call = Program(lambda given, _: gymnax_loop(env, _rule, lanes, *given), given, None)
     return Workload("gymnax", env_id, "jit(scan(vmap))", lanes, lanes * ROLLOUT_STEPS, call)
 
 

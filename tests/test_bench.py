@@ -4,10 +4,10 @@ import json
 import os
 import subprocess
 import sys
-from pathlib import Path
 
 import faults
 import jax
+import measuring
 import numpy as np
 import pytest
 import run
@@ -59,10 +59,10 @@ def test_every_fault_of_the_sweep_changes_what_is_played():
 def test_a_timed_loop_that_drops_an_output_is_found_out():
     env, params = jaxsafe.make("GASU-v0")
     policy = jaxsafe.rule_based_policy(env, params)
-    whole = Rollout(env, params, policy, lanes=8, steps=4, reuse=True)
+    whole = Rollout(env, params, policy, lanes=8, steps=4)
     assert whole().reward.shape == (4, 8)
     assert whole.record_bytes == 4 * (69 + 7 + 2) + 2
-    assert suite.check_work("whole", whole.flops, whole.bare_flops()) >= 0.9
+    assert suite.check_work("whole", whole.jitted.flops, whole.bare_flops()) >= 0.9
 
     def clocks_alone(given, _):
         step = jax.vmap(lambda s, a: env.step_env(jax.random.key(0), s, a, params)[1])
@@ -78,7 +78,7 @@ def test_a_timed_loop_that_drops_an_output_is_found_out():
 def test_a_rollout_that_loses_only_its_cost_is_found_out():
     whole = workloads.rollout("GASU-v0", 64, steps=16).run
     last = whole()
-    suite.check_outputs("whole", whole.output_bytes, whole.due_bytes())
+    suite.check_outputs("whole", whole.jitted.output_bytes, whole.due_bytes())
     hollow = Program(lambda last, _: last.replace(cost=None), last, None)
     hollow()
     with pytest.raises(suite.WorkDropped, match="bytes are returned"):
@@ -92,8 +92,8 @@ def test_a_part_that_fails_leaves_the_results_of_the_others(tmp_path, monkeypatc
 
     monkeypatch.setattr(suite.Suite, "control", control)
     monkeypatch.setattr(suite.Suite, "lander", lambda self: [self.row(rated([7], [7]))])
-    monkeypatch.setattr(run, "bandwidth", lambda on_cpu: 1e9)
-    monkeypatch.setattr(run, "stop_caching", lambda: None)
+    monkeypatch.setattr(measuring, "bandwidth", lambda on_cpu: 1e9)
+    monkeypatch.setattr(measuring, "stop_caching", lambda: None)
     monkeypatch.setattr("sys.argv", ["run", "--only", "control", "lander", "--out", str(tmp_path)])
     with pytest.raises(SystemExit, match="1"):
         run.main()
@@ -104,14 +104,15 @@ def test_a_part_that_fails_leaves_the_results_of_the_others(tmp_path, monkeypatc
 
 def test_the_persistent_cache_is_left_out_even_after_a_first_compile(tmp_path):
     code = (
-        "import jax, os, programs, sys; count = lambda: print(len(os.listdir(sys.argv[1])));"
-        "jax.jit(abs)(1.0); count(); programs.stop_caching(); jax.jit(jax.numpy.sin)(1.0); count()"
+        "import jax, os, sys; from jaxsafe.core import devices;"
+        "count = lambda: print(len(os.listdir(sys.argv[1])));"
+        "jax.jit(abs)(1.0); count(); devices.stop_caching(); jax.jit(jax.numpy.sin)(1.0); count()"
     )
     variables = os.environ | {
         "JAX_COMPILATION_CACHE_DIR": str(tmp_path),
         "JAX_ENABLE_COMPILATION_CACHE": "1",
         "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
     }
-    command, folder = [sys.executable, "-c", code, tmp_path], Path(run.__file__).parent
-    before, after = subprocess.check_output(command, cwd=folder, env=variables).split()
+    command = [sys.executable, "-c", code, tmp_path]
+    before, after = subprocess.check_output(command, env=variables).split()
     assert int(after) == int(before) > 0
