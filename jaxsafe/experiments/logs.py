@@ -59,7 +59,9 @@ class Logs(ExitStack):
 
         config = manifest.subject | manifest.settings | {"seeds": manifest.seeds}
         try:
-            run = wandb.init(project=project, name=manifest.title, config=config, dir=folder)
+            run = wandb.init(
+                project=project, name=manifest.title, config=config, dir=folder and str(folder)
+            )
         except wandb.Error as error:
             raise InputError(
                 f"Weights & Biases: {error} Log in, or set WANDB_MODE=offline."
