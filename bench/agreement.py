@@ -21,7 +21,8 @@ from jaxsafe.core.evaluation import episode_scenarios
 from jaxsafe.core.trajectories import first_carry
 
 EPISODES = 64
-#: Totals may differ by this share of the sum of their terms' sizes.
+#: Totals may differ by this share of the sum of their terms' sizes, and observations by this
+#: share of each entry's largest size.
 TOLERANCE = 1e-3
 #: Rounding can tip a random plan over a threshold, so this many random episodes may differ more.
 TIPPED = 2
@@ -43,6 +44,8 @@ class Totals(NamedTuple):
     scale: np.ndarray
     cost: np.ndarray
     length: np.ndarray
+    #: `[steps, lanes, entries]`, up to the start of the second episode.
+    obs: np.ndarray
 
 
 class _Plans(jaxsafe.Policy):
@@ -122,18 +125,26 @@ def play(env: Any, params: Any, actions: np.ndarray, device: jax.Device) -> Tota
         task = jax.device_put((params, _Plans(actions), jax.random.key(0)), device)
         start = first_carry(env, *task, EPISODES)
         start = start.replace(memory=(jnp.arange(EPISODES, dtype=jnp.int32), start.memory[1]))
-        traj = jaxsafe.rollout(env, *task, num_steps=len(actions), carry=start)
+        traj = jaxsafe.rollout(env, *task, num_steps=len(actions) + 1, carry=start)
     done = np.asarray(traj.terminated) | np.asarray(traj.truncated)
     is_first = np.cumsum(done, axis=0) == done
     reward, cost = (np.where(is_first, np.asarray(x, float), 0) for x in (traj.reward, traj.cost))
-    return Totals(reward.sum(0), np.abs(reward).sum(0), cost.sum(0), is_first.sum(0))
+    length = is_first.sum(0)
+    is_seen = np.arange(len(done))[:, None] <= length
+    obs = np.where(is_seen[..., None], np.asarray(traj.obs, float), 0)
+    return Totals(reward.sum(0), np.abs(reward).sum(0), cost.sum(0), length, obs)
 
 
 def verdict(expected: Totals, found: Totals, planned: int) -> Row:
     """No episode's cost may be zero on one side alone, and no planned one may differ."""
-    errors = np.maximum(
-        np.abs(found.returns - expected.returns) / np.maximum(expected.scale, 1),
-        np.abs(found.cost - expected.cost) / np.maximum(expected.cost, 1),
+    sizes = np.maximum(np.abs(expected.obs).max(axis=(0, 1)), 1)
+    errors = np.max(
+        [
+            np.abs(found.returns - expected.returns) / np.maximum(expected.scale, 1),
+            np.abs(found.cost - expected.cost) / np.maximum(expected.cost, 1),
+            np.max(np.abs(found.obs - expected.obs) / sizes, axis=(0, 2)),
+        ],
+        axis=0,
     )
     differs = ~(errors <= TOLERANCE) | (found.length != expected.length)
     changed = int(np.sum((expected.cost == 0) != (found.cost == 0)))

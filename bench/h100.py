@@ -83,7 +83,8 @@ def card() -> Any:
         host = topologies.get_topology_desc("", "cuda", target_config=description, topology="1x1x1")
     except RuntimeError as error:
         raise InputError(
-            f'Counting launches needs XLA\'s GPU compiler: pip install ".[launches]". ({error})'
+            'Counting launches needs XLA\'s GPU compiler: pip install ".[launches]", and without '
+            f"CUDA set JAX_PLATFORMS=cpu. ({error})"
         ) from None
     return host.devices[0]
 

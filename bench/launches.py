@@ -80,8 +80,8 @@ def gymnax_rollout(env_id: str) -> Program:
     """`scan(vmap(step))`, under random actions like ours."""
     env, params = gymnax.make(env_id)
 
-    def act(key: jax.Array, obs: jax.Array) -> jax.Array:
-        return jax.vmap(env.action_space(params).sample)(jax.random.split(key, LANES))
+    def act(keys: jax.Array, obs: jax.Array) -> jax.Array:
+        return jax.vmap(env.action_space(params).sample)(keys)
 
     play = partial(workloads.gymnax_loop, env, act, LANES)
     return Program(play, (jax.random.key(0), params), STEPS)

@@ -62,7 +62,7 @@ def agreement(report: dict[str, Any]) -> str:
     )
     return (
         f"The {device} agrees with the CPU on the {ids} ids checked: "
-        f"{episodes - differing:,} of {episodes:,} fixed plans give the same return and cost, and "
+        f"{episodes - differing:,} of {episodes:,} fixed plans play alike, and "
         f"all {zero:,} of zero cost keep it."
     )
 

@@ -94,13 +94,13 @@ def brax_rollout(env_id: str, lanes: int, steps: int) -> Workload:
 
 
 def gymnax_loop(env: Any, act: Any, lanes: int, key: jax.Array, params: Any) -> Any:
-    """`act(key, obs)` chooses for all lanes."""
+    """`act(keys, obs)` chooses for all lanes. Sharing the step's keys saves a split."""
 
     def step(now: Any, key: jax.Array) -> tuple[Any, Any]:
         obs, state = now
-        action = act(jax.random.fold_in(key, lanes), obs)
+        action = act(keys := jax.random.split(key, lanes), obs)
         next_obs, state, reward, terminated, truncated, _ = jax.vmap(env.step, (0, 0, 0, None))(
-            jax.random.split(key, lanes), state, action, params
+            keys, state, action, params
         )
         return (next_obs, state), (obs, action, reward, terminated, truncated)
 

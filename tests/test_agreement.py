@@ -10,7 +10,9 @@ from helpers import as_on_an_accelerator
 
 import jaxsafe
 
-CPU = Totals(*np.array([[100] * 8, [200] * 8, [0] * 4 + [50] * 4, [9] * 8], float))
+CPU = Totals(
+    *np.array([[100] * 8, [200] * 8, [0] * 4 + [50] * 4, [9] * 8], float), np.full((9, 8, 2), 10.0)
+)
 
 
 @pytest.mark.parametrize(
@@ -23,13 +25,15 @@ CPU = Totals(*np.array([[100] * 8, [200] * 8, [0] * 4 + [50] * 4, [9] * 8], floa
         ("returns", [5, 6, 7], 90, False),
         ("cost", [5, 6, 7], 51, False),
         ("length", [5, 6, 7], 8, False),
+        ("obs", range(8), 10.005, True),
+        ("obs", [5, 6, 7], 10.02, False),
         ("cost", [3], 1e-6, False),
         ("cost", [7], 0, False),
     ],
 )
 def test_the_verdict_where_two_lanes_are_planned(field, lanes, value, agrees):
     changed = getattr(CPU, field).copy()
-    changed[list(lanes)] = value
+    (changed[-1] if field == "obs" else changed)[list(lanes)] = value
     assert agreement.verdict(CPU, CPU._replace(**{field: changed}), 2)["agrees"] is agrees
 
 
@@ -39,15 +43,16 @@ def test_a_full_run_takes_every_id():
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("error", "words"), [(0, "agrees with"), (0.01, "DOES NOT AGREE")])
-def test_a_device_whose_figures_are_off_is_found_out(error, words, monkeypatch):
+@pytest.mark.parametrize(("env_id", "figure"), [("UC-v0", "P_max"), ("Acrobot-v1", "link_mass_2")])
+def test_a_device_whose_figures_are_off_is_found_out(env_id, figure, error, words, monkeypatch):
     def play(env, params, actions, device, real=agreement.play):
         if device != "card":
             return real(env, params, actions, device)
         with as_on_an_accelerator():
-            off = params.replace(P_max=params.P_max * (1 + error))
+            off = params.replace(**{figure: getattr(params, figure) * (1 + error)})
             return real(env, off, actions, jax.devices("cpu")[0])
 
     monkeypatch.setattr(agreement, "play", play)
-    (row,) = rows = list(agreement.rows("card", [Task("UC-v0", "corrected")]))
-    assert 0 < row["zero_cost"] < row["episodes"]
+    rows = list(agreement.rows("card", [Task(env_id, "corrected")]))
+    assert rows[0]["zero_cost"] > 0
     assert words in report.agreement({"agreement": rows, "device_kind": "card", "failed": {}})

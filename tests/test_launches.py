@@ -1,4 +1,9 @@
-"""What XLA's GPU compiler makes of each program. It needs no card: pip install ".[launches]"."""
+"""What XLA's GPU compiler makes of each program. It needs no card:
+
+pip install ".[dev,launches]" && JAX_PLATFORMS=cpu pytest -m slow tests/test_launches.py
+"""
+
+from importlib.util import find_spec
 
 import h100
 import jax
@@ -51,10 +56,8 @@ def test_counting_by_hand():
 
 @pytest.fixture
 def compiler():
-    try:
-        h100.card()
-    except jaxsafe.InputError as error:
-        pytest.skip(str(error))
+    if find_spec("jax_plugins") is None:
+        pytest.skip('needs XLA\'s GPU compiler: pip install ".[launches]"')
 
 
 def on_h100(test):

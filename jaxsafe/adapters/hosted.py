@@ -1,7 +1,8 @@
 """What the single and the vector Gymnasium environment share."""
 
+import copy
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import gymnasium
 import jax
@@ -64,6 +65,12 @@ class Hosted:
             self._camera = filming.Camera(env, count)
         if when_anomaly_starts is not None:
             self.when_anomaly_starts = when_anomaly_starts
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        twin = memo[id(self)] = object.__new__(type(self))
+        with home_of(self._lanes.count):
+            vars(twin).update(copy.deepcopy(vars(self), memo))
+        return twin
 
     def _spaces(self) -> tuple[gymnasium.Space[Any], gymnasium.Space[Any]]:
         env, params = self.jax_env, self.params

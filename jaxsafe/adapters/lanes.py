@@ -48,7 +48,7 @@ class _Told(Policy):
 
 def _stepper(env: Env, params: Any, carry: _Carry) -> Stepper:
     key = jax.random.wrap_key_data(carry.key_data)
-    return Stepper.of(env, params, _Told(), key, jnp.arange(len(carry.episode)))
+    return Stepper(env, params, _Told(), key, jnp.arange(len(carry.episode)))
 
 
 def _start(env: Env, params: Any, carry: _Carry, scenarios: Any) -> tuple[_Carry, PyTree]:

@@ -32,7 +32,9 @@ def _as_one_kernel(function: Callable[..., list[Array]], *arguments: Any) -> lis
     """
     jitted, shapes = jax.jit(function), jax.eval_shape(lambda: arguments)
     first, *others = jitted(*arguments)
-    if _APART.search(jitted.trace(*shapes).lower(lowering_platforms=("cpu",)).as_text()):
+    with home_of(1):
+        text = jitted.trace(*shapes).lower(lowering_platforms=("cpu",)).as_text()
+    if _APART.search(text):
         return [first, *others]
     return [set_xla_metadata(first, xla_cpu_small_call="true", inlineable="false"), *others]
 

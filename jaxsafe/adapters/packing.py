@@ -35,10 +35,12 @@ class Packing:
         self.word = np.dtype(f"i{float_dtype().itemsize}")
         self._shared: list[_Place] = []
         self._apart: list[int] = []
-        filled = 0
+        # JAX looks for NaNs and infinities only in arrays of floats.
+        is_debugging = any(jax.config.values[f"jax_debug_{x}"] for x in ("nans", "infs"))
+        kinds, filled = set("iub" if is_debugging else "fiub"), 0
         for number, (shape, dtype) in enumerate(self._forms):
-            size, kind = math.prod(shape), getattr(dtype, "kind", None)
-            if 0 < size <= _LARGEST_SHARED and kind in ("f", "i", "u", "b"):
+            size, kind = math.prod(shape), getattr(dtype, "kind", "")
+            if 0 < size <= _LARGEST_SHARED and kind in kinds:
                 carrier = np.dtype(f"{kind.replace('b', 'u')}{self.word.itemsize}")
                 self._shared.append(
                     _Place(number, slice(filled, filled + size), shape, dtype, carrier)

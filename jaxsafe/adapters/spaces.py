@@ -1,6 +1,5 @@
 """gymnax's spaces as Gymnasium's."""
 
-from functools import lru_cache
 from typing import Any
 
 import gymnasium
@@ -9,22 +8,14 @@ import numpy as np
 from gymnax.environments import spaces
 
 
-@lru_cache(maxsize=64)
-def _range(low: bytes, high: bytes, dtype: np.dtype, shape: Any) -> tuple[np.ndarray, np.ndarray]:
-    """Looked up by content, since a space's bounds can be changed."""
-    start, end = (np.frombuffer(bound, dtype).reshape(shape).astype(float) for bound in (low, high))
-    return start, end - start
-
-
 class Box(gymnasium.spaces.Box):
     """A bounded box of floats. It draws what Gymnasium's does, whose `sample` outlasts a step."""
 
     def sample(self, mask: None = None, probability: None = None) -> np.ndarray:
         if mask is not None or probability is not None:
             return super().sample(mask, probability)
-        low, width = _range(self.low.tobytes(), self.high.tobytes(), self.low.dtype, self.shape)
-        share = self.np_random.random(self.shape)
-        share *= width
+        low, share = np.asarray(self.low, float), self.np_random.random(self.shape)
+        share *= np.asarray(self.high, float) - low
         share += low
         return share.astype(self.dtype)
 

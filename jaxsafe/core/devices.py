@@ -7,6 +7,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from jax.experimental.compilation_cache import compilation_cache
+from jax.extend.core import get_opaque_trace_state
 
 from jaxsafe.core.errors import InputError, suggestion
 
@@ -37,16 +38,15 @@ def find_device(kind: str | None) -> jax.Device:
         raise InputError(f"JAX finds no {kind.upper()} on this machine.{install}") from None
 
 
-def sole_device(arguments: Any) -> jax.Device | None:
-    """The one device on which a call with these arguments would run now.
-
-    None if they are spread over several, or if the call is being traced into another program.
-    """
-    leaves = [jnp.zeros(()), *jax.tree.leaves(arguments)]
-    if any(isinstance(leaf, jax.core.Tracer) for leaf in leaves):
-        return None
-    devices = {device for x in leaves if isinstance(x, jax.Array) for device in x.devices()}
-    return devices.pop() if len(devices) == 1 else None
+def sole_cpu(arguments: Any) -> jax.Device | None:
+    """The device that holds all of `arguments`, if it is a CPU and nothing is being traced."""
+    tracing = get_opaque_trace_state()
+    with jax.core.eval_context():
+        if tracing != get_opaque_trace_state():
+            return None
+    arrays = [leaf for leaf in jax.tree.leaves(arguments) if isinstance(leaf, jax.Array)]
+    device, *others = {device for array in arrays for device in array.devices()}
+    return device if device.platform == "cpu" and not others else None
 
 
 def stop_caching() -> None:

@@ -93,7 +93,7 @@ def episode_scenarios(
     env: Env, params: Any, key: PRNGKeyArray, numbers: Int[Array, " episodes"]
 ) -> dict[str, Array]:
     """The scenarios that `evaluate` draws with `key` for the episodes of these numbers."""
-    keys = Stepper.of(env, params, Policy(), key, numbers).reset_keys(jnp.zeros_like(numbers))
+    keys = Stepper(env, params, Policy(), key, numbers).reset_keys(jnp.zeros_like(numbers))
     return jax.vmap(env.sample_scenario, (0, None))(keys, params)
 
 
@@ -108,7 +108,7 @@ def _evaluate(
     batches: int,
 ) -> Evaluation:
     def play_batch(numbers: Int[Array, " lanes"]) -> Evaluation:
-        stepper = Stepper.of(env, params, policy, key, numbers)
+        stepper = Stepper(env, params, policy, key, numbers)
         chosen = jax.tree.map(lambda draws: draws[numbers], scenarios)
         return _play_out(stepper, stepper.start(jnp.zeros_like(numbers), chosen))
 

@@ -18,15 +18,15 @@ _LEAST_BYTES = 2**22
 
 
 def reserve(shape: tuple[int, ...], dtype: Any, device: jax.Device) -> jax.Array | None:
-    """An array of arbitrary content, to donate to a program that overwrites all of it.
+    """A CPU array of arbitrary content, to donate to a program that overwrites all of it.
 
     None where XLA's own allocation is as good.
     """
-    if not hasattr(mmap, "MADV_HUGEPAGE") or device.platform != "cpu":
+    if not hasattr(mmap, "MADV_HUGEPAGE"):
         return None
     if not isinstance(dtype, np.dtype) or math.prod(shape) * dtype.itemsize < _LEAST_BYTES:
         return None
-    with jax.default_device(device):
+    with jax.default_device(device), jax.debug_nans(False), jax.debug_infs(False):
         # Asking for the address would wait too, but holding the GIL that the callback needs.
         array = _unwritten(shape, dtype).block_until_ready()
     address = array.unsafe_buffer_pointer()

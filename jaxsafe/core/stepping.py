@@ -4,12 +4,12 @@ Every key is `fold_in` of a lane's own stream with its step or episode number. S
 affect each other, and a key that nothing uses is never computed.
 """
 
+from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
-from flax import struct
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jaxsafe.core.env import ConstrainedEnv, Env, Scenario, account_again, has_stock_step
@@ -62,42 +62,29 @@ def select(mask: Bool[Array, " lanes"], chosen: T, otherwise: T) -> T:
     return jax.tree.map(pick, chosen, otherwise)
 
 
-class Stepper(struct.PyTreeNode):
-    """Steps a batch of lanes. `start` and `advance` are traced once for all loops."""
+class Stepper:
+    """Steps a batch of lanes. It holds traced values, so it lives inside one traced call."""
 
-    env: Env = struct.field(pytree_node=False)
-    params: Any
-    policy: Policy
-    start_keys: PRNGKeyArray
-    memory_keys: PRNGKeyArray
-    step_keys: PRNGKeyArray
-    policy_keys: PRNGKeyArray
-
-    @classmethod
-    def of(
-        cls,
+    def __init__(
+        self,
         env: Env,
         params: Any,
         policy: Policy,
         key: PRNGKeyArray,
         lane_numbers: Int[Array, " lanes"],
-    ) -> Self:
-        fold = jax.vmap(jax.random.fold_in, (None, 0))
-        return cls(env, params, policy, *(fold(k, lane_numbers) for k in jax.random.split(key, 4)))
-
-    @property
-    def resets_itself(self) -> bool:
-        return not has_stock_step(self.env)
-
-    @property
-    def most_steps(self) -> int | None:
-        """No episode is longer, where that is certain."""
-        return self.env.fixed_length if isinstance(self.env, ConstrainedEnv) else None
+    ) -> None:
+        self.env, self.params, self.policy = env, params, policy
+        self.resets_itself = not has_stock_step(env)
+        #: No episode is longer, where that is certain.
+        self.most_steps = env.fixed_length if isinstance(env, ConstrainedEnv) else None
+        self.start_keys, self.memory_keys, self.step_keys, self.policy_keys = (
+            jax.vmap(jax.random.fold_in, (None, 0))(stream, lane_numbers)
+            for stream in jax.random.split(key, 4)
+        )
 
     def reset_keys(self, episode: Int[Array, " lanes"]) -> PRNGKeyArray:
         return _fold(self.start_keys, episode)
 
-    @jax.jit
     def start(self, episode: Int[Array, " lanes"], scenarios: Scenario | None = None) -> Lanes:
         """The start of each lane's episode of the given number."""
 
@@ -115,7 +102,6 @@ class Stepper(struct.PyTreeNode):
         keys = _fold(self.policy_keys, step_number)
         return jax.vmap(self.policy)(keys, lanes.memory, lanes.obs)
 
-    @jax.jit
     def advance(self, lanes: Lanes, step_number: Int[Array, ""]) -> tuple[Lanes, Step]:
         """Act and step in every lane. Finished lanes are left for `restart`."""
         action, memory = self.act(lanes, step_number)
@@ -153,13 +139,9 @@ class Stepper(struct.PyTreeNode):
         return Spares(lanes, jnp.zeros(len(self.start_keys), bool))
 
     def restart_from_spares(
-        self,
-        lanes: Lanes,
-        spares: Spares,
-        done: Bool[Array, " lanes"],
-        episode: Int[Array, " lanes"],
+        self, lanes: Lanes, spares: Spares, done: Bool[Array, " lanes"], draw: Callable[[], Lanes]
     ) -> tuple[Lanes, Spares]:
-        """Move the lanes that are `done` with their `episode` on to the next one.
+        """`restart`, where `draw` gives the start of each lane's next episode.
 
         A reset costs more than a cheap step. So each lane holds its next start, and the whole
         batch is redrawn only when some lane needs a second one. A start depends on the episode
@@ -167,7 +149,7 @@ class Stepper(struct.PyTreeNode):
         """
 
         def redraw(spares: Spares) -> Spares:
-            return Spares(self.start(episode + 1), jnp.ones_like(spares.unused))
+            return Spares(draw(), jnp.ones_like(spares.unused))
 
         def take_spares(both: tuple[Lanes, Spares]) -> tuple[Lanes, Spares]:
             lanes, spares = both

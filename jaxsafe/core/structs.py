@@ -39,7 +39,7 @@ def strongly_typed(tree: PyTree) -> PyTree:
 
 def entries(tree: PyTree) -> int:
     """How many numbers `tree` holds."""
-    return sum(leaf.size for leaf in jax.tree.leaves(tree))
+    return sum(map(np.size, jax.tree.leaves(tree)))
 
 
 def static(**kwargs: Any) -> Any:

@@ -2,50 +2,27 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from jaxsafe.core.devices import SMALL_KERNELS, sole_device
+from jaxsafe.core.devices import SMALL_KERNELS, sole_cpu
 from jaxsafe.core.env import Env
 from jaxsafe.core.errors import InputError, suggestion, whole_number
-from jaxsafe.core.loops import by_platform, unrolled
 from jaxsafe.core.memory import reserve
 from jaxsafe.core.policy import Policy, PolicyLike, as_policy
-from jaxsafe.core.stepping import Lanes, Spares, Step, Stepper
-from jaxsafe.core.structs import PyTree, entries
+from jaxsafe.core.recording import Kept, Record, Recorder
+from jaxsafe.core.stepping import Lanes, Stepper
+from jaxsafe.core.structs import PyTree, as_float, entries
 from jaxsafe.core.summaries import are_figures, counted, figure, outline
 
 FIELDS = ("obs", "action", "reward", "cost", "terminated", "truncated")
 
 # Up to this many numbers in all lanes, a step fits in one core's cache.
 _SMALL_BATCH = 2**18
-# A lane's state this large, and several times its observation, holds a long scenario. Drawing that
-# at every step would make a step's time grow with the horizon, so there an accelerator waits too.
-_LARGE_STATE = 4_096
-
-#: The kept fields and "info", for one step or for all.
-Record = dict[str, PyTree]
-#: The lanes, and the number of each one's episode.
-Position = tuple[Lanes, Int[Array, " lanes"]]
-
-
-class Kept(NamedTuple):
-    """What a rollout records."""
-
-    fields: frozenset[str]
-    info: tuple[str, ...]
-
-    def row(self, obs: PyTree, step: Step) -> Record:
-        for name in self.info:
-            if name not in step.info:
-                raise InputError(f"info has no entry {name!r}. {suggestion(name, step.info)}")
-        figures = step._asdict() | {"obs": obs, "cost": step.info["cost"]}
-        info = {name: step.info[name] for name in self.info}
-        return {name: figures[name] for name in self.fields} | {"info": info}
 
 
 class Carry(struct.PyTreeNode):
@@ -135,14 +112,15 @@ def rollout(
     policy = as_policy(policy)
     if carry is None:
         carry = first_carry(env, params, policy, key, num_envs)
-    num_steps, fields = whole_number("num_steps", num_steps), _names(keep)
-    for name in set(fields) - set(FIELDS):
+    num_steps, asked = whole_number("num_steps", num_steps), _names(keep)
+    for name in set(asked) - set(FIELDS):
         raise InputError(f"keep: a trajectory has no field {name!r}. {suggestion(name, FIELDS)}")
-    task, kept = (env, params, policy, key, carry), Kept(frozenset(fields), _names(info))
-    device = sole_device(task[1:])
-    is_small = device and device.platform == "cpu" and entries(carry) <= _SMALL_BATCH
-    room = _room(task, kept, num_steps, reuse, device)
-    return (_small_rollout if is_small else _rollout)(*task, kept, num_steps, room)
+    kept = Kept(tuple(name for name in FIELDS if name in asked), _names(info))
+    task = env, params, policy, key, carry
+    cpu = sole_cpu(task[1:])
+    room = _room(task, kept, num_steps, reuse, cpu) if reuse or cpu else {}
+    program = _small_rollout if cpu and entries(carry) <= _SMALL_BATCH else _rollout
+    return program(*task, kept, num_steps, room)
 
 
 def _names(names: str | Sequence[str]) -> tuple[str, ...]:
@@ -153,7 +131,7 @@ def _names(names: str | Sequence[str]) -> tuple[str, ...]:
 def first_carry(env: Env, params: Any, policy: Policy, key: PRNGKeyArray, num_envs: int) -> Carry:
     """Every lane at the start of its first episode."""
     episode = jnp.zeros(num_envs, jnp.int32)
-    lanes = Stepper.of(env, params, policy, key, jnp.arange(num_envs)).start(episode)
+    lanes = Stepper(env, params, policy, key, jnp.arange(num_envs)).start(episode)
     return Carry(**lanes._asdict(), episode=episode, step=jnp.uint32(0))
 
 
@@ -162,32 +140,32 @@ def _room(
     kept: Kept,
     num_steps: int,
     reuse: Trajectory | None,
-    device: jax.Device | None,
+    cpu: jax.Device | None,
 ) -> Record:
     """The arrays to record in, with None for those that the program is to allocate."""
-    shapes = jax.tree.map(
-        lambda x: jax.ShapeDtypeStruct((num_steps, *x.shape), x.dtype),
-        _first_row.eval_shape(*task, kept),
-    )
-    given = {}
-    for name in ("obs", "action") if reuse else ():
-        if name in shapes and (old := getattr(reuse, name)) is not None:
+    rows, room = _first_rows.eval_shape(*task), {}
+    for name in (name for name in kept.fields if name in rows):
+        shapes = jax.tree.map(
+            lambda x: jax.ShapeDtypeStruct((num_steps, *x.shape), x.dtype), rows[name]
+        )
+        if name in ("obs", "action") and (old := getattr(reuse, name, None)) is not None:
             found, wanted = (
-                jax.tree.map(lambda x: f"{x.dtype} {x.shape}", t) for t in (old, shapes[name])
+                jax.tree.map(lambda x: f"{x.dtype} {x.shape}", tree) for tree in (old, shapes)
             )
             if found != wanted:
                 raise InputError(f"reuse.{name} has shape {found}, not {wanted}.")
-            given[name] = old
-    shapes = {name: shape for name, shape in shapes.items() if name not in given}
-    return given | jax.tree.map(lambda x: device and reserve(x.shape, x.dtype, device), shapes)
+            room[name] = old
+        elif cpu:
+            room[name] = jax.tree.map(lambda x: reserve(x.shape, x.dtype, cpu), shapes)
+    return room
 
 
-@partial(jax.jit, static_argnames=("env", "kept"))
-def _first_row(
-    env: Env, params: Any, policy: Policy, key: PRNGKeyArray, carry: Carry, kept: Kept
-) -> Record:
-    stepper = Stepper.of(env, params, policy, key, jnp.arange(len(carry.episode)))
-    return kept.row(carry.obs, stepper.advance(carry.lanes, carry.step)[1])
+@partial(jax.jit, static_argnames="env")
+def _first_rows(env: Env, params: Any, policy: Policy, key: PRNGKeyArray, carry: Carry) -> Record:
+    """For the shapes of those fields that can be told without tracing the environment."""
+    stepper = Stepper(env, params, policy, key, jnp.arange(len(carry.episode)))
+    action, number = stepper.act(carry.lanes, carry.step)[0], as_float(carry.episode)
+    return {"obs": carry.obs, "action": action, "reward": number, "cost": number}
 
 
 def _play(
@@ -200,18 +178,9 @@ def _play(
     num_steps: int,
     room: Record,
 ) -> Trajectory:
-    stepper = Stepper.of(env, params, policy, key, jnp.arange(len(carry.episode)))
-    record = jax.tree.map(
-        lambda row, given: (
-            jnp.zeros((num_steps, *row.shape), row.dtype) if given is None else given
-        ),
-        _first_row.eval_shape(env, params, policy, key, carry, kept),
-        room,
-    )
-    guarded, straight = (partial(form, stepper, kept, num_steps) for form in (_guarded, _straight))
-    if entries(carry.state) > max(_LARGE_STATE * len(carry.episode), 4 * entries(carry.obs)):
-        straight = guarded
-    (lanes, episode), record = by_platform(carry, record, cpu=guarded, accelerator=straight)
+    stepper = Stepper(env, params, policy, key, jnp.arange(len(carry.episode)))
+    recorder = Recorder(stepper, kept, carry.step, num_steps)
+    (lanes, episode), record = recorder.play((carry.lanes, carry.episode), room)
     carry = Carry(**lanes._asdict(), episode=episode, step=carry.step + jnp.uint32(num_steps))
     fields: Record = dict.fromkeys(FIELDS)
     return Trajectory(**fields | record, carry=carry)
@@ -221,45 +190,3 @@ _compiled = partial(
     jax.jit, _play, static_argnames=("env", "kept", "num_steps"), donate_argnames="room"
 )
 _rollout, _small_rollout = _compiled(), _compiled(compiler_options=SMALL_KERNELS)
-
-
-def _guarded(
-    stepper: Stepper, kept: Kept, num_steps: int, carry: Carry, record: Record
-) -> tuple[Position, Record]:
-    """Draws starts only when one is needed."""
-    Loop = tuple[Lanes, Spares, Array, Record]
-
-    def written(record: Record, number: Array | int, row: Record) -> Record:
-        write = partial(jax.lax.dynamic_update_index_in_dim, index=number, axis=0)
-        return record | {
-            n: jax.tree.map(write, record[n], x) for n, x in row.items() if n in record
-        }
-
-    def one_step(loop: Loop, number: Array) -> tuple[Loop, None]:
-        lanes, spares, episode, record = loop
-        lanes, step = stepper.advance(lanes, carry.step + number)
-        lanes, spares = stepper.restart_from_spares(lanes, spares, step.done, episode)
-        # Recording the next observation spares XLA two copies of the last one. The final step
-        # wraps round to row 0, which is written afterwards.
-        row = kept.row(lanes.obs, step)
-        record = written(record, (number + 1) % num_steps, {"obs": row.pop("obs", None)})
-        return (lanes, spares, episode + step.done, written(record, number, row)), None
-
-    loop = carry.lanes, stepper.no_spares(carry.lanes), carry.episode, record
-    numbers = jnp.arange(num_steps, dtype=jnp.uint32)
-    lanes, _, episode, record = jax.lax.scan(one_step, loop, numbers)[0]
-    return (lanes, episode), written(record, 0, {"obs": carry.obs})
-
-
-def _straight(
-    stepper: Stepper, kept: Kept, num_steps: int, carry: Carry, record: Record
-) -> tuple[Position, Record]:
-    """Draws every lane's next start at every step, and so has nothing to ask."""
-
-    def one_step(position: Position, number: Array) -> tuple[Position, Record]:
-        before, episode = position
-        lanes, step = stepper.advance(before, carry.step + number)
-        lanes = stepper.restart(lanes, step.done, stepper.start(episode + 1))
-        return (lanes, episode + step.done), kept.row(before.obs, step)
-
-    return unrolled(one_step, (carry.lanes, carry.episode), num_steps, record)

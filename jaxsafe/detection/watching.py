@@ -43,7 +43,7 @@ def watch(
 ) -> Events:
     """Play the episodes that `evaluate` would, in an injected environment. For use under `jit`."""
     numbers = jnp.arange(episodes, dtype=jnp.int32)
-    stepper = Stepper.of(env, params, policy, key, numbers)
+    stepper = Stepper(env, params, policy, key, numbers)
     lanes = stepper.start(jnp.zeros_like(numbers))
 
     def alarm_keys(time: Array | int) -> PRNGKeyArray:

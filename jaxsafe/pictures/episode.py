@@ -153,14 +153,14 @@ def play(
 
 @partial(jax.jit, static_argnames="env")
 def _start(env: Env, params: Any, policy: Policy, key: Any, lane: Any, scenarios: Any) -> Lanes:
-    return Stepper.of(env, params, policy, key, lane).start(jnp.zeros_like(lane), scenarios)
+    return Stepper(env, params, policy, key, lane).start(jnp.zeros_like(lane), scenarios)
 
 
 @partial(jax.jit, static_argnames="env")
 def _advance(
     env: Env, params: Any, policy: Policy, key: Any, lane: Any, lanes: Lanes, first: Any
 ) -> tuple[Lanes, Any]:
-    stepper = Stepper.of(env, params, policy, key, lane)
+    stepper = Stepper(env, params, policy, key, lane)
 
     def one_step(lanes: Lanes, number: jax.Array) -> tuple[Lanes, Any]:
         lanes, step = stepper.advance(lanes, first + number)

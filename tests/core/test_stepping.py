@@ -113,6 +113,28 @@ def test_a_rollout_of_constants_can_be_traced_into_another_program():
     assert_same_trees(jax.jit(lambda: play(carry=carry))(), play(carry=carry))
 
 
+def test_a_gradient_reaches_weights_that_the_policy_closes_over():
+    def total(length):
+        return jaxsafe.rollout(ENV, PARAMS, stride(length), KEY, num_steps=4).reward.sum()
+
+    assert jax.grad(total)(0.25) == 4
+
+
+def test_a_new_program_sees_a_changed_environment():
+    env = Walk()
+    assert jaxsafe.rollout(env, PARAMS, FORWARD, KEY, num_steps=1).reward[0] == 1
+    env.transition = lambda *given: ENV.transition(*given)._replace(reward=5.0)
+    assert jaxsafe.rollout(env, PARAMS, FORWARD, KEY, num_steps=2).reward[0] == 5
+
+
+def test_a_compiled_rollout_moves_nothing_between_host_and_device():
+    play = partial(jaxsafe.rollout, ENV, PARAMS, RANDOM, KEY, num_steps=2)
+    expected = play()
+    with jax.transfer_guard("disallow"):
+        found = play()
+    assert_same_trees(found, expected)
+
+
 def test_carrying_on_draws_new_actions_and_uses_new_params():
     env, params = jaxsafe.make("SupplyChain-v0", T=3)
     policy = jaxsafe.random_policy(env, params)

@@ -2,8 +2,6 @@
 
 import threading
 from collections.abc import Callable, Sequence
-from concurrent import futures
-from contextlib import ExitStack
 from typing import Any, NamedTuple
 
 import highspy
@@ -75,7 +73,7 @@ def _run(highs: highspy.Highs, meanwhile: Callable[[], object]) -> None:
 
     highspy's `startSolve` would do that, but holds one lock for every model in the process.
     """
-    is_abandoned = threading.Event()
+    is_abandoned, is_over = threading.Event(), threading.Event()
 
     def stop_if_abandoned(event: Any) -> None:
         event.interrupt(is_abandoned.is_set())
@@ -83,20 +81,22 @@ def _run(highs: highspy.Highs, meanwhile: Callable[[], object]) -> None:
     def solve() -> None:
         try:
             highs.run()
-        finally:
             highspy.Highs.resetThreadScheduler(False)  # Frees the workers of this thread alone.
+        finally:
+            is_over.set()
 
     hooks = highs.cbSimplexInterrupt, highs.cbIpmInterrupt, highs.cbMipInterrupt
-    with ExitStack() as stack:
-        for hook in hooks:
-            hook.subscribe(stop_if_abandoned)
-            stack.callback(hook.unsubscribe, stop_if_abandoned)
-        thread = stack.enter_context(futures.ThreadPoolExecutor(1))
-        stack.callback(is_abandoned.set)
-        solving = thread.submit(solve)
-        while futures.wait([solving], _POLL_SECONDS).not_done:
+    for hook in hooks:
+        hook.subscribe(stop_if_abandoned)
+    (thread := threading.Thread(target=solve, daemon=True)).start()
+    try:
+        while not is_over.wait(_POLL_SECONDS):
             meanwhile()
-        solving.result()
+    finally:
+        is_abandoned.set()
+        thread.join()
+        for hook in hooks:
+            hook.unsubscribe(stop_if_abandoned)
 
 
 class Model:

@@ -112,7 +112,7 @@ def _checked(env: OperationsEnv, params: Any, scenario: Scenario | None) -> Scen
 
 def _rule_actions(env: OperationsEnv, params: Any, scenario: Scenario) -> jax.Array:
     lane = jnp.zeros(1, jnp.int32)
-    stepper = Stepper.of(env, params, rule_based_policy(env, params), jax.random.key(0), lane)
+    stepper = Stepper(env, params, rule_based_policy(env, params), jax.random.key(0), lane)
     start = stepper.start(lane, jax.tree.map(lambda draws: draws[None], scenario))
     return jax.lax.scan(stepper.advance, start, jnp.arange(env.horizon))[1].action[:, 0]
 
