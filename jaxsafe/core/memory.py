@@ -14,7 +14,8 @@ import jax
 import numpy as np
 from jax.experimental.buffer_callback import buffer_callback
 
-_LEAST_BYTES = 2**22
+#: An array of fewer numbers gains nothing.
+LEAST_ENTRIES = 2**20
 
 
 def reserve(shape: tuple[int, ...], dtype: Any, device: jax.Device) -> jax.Array | None:
@@ -24,7 +25,7 @@ def reserve(shape: tuple[int, ...], dtype: Any, device: jax.Device) -> jax.Array
     """
     if not hasattr(mmap, "MADV_HUGEPAGE"):
         return None
-    if not isinstance(dtype, np.dtype) or math.prod(shape) * dtype.itemsize < _LEAST_BYTES:
+    if not isinstance(dtype, np.dtype) or math.prod(shape) < LEAST_ENTRIES:
         return None
     with jax.default_device(device), jax.debug_nans(False), jax.debug_infs(False):
         # Asking for the address would wait too, but holding the GIL that the callback needs.

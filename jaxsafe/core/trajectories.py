@@ -12,7 +12,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 from jaxsafe.core.devices import SMALL_KERNELS, sole_cpu
 from jaxsafe.core.env import Env
 from jaxsafe.core.errors import InputError, suggestion, whole_number
-from jaxsafe.core.memory import reserve
+from jaxsafe.core.memory import LEAST_ENTRIES, reserve
 from jaxsafe.core.policy import Policy, PolicyLike, as_policy
 from jaxsafe.core.recording import Kept, Record, Recorder
 from jaxsafe.core.stepping import Lanes, Stepper
@@ -118,7 +118,8 @@ def rollout(
     kept = Kept(tuple(name for name in FIELDS if name in asked), _names(info))
     task = env, params, policy, key, carry
     cpu = sole_cpu(task[1:])
-    room = _room(task, kept, num_steps, reuse, cpu) if reuse or cpu else {}
+    is_large = num_steps * entries(carry.obs) >= LEAST_ENTRIES
+    room = _room(task, kept, num_steps, reuse, cpu) if reuse or (cpu and is_large) else {}
     program = _small_rollout if cpu and entries(carry) <= _SMALL_BATCH else _rollout
     return program(*task, kept, num_steps, room)
 
