@@ -46,4 +46,5 @@ def test_the_quick_tests_and_the_benchmarks_peers_run(tmp_path):
     peers = ("lander", "locomotion", "text", "peers")
     run("bench/run.py", "--quick", "--only", *peers, "--out", tmp_path / "benchmark")
     run("-m", "ruff", "check", "--no-cache", ".")
-    run("-m", "mypy", "--cache-dir", tmp_path / "mypy")
+    # The oldest mypy reads today's libraries: the oldest Pillow and wandb run, but lack types.
+    run("-m", "mypy", "--cache-dir", tmp_path / "mypy", "--python-executable", sys.executable)

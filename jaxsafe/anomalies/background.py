@@ -47,8 +47,8 @@ class _Noisy(Wrapper):
         return self._read(key, obs, params), state
 
     def step_env(self, key: PRNGKeyArray, state: Any, action: Any, params: Any) -> StepResult:
-        obs, *rest = super().step_env(key, state, action, params)
-        return self._read(key, obs, params), *rest  # type: ignore[return-value]
+        obs, state, reward, terminated, info = super().step_env(key, state, action, params)
+        return self._read(key, obs, params), state, reward, terminated, info
 
     def observe(self, key: PRNGKeyArray, state: Any, action: Any, params: Any) -> Array:
         return self._read(key, super().observe(key, state, action, params), params)
