@@ -56,7 +56,7 @@ class Camera:
         figure = draw_chart(episode.title, {f"Step {episode.length:,}": episode}, span)
         figure.set_dpi(80)
         figure.set_size_inches(
-            np.ceil(np.array(figure.bbox.size) / _BLOCK) * _BLOCK / figure.dpi + 1e-6
+            *np.ceil(np.array(figure.bbox.size) / _BLOCK) * _BLOCK / figure.dpi + 1e-6
         )
         (canvas := FigureCanvasAgg(figure)).draw()
         return np.array(np.asarray(canvas.buffer_rgba())[..., :3])

@@ -61,7 +61,7 @@ def _schedule(env: Maintenance, params: Any, model: Model, compressor: int, due:
     begins = model.binaries((days,), high=may_begin)
 
     def begun_within(span: int) -> Linear:
-        return np.array([total(begins[max(t + 1 - span, 0) : t + 1]) for t in day])
+        return np.array([total(begins[max(t + 1 - span, 0) : t + 1]) for t in range(days)])
 
     in_service = begun_within(length) + (day < under_way).astype(float)
     model.at_most(begun_within(length + rest), 1)
