@@ -39,14 +39,28 @@ class EnvSpec:
     wrappers: tuple[str, ...]
 
 
+class Service(NamedTuple):
+    """The demand that a step served, and the demand that arose in it, in one unit.
+
+    An episode's service level is the sum of the first over the sum of the second.
+    """
+
+    served: ArrayLike
+    demanded: ArrayLike
+
+
 class Transition(NamedTuple):
-    """The outcome of one step. `failed` marks an end by accident, such as a fallen pole."""
+    """The outcome of one step. `failed` marks an end by accident, such as a fallen pole.
+
+    `service` is for a problem with a demand to meet; it appears in `info` under its two names.
+    """
 
     state: PyTree
     reward: ArrayLike
     costs: Mapping[str, ArrayLike]
     terminated: ArrayLike
     failed: ArrayLike = False
+    service: Service | None = None
 
 
 class Driven(NamedTuple):
@@ -81,6 +95,9 @@ def account(obs: PyTree, action: PyTree, step: Transition) -> StepResult:
         "costs": {name: jnp.where(broken, jnp.inf, cost) for name, cost in costs.items()},
         "failed": broken | step.failed,
     }
+    if step.service is not None:
+        served, demanded = map(as_float, step.service)
+        info |= {"served": jnp.where(broken, 0, served), "demanded": demanded}
     reward = jnp.where(broken, 0, as_float(step.reward))
     return obs, step.state, reward, broken | step.terminated, info
 
