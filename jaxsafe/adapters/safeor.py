@@ -20,22 +20,42 @@ class SafeOREnv(TorchLanes):
     def __init__(self, env_id: str, device: Any = "cpu", **settings: Any) -> None:
         super().__init__(env_id, 1, device, autoreset_mode="Disabled", **settings)
 
+    @property
+    def rules(self) -> str:
+        """The name of the rules that it runs under."""
+        return str(self.lanes.jax_env.spec.rules)
+
     def step(self, action: Any) -> tuple[Any, ...]:
         """`obs, reward, cost, terminated, truncated` as float32 tensors, and an empty `info`."""
         return *map(self._tensor, self._step(action)[:5]), {}
 
 
-def safeor_make(env_id: str, config_file: ConfigSource | None = None, **settings: Any) -> SafeOREnv:
+def safeor_make(
+    env_id: str,
+    config_file: ConfigSource | None = None,
+    *,
+    rules: str | None = None,
+    **settings: Any,
+) -> SafeOREnv:
     """One environment with torch tensors, as SafeOR-Gym's function of this name returns it.
 
     Args:
         env_id: One of `list_envs()`.
         config_file: A JSON file or a dictionary; by default the bundled instance.
+        rules: By default "published", which gives SafeOR-Gym's numbers, and says so on standard
+            error. The result's `rules` names them too.
         **settings: `device` for the tensors, and whatever `gymnasium.make` takes for our ids.
     """
     if "omnisafe" in sys.modules:  # Makes the result an instance of its CMDP.
         import_module("jaxsafe.adapters.omnisafe")
-    return SafeOREnv(env_id, config=config_file, **settings)
+    env = SafeOREnv(env_id, config=config_file, rules=rules or "published", **settings)
+    if rules is None and env.lanes.jax_env.spec.has_rules:
+        print(
+            f"{env_id} runs under published rules, which give SafeOR-Gym's numbers. "
+            'Only rules="corrected" makes an episode of zero cost a feasible plan.',
+            file=sys.stderr,
+        )
+    return env
 
 
 def optimal_simulation_actions(env: SafeOREnv, solver: Any = None, **limits: Any) -> np.ndarray:

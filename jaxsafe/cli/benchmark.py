@@ -26,6 +26,12 @@ _WITHOUT_MEANING = {
 }
 
 
+_ABOUT_RULES = {
+    "published": "These give SafeOR-Gym's numbers. For new work, use --rules corrected.",
+    "corrected": "SafeOR-Gym's numbers need --rules published.",
+}
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("jaxsafe benchmark", description=benchmark.__doc__)
     add = parser.add_argument
@@ -49,7 +55,7 @@ def _parser() -> argparse.ArgumentParser:
     for name, reason in _WITHOUT_MEANING.items():
         add(f"--{name}", help=f"accepted, but {reason}")
     own = parser.add_argument_group("flags of jaxsafe's own").add_argument
-    own("--rules", default="published", help="published or corrected")
+    own("--rules", help="published, as SafeOR-Gym's scripts have them (the default), or corrected")
     own("--seeds", type=int, default=1, help="how many, counting up from --seed")
     own("--algos", nargs="+", help="in place of the script's list")
     own("--out", type=Path, default=Path("exp-x", "Run"), help="by default exp-x/Run")
@@ -64,6 +70,7 @@ def benchmark(context: typer.Context) -> None:
     from jaxsafe.algorithms.catalogue import canonical_name
     from jaxsafe.experiments import safeor_benchmark as protocol
     from jaxsafe.experiments.reports import write_report
+    from jaxsafe.experiments.training import stored_rules
 
     for name, reason in _WITHOUT_MEANING.items():
         if getattr(flags, name) is not None:
@@ -77,9 +84,12 @@ def benchmark(context: typer.Context) -> None:
 
     with options.on_device(device):
         config = flags.environment_config_file_path
-        env, params = jaxsafe.make(flags.env_id, config, rules=flags.rules)
+        begun = stored_rules(*(flags.out / algo for algo in algos))
+        rules = flags.rules or begun or "published"
+        env, params = jaxsafe.make(flags.env_id, config, rules=rules)
         if not hasattr(env, "horizon"):
             raise InputError(f"{flags.env_id} is no operations problem. Use jaxsafe grid.")
+        print(f"{flags.env_id} runs under {rules} rules. {_ABOUT_RULES[rules]}", file=sys.stderr)
         if is_by_steps:
             steps = whole_number("--steps_per_epoch", flags.steps_per_epoch)
         else:

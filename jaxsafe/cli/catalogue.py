@@ -26,7 +26,7 @@ def list_envs(as_json: options.Json = False, imports: options.Imports = None) ->
 def describe(
     env_id: options.EnvId,
     config: options.ConfigFile = None,
-    rules: options.Rules = "published",
+    rules: options.Rules = "corrected",
     as_json: options.Json = False,
     imports: options.Imports = None,
 ) -> None:

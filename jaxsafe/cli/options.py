@@ -36,7 +36,17 @@ CostLimit = Annotated[
     list[str] | None,
     typer.Option(metavar="X", help="A limit on episode cost, or NAME=X for each constraint."),
 ]
-Rules = Annotated[str, typer.Option(metavar="R", help="published or corrected.")]
+Rules = Annotated[
+    str, typer.Option(metavar="R", help="corrected, or published to compare with the papers.")
+]
+RunRules = Annotated[
+    str | None,
+    typer.Option(
+        metavar="R",
+        help="corrected, or published to compare with the papers. By default corrected, or those "
+        "of the run that is resumed.",
+    ),
+]
 Device = Annotated[
     str | None, typer.Option(metavar="D", help="cpu, gpu or tpu; by default the best present.")
 ]

@@ -14,7 +14,7 @@ from jaxsafe.experiments.files import to_json, write_json
 def solve(
     env_id: options.EnvId,
     config: options.ConfigFile = None,
-    rules: options.Rules = "published",
+    rules: options.Rules = "corrected",
     seed: Annotated[
         int, typer.Option(metavar="S", help="Draws the scenario of a random instance.")
     ] = 0,

@@ -21,7 +21,7 @@ def train(
     env_id: options.EnvId,
     algo: Annotated[str, typer.Option(metavar="A", help=_LEARNERS)] = "ppo-lag",
     config: options.ConfigFile = None,
-    rules: options.Rules = "published",
+    rules: options.RunRules = None,
     cost_limit: options.CostLimit = None,
     seeds: Annotated[int, typer.Option(metavar="N", help="How many seeds to train.")] = 1,
     seed: Annotated[int, typer.Option(metavar="S", help="The first seed.")] = 0,
@@ -71,6 +71,7 @@ def train(
 ) -> None:
     """Train a policy for each seed, evaluate it, and write a run folder."""
     from jaxsafe.experiments.hosts import connected, is_leader
+    from jaxsafe.experiments.training import stored_rules
 
     out = options.run_folder(out, resume, f"{env_id}-{algo}")
     fault = faults.parse_fault(sensors, onset, strength, spreads)
@@ -82,6 +83,8 @@ def train(
     ):
         options.load_modules(imports)
         chosen = options.parse_settings(settings, jaxsafe.train, "jaxsafe")
+        if rules is None and resume:
+            rules = stored_rules(out)
         env, params = jaxsafe.make(env_id, config, rules=rules)
         run = jaxsafe.train(
             env,

@@ -37,6 +37,8 @@ class EnvSpec:
     params: Any = field(repr=False, compare=False)
     #: The wrappers that the factory itself applied.
     wrappers: tuple[str, ...]
+    #: Whether the choice of rules changes this environment.
+    has_rules: bool = True
 
 
 class Service(NamedTuple):

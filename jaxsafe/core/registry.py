@@ -3,6 +3,7 @@
 import inspect
 import json
 from collections.abc import Callable, Mapping
+from contextvars import ContextVar
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
@@ -12,6 +13,10 @@ from jaxsafe.core.config import Config, ConfigSource, plain, read_config, read_j
 from jaxsafe.core.errors import ConfigError, InputError, suggestion, whole_number
 
 RULES = ("published", "corrected")
+DEFAULT_RULES = "corrected"
+
+# A factory that calls `make` builds under the rules that were asked of the factory itself.
+_AMBIENT_RULES = ContextVar("rules", default=DEFAULT_RULES)
 
 
 @dataclass(frozen=True)
@@ -77,6 +82,7 @@ def register(env_id: str, factory: Callable[..., Any], *, overwrite: bool = Fals
         factory: Returns `(env, params)`, or an environment with `default_params`. It gets the
             keys of `make`'s config and its keywords as keyword arguments. It gets `rules` if it
             has a parameter of that name, and the config whole if it has one named `config`.
+            A call of `make` inside it that names no rules follows those of the outer call.
         overwrite: Replace an id that is already taken.
     """
     if not isinstance(env_id, str) or not env_id or not callable(factory):
@@ -104,6 +110,12 @@ def lookup(env_id: str) -> Problem | Callable[..., Any]:
     return import_module(entry).PROBLEMS[env_id] if isinstance(entry, str) else entry
 
 
+def has_one_rule_set(env_id: str) -> bool:
+    """Whether this is a built-in id that plays alike under either name of rules."""
+    entry = _REGISTRY.get(env_id)
+    return isinstance(entry, str) and not entry.startswith("jaxsafe.envs.operations.")
+
+
 def _replacement(env_id: str) -> str | None:
     """What takes the place of a PyBullet robot."""
     robot, is_bullet, _ = env_id.lower().partition("bulletenv")
@@ -118,15 +130,15 @@ def _replacement(env_id: str) -> str | None:
 
 
 def make(
-    env_id: str, config: ConfigSource | None = None, *, rules: str = "published", **overrides: Any
+    env_id: str, config: ConfigSource | None = None, *, rules: str | None = None, **overrides: Any
 ) -> tuple[Any, Any]:
     """Build an environment, and return it with its parameters.
 
     Args:
         env_id: One of `list_envs()`.
         config: A JSON file or a dictionary; by default the bundled instance.
-        rules: "published" follows the original benchmark step for step. Under "corrected", an
-            episode of zero cost is a feasible plan of the real problem.
+        rules: By default "corrected", under which an episode of zero cost is a feasible plan of
+            the real problem. "published" follows the original benchmark step for step.
         **overrides: Config keys, each replacing the one in `config`.
     """
     # These load JAX, which listing ids does without.
@@ -134,6 +146,7 @@ def make(
     from jaxsafe.core.wrappers import wrapper_labels
 
     entry = lookup(env_id)
+    rules = _AMBIENT_RULES.get() if rules is None else rules
     if rules not in RULES:
         raise InputError(f"No rules are named {rules!r}. {suggestion(str(rules), RULES)}")
     data, source = (None, "bundled instance") if config is None else read_config(config)
@@ -151,13 +164,17 @@ def make(
         settings = _validated(entry, data, overrides, source, rules)
         env = entry.build(settings, rules)
         params, content = env.default_params, settings.model_dump(mode="json", exclude_none=True)
+        has_rules = not has_one_rule_set(env_id)
     else:
         env, params = _call_factory(env_id, entry, data, overrides, rules)
+        has_rules = "rules" in inspect.signature(entry).parameters
+        if (inner := getattr(env, "spec", None)) and getattr(inner, "has_rules", False):
+            rules, has_rules = rules if has_rules else inner.rules, True
         content = {**(data or {}), **overrides}
         unstored = tuple(key for key, value in content.items() if not _fits_json(value))
         content = {key: value for key, value in content.items() if key not in unstored}
     env.spec = EnvSpec(
-        env_id, rules, instance, content or None, unstored, params, wrapper_labels(env)
+        env_id, rules, instance, content or None, unstored, params, wrapper_labels(env), has_rules
     )
     return env, params
 
@@ -198,13 +215,17 @@ def _call_factory(
         named = {k: v for k, v in arguments.items() if k in signature.parameters}
         rest = {k: v for k, v in arguments.items() if k not in named}
         arguments = named | ({"config": rest} if rest else {})
-    if "rules" in signature.parameters or rules != RULES[0]:
+    if "rules" in signature.parameters:
         arguments["rules"] = rules
     try:
         signature.bind(**arguments)
     except TypeError as error:
         raise InputError(f"The factory of {env_id} cannot be called: {error}.") from None
-    made = factory(**arguments)
+    outer = _AMBIENT_RULES.set(rules)
+    try:
+        made = factory(**arguments)
+    finally:
+        _AMBIENT_RULES.reset(outer)
     return made if isinstance(made, tuple) else (made, made.default_params)
 
 

@@ -76,9 +76,8 @@ def find_runs(folders: Iterable[Path]) -> tuple[list[Path], list[Path]]:
 
 
 def compare(runs: Iterable[Run]) -> list[Task]:
-    tasks = _grouped(
-        runs, "id", "rules", "instance", "changed_params", "wrappers", "params_digest", "cost_limit"
-    )
+    keys = ("id", "instance", "changed_params", "wrappers", "params_digest", "cost_limit")
+    tasks = _grouped(runs, "telling_rules", *keys)
     return [_task(same_task) for same_task in tasks]
 
 

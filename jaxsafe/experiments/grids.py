@@ -24,11 +24,11 @@ from jaxsafe.core.config import (
     validate,
 )
 from jaxsafe.core.errors import ConfigError, InputError, suggestion
-from jaxsafe.core.registry import lookup, make
+from jaxsafe.core.registry import DEFAULT_RULES, RULES, lookup, make
 from jaxsafe.experiments import run_folder
 from jaxsafe.experiments.hosts import by_all, is_leader
 from jaxsafe.experiments.optima import DEFAULT_SOLVES
-from jaxsafe.experiments.training import seed_numbers, train
+from jaxsafe.experiments.training import seed_numbers, stored_rules, train
 
 MAX_FILE_BYTES = 2**20
 MAX_CELLS = 10_000
@@ -56,7 +56,8 @@ class Grid(Config):
     envs: list[GridEnv] = Field(min_length=1)
     algos: list[str] = Field(min_length=1)
     seeds: PositiveCount | list[Count] = 1
-    rules: Literal["published", "corrected"] = "published"
+    rules: Literal["published", "corrected"] | None = None
+    """By default corrected, or those that an environment's runs in `out` began with."""
     cost_limit: NonNegative | dict[str, NonNegative] | None = None
     steps: PositiveCount | None = None
     solves: Count = DEFAULT_SOLVES
@@ -88,7 +89,7 @@ def read_grid(path: Path) -> Grid:
     return validate(Grid, data, str(path))
 
 
-def cells_of(grid: Grid, path: Path) -> list[Cell]:
+def cells_of(grid: Grid, path: Path, out: Path | None = None) -> list[Cell]:
     """Every cell, after checking all the names in the grid."""
     key = "algos"
     try:
@@ -114,7 +115,8 @@ def cells_of(grid: Grid, path: Path) -> list[Cell]:
             raise InputError(f"makes {count:,} cells; the limit is {MAX_CELLS:,}.")
     except InputError as error:
         raise ConfigError(f"{path}: {key}: {error}") from None
-    cells = [cell for env in grid.envs for algo in algos for cell in _cells(grid, env, algo)]
+    envs = [env.model_copy(update={"rules": _rules(grid, env, out)}) for env in grid.envs]
+    cells = [cell for env in envs for algo in algos for cell in _cells(grid, env, algo)]
     seen: set[str] = set()
     for cell in cells:
         if cell.name.lower() in seen:
@@ -130,10 +132,24 @@ def _slug(text: str) -> str:
     return re.sub(r"[^\w.=+-]+", "_", text).strip("_.") or "_"
 
 
+def _task_folder(env: GridEnv, rules: str | None) -> str:
+    return _slug(env.name or "-".join(filter(None, [env.id, rules, Path(env.config or "").stem])))
+
+
+def _rules(grid: Grid, env: GridEnv, out: Path | None) -> str:
+    """Those that the file names, or else those of the runs that are to be resumed."""
+    if (named := env.rules or grid.rules) or out is None:
+        return named or DEFAULT_RULES
+    taken = {_task_folder(other, other.rules) for other in grid.envs if other.rules}
+    names = [_task_folder(env, rules) for rules in (DEFAULT_RULES, *RULES)]
+    runs = (run for name in names if name not in taken for run in sorted((out / name).glob("*")))
+    return stored_rules(*runs) or DEFAULT_RULES
+
+
 def _cells(grid: Grid, env: GridEnv, algo: str) -> Iterator[Cell]:
     limit = grid.cost_limit if env.cost_limit is None else env.cost_limit
-    env = env.model_copy(update={"rules": env.rules or grid.rules, "cost_limit": limit})
-    task = env.name or "-".join(filter(None, [env.id, env.rules, Path(env.config or "").stem]))
+    env = env.model_copy(update={"cost_limit": limit})
+    task = _task_folder(env, env.rules)
     known = LEARNERS[algo].Settings.model_fields
     shared = ({"steps": grid.steps} if grid.steps else {}) | grid.settings
     fixed = {name: value for name, value in shared.items() if name in known}
@@ -143,14 +159,14 @@ def _cells(grid: Grid, env: GridEnv, algo: str) -> Iterator[Cell]:
     for values in itertools.product(*swept.values()):
         chosen = dict(zip(swept, values, strict=True))
         labels = (_slug(f"{name}={json.dumps(x, default=str)}") for name, x in chosen.items())
-        yield Cell(f"{_slug(task)}/{'-'.join([algo, *labels])}", env, algo, fixed | chosen)
+        yield Cell(f"{task}/{'-'.join([algo, *labels])}", env, algo, fixed | chosen)
 
 
 def run_grid(path: Path, out: Path | None = None, wandb: str | None = None) -> dict[str, Any]:
     """Run every cell that is not finished, and say of each what became of it."""
     grid = read_grid(path)
-    cells = cells_of(grid, path)
     out = expanded(out or grid.out or Path("runs", path.stem))
+    cells = cells_of(grid, path, out)
     results = []
     for number, cell in enumerate(cells, 1):
         folder, env = out / cell.name, cell.env

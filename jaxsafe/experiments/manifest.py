@@ -16,7 +16,7 @@ from jaxsafe.algorithms.actor import Architecture
 from jaxsafe.core.config import Config, Count, NonNegative
 from jaxsafe.core.env import Env
 from jaxsafe.core.errors import InputError
-from jaxsafe.core.registry import make
+from jaxsafe.core.registry import has_one_rule_set, make
 from jaxsafe.core.wrappers import wrapper_labels
 
 FORMAT_VERSION = 1
@@ -59,6 +59,11 @@ class Manifest(Config):
     @property
     def reads_text(self) -> bool:
         return self.architecture is None
+
+    @property
+    def telling_rules(self) -> str | None:
+        """The rules, unless they make no difference to this id."""
+        return None if has_one_rule_set(self.id) else self.rules
 
     def require_policies(self) -> Architecture:
         if self.architecture is None:

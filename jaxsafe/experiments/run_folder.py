@@ -100,6 +100,11 @@ def _require_replaceable(folder: Folder, overwrite: bool) -> None:
 
 def _require_same(stored: Manifest, asked: Manifest, folder: Folder) -> None:
     then, now = (json.loads(json.dumps(manifest.stored())) for manifest in (stored, asked))
+    if stored.id == asked.id and stored.rules and asked.rules and stored.rules != asked.rules:
+        raise InputError(
+            f"{folder} began under {stored.rules} rules, not {asked.rules}. Resume it with "
+            f'--rules {stored.rules} (rules="{stored.rules}" in Python), or name another folder.'
+        )
     for key in ("id", "rules", "algo", "seeds", "cost_limit", "wrappers", "training_faults"):
         _require_equal(key, then[key], now[key], folder)
     if stored.algo in LEARNERS and not stored.reads_text:

@@ -16,6 +16,7 @@ from jaxsafe.core.devices import find_device, release_programs
 from jaxsafe.core.env import Env
 from jaxsafe.core.errors import InputError, TrainingDiverged, whole_number
 from jaxsafe.core.evaluation import DEFAULT_EPISODES
+from jaxsafe.core.registry import RULES
 from jaxsafe.experiments import fault_training, manifest, run_folder
 from jaxsafe.experiments.driving import learn
 from jaxsafe.experiments.hosts import by_all, by_leader, compile_alike, is_leader
@@ -85,6 +86,8 @@ def train(
     task = fault_training.under_faults(env, params, **faults) if faults else (env, params)
     learner = make_learner(*task, algo, cost_limit=cost_limit, **settings)
     about = manifest.describe_environment(env, params) | {"training_faults": faults}
+    if resume and out is not None and about["rules"] and not env.spec.has_rules:
+        about["rules"] = stored_rules(out) or about["rules"]
     record = describe(learner, about, algo, cost_limit, seed_numbers(seeds, seed))
     episodes = whole_number("episodes", episodes, most=MAX_EPISODES)
     whole_number("solves", solves, least=0)
@@ -142,6 +145,17 @@ def train(
     if folder is not None:
         by_leader(lambda: run_folder.finish(folder, run))
     return _unless_all_diverged(run)
+
+
+def stored_rules(*folders: Folder) -> str | None:
+    """The rules that the first run in these folders began with, as the first host reads them."""
+
+    def position() -> np.int32:
+        begun = (f for f in folders if (expanded(f) / run_folder.MANIFEST).is_file())
+        rules = next((run_folder.read_manifest(folder).rules for folder in begun), None)
+        return np.int32(RULES.index(rules) if rules in RULES else -1)
+
+    return (*RULES, None)[int(by_leader(position, np.int32(0)))]
 
 
 def _unless_all_diverged(run: Run) -> Run:
