@@ -11,19 +11,20 @@ from jaxtyping import Array, ArrayLike, Int
 
 from jaxsafe.algorithms.learner import Learner, Report, TrainState
 from jaxsafe.algorithms.placement import laid_out, spread
+from jaxsafe.core.compiling import program
 
 #: The most updates in a chunk.
 CHUNK = 32
 
 
-@partial(jax.jit, static_argnames="mesh")
+@program("mesh")
 def first_states(
     learner: Learner, seeds: Int[ArrayLike, " seeds"], mesh: Mesh | None = None
 ) -> TrainState:
     return spread(jax.vmap(lambda seed: learner.init(jax.random.key(seed)))(seeds), mesh)
 
 
-@jax.jit
+@program()
 def update_all(learner: Learner, states: TrainState) -> tuple[TrainState, Report]:
     if len(states.updates) > 1:
         return jax.vmap(learner.update)(states)
@@ -31,7 +32,7 @@ def update_all(learner: Learner, states: TrainState) -> tuple[TrainState, Report
     return jax.tree.map(lambda x: x[None], learner.update(jax.tree.map(lambda x: x[0], states)))
 
 
-@partial(jax.jit, static_argnames="mesh", donate_argnames="states")
+@program("mesh", donate_argnames="states")
 def one_update(
     learner: Learner, states: TrainState, mesh: Mesh | None = None
 ) -> tuple[TrainState, Report]:

@@ -1,6 +1,7 @@
 """The environment contract: a gymnax environment that also reports named safety costs."""
 
 import functools
+import inspect
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from types import MappingProxyType
@@ -12,6 +13,7 @@ import numpy as np
 from gymnax.environments import environment, spaces
 from jaxtyping import Array, ArrayLike, Bool, Float, PRNGKeyArray
 
+from jaxsafe.core.compiling import Program
 from jaxsafe.core.errors import InputError
 from jaxsafe.core.structs import PyTree, as_float, float_dtype, strongly_typed
 
@@ -151,6 +153,10 @@ class ConstrainedEnv(environment.Environment):
     fixed_length: int | None = None
     spec: EnvSpec | None = None
 
+    # gymnax's own, but compiled anew when what a user's code reads has changed.
+    step = Program(inspect.unwrap(environment.Environment.step), ("self",))
+    reset = Program(inspect.unwrap(environment.Environment.reset), ("self",))
+
     def declare(
         self,
         *,
@@ -284,8 +290,19 @@ def has_stock_step(env: Env) -> bool:
 
     gymnax's wrappers override `step` and forward `step_env` to the environment inside them.
     """
-    base = environment.Environment
+    base = ConstrainedEnv if isinstance(env, ConstrainedEnv) else environment.Environment
     return isinstance(env, base) and all(
         getattr(type(env), method) is getattr(base, method) and method not in vars(env)
         for method in ("step", "reset")
     )
+
+
+def untraced(env: Env) -> Env:
+    """`env`, or a twin for which gymnax's `step` and `reset` hold no trace of earlier values."""
+    if isinstance(env, ConstrainedEnv) and has_stock_step(env):
+        return env
+    twin = object.__new__(type(env))
+    vars(twin).update(vars(env))
+    if inner := inside_gymnax_wrapper(env):
+        twin._env = untraced(inner)
+    return twin

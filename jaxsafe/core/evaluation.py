@@ -1,7 +1,6 @@
 """`evaluate`: the totals of whole episodes."""
 
 from collections.abc import Mapping
-from functools import partial
 from typing import Any
 
 import jax
@@ -10,6 +9,7 @@ import numpy as np
 from flax import struct
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
+from jaxsafe.core.compiling import program
 from jaxsafe.core.env import Env, Scenario
 from jaxsafe.core.errors import InputError, whole_number
 from jaxsafe.core.loops import repeat_while
@@ -88,7 +88,7 @@ def evaluate(
     return _evaluate(env, params, as_policy(policy), key, scenarios, episodes, batches)
 
 
-@partial(jax.jit, static_argnames="env")
+@program("env")
 def episode_scenarios(
     env: Env, params: Any, key: PRNGKeyArray, numbers: Int[Array, " episodes"]
 ) -> dict[str, Array]:
@@ -97,7 +97,7 @@ def episode_scenarios(
     return jax.vmap(env.sample_scenario, (0, None))(keys, params)
 
 
-@partial(jax.jit, static_argnames=("env", "episodes", "batches"))
+@program("env", "episodes", "batches")
 def _evaluate(
     env: Env,
     params: Any,

@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from jaxsafe.core.env import ConstrainedEnv, Env, Scenario, account_again, has_stock_step
+from jaxsafe.core.env import ConstrainedEnv, Env, Scenario, account_again, has_stock_step, untraced
 from jaxsafe.core.loops import once_if
 from jaxsafe.core.policy import Policy, told
 from jaxsafe.core.structs import PyTree, entries, strongly_typed
@@ -73,7 +73,7 @@ class Stepper:
         key: PRNGKeyArray,
         lane_numbers: Int[Array, " lanes"],
     ) -> None:
-        self.env, self.params, self.policy = env, params, policy
+        self.env, self.params, self.policy = untraced(env), params, policy
         self.resets_itself = not has_stock_step(env)
         #: No episode is longer, where that is certain.
         self.most_steps = env.fixed_length if isinstance(env, ConstrainedEnv) else None

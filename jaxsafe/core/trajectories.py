@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
+from jaxsafe.core.compiling import program
 from jaxsafe.core.devices import SMALL_KERNELS, sole_cpu
 from jaxsafe.core.env import Env
 from jaxsafe.core.errors import InputError, suggestion, whole_number
@@ -120,15 +121,15 @@ def rollout(
     cpu = sole_cpu(task[1:])
     is_large = num_steps * entries(carry.obs) >= LEAST_ENTRIES
     room = _room(task, kept, num_steps, reuse, cpu) if reuse or (cpu and is_large) else {}
-    program = _small_rollout if cpu and entries(carry) <= _SMALL_BATCH else _rollout
-    return program(*task, kept, num_steps, room)
+    play = _small_rollout if cpu and entries(carry) <= _SMALL_BATCH else _rollout
+    return play(*task, kept, num_steps, room)
 
 
 def _names(names: str | Sequence[str]) -> tuple[str, ...]:
     return (names,) if isinstance(names, str) else tuple(names)
 
 
-@partial(jax.jit, static_argnames=("env", "num_envs"))
+@program("env", "num_envs")
 def first_carry(env: Env, params: Any, policy: Policy, key: PRNGKeyArray, num_envs: int) -> Carry:
     """Every lane at the start of its first episode."""
     episode = jnp.zeros(num_envs, jnp.int32)
@@ -161,7 +162,7 @@ def _room(
     return room
 
 
-@partial(jax.jit, static_argnames="env")
+@program("env")
 def _first_rows(env: Env, params: Any, policy: Policy, key: PRNGKeyArray, carry: Carry) -> Record:
     """For the shapes of those fields that can be told without tracing the environment."""
     stepper = Stepper(env, params, policy, key, jnp.arange(len(carry.episode)))
@@ -187,7 +188,5 @@ def _play(
     return Trajectory(**fields | record, carry=carry)
 
 
-_compiled = partial(
-    jax.jit, _play, static_argnames=("env", "kept", "num_steps"), donate_argnames="room"
-)
-_rollout, _small_rollout = _compiled(), _compiled(compiler_options=SMALL_KERNELS)
+_compiled = partial(program, "env", "kept", "num_steps", donate_argnames="room")
+_rollout, _small_rollout = _compiled()(_play), _compiled(compiler_options=SMALL_KERNELS)(_play)

@@ -10,6 +10,7 @@ from flax import struct
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from jaxsafe.anomalies.datasets import Dataset
+from jaxsafe.core.compiling import program
 from jaxsafe.core.config import Config, NonNegative
 from jaxsafe.core.errors import InputError
 from jaxsafe.core.loops import STEPS_BETWEEN_WAITS, repeat_while
@@ -146,7 +147,7 @@ class Detector(struct.PyTreeNode):
         return f"<{self.name} detector of {self.layout.sensors} sensors: {self.settings}>"
 
 
-@jax.jit
+@program()
 def _score(
     detector: Detector, key: PRNGKeyArray, rows: Array, obs: Array, action: Array, longest: Array
 ) -> Score:

@@ -1,7 +1,6 @@
 """Every fault of a stack on every sensor in turn: one compiled batch, taken in chunks."""
 
 from collections.abc import Iterator, Sequence
-from functools import partial
 from typing import Any
 
 import jax
@@ -12,6 +11,7 @@ from jaxtyping import Array, Int, PRNGKeyArray
 from jaxsafe.algorithms.constraints import Limits
 from jaxsafe.anomalies import Anomaly, inject, nominal, stack
 from jaxsafe.anomalies.targets import Selection
+from jaxsafe.core.compiling import program
 from jaxsafe.core.env import Env
 from jaxsafe.core.policy import Policy
 from jaxsafe.detection.alarms import Alarm
@@ -61,7 +61,7 @@ class Sweep:
             yield [jax.tree.map(lambda x, at=at: x[at], events) for at in range(len(cells))]
 
 
-@partial(jax.jit, static_argnames=("env", "episodes"))
+@program("env", "episodes")
 def _chunk(
     env: Env,
     params: Any,

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import jax
@@ -11,6 +11,7 @@ import numpy as np
 
 from jaxsafe.anomalies.changes import changed
 from jaxsafe.anomalies.injection import NEVER, Injected
+from jaxsafe.core.compiling import program
 from jaxsafe.core.env import Env, Scenario, cost_names
 from jaxsafe.core.policy import Policy
 from jaxsafe.core.stepping import Lanes, Stepper
@@ -151,12 +152,12 @@ def play(
     return episode_of(env, params, start, steps)
 
 
-@partial(jax.jit, static_argnames="env")
+@program("env")
 def _start(env: Env, params: Any, policy: Policy, key: Any, lane: Any, scenarios: Any) -> Lanes:
     return Stepper(env, params, policy, key, lane).start(jnp.zeros_like(lane), scenarios)
 
 
-@partial(jax.jit, static_argnames="env")
+@program("env")
 def _advance(
     env: Env, params: Any, policy: Policy, key: Any, lane: Any, lanes: Lanes, first: Any
 ) -> tuple[Lanes, Any]:
