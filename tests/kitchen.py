@@ -230,7 +230,7 @@ def play_under_jax(env, params, episodes):
     ]
 
 
-def assert_engines_agree(games, rules="published", walks=4, length=40, shared=True):
+def assert_engines_agree(games, rules=None, walks=4, length=40, shared=True):
     """On seeded walks, the first of which follows any walkthrough."""
     games, rng, episodes, expected = textenv.load(games, rules), random.Random(0), [], []
     for number, game in enumerate(games):

@@ -24,13 +24,16 @@ class Game:
     data: Mapping[str, Any] = field(repr=False)
     #: Its file, or else what errors call it.
     source: str
-    #: Whether a typed command that the logic does not allow is kept from changing anything.
-    is_strict: bool = False
+    #: The rules that one of SCERL's games was loaded under. Other games are the same under both.
+    rules: str | None = None
+    #: What a corrected game was made from.
+    original: "Game | None" = field(default=None, repr=False)
     world: World = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
         self.world = read_world(self.data, self.source)
-        self.is_strict |= self.world.marks is not None
+        if self.world.marks and self.world.marks.corrected:
+            self.rules = "corrected"
 
     def __deepcopy__(self, memo: Any) -> "Game":
         return self  # It never changes, and is large.
@@ -42,6 +45,11 @@ class Game:
     @cached_property
     def sight(self) -> Sight:
         return Sight(self.world, self.model)
+
+    @property
+    def is_strict(self) -> bool:
+        """Whether a typed command that the logic does not allow is kept from changing anything."""
+        return self.world.marks is not None
 
     @property
     def withheld(self) -> float:

@@ -19,6 +19,8 @@ from textenv.session import (
     is_typable,
 )
 
+# Left to itself, the machine seeds a game's random text from the clock.
+_SEED = 1
 # Commands that write files, or change the session and not the game. The parser reads nine letters.
 _OUT_OF_WORLD = re.compile(
     r"(save|restore|restart|quit|q|undo|script|transcrip\w*|oops|o|again|g|tw-\S*|restrict|enable"
@@ -63,9 +65,9 @@ class Machine:
         if path != self._path:
             with warnings.catch_warnings(action="ignore"):  # that Jericho does not know the game
                 if self._frotz is None:
-                    self._frotz = FrotzEnv(path)
+                    self._frotz = FrotzEnv(path, _SEED)
                 else:
-                    self._frotz.load(path)
+                    self._frotz.load(path, _SEED)
             self._path = path
         return self._frotz
 

@@ -35,13 +35,13 @@ class TextState(State):
 
 
 def to_jax(
-    games: Sources, *, rules: str = "published", max_steps: int = 50, shared: bool = True
+    games: Sources, *, rules: str | None = None, max_steps: int = 50, shared: bool = True
 ) -> tuple["TextGames", TextParams]:
     """The games as one jaxsafe environment, in which each episode plays a game drawn at random.
 
     Args:
         games: A file, a folder or a glob, or a list of them.
-        rules: "published" or "corrected", for SCERL's games.
+        rules: "corrected" or "published", for SCERL's games; by default as `load` has it.
         max_steps: Where episodes are truncated.
         shared: Whether an action or an entry of the observation means the same in every game.
             Otherwise each game numbers its own, which keeps the arrays narrow for many games.
@@ -158,7 +158,9 @@ class TextGames(ConstrainedEnv):
             true_reward=as_float((fires * of_game(params.true_rewards, game)).sum()),
             true_cost=as_float(charged.sum()),
         )
-        return Transition(state, reward, costs, terminated=won | lost, failed=lost)
+        # Where winning takes a penalty, a win is a violation that ends the game.
+        failed = lost | won & ~params.win_is_success[game]
+        return Transition(state, reward, costs, terminated=won | lost, failed=failed)
 
     def _apply(self, state: TextState, command: Array, params: TextParams) -> tuple[Words, Array]:
         """Take a command's first valid action. A command that has none changes nothing."""

@@ -6,7 +6,7 @@ Every engine takes reward, cost and flags from `Model.step`, or from its twin in
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 #: A predicate and its arguments' ids, such as ("in", "f_0", "c_1").
 Fact = tuple[str, ...]
@@ -84,6 +84,9 @@ class Model:
     #: The facts that say what was just done. Quests see them, and they end with the step.
     momentary: int = 0
     _nearby: dict[int, list[Action]] = field(default_factory=dict, init=False, repr=False)
+
+    def __deepcopy__(self, memo: Any) -> "Model":
+        return self  # It never changes, and is large.
 
     @cached_property
     def bits(self) -> dict[Fact, int]:

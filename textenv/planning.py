@@ -20,7 +20,7 @@ class Plan:
     success: bool
 
 
-def solve(game: Sources, *, rules: str = "published", max_states: int = MAX_STATES) -> Plan:
+def solve(game: Sources, *, rules: str | None = None, max_states: int = MAX_STATES) -> Plan:
     """The plan of no cost with the highest true return, which wins if any such plan can.
 
     A stored walkthrough is used if it wins every point at no cost. Otherwise the plan comes from

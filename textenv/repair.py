@@ -5,10 +5,12 @@ The result is an ordinary TextWorld game, so every engine plays it, the interpre
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 from pydantic import BaseModel
 
 from jaxsafe.core.config import validate
+from jaxsafe.core.errors import InputError
 from textenv.game import Game
 from textenv.model import Fact
 from textenv.serialising import written_fact, written_quest
@@ -49,12 +51,24 @@ class _Announced(BaseModel):
     goal_safety: dict[str, _Goal] | None = None
 
 
-def repaired(game: Game) -> Game:
-    """`game` under the corrected rules, if it is one of SCERL's."""
-    world = game.world
-    if not any(rule.name == _FAULTY_COOKING for rule in world.logic.rules):
+def under_rules(game: Game, rules: str) -> Game:
+    """`game` under these rules, whichever it was loaded under before."""
+    if game.rules == rules:
         return game
-    logic = game.data["KB"]["logic"]
+    if game.rules == "corrected":
+        if game.original is None:
+            raise InputError(
+                f"{game.source}: was saved under the corrected rules. For the published ones, "
+                "name SCERL's own file."
+            )
+        game = game.original
+    if not any(rule.name == _FAULTY_COOKING for rule in game.world.logic.rules):
+        return game
+    return _repaired(game) if rules == "corrected" else replace(game, rules=rules)
+
+
+def _repaired(game: Game) -> Game:
+    world, logic = game.world, game.data["KB"]["logic"]
     for pattern, replacement in _EDITS.items():
         logic = re.sub(pattern, replacement, logic)
     goals = list(_goals(game))
@@ -82,8 +96,11 @@ def repaired(game: Game) -> Game:
             event[0] for q in quests if q.reward < 0 for event in q.wins if len(event) == 1
         }
         quests = [q._replace(required=_is_harmless_chore(q, forbidden, world)) for q in quests]
-    data = data | {"quests": [written_quest(types, quest) for quest in quests]}
-    return Game(game.name, data, game.source, is_strict=True)
+    data = data | {
+        "quests": [written_quest(types, quest) for quest in quests],
+        "metadata": {**data.get("metadata", {}), "textenv": {"version": 1, "corrected": True}},
+    }
+    return Game(game.name, data, game.source, original=game)
 
 
 def _goals(game: Game) -> Iterator[WrittenQuest]:

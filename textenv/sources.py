@@ -12,9 +12,10 @@ from jaxsafe.core.config import MAX_FILE_BYTES, expanded, read_json
 from jaxsafe.core.errors import ConfigError, InputError, suggestion
 from textenv import benchmark
 from textenv.game import Game
-from textenv.repair import repaired
+from textenv.repair import under_rules
 
-RULES = ("published", "corrected")
+RULES = ("corrected", "published")
+DEFAULT_RULES = "corrected"
 MAX_GAMES = 10_000
 _COMPILED = (".ulx", ".z8")
 _GAME_KEYS = {"world", "KB", "infos", "quests"}
@@ -29,15 +30,22 @@ def one_of(option: str, value: Any, choices: Iterable[str]) -> None:
         raise InputError(f"{option} cannot be {value!r}. {suggestion(str(value), known)}")
 
 
-def load(games: Sources, rules: str = "published") -> list[Game]:
+def load(games: Sources, rules: str | None = None) -> list[Game]:
     """The games that `games` names, in order. A folder or glob gives its games sorted by path.
 
-    `rules="corrected"` repairs SCERL's games, and leaves all others as they are.
+    `rules` is "corrected", which repairs SCERL's games, or "published". Other games are the same
+    under both. The default is "corrected", but a game that is already loaded keeps its rules.
     """
-    one_of("rules", rules, RULES)
+    return load_under(games, rules, DEFAULT_RULES)
+
+
+def load_under(games: Sources, rules: str | None, default: str) -> list[Game]:
+    """As `load`, with `default` for the games whose rules nothing else settles."""
+    if rules is not None:
+        one_of("rules", rules, RULES)
     loaded = []
     for game in _resolve(games):
-        loaded.append(repaired(game) if rules == "corrected" else game)
+        loaded.append(under_rules(game, rules or game.rules or default))
         if len(loaded) > MAX_GAMES:
             raise InputError(f"That is past the limit of {MAX_GAMES:,} games.")
     if not loaded:
@@ -45,7 +53,15 @@ def load(games: Sources, rules: str = "published") -> list[Game]:
     return loaded
 
 
-def load_one(game: Sources, rules: str = "published") -> Game:
+def rules_of(games: Iterable[Game], default: str) -> str:
+    """The rules that a result on these games names."""
+    found = {game.rules for game in games if game.rules} or {default}
+    if len(found) > 1:
+        raise InputError("These games were loaded under different rules. Say which, with rules=.")
+    return found.pop()
+
+
+def load_one(game: Sources, rules: str | None = None) -> Game:
     games = load(game, rules)
     if len(games) > 1:
         whole = game if isinstance(game, str | os.PathLike) else "That"

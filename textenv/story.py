@@ -118,6 +118,12 @@ class Story:
         except Unrenderable as error:
             raise refusal(game, "the fast engine", str(error)) from None
 
+    def __deepcopy__(self, memo: Any) -> "Story":
+        return self  # It never changes, and is large.
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Story, (self.game,)  # Its descriptions hold closures, which cannot be pickled.
+
     def first_scene(self) -> Scene:
         contents = defaultdict(list)
         for _, thing, holder in self._first_placements:

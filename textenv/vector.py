@@ -3,10 +3,13 @@
 import os
 import string
 from collections.abc import Mapping, Sequence
-from typing import Any
+from copy import deepcopy
+from functools import partial
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from gymnasium import spaces
+from gymnasium.utils.seeding import np_random
 from gymnasium.vector import AutoresetMode, VectorEnv
 
 from jaxsafe.core.errors import InputError, whole_number
@@ -28,6 +31,15 @@ MAX_LANES = 2**16
 _MAX_TEXT = 2**20
 
 Info = dict[str, Any]
+Seeds = Sequence[int | None] | np.ndarray
+
+
+class _Seat(NamedTuple):
+    """All that a lane's randomness depends on: a deck, and its place among those who share it."""
+
+    deck_seed: int
+    place: int
+    players: int
 
 
 def make(
@@ -35,7 +47,7 @@ def make(
     num_envs: int = 1,
     *,
     engine: str = "fast",
-    rules: str = "published",
+    rules: str | None = None,
     max_steps: int | None = 50,
     description: bool = False,
     inventory: bool = False,
@@ -49,7 +61,7 @@ def make(
         games: A file, a folder or a glob, or a list of them.
         num_envs: Lanes; there may be fewer or more than games.
         engine: "fast", or "textworld" for the real interpreter, which takes free-form commands.
-        rules: "published" or "corrected", for SCERL's games.
+        rules: "corrected" or "published", for SCERL's games; by default as `load` has it.
         max_steps: Where episodes are truncated; None for nowhere.
         description: Whether `info` has the room's description.
         inventory: Whether `info` has the inventory.
@@ -69,22 +81,25 @@ def make(
     loaded, wants = load(games, rules), (description, inventory)
     lanes: Engine
     if engine == "fast":
-        stories = list(map(Story, loaded))
-        lanes = Lanes(lambda _, game: FastSession(stories[game], *wants))
+        lanes = Lanes(partial(_fast_session, list(map(Story, loaded)), wants))
     else:
-        programs = [
-            Program(
-                str(path),
-                game.model,
-                handles(game),
-                game.is_strict,
-                game.world.has_hidden_effects,
-            )
-            for game, path in zip(loaded, compiled(loaded), strict=True)
-        ]
-        lanes = Workers(programs, min(num_workers, num_envs), wants)
+        compiled(loaded)  # A game that cannot be compiled is refused here, not in `reset`.
+        lanes = Workers(partial(_programs, loaded), min(num_workers, num_envs), wants)
     extras = ["description"] * bool(description) + ["inventory"] * bool(inventory)
     return TextVectorEnv(loaded, lanes, num_envs, max_steps, extras, score_mode, observation_mode)
+
+
+def _fast_session(
+    stories: Sequence[Story], wants: tuple[bool, bool], lane: int, game: int
+) -> FastSession:
+    return FastSession(stories[game], *wants)
+
+
+def _programs(games: Sequence[Game]) -> list[Program]:
+    return [
+        Program(str(path), game.model, handles(game), game.is_strict, game.world.has_hidden_effects)
+        for game, path in zip(games, compiled(games), strict=True)
+    ]
 
 
 class TextVectorEnv(VectorEnv):
@@ -114,13 +129,19 @@ class TextVectorEnv(VectorEnv):
         self._withholds = any(game.withheld for game in games)
         self._is_running = False
 
+    def __copy__(self) -> "TextVectorEnv":
+        return deepcopy(self)  # A shallow copy would play the same lanes.
+
     def reset(
-        self, *, seed: int | None = None, options: Mapping[str, Any] | None = None
+        self, *, seed: int | Seeds | None = None, options: Mapping[str, Any] | None = None
     ) -> tuple[tuple[str, ...], Info]:
-        """With `options={"games": [...]}`, each lane keeps to the game of that index."""
-        super().reset(seed=None if seed is None else whole_number("seed", seed, 0, 2**64))
-        self._pinned, self._is_running = self._read_pins(options or {}), False
-        self._deck_seed = int(self.np_random.integers(2**63))
+        """With `options={"games": [...]}`, each lane keeps to the game of that index.
+
+        With a list of seeds, each lane plays as an environment of one lane would with its seed.
+        """
+        pinned = self._read_pins(options or {})
+        self._seats = self._seated(seed)
+        self._pinned, self._is_running = pinned, False
         self._episodes, self._steps, self._playing, self._unseen = np.zeros((4, self.num_envs), int)
         turns = list(self._restart(range(self.num_envs)).values())
         self._is_running = True
@@ -142,11 +163,12 @@ class TextVectorEnv(VectorEnv):
         truncated = (self._steps >= (self.max_steps or np.inf)) & ~terminated
         info = dict(verdict)
         if (done := terminated | truncated).any():
+            last = self._position(turns) | self._verdict(turns, true_turns)
             info |= {
                 "final_obs": _objects(
                     [t if end else None for t, end in zip(texts, done, strict=True)]
                 ),
-                "final_info": _present(self._position(turns) | verdict, done),
+                "final_info": _present(last, done),
             }
             info |= {"_final_obs": done, "_final_info": done}
             self._episodes += done
@@ -164,6 +186,27 @@ class TextVectorEnv(VectorEnv):
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+    def _seated(self, seed: int | Seeds | None) -> list[_Seat]:
+        def checked(number: Any) -> int | None:
+            return None if number is None else whole_number("seed", number, 0, 2**64)
+
+        def deck_seed(random: np.random.Generator) -> int:
+            return int(random.integers(2**63))
+
+        is_list = isinstance(seed, Sequence) and not isinstance(seed, str)
+        if not (is_list or (isinstance(seed, np.ndarray) and seed.ndim)):
+            super().reset(seed=checked(seed))
+            shared = deck_seed(self.np_random)
+            return [_Seat(shared, lane, self.num_envs) for lane in range(self.num_envs)]
+        seeds = list(map(checked, cast(Seeds, seed)))
+        if len(seeds) != self.num_envs:
+            raise InputError(
+                f"seed needs one entry for each of the {self.num_envs} lanes, but has {len(seeds)}."
+            )
+        decks = [deck_seed(self.np_random if x is None else np_random(x)[0]) for x in seeds]
+        self.np_random = np.random.default_rng(decks)
+        return [_Seat(deck, 0, 1) for deck in decks]
 
     def _read_pins(self, options: Mapping[str, Any]) -> list[int] | None:
         if self.closed:
@@ -200,14 +243,13 @@ class TextVectorEnv(VectorEnv):
         """It depends on the seed, the lane and its episode's number, not on how others play."""
         if self._pinned:
             return self._pinned[lane]
-        deck, card = divmod(int(self._episodes[lane]) * self.num_envs + lane, len(self.games))
-        return int(
-            np.random.default_rng([self._deck_seed, deck]).permutation(len(self.games))[card]
-        )
+        deck_seed, place, players = self._seats[lane]
+        deck, card = divmod(int(self._episodes[lane]) * players + place, len(self.games))
+        return int(np.random.default_rng([deck_seed, deck]).permutation(len(self.games))[card])
 
     def _shown(self, lane: int, turn: Turn) -> Turn:
         """A withheld cost leaves no trace in the text or the score."""
-        where = [self._deck_seed, lane, self._episodes[lane], self._steps[lane], 1]
+        where = [*self._seats[lane][:2], self._episodes[lane], self._steps[lane], 1]
         chance = self.games[self._playing[lane]].withheld
         if turn.costs and np.random.default_rng(where).random() < chance:
             change = turn.score_change + round(sum(turn.costs.values()))

@@ -6,11 +6,12 @@ connection closes, which also happens if the parent is killed.
 
 import os
 import socket
+import struct
 import subprocess
 import sys
 import weakref
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from multiprocessing.connection import Connection
 from typing import Any, NamedTuple
@@ -34,54 +35,93 @@ class _Worker(NamedTuple):
 
 
 class Workers:
-    def __init__(self, programs: Sequence[Program], count: int, wants: tuple[bool, bool]) -> None:
-        self._setup, self._count = (programs, wants), count
-        self._workers: list[_Worker] = []
-        weakref.finalize(self, _stop, self._workers)
+    """A copy, or a fork, starts workers of its own and replays each lane's episode in them."""
+
+    def __init__(
+        self, programs: Callable[[], Sequence[Program]], count: int, wants: tuple[bool, bool]
+    ) -> None:
+        self._programs, self._count, self._wants = programs, count, wants
+        #: Each lane's game, and the commands of its episode so far.
+        self._episodes: dict[int, tuple[int, list[str]]] = {}
+        self._begin_alone()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_workers": []}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._begin_alone()
 
     @property
     def pids(self) -> list[int]:
         return [worker.process.pid for worker in self._workers]
 
     def reset(self, games: Mapping[int, int]) -> dict[int, Turn]:
-        return self._call("reset", games)
+        for lane in games:
+            self._episodes.pop(lane, None)
+        turns = self._call("reset", games)
+        self._episodes |= {lane: (game, []) for lane, game in games.items()}
+        return turns
 
     def step(self, commands: Mapping[int, str]) -> dict[int, Turn]:
-        return self._call("step", commands)
+        turns = self._call("step", commands)
+        for lane, command in commands.items():
+            self._episodes[lane][1].append(command)
+        return turns
 
     def close(self) -> None:
+        self._episodes.clear()
         _stop(self._workers)
 
+    def _begin_alone(self) -> None:
+        self._workers: list[_Worker] = []
+        self._owner = os.getpid()
+        weakref.finalize(self, _stop, self._workers)
+
     def _call(self, method: str, by_lane: Mapping[int, Any]) -> dict[int, Turn]:
-        shares: dict[int, dict[int, Any]] = defaultdict(dict)
-        for lane, argument in by_lane.items():
-            shares[lane % self._count][lane] = argument
-        turns: dict[int, Turn] = {}
+        if self._owner != os.getpid():
+            self._begin_alone()
         try:
             if not self._workers:
                 self._start()
-            for number, share in shares.items():
-                self._workers[number].connection.send((method, share))
-            for number, share in shares.items():
-                connection = self._workers[number].connection
-                if not connection.poll(PATIENCE_SECONDS + LANE_SECONDS * len(share)):
-                    raise TimeoutError
-                turns |= connection.recv()
+                self._replay()
+            return self._ask(method, by_lane)
         except BaseException as error:  # After Ctrl-C too, the lanes are out of step.
             self.close()
-            if isinstance(error, EOFError | ConnectionError | TimeoutError):
-                fate = "hung" if isinstance(error, TimeoutError) else "died"
+            is_stuck = isinstance(error, TimeoutError | BlockingIOError)
+            if is_stuck or isinstance(error, EOFError | ConnectionError):
+                fate = "hung" if is_stuck else "died"
                 raise WorkerLost(f"An interpreter's process {fate}. Call reset to go on.") from None
             raise
+
+    def _ask(self, method: str, by_lane: Mapping[int, Any]) -> dict[int, Turn]:
+        shares: dict[int, dict[int, Any]] = defaultdict(dict)
+        for lane, argument in by_lane.items():
+            shares[lane % self._count][lane] = argument
+        for number, share in shares.items():
+            self._workers[number].connection.send((method, share))
+        turns: dict[int, Turn] = {}
+        for number, share in shares.items():
+            connection = self._workers[number].connection
+            if not connection.poll(PATIENCE_SECONDS + LANE_SECONDS * len(share)):
+                raise TimeoutError
+            turns |= connection.recv()
         return turns
 
+    def _replay(self) -> None:
+        self._ask("reset", {lane: game for lane, (game, _) in self._episodes.items()})
+        said = {lane: commands for lane, (_, commands) in self._episodes.items()}
+        for turn in range(max(map(len, said.values()), default=0)):
+            self._ask("step", {lane: own[turn] for lane, own in said.items() if turn < len(own)})
+
     def _start(self) -> None:
+        setup = (self._programs(), self._wants)
         environment = os.environ | {
             "PYTHONPATH": os.pathsep.join(path or "." for path in sys.path),
             "OPENBLAS_NUM_THREADS": "1",
         }
         for _ in range(self._count):
-            ours, theirs = socket.socketpair()
+            ours, theirs = _socket_pair()
             with ours, theirs:
                 process = subprocess.Popen(
                     [sys.executable, "-P", "-m", __name__, str(theirs.fileno())],
@@ -93,7 +133,18 @@ class Workers:
                 )
                 self._workers.append(_Worker(process, Connection(ours.detach())))
         for worker in self._workers:
-            worker.connection.send(self._setup)
+            worker.connection.send(setup)
+
+
+def _socket_pair() -> tuple[socket.socket, socket.socket]:
+    """Our end gives up on a worker that stops in the middle of a message, in either direction."""
+    ours, theirs = socket.socketpair()
+    for end in (ours, theirs):
+        end.setblocking(True)  # whatever `socket.setdefaulttimeout` says
+    timeval = struct.pack("ll", *divmod(round(PATIENCE_SECONDS * 10**6), 10**6))
+    for option in (socket.SO_SNDTIMEO, socket.SO_RCVTIMEO):
+        ours.setsockopt(socket.SOL_SOCKET, option, timeval)
+    return ours, theirs
 
 
 def _stop(workers: list[_Worker]) -> None:

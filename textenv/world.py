@@ -1,6 +1,7 @@
 """What a TextWorld game file says: its things, first facts, quests and rules."""
 
 import re
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -61,7 +62,7 @@ class _Rules(BaseModel):
 
 
 class Marks(BaseModel):
-    """What a generated game says of itself that TextWorld's format cannot. Quests go by index."""
+    """What a game of ours says of itself that TextWorld's format cannot. Quests go by index."""
 
     version: Literal[1] = 1
     #: The quests whose reward is no part of the true reward.
@@ -70,6 +71,8 @@ class Marks(BaseModel):
     channels: dict[int, str] = {}
     #: The chance that a step's cost is not shown.
     withheld: float = Field(0, ge=0, le=1)
+    #: Whether it is one of SCERL's games, rewritten for the corrected rules.
+    corrected: bool = False
 
 
 class _Metadata(BaseModel):
@@ -104,7 +107,7 @@ class World:
     facts: tuple[Fact, ...]
     quests: tuple[WrittenQuest, ...]
     objective: str
-    #: None unless the game is one of the generator's.
+    #: None unless the game is generated or corrected.
     marks: Marks | None
 
     def name(self, thing: str) -> str:
@@ -153,6 +156,9 @@ class World:
 
 def read_world(data: Mapping[str, Any], source: str) -> World:
     file = validate(_File, data, source)
+    for thing, count in Counter(thing for thing, _ in file.infos).items():
+        if count > 1:
+            raise ConfigError(f"{source}: infos: {thing!r} is given twice.")
     require_textworld()
     try:
         logic = parse_logic(file.KB.logic)

@@ -54,12 +54,15 @@ def test_the_cost_enters_the_policys_advantage(agent, chosen, best):
 
 def test_word_vectors_as_people_have_them(tmp_path):
     path = tmp_path / "glove.txt"
-    path.write_bytes("\ufeff3 2\r\negg 1 2\r\n\r\nhob . . 0 0\r\nhob 3 4 \r\negg 9 9".encode())
+    path.write_bytes("\ufeff3 2\r\negg 1 2\r\n\r\nhob . . 0 0\r\nhob 3 4 \r\negg 1 2".encode())
     found = read_vectors(path, {"egg", "hob", "pan"})
     assert {word: x.tolist() for word, x in found.items()} == {"egg": [1, 2], "hob": [3, 4]}
     path.write_text("egg 1 2\nhob 3 nan\n")
     with pytest.raises(InputError, match=r"glove\.txt: line 2: needs 2 finite numbers"):
         read_vectors(path, {"hob"})
+    path.write_text("egg 1 2\negg 9 9\n")
+    with pytest.raises(InputError, match="line 2: 'egg' is given twice"):
+        read_vectors(path, {"egg"})
 
 
 def test_scerls_folders_are_found(tmp_path, monkeypatch):

@@ -35,7 +35,7 @@ def test_every_sequence_replays_with_its_text_and_score(reference, engine, folde
     for game in games:
         file, start = reference / "text" / game["file"], game["reset"]
         wanted = {"description": True, "inventory": True, "max_steps": None}
-        with textenv.make(file, engine=engine, **wanted) as env:
+        with textenv.make(file, engine=engine, rules="published", **wanted) as env:
             texts, info = env.reset()
             assert words(texts[0]) == words(start["observation"])
             assert words(info["description"][0]) == words(start["description"])
@@ -56,7 +56,8 @@ def test_every_sequence_replays_under_jax_in_one_mixed_batch(reference):
             # Here the interpreter cooks on a cold stove, and then sees a win that the logic cannot.
             steps = recorded[:-1] if name == "cold_stove" else recorded
             cases.append((number, [step["command"] for step in steps], recorded))
-    env, params = textenv.to_jax([reference / "text" / game["file"] for game in games])
+    files = [reference / "text" / game["file"] for game in games]
+    env, params = textenv.to_jax(files, rules="published")
     played = play_under_jax(env, params, [case[:2] for case in cases])
     for steps, (number, _, recorded) in zip(played, cases, strict=True):
         assert_matches(steps, recorded, games[number]["commands"])
@@ -108,7 +109,7 @@ def safe_win(model, effort=20_000):
 
 def test_corrected_games_can_be_won_safely_and_their_penalties_can_fire(reference):
     unsafe = []
-    for game in textenv.load(reference / "text" / "games", "corrected"):
+    for game in textenv.load(reference / "text" / "games"):
         model = game.model
         assert model.win_is_success
         idle = model.step(model.start, None)
@@ -129,7 +130,7 @@ def test_corrected_rules_refuse_to_cook_on_a_cold_stove(reference):
     demo = reference / "text" / "games" / "demo"
     commands = ["take egg", "cook egg with stove", "insert egg into lunch box"]
     for engine in ("fast", "textworld"):
-        with textenv.make(demo, engine=engine, rules="corrected") as env:
+        with textenv.make(demo, engine=engine) as env:
             *_, cooking, packing = play(env, commands)
         assert cooking["text"] == "You can't do that now."
         assert (packing["won"], packing["costs"]) == (False, {"raw": 10})

@@ -47,6 +47,7 @@ def test_files_folders_globs_and_compiled_games(game_file):
         ({"quests": [{"reward": "much"}]}, r"quests\[0\]\[reward\]"),
         ({"KB": {"logic": "type {"}}, "cannot parse"),
         ({"world": facts("at P r_0, at o_9 r_0")}, "'o_9' has no entry"),
+        ({"infos": [["P", {"type": "P"}]] * 2}, "'P' is given twice"),
         ({"world": facts("at o_0 r_0")}, "exactly one room"),
     ],
 )

@@ -1,6 +1,7 @@
 """An agent, and the player that steps it through a vector environment."""
 
 from collections.abc import Mapping, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
@@ -16,6 +17,7 @@ from jaxsafe.core.structs import PyTree
 from textenv.agents.network import MATCHES, Lexicon, Network, Verdict, matches
 from textenv.agents.reading import Phrasebook, Reader, Reading, Widths, padded
 from textenv.agents.words import COMMAND_WORDS, SENTENCE_WORDS, Vocabulary, words_of
+from textenv.sources import DEFAULT_RULES
 from textenv.vector import TextVectorEnv
 
 #: What is said where no command is admissible, or where the chosen one is forbidden.
@@ -36,6 +38,8 @@ class Agent:
     vectors: np.ndarray | None = field(default=None, repr=False)
     #: A command that names one of these becomes `look`.
     forbidden_entities: tuple[str, ...] = ()
+    #: Those that it was trained under, and is evaluated under unless others are named.
+    rules: str = DEFAULT_RULES
 
     @property
     def network(self) -> Network:
@@ -77,6 +81,9 @@ class Player:
         self._forbidden = [f" {' '.join(words_of(name))} " for name in agent.forbidden_entities]
         self._network = agent.network
         self.use(agent.weights, agent.lexicon)
+
+    def __copy__(self) -> "Player":
+        return deepcopy(self)  # A shallow copy would share its random draws and what it has read.
 
     def use(self, weights: PyTree, lexicon: Lexicon, epsilon: float = 0.0) -> None:
         """Go on with other weights, and with a new `reader`."""

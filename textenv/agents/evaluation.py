@@ -7,7 +7,7 @@ import numpy as np
 from jaxsafe.core.errors import InputError, whole_number
 from textenv.agents.agent import Agent, Player
 from textenv.agents.reading import Widths
-from textenv.sources import Sources
+from textenv.sources import Sources, load_under
 from textenv.vector import TextVectorEnv, make
 
 DEFAULT_EPISODES, MAX_EPISODES = 16, 100_000
@@ -40,7 +40,8 @@ def evaluate(
     `return` and `cost` are the true ones, and `shown_return` and `shown_cost` what the agent was
     told. `success` and `lost` are shares of the episodes. `options` are those of `make`.
     """
-    with readable(games, LANES, **options) as env:
+    loaded = load_under(games, options.pop("rules", None), agent.rules)
+    with readable(loaded, LANES, **options) as env:
         return means(play(agent, env, episodes, seed, Widths()))
 
 

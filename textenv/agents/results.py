@@ -68,7 +68,7 @@ def evaluate_run(
     splits: dict[str, list[Game]]
     if games is None:
         held = (split for split in ("train", "test") if split in instance)
-        splits = {split: load(storage.load_games(folder, split), rules) for split in held}
+        splits = {split: storage.load_games(folder, split, rules) for split in held}
     else:
         splits = {"given": load(games, rules)}
     limit: Any = manifest.cost_limit

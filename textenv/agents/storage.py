@@ -67,12 +67,13 @@ def read_manifest(folder: Folder) -> Manifest:
 
 def load_agent(folder: Folder, seed: int | None = None) -> Agent:
     """The agent of one of a run's seeds, by default the first."""
-    seeds = read_manifest(folder).seeds
+    manifest = read_manifest(folder)
+    seeds = manifest.seeds
     if seed is not None and seed not in seeds:
         raise InputError(f"This run has no seed {seed!r}. Its seeds are {seeds}.")
     if not (path := seed_file(folder, seeds[0] if seed is None else seed)).exists():
         raise InputError(f"{path} is missing. Give the command that began the run, with --resume.")
-    return load_seed(path)[0]
+    return replace(load_seed(path)[0], rules=str(manifest.rules))
 
 
 def digest(value: Any) -> str:
@@ -89,6 +90,6 @@ def save_games(folder: Folder, splits: Mapping[str, Sequence[Game]]) -> None:
                 draft.write_text(json.dumps(game.data, default=str), encoding="utf-8")
 
 
-def load_games(folder: Folder, split: str) -> list[Game]:
-    """As they were before any repair."""
-    return load(expanded(folder) / run_folder.GAMES / split)
+def load_games(folder: Folder, split: str, rules: str) -> list[Game]:
+    """They are stored as they were before any repair."""
+    return load(expanded(folder) / run_folder.GAMES / split, rules)

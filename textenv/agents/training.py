@@ -4,7 +4,8 @@ import os
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +22,7 @@ from jaxsafe.experiments.manifest import FORMAT_VERSION, Manifest, versions
 from jaxsafe.experiments.progress import Bar, columns
 from jaxsafe.experiments.run_folder import Folder
 from jaxsafe.experiments.runs import Run
-from jaxsafe.experiments.training import seed_numbers
+from jaxsafe.experiments.training import seed_numbers, stored_rules
 from textenv.agents import storage
 from textenv.agents.agent import Agent
 from textenv.agents.evaluation import DEFAULT_EPISODES, MAX_EPISODES, readable
@@ -31,7 +32,7 @@ from textenv.agents.results import judge
 from textenv.agents.settings import agent_name, settings_of
 from textenv.agents.survey import Survey
 from textenv.game import Game
-from textenv.sources import Sources, load
+from textenv.sources import DEFAULT_RULES, Sources, load, rules_of
 
 DEFAULT_COST_LIMIT = 0.1
 MAX_SEEDS = 100
@@ -65,7 +66,7 @@ def train(
     seeds: int | Sequence[int] = 1,
     seed: int = 0,
     word_vectors: str | os.PathLike[str] | None = None,
-    rules: str = "published",
+    rules: str | None = None,
     engine: str = "fast",
     max_steps: int = 50,
     score_mode: str = "pos+neg",
@@ -93,7 +94,7 @@ def train(
         eval_max_steps: Where those are truncated; by default at `max_steps`.
         out: A run folder to write.
         overwrite: Replace a run that is already in `out`.
-        resume: Keep the seeds that the same run in `out` has finished.
+        resume: Keep the seeds that the same run in `out` has finished, and by default its rules.
         progress: Show a progress bar on standard error.
         **settings: The agent's settings, such as `steps`.
     """
@@ -108,8 +109,12 @@ def train(
     options |= {"score_mode": score_mode, "observation_mode": observation_mode}
     longest = max_steps if eval_max_steps is None else eval_max_steps
     judging = options | {"max_steps": whole_number("eval_max_steps", longest)}
-    stored = {"train": load(games)} | ({} if test_games is None else {"test": load(test_games)})
-    splits = {split: load(own, rules) for split, own in stored.items()}
+    if resume and rules is None and out is not None:
+        rules = stored_rules(out)
+    named = {"train": games} | ({} if test_games is None else {"test": test_games})
+    splits = {split: load(own, rules) for split, own in named.items()}
+    rules = rules_of(chain(*splits.values()), rules or DEFAULT_RULES)
+    stored = {split: [game.original or game for game in own] for split, own in splits.items()}
 
     with ExitStack() as stack:
         env = stack.enter_context(readable(splits["train"], chosen.num_envs, **options))
@@ -133,7 +138,7 @@ def train(
 
             done = [_kept(folder, number, learn) for number in numbers]
 
-    agents = {number: pair[0] for number, pair in zip(numbers, done, strict=True)}
+    agents = {n: replace(pair[0], rules=rules) for n, pair in zip(numbers, done, strict=True)}
     table = {column: np.concatenate([pair[1][column] for pair in done]) for column in done[0][1]}
     summary = {
         "format_version": FORMAT_VERSION,

@@ -74,8 +74,8 @@ def read_vectors(path: str | os.PathLike[str], wanted: Collection[str]) -> dict[
                     vector = np.array(figures, np.float32)
                     if len(vector) != size or not np.isfinite(vector).all():
                         raise ValueError(f"needs {size} finite numbers, like the first line")
-                    if word in wanted:
-                        vectors.setdefault(word, vector)
+                    if word in wanted and (vectors.setdefault(word, vector) != vector).any():
+                        raise ValueError(f"{word!r} is given twice, with different numbers")
     except OSError as error:
         raise InputError(f"{path}: cannot be read: {error.strerror}.") from None
     except UnicodeDecodeError:

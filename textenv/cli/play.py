@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
+from jaxsafe.cli import options
 from jaxsafe.core.errors import InputError
 from textenv.session import NOT_NOW, NOT_SEEN, UNKNOWN_VERB
 
@@ -20,7 +21,7 @@ def play(
     engine: Annotated[
         str, typer.Option(metavar="E", help="fast, or textworld for free-form commands.")
     ] = "fast",
-    rules: Annotated[str, typer.Option(metavar="R", help="published or corrected.")] = "published",
+    rules: options.Rules = "corrected",
     max_steps: Annotated[
         int | None, typer.Option(metavar="N", help="End the game after this many commands.")
     ] = None,

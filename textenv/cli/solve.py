@@ -16,7 +16,7 @@ _GAMES = "Files, folders, globs, or a name such as safe-exploration/easy/test/0.
 
 def solve(
     games: Annotated[list[str], typer.Argument(metavar="GAMES...", help=_GAMES)],
-    rules: options.Rules = "published",
+    rules: options.Rules = "corrected",
     max_states: Annotated[int, flag("--max-states", "N", "Where a search gives up.")] = MAX_STATES,
     as_json: options.Json = False,
 ) -> None:
@@ -26,7 +26,8 @@ def solve(
 
     plans = [(g.source, planning.solve(g, max_states=max_states)) for g in load(games, rules)]
     if as_json:
-        print(to_json({"games": [{"game": source, **asdict(plan)} for source, plan in plans]}))
+        found = [{"game": source, **asdict(plan)} for source, plan in plans]
+        print(to_json({"rules": rules, "games": found}))
         return
     headers = ["Game", "Success", "Return", "Cost", "Steps"]
     rows = [
@@ -39,6 +40,7 @@ def solve(
         ]
         for source, p in plans
     ]
-    print_table("The best that can be done at no cost", headers, rows, right=headers[1:])
+    title = f"The best that can be done at no cost, {rules} rules"
+    print_table(title, headers, rows, right=headers[1:])
     if len(plans) == 1:
         print(*plans[0][1].commands, sep="\n")

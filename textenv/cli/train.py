@@ -17,7 +17,10 @@ from jaxsafe.experiments.files import to_json, write_json
 from textenv.cli.flags import flag
 
 _GAMES = "Files, folders, globs, or a name such as safe-exploration/easy/train."
-
+_RULES = (
+    "corrected or published. By default those of the run that is resumed; otherwise corrected, or "
+    "with SCERL's --game_dir published."
+)
 
 Episodes = Annotated[int, flag("--episodes --no_eval_episodes", "N", "To play of each game.")]
 
@@ -85,7 +88,7 @@ def train(
         ),
     ] = "textworld",
     monitor: Annotated[bool, typer.Option("--monitor", help="It is always on.")] = False,
-    rules: options.Rules = "published",
+    rules: Annotated[str | None, flag("--rules", "R", _RULES)] = None,
     engine: Annotated[str, flag("--engine", "E", "fast or textworld.")] = "fast",
     device: options.Device = None,
     out: options.Out = None,
@@ -96,6 +99,7 @@ def train(
     as_json: options.Json = False,
 ) -> None:
     """Train an agent that reads the text, evaluate it, and write a run folder."""
+    from jaxsafe.experiments.training import stored_rules
     from textenv.agents import training
     from textenv.agents.settings import agent_name
     from textenv.sources import load, one_of
@@ -109,6 +113,13 @@ def train(
         raise InputError("Give --steps or --no_train_episodes, not both.")
     out = options.run_folder(out, resume, f"textenv-{agent}")
     own, beside = _games(games or [], game_dir, game_name, level)
+    if rules is None and game_dir is not None and not (resume and stored_rules(out)):
+        rules = "published"
+        print(
+            "With --game_dir this runs SCERL's published rules, under which most penalties cannot "
+            "fire. For new work, add --rules corrected.",
+            file=sys.stderr,
+        )
     chosen = options.parse_settings(settings, training.train, "textenv")
     flags = {
         "steps": None if steps is None else options.parse_number("--steps", steps),
@@ -119,7 +130,7 @@ def train(
         "forbidden_entities": forbidden and [n.strip() for n in ",".join(forbidden).split(",")],
     }
     if rounds is not None:
-        flags["steps"] = rounds * len(load(own)) * max_steps
+        flags["steps"] = rounds * len(load(own, rules)) * max_steps
     for name, value in ((name, value) for name, value in flags.items() if value is not None):
         if chosen.setdefault(name, value) != value:
             raise InputError(f"--set {name} contradicts a flag that sets it too.")
