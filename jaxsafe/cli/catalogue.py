@@ -72,6 +72,6 @@ def generate(
     if out is None:
         print(to_json(instance))
         return
-    options.claim_file(out, overwrite)
-    write_json(out, instance)
+    with options.new_file(out, overwrite):
+        write_json(out, instance)
     print(f"Wrote {out}")

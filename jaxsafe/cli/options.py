@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import os
 import re
 import sys
 import time
@@ -16,7 +17,7 @@ from typing import Annotated, Any
 import typer
 
 from jaxsafe.core.errors import InputError
-from jaxsafe.experiments.files import writing
+from jaxsafe.experiments.files import folder_for, writing
 
 EnvId = Annotated[str, typer.Argument(metavar="ID", help="An id from `jaxsafe list`.")]
 RunFolder = Annotated[Path, typer.Argument(metavar="DIR", help="A run folder.")]
@@ -98,11 +99,27 @@ def _import_file(path: Path) -> None:
     loader.exec_module(module)
 
 
+def check_file(path: Path, overwrite: bool) -> None:
+    """Refuse before the work a file that may not or cannot be written. It leaves nothing."""
+    if os.path.lexists(path) and not overwrite:
+        raise InputError(f"{path} exists. Name another file, or replace it with --overwrite.")
+    with folder_for(path), writing(path):
+        if path.is_dir():
+            raise InputError(f"{path} is a folder. Name a file.")
+
+
 def claim_file(path: Path, overwrite: bool) -> None:
+    check_file(path, overwrite)
     with writing(path):
-        if path.exists() and not overwrite:
-            raise InputError(f"{path} exists. Name another file, or replace it with --overwrite.")
         path.parent.mkdir(parents=True, exist_ok=True)
+
+
+@contextmanager
+def new_file(path: Path, overwrite: bool) -> Iterator[Path]:
+    """Around the writing of a file. It checks again, as one may have appeared meanwhile."""
+    check_file(path, overwrite)
+    with folder_for(path):
+        yield path
 
 
 def run_folder(out: Path | None, resume: bool, name: str) -> Path:

@@ -55,11 +55,12 @@ def render(
     """Picture an episode of a run's policy, with violations and an anomaly's onset marked."""
     from jaxsafe.core.config import expanded
     from jaxsafe.experiments.results import evaluation_key
-    from jaxsafe.experiments.run_folder import load_policy, read_manifest, result_name
+    from jaxsafe.experiments.run_folder import Results, load_policy, read_manifest, result_name
     from jaxsafe.pictures import rendering
     from jaxsafe.pictures.faults import with_fault
 
     options.load_modules(imports)
+    results = Results(folder)
     manifest, fault = read_manifest(folder), faults.parse_fault(sensors, onset, strength, spreads)
     faults.require_kind(kind, fault)
     with options.on_device(device):
@@ -68,9 +69,20 @@ def render(
             evaluation_key(whole_number("seed", seed, least=0)),
             rendering.kind_of(env, params),
         )
-        if out is not None:
+        asked = {
+            "episode": episode or None,
+            "seed": seed or None,
+            "policy_seed": None if policy_seed == manifest.seeds[0] else policy_seed,
+            "max_steps": max_steps,
+            "anomaly": kind and [kind, fault],
+            "time_limit": None if plan and time_limit == _SECONDS else plan and time_limit,
+        }
+        stem = result_name("episode" if kind is None else f"episode-{kind}", asked)
+        if out is None:
+            results.require_free(file := f"{stem}{form.suffixes[0]}")
+        else:
             form.check_path(out := expanded(out))
-            options.claim_file(out, overwrite)
+            options.check_file(out, overwrite)
         title = manifest.title
         if kind is not None:
             env, params, name = with_fault(env, params, policy, key, kind, fault)
@@ -86,16 +98,12 @@ def render(
             max_steps=max_steps,
             title=title,
         )
-        asked = {
-            "episode": episode or None,
-            "seed": seed or None,
-            "policy_seed": None if policy_seed == manifest.seeds[0] else policy_seed,
-            "max_steps": max_steps,
-            "anomaly": kind and [kind, fault],
-            "time_limit": None if plan and time_limit == _SECONDS else plan and time_limit,
-        }
-        stem = result_name("episode" if kind is None else f"episode-{kind}", asked)
-        path = picture.save(out or expanded(folder) / f"{stem}{form.suffixes[0]}")
+        if out is None:
+            with results.drafts() as stage:
+                path = results.folder / picture.save(stage / file).name
+        else:
+            with options.new_file(out, overwrite):
+                path = picture.save(out)
     shown, note = picture.episode, getattr(picture, "note", "")
     if as_json:
         totals = {"steps": shown.length, "return": shown.reward.sum(), "cost": shown.cost.sum()}

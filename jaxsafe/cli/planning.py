@@ -38,7 +38,7 @@ def solve(
     env, params = jaxsafe.make(env_id, config, rules=rules)
     require_solvable(env)
     if out is not None:
-        options.claim_file(out, overwrite)
+        options.check_file(out, overwrite)
     scenario = env.sample_scenario(jax.random.key(whole_number("seed", seed, least=0)), params)
     plan = jaxsafe.solve(env, params, scenario, time_limit=time_limit)
     record = {
@@ -52,7 +52,8 @@ def solve(
         "scenario": {name: draws.tolist() for name, draws in scenario.items()},
     }
     if out is not None:
-        write_json(out, record)
+        with options.new_file(out, overwrite):
+            write_json(out, record)
     if as_json:
         print(to_json(record))
         return

@@ -38,12 +38,14 @@ def record(
     from jaxsafe.experiments.conditions import explain
     from jaxsafe.experiments.dataset_files import save_dataset
     from jaxsafe.experiments.recording import record_run
-    from jaxsafe.experiments.run_folder import read_manifest
+    from jaxsafe.experiments.run_folder import DATASET, Results, read_manifest
 
     options.load_modules(imports)
-    read_manifest(folder)
-    out = expanded(out or folder / "dataset.npz")
-    options.claim_file(out, overwrite)
+    results, _ = Results(folder), read_manifest(folder)
+    if is_default := out is None:
+        results.require_free(DATASET)
+    out = expanded(out or folder / DATASET)
+    options.check_file(out, overwrite)
     with options.on_device(device):
         dataset = record_run(
             folder,
@@ -54,7 +56,12 @@ def record(
             kinds=kinds or (),
             **faults.parse_fault(sensors, onset, strength, spreads),
         )
-    save_dataset(out, dataset)
+    with options.new_file(out, overwrite):
+        if is_default:
+            with results.drafts() as stage:
+                save_dataset(stage / DATASET, dataset)
+        else:
+            save_dataset(out, dataset)
     if as_json:
         size = {"episodes": len(dataset.length), "steps": int(dataset.length.sum())}
         print(to_json({"file": str(out), "anomalies": dataset.names, **size, **dataset.about}))

@@ -140,18 +140,18 @@ def evaluate(
 
 
 def _evaluate(folder: Path, as_json: bool, **arguments: Any) -> None:
-    from jaxsafe.core.config import expanded
     from jaxsafe.experiments.conditions import explain
     from jaxsafe.experiments.reevaluation import evaluate_run, file_name
-    from jaxsafe.experiments.run_folder import read_manifest
+    from jaxsafe.experiments.run_folder import Results, read_manifest
 
+    results = Results(folder)
     report = evaluate_run(folder, **arguments)
     _show(read_manifest(folder).title, report, as_json)
     if "anomalies" in report and not as_json:
         print(explain(report["anomalies"], report["fault"]))
-    path = expanded(folder) / file_name(report)
-    write_json(path, report)
-    print(f"These results are in {path}.", file=sys.stderr)
+    with results.drafts() as stage:
+        write_json(stage / (name := file_name(report)), report)
+    print(f"These results are in {results.folder / name}.", file=sys.stderr)
 
 
 def _show(title: str, report: dict[str, Any], as_json: bool) -> None:

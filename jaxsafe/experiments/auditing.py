@@ -49,9 +49,9 @@ class Audit:
     def save(self, stem: str | Path) -> tuple[Path, Path]:
         """Write `<stem>.json` and `<stem>.html`, and return their paths."""
         data, shown = (expanded(f"{stem}.{suffix}") for suffix in ("json", "html"))
-        write_json(data, self.report)
         with replacing(shown) as draft:
             draft.write_text(self.html(), encoding="utf-8")
+            write_json(data, self.report)
         return data, shown
 
     def _repr_html_(self) -> str:

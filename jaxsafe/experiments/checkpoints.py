@@ -1,6 +1,5 @@
 """Policies on disk, as Orbax checkpoints of plain arrays."""
 
-import hashlib
 import shutil
 import tempfile
 from pathlib import Path
@@ -16,10 +15,15 @@ from jaxsafe.algorithms.constraints import Limits
 from jaxsafe.algorithms.moments import Moments
 from jaxsafe.core.config import read_json
 from jaxsafe.core.errors import InputError
-from jaxsafe.experiments.files import write_json
+from jaxsafe.experiments.files import digest_of, write_json
 
 # Orbax reports damage late, from other threads, and under many types. Digests catch it first.
 _DIGESTS = "sha256.json"
+#: The files of every checkpoint, and a file in each folder. The others have random names.
+FIXED_NAMES = (
+    *(_DIGESTS, "commit_success.txt", "_METADATA", "_CHECKPOINT_METADATA", "manifest.ocdbt"),
+    *("d/*", "ocdbt.process_0/manifest.ocdbt", "ocdbt.process_0/d/*"),
+)
 
 
 def _checkpointer() -> ocp.Checkpointer:
@@ -68,7 +72,7 @@ def load_actors(path: Path, architecture: Architecture, limits: Limits) -> Actor
 
 def _digests(folder: Path) -> dict[str, str]:
     return {
-        path.relative_to(folder).as_posix(): hashlib.sha256(path.read_bytes()).hexdigest()
+        path.relative_to(folder).as_posix(): digest_of(path)
         for path in sorted(folder.rglob("*"))
         if path.is_file()
     }

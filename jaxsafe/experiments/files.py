@@ -1,16 +1,21 @@
 """Writing files so that a reader never meets half of one."""
 
+import hashlib
 import json
 import math
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from jaxsafe.core.errors import InputError
 
 _LINE_WIDTH = 100
+
+
+class Unwritable(InputError):
+    """A full disk, a folder that is read-only, and the like."""
 
 
 def to_json(value: Any, indent: str = "") -> str:
@@ -35,7 +40,28 @@ def writing(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise InputError(f"{path}: cannot be written: {error.strerror or error}.") from None
+        raise Unwritable(f"{path}: cannot be written: {error.strerror or error}.") from None
+
+
+@contextmanager
+def folder_for(path: Path) -> Iterator[None]:
+    """Make the folders above `path`, and take them away again if they stay empty."""
+    missing: list[Path] = []
+    try:
+        with writing(path.parent):
+            missing = [parent for parent in path.parents if not parent.exists()]
+            path.parent.mkdir(parents=True, exist_ok=True)
+        yield
+    finally:
+        for parent in missing:
+            with suppress(OSError):
+                parent.rmdir()
+
+
+def digest_of(path: Path) -> str:
+    """The SHA-256 digest of a file."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """Training curves for TensorBoard, and for Weights & Biases on request."""
 
-import shutil
+import itertools
+import os
 import time
 from contextlib import ExitStack, suppress
 from importlib.util import find_spec
@@ -13,7 +14,8 @@ from tensorboardX.proto.summary_pb2 import Summary
 from tensorboardX.record_writer import RecordWriter
 
 from jaxsafe.core.errors import InputError
-from jaxsafe.experiments.files import writing
+from jaxsafe.experiments import ownership
+from jaxsafe.experiments.files import Unwritable, writing
 from jaxsafe.experiments.manifest import Manifest
 
 FOLDER = "tensorboard"
@@ -38,17 +40,43 @@ class Logs(ExitStack):
         super().__init__()
         self._seeds, self._logged = manifest.seeds[:MOST_SEEDS], 0
         self._boards: list[RecordWriter] = []
-        self._folder = Path() if folder is None else folder / FOLDER
+        self._names: list[str] = []
+        self._run_folder = folder or Path()
+        self._folder = self._run_folder / FOLDER
         self._wandb = self._start_wandb(manifest, folder, wandb_project) if wandb_project else None
-        if folder is not None:
+        if folder is None:
+            return
+        try:
+            with ownership.editing(folder) as record:
+                record.require_free(f"{FOLDER}/seed-{seed}/*" for seed in self._seeds)
+                record.delete(record.names(FOLDER))
+            self.callback(self._note)
             with writing(self._folder):
-                shutil.rmtree(self._folder, ignore_errors=True)
                 self._boards = [self._open_board(seed) for seed in self._seeds]
+            self._note()
+        except BaseException:
+            self.close()
+            raise
+
+    def _note(self) -> None:
+        """A log grows in place, so the record follows it."""
+        with suppress(Unwritable), ownership.editing(self._run_folder) as record:
+            record.note(self._names)
+
+    def _flush(self) -> None:
+        with writing(self._folder):
+            for board in self._boards:
+                board.flush()
+        if self._boards:
+            self._note()
 
     def _open_board(self, seed: int) -> RecordWriter:
         """`SummaryWriter` writes from a thread, and blocks for ever once a full disk ends it."""
-        path = self._folder.absolute() / f"seed-{seed}" / f"events.out.tfevents.{time.time():.0f}"
-        path.parent.mkdir(parents=True)
+        times = itertools.count(round(time.time()))
+        names = (f"{FOLDER}/seed-{seed}/events.out.tfevents.{second}" for second in times)
+        name = next(name for name in names if not os.path.lexists(self._run_folder / name))
+        (path := self._run_folder.absolute() / name).parent.mkdir(parents=True, exist_ok=True)
+        self._names.append(name)
         board = RecordWriter(str(path))
         self.callback(_close, board)
         board.write(Event(wall_time=time.time(), file_version="brain.Event:2").SerializeToString())
@@ -87,6 +115,4 @@ class Logs(ExitStack):
                 figures = {f"{n}/seed-{seed}": x for seed, row in named for n, x in row.items()}
                 self._wandb.log(figures, step=steps[update])
         self._logged = len(steps)
-        with writing(self._folder):
-            for board in self._boards:
-                board.flush()
+        self._flush()

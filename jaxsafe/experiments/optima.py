@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -29,9 +30,12 @@ from jaxsafe.core.wrappers import has_scenarios
 from jaxsafe.envs.operations.planning.plan import Plan, relative_gap
 from jaxsafe.envs.operations.planning.rules import rule_based_policy
 from jaxsafe.envs.operations.planning.solving import require_solvable, solve
-from jaxsafe.experiments.files import write_json, writing
+from jaxsafe.experiments import ownership
+from jaxsafe.experiments.files import write_json
 
 FORMAT_VERSION = 1
+#: Entries of version 1 have no checksum, and their proofs may be false. They are solved again.
+CACHE_VERSION = 2
 FOLDER = "optima"
 DEFAULT_SOLVES = 32
 DEFAULT_SECONDS = 60.0
@@ -210,7 +214,7 @@ def _solve(env: Env, params: Any, scenario: Scenario, seconds: float, progress: 
         found = plan_record(solve(env, params, scenario, time_limit=seconds, progress=progress))
     except NoPlanFound as error:
         found = {"infeasible": isinstance(error, Infeasible)}
-    return Solved(format_version=FORMAT_VERSION, time_limit=seconds, **found)
+    return Solved(format_version=CACHE_VERSION, time_limit=seconds, **found)
 
 
 def _cached(run_folder: Path | None, name: str, time_limit: float) -> Solved | None:
@@ -218,17 +222,30 @@ def _cached(run_folder: Path | None, name: str, time_limit: float) -> Solved | N
     if run_folder is None:
         return None
     try:
-        solved = validate(Solved, read_json(run_folder / FOLDER / name), name)
+        entry = read_json(run_folder / FOLDER / name)
+        checksum = entry.pop("sha256", None)
+        solved = validate(Solved, entry, name)
     except ConfigError:
         return None
+    is_sound = solved.format_version == CACHE_VERSION and checksum == _checksum(name, solved)
     is_final = solved.proven or solved.infeasible or solved.time_limit >= time_limit
-    return solved if is_final and solved.format_version == FORMAT_VERSION else None
+    return solved if is_sound and is_final else None
+
+
+def _checksum(name: str, solved: Solved) -> str:
+    content = solved.model_dump(exclude_none=True)
+    return hashlib.sha256(json.dumps([name, content], sort_keys=True).encode()).hexdigest()
 
 
 def _store(run_folder: Path, name: str, solved: Solved) -> None:
-    with writing(run_folder / FOLDER):
-        (run_folder / FOLDER).mkdir(exist_ok=True)
-    write_json(run_folder / FOLDER / name, solved.model_dump(exclude_none=True))
+    """A cache that cannot be written only costs time."""
+    entry = solved.model_dump(exclude_none=True) | {"sha256": _checksum(name, solved)}
+    with suppress(InputError), ownership.editing(run_folder) as record:
+        # The name is a digest of the problem, so what bears it is an entry, however damaged.
+        record.note([f"{FOLDER}/{name}"])
+        with record.drafts() as stage:
+            (stage / FOLDER).mkdir()
+            write_json(stage / FOLDER / name, entry)
 
 
 def explain_optimum(report: Mapping[str, Any]) -> str:

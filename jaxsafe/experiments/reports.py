@@ -10,13 +10,14 @@ import numpy as np
 
 from jaxsafe.core.config import expanded
 from jaxsafe.core.errors import InputError
+from jaxsafe.experiments import ownership
 from jaxsafe.experiments.comparison import Task, compare, find_runs
-from jaxsafe.experiments.files import replacing, writing
 from jaxsafe.experiments.optima import gaps_of
 from jaxsafe.experiments.plots import plot_comparison
 from jaxsafe.experiments.run_folder import load_run
 
 FOLDER = "report"
+_FIGURE = re.compile(r"\d+-[\w-]+\.png")
 METHOD = (
     "Deterministic play (sampled, for text agents): means over seeds, with 95% bootstrap intervals "
     "over seeds. Learners with every seed within the limit come first, by their gap. The others "
@@ -31,27 +32,21 @@ def write_report(folders: Sequence[Path], out: Path | None = None) -> dict[str, 
         raise InputError(f"No run is finished yet: {unfinished[0]}. Go on with --resume.")
     tasks = compare(map(load_run, finished))
     out = expanded(out or Path(folders[0], FOLDER))
-    with writing(out):
-        out.mkdir(parents=True, exist_ok=True)
     labels = sorted({entry.label for task in tasks for entry in task.entries if entry.results})
-    sections = [_section(task, number, labels, out) for number, task in enumerate(tasks, 1)]
-    with replacing(out / "report.md") as draft:
-        draft.write_text(
+    with ownership.drafts(out, replaces=_FIGURE.fullmatch) as stage:
+        sections = [_section(task, number, labels, stage) for number, task in enumerate(tasks, 1)]
+        (stage / "report.md").write_text(
             "\n\n".join(["# Results", METHOD, *map(_markdown, sections)]) + "\n", "utf-8"
         )
-    rows = [{"task": part["title"], **row} for part in sections for row in part["learners"]]
-    with (
-        replacing(out / "report.csv") as draft,
-        draft.open("w", newline="", encoding="utf-8") as file,
-    ):
-        csv.writer(file).writerows([list(rows[0]), *(map(_cell, row.values()) for row in rows)])
+        rows = [{"task": part["title"], **row} for part in sections for row in part["learners"]]
+        with (stage / "report.csv").open("w", newline="", encoding="utf-8") as file:
+            csv.writer(file).writerows([list(rows[0]), *(map(_cell, r.values()) for r in rows)])
     return {"out": str(out), "tasks": sections, "unfinished": list(map(str, unfinished))}
 
 
 def _section(task: Task, number: int, labels: Sequence[str], out: Path) -> dict[str, Any]:
     name = f"{number}-{re.sub(r'[^A-Za-z0-9-]', '_', task.manifest.id)}.png"
-    with replacing(out / name) as draft:
-        plot_comparison(task, labels).savefig(draft, format="png", dpi=130)
+    plot_comparison(task, labels).savefig(out / name, dpi=130)
     limit = task.manifest.cost_limit
     limits = [f"{n} {x:g}" for n, x in limit.items()] if isinstance(limit, dict) else [f"{limit:g}"]
     return {

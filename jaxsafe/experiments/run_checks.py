@@ -1,10 +1,8 @@
 """`detect` and `audit` on a stored run, with their results written into its folder."""
 
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
-from jaxsafe.core.config import expanded
 from jaxsafe.core.errors import InputError, whole_number
 from jaxsafe.envs.operations.planning.rules import rule_based_policy
 from jaxsafe.experiments.auditing import Audit, audit
@@ -12,7 +10,7 @@ from jaxsafe.experiments.detecting import Detection, detect
 from jaxsafe.experiments.detector_files import save_detector
 from jaxsafe.experiments.files import write_json
 from jaxsafe.experiments.results import evaluation_key
-from jaxsafe.experiments.run_folder import Folder, load_policy, read_manifest, result_name
+from jaxsafe.experiments.run_folder import Folder, Results, load_policy, read_manifest, result_name
 
 RULE = "rule"
 
@@ -21,7 +19,7 @@ class _Stored:
     """One of a run's policies, with its task."""
 
     def __init__(self, folder: Folder, seed: int, policy_seed: int | None) -> None:
-        self._folder, self.manifest = expanded(folder), read_manifest(folder)
+        self.results, self.manifest = Results(folder), read_manifest(folder)
         key = evaluation_key(whole_number("seed", seed, least=0))
         self.task: tuple[Any, Any, Any, Any] = (
             *self.manifest.rebuild(),
@@ -33,8 +31,8 @@ class _Stored:
         self._seeds = {"seed": seed or None}
         self._seeds["policy_seed"] = None if policy_seed == self.manifest.seeds[0] else policy_seed
 
-    def stem(self, name: str, options: dict[str, Any]) -> Path:
-        return self._folder / result_name(name, self._seeds | options | {"progress": None})
+    def stem(self, name: str, options: dict[str, Any]) -> str:
+        return result_name(name, self._seeds | options | {"progress": None})
 
 
 def detect_run(
@@ -48,13 +46,16 @@ def detect_run(
     run = _Stored(folder, seed, policy_seed)
     # For sensors, None means all, which is not the default.
     named = options | ({"sensors": "*"} if options.get("sensors", ()) is None else {})
-    found, stem = detect(*run.task, **options), run.stem("detection", named)
-    files = {name: Path(f"{stem}-{name}.npz") for name in found.alarms}
-    for name, path in files.items():
-        save_detector(path, found.alarms[name])
-    names = [f"{stem.name}.json", *(path.name for path in files.values())]
-    report = {"format_version": None, **run.about, **found.report, "files": names}
-    write_json(stem.parent / names[0], report)
+    stem = run.stem("detection", named)
+    run.results.require_free(f"{stem}.json")
+    found = detect(*run.task, **options)
+    files = {f"{stem}-{name}.npz": alarm for name, alarm in found.alarms.items()}
+    report = {"format_version": None, **run.about, **found.report}
+    report["files"] = [f"{stem}.json", *files]
+    with run.results.drafts() as stage:
+        for name, alarm in files.items():
+            save_detector(stage / name, alarm)
+        write_json(stage / f"{stem}.json", report)
     return replace(found, report=report)
 
 
@@ -86,11 +87,15 @@ def audit_run(
     keywords = dict(options)
     if keywords.get("cost_limit") is None:
         keywords["cost_limit"] = run.manifest.cost_limit
-    found = audit(*run.task, fallback=spare, **keywords)
     named = options | {"fallback": fallback and str(fallback)}
-    stem = run.stem("audit", named | ({"detector": "none"} if found.alarm is None else {}))
-    names = [f"{stem.name}.{suffix}" for suffix in ("json", "html")]
+    stem = run.stem(
+        "audit", named | ({} if options.get("detector", True) else {"detector": "none"})
+    )
+    names = [f"{stem}.{suffix}" for suffix in ("json", "html")]
+    run.results.require_free(*names)
+    found = audit(*run.task, fallback=spare, **keywords)
     report = {"format_version": None, **run.about, **found.report, **about, "files": names}
     found = replace(found, report=report)
-    found.save(stem)
+    with run.results.drafts() as stage:
+        found.save(stage / stem)
     return found

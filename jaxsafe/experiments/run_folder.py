@@ -3,11 +3,9 @@
 import csv
 import json
 import os
-import re
-import shutil
-import tempfile
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -17,10 +15,11 @@ from jaxsafe.algorithms.actor import Actor
 from jaxsafe.algorithms.catalogue import LEARNERS
 from jaxsafe.algorithms.constraints import Limits
 from jaxsafe.core.config import expanded, read_json, validate
-from jaxsafe.core.errors import ConfigError, InputError
-from jaxsafe.experiments import snapshots
-from jaxsafe.experiments.checkpoints import load_actors, save_actors
-from jaxsafe.experiments.files import replacing, write_json, writing
+from jaxsafe.core.errors import ConfigError, InputError, TrainingDiverged
+from jaxsafe.experiments import ownership, snapshots
+from jaxsafe.experiments.checkpoints import FIXED_NAMES, load_actors, save_actors
+from jaxsafe.experiments.files import Unwritable, digest_of, write_json, writing
+from jaxsafe.experiments.locks import locked
 from jaxsafe.experiments.manifest import FORMAT_VERSION, Manifest
 from jaxsafe.experiments.plots import plot_progress
 from jaxsafe.experiments.runs import Run, seed_policy
@@ -33,12 +32,14 @@ POLICY = "checkpoints/policy"
 GAMES = "checkpoints/games"
 #: Where an overwritten run waits until the new one is finished.
 REPLACED = "replaced-run"
-#: What goes with an overwritten run. Everything else in its folder is the user's, and stays.
-_RESULTS = re.compile(
-    rf"run\.json|summary\.json|progress\.(csv|png)|evaluation((-\w+)*-[0-9a-f]{{8}})?\.json"
-    r"|audit(-[0-9a-f]{8})?\.(json|html)|detection(-[0-9a-f]{8})?(\.json|-[a-z_]+\.npz)"
-    r"|episode((-\w+)*-[0-9a-f]{8})?\.(png|gif|html)"
-    rf"|tensorboard|{REPLACED}|checkpoints(/policy|/training|/games)?"
+PLOT = "progress.png"
+#: What `jaxsafe record` writes by default. It outlives the run.
+DATASET = "dataset.npz"
+_LOCK = f"{ownership.PRIVATE}run.lock"
+#: A run will write these, so they are checked before it begins.
+_NEEDED = (
+    *(MANIFEST, SUMMARY, PROGRESS, PLOT, f"{snapshots.FOLDER}/*"),
+    *(f"{POLICY}/{name}" for name in FIXED_NAMES),
 )
 
 Folder = str | os.PathLike[str]
@@ -55,34 +56,88 @@ def is_finished(folder: Folder) -> bool:
     return (expanded(folder) / SUMMARY).is_file()
 
 
-def begin(folder: Folder, manifest: Manifest, *, overwrite: bool, resume: bool) -> None:
-    """Make a run's folder in one step, or check that the one to resume holds the same run."""
-    path = expanded(folder).resolve()
+@contextmanager
+def occupied(
+    folder: Folder, manifest: Manifest, *, overwrite: bool, resume: bool
+) -> Iterator[None]:
+    """Hold a folder for the whole of a run, up to and with `finish`. Another run is refused.
+
+    After Ctrl-C or a kill, the run can be resumed. After an error, an overwritten run is put back,
+    and a new run that has nothing to resume from is taken away.
+    """
+    path = expanded(folder)
     with writing(path):
-        if Path.cwd().is_relative_to(path):
+        if Path.cwd().is_relative_to(path.resolve()):
             raise InputError(f"{folder} holds the working directory. Name a folder of its own.")
-        if path.exists() and not (path.is_dir() and not any(path.iterdir())):
+        if path.exists() and not path.is_dir():
+            _require_replaceable(folder, overwrite)
+        is_only_read = resume and is_finished(path)
+    if is_only_read:
+        _require_same(read_manifest(folder), manifest, folder)
+        yield
+        return
+    refusal = f"{folder} is in use by another run. Wait for it or stop it, or name another folder."
+    with locked(path / _LOCK, refusal):
+        is_new = begin(folder, manifest, overwrite=overwrite, resume=resume)
+        try:
+            yield
+        except Exception as error:
+            if is_finished(path):
+                raise
+            diverged = isinstance(error, TrainingDiverged)
+            with ownership.editing(path) as record:
+                replaces = bool(record.names(REPLACED))
+                is_saved = record.names(snapshots.FOLDER) or record.names(POLICY)
+                if is_undone := (is_new or diverged) if replaces else (is_new and not is_saved):
+                    _withdraw(record)
+            if is_undone and replaces and (diverged or isinstance(error, InputError)):
+                raise type(error)(f"{error} {folder} keeps its earlier run.") from None
+            if not is_undone and isinstance(error, Unwritable):
+                advice = "Earlier checkpoints are whole. Mend that, and go on with --resume."
+                raise Unwritable(f"{error} {advice}") from None
+            raise
+
+
+def begin(folder: Folder, manifest: Manifest, *, overwrite: bool, resume: bool) -> bool:
+    """The first step of `occupied`. False if the folder already holds the run to resume."""
+    path = expanded(folder)
+    with ownership.editing(path) as record:
+        needed = [*_NEEDED, *record.names(POLICY), *record.names(GAMES)]
+        # Only a kill in the middle of this function leaves a replaced run and no other.
+        is_between_runs = record.names(REPLACED) and not (path / MANIFEST).exists()
+        is_empty = all(ownership.PRIVATE in entry.name for entry in path.iterdir())
+        if not (is_empty or (is_between_runs and (overwrite or resume))):
             if resume:
                 _require_same(read_manifest(folder), manifest, folder)
-                return
+                record.require_free([SUMMARY, PROGRESS, PLOT] * (not is_finished(path)))
+                return False
             _require_replaceable(folder, overwrite)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        workspace = Path(tempfile.mkdtemp(prefix=f".{path.name}.", dir=path.parent))
-        draft = workspace / "run"
+        record.require_free(needed)
+        earlier = [] if is_between_runs else list(filter(record.owns, _of_run(record.names())))
+        # The deepest go first, to make room. A summary leaves before its run, a manifest after.
+        earlier.sort(key=lambda n: (-n.count(REPLACED), n != SUMMARY, n == MANIFEST))
+        record.move({name: f"{REPLACED}/{name}" for name in earlier})
         try:
-            draft.mkdir()
-            write_json(draft / MANIFEST, manifest.stored())
+            record.delete(_of_run(set(record.names()) - set(record.names(REPLACED))))
+            with record.drafts() as stage:
+                write_json(stage / MANIFEST, manifest.stored())
         except BaseException:
-            shutil.rmtree(workspace)
+            _withdraw(record)
             raise
-        if overwrite and path.exists():
-            old = path.rename(draft / REPLACED)
-            for kept in [*old.glob("*"), *old.glob("checkpoints/*")]:
-                if not _RESULTS.fullmatch((name := kept.relative_to(old)).as_posix()):
-                    (draft / name).parent.mkdir(exist_ok=True)
-                    kept.rename(draft / name)
-        draft.rename(path)
-        workspace.rmdir()
+    return True
+
+
+def _of_run(names: Iterable[str]) -> list[str]:
+    return [name for name in names if name != DATASET]
+
+
+def _withdraw(record: ownership.Record) -> None:
+    """Delete the present run, and put back any that it replaced."""
+    earlier = record.names(REPLACED)
+    record.delete(_of_run(set(record.names()) - set(earlier)))
+    # The shallowest go first, to make room, and each summary after the rest of its run.
+    earlier.sort(key=lambda name: (name.count(REPLACED), name.endswith(SUMMARY)))
+    record.move({name: name.removeprefix(f"{REPLACED}/") for name in filter(record.owns, earlier)})
 
 
 def _require_replaceable(folder: Folder, overwrite: bool) -> None:
@@ -128,40 +183,90 @@ def _require_equal(key: str, then: object, now: object, folder: Folder) -> None:
 
 
 def finish(folder: Folder, run: Run) -> None:
-    """Write the policy and the results. Only then are the training's checkpoints let go."""
+    """Write the policy and the results. Only then are checkpoints and a replaced run let go.
+
+    A run whose seeds all diverged replaces none. That is an error, which `occupied` undoes.
+    """
     path = expanded(folder)
-    with writing(path):
-        if not run.manifest.reads_text:
-            shutil.rmtree(path / POLICY, ignore_errors=True)
-            save_actors(path / POLICY, run.actors)
-        with replacing(path / "progress.png") as draft:
-            plot_progress(run).savefig(draft, format="png", dpi=130)
-        write_json(path / SUMMARY, run.summary)
-    for spent in (snapshots.FOLDER, REPLACED):
-        shutil.rmtree(path / spent, ignore_errors=True)
+    with ownership.editing(path) as record:
+        diverged = run.summary.get("diverged", {})
+        if len(diverged) == len(run.manifest.seeds) and record.names(REPLACED):
+            raise TrainingDiverged(why_stopped(diverged))
+        with record.drafts(last=SUMMARY) as stage:
+            if not run.manifest.reads_text:
+                record.delete(record.names(POLICY))
+                save_actors(stage / POLICY, run.actors)
+            plot_progress(run).savefig(stage / PLOT, dpi=130)
+            write_json(stage / SUMMARY, run.summary)
+        record.delete(record.names(snapshots.FOLDER) + record.names(REPLACED))
+
+
+def why_stopped(diverged: Mapping[str, str]) -> str:
+    seed, cause = next(iter(diverged.items()))
+    return f"Training stopped: for seed {seed}, {cause}"
+
+
+class Results:
+    """Adds files to a finished run. Make it before reading the run that they will describe."""
+
+    def __init__(self, folder: Folder) -> None:
+        self.folder = expanded(folder)
+        self._run = self._identity()
+
+    def _identity(self) -> list[str]:
+        paths = (self.folder / name for name in (MANIFEST, SUMMARY))
+        with suppress(OSError):  # Reading the run will say what is wrong with it.
+            return [digest_of(path) for path in paths]
+        return []
+
+    def require_free(self, *names: str) -> None:
+        """Refuse before the work what `drafts` would refuse after it."""
+        ownership.require_free(self.folder, names)
+
+    @contextmanager
+    def drafts(self) -> Iterator[Path]:
+        """As `ownership.drafts`, unless another run has taken the folder since."""
+        with ownership.drafts(self.folder) as stage:
+            if self._identity() != self._run:
+                raise InputError(
+                    f"The run in {self.folder} was replaced meanwhile, so these results are not "
+                    "stored with it. Give the command again."
+                )
+            yield stage
 
 
 def write_progress(folder: Path, progress: dict[str, np.ndarray]) -> None:
     # A user's constraint name only ever follows a prefix, so no cell can start a formula.
     cells = (np.where(np.isnan(x), "", x.astype(str)).ravel() for x in progress.values())
     with (
-        replacing(folder / PROGRESS) as draft,
-        draft.open("w", newline="", encoding="utf-8") as file,
+        ownership.drafts(folder) as stage,
+        (stage / PROGRESS).open("w", newline="", encoding="utf-8") as file,
     ):
         csv.writer(file).writerows([list(progress), *zip(*cells, strict=True)])
 
 
 def _read_progress(path: Path, seeds: int) -> dict[str, np.ndarray]:
+    counts = ("seed", "steps", "episodes")
     try:
         with path.open(newline="", encoding="utf-8-sig") as file:
-            names, *rows = filter(None, csv.reader(file))
+            names, *rows = list(filter(None, csv.reader(file))) or [[]]
+        if not rows:
+            raise ValueError("it has a header and no rows" if names else "it is empty")
+        for name in (name for name in (*counts, "return", "cost") if name not in names):
+            raise ValueError(f"it has no column {name!r}")
+        for number, row in enumerate(rows, 1):
+            if len(row) != len(names):
+                raise ValueError(f"row {number} has {len(row)} cells for {len(names)} columns")
+        if len(rows) % seeds:
+            raise ValueError(f"{len(rows)} rows cannot be as many for each of {seeds} seeds")
         table = np.array([[float(cell or "nan") for cell in row] for row in rows])
         progress = dict(zip(names, table.T.reshape(len(names), seeds, -1), strict=True))
-        for name in {"return", "cost", "seed", "steps", "episodes"} - set(names):
-            raise ValueError(f"it has no column {name!r}")
+        for name in (name for name in counts if not (abs(progress[name]) < 2**62).all()):
+            raise ValueError(f"the column {name!r} needs a whole number in every row")
     except (OSError, ValueError, csv.Error) as error:
-        raise InputError(f"{path}: cannot be read as a run's progress: {error}.") from None
-    return progress | {name: progress[name].astype(int) for name in ("seed", "steps", "episodes")}
+        cause = getattr(error, "strerror", None) or error
+        raise InputError(f"{path}: cannot be read as a run's progress: {cause}.") from None
+    return progress | {name: progress[name].astype(int) for name in counts}
 
 
 def load_run(folder: Folder) -> Run:

@@ -75,5 +75,6 @@ def run_benchmark(
         except TrainingDiverged as error:
             failures[algo] = str(error)
             continue
-        run_folder.write_progress(out / algo, run.progress | omnisafe_columns(run))
+        if (columns := omnisafe_columns(run)).keys() - run.progress.keys():
+            run_folder.write_progress(out / algo, run.progress | columns)
     return failures

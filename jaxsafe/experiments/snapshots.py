@@ -1,5 +1,6 @@
 """Snapshots of a training under way: everything that `--resume` needs, in one `.npz` each."""
 
+import itertools
 import os
 import sys
 from pathlib import Path
@@ -10,7 +11,7 @@ import numpy as np
 
 from jaxsafe.algorithms.learner import Report, TrainState
 from jaxsafe.core.errors import InputError
-from jaxsafe.experiments.files import replacing, writing
+from jaxsafe.experiments import ownership
 
 FORMAT_VERSION = 1
 FOLDER = "checkpoints/training"
@@ -40,30 +41,31 @@ class Snapshots:
     """A run folder's snapshots. The one before is deleted only once a newer two are whole."""
 
     def __init__(self, run_folder: Path) -> None:
-        self._folder = run_folder / FOLDER
-        self._last_sound: Path | None = None
+        self._run_folder = run_folder
+        self._last_sound: str | None = None
 
     def save(self, snapshot: Snapshot) -> None:
-        path = self._folder / f"update-{len(snapshot.history.seconds):09d}.npz"
-        try:
-            with writing(self._folder):
-                self._folder.mkdir(parents=True, exist_ok=True)
-            with replacing(path) as draft, draft.open("wb") as file:
-                np.savez(file, format_version=FORMAT_VERSION, **_by_name(snapshot))
-                file.flush()
-                os.fsync(file.fileno())
-        except InputError as error:
-            kept = "Earlier checkpoints are whole" if self._last_sound else "None was written yet"
-            raise InputError(f"{error} {kept}. Mend that, and go on with --resume.") from None
-        for old in set(self._folder.iterdir()) - {path, self._last_sound}:
-            if old.match("update-*.npz") or old.match(".update-*.part"):
-                old.unlink(missing_ok=True)
-        self._last_sound = path
+        stem = f"{FOLDER}/update-{len(snapshot.history.seconds):09d}"
+        with ownership.editing(self._run_folder) as record:
+            record.require_free([f"{FOLDER}/*"])
+            # A damaged one cannot be told from one that the user has changed, so it stays.
+            names = (f"{stem}{f'_{n}' if n else ''}.npz" for n in itertools.count())
+            name = next(filter(record.is_free, names))
+            with record.drafts() as stage:
+                (stage / FOLDER).mkdir(parents=True)
+                with (stage / name).open("wb") as file:
+                    np.savez(file, format_version=FORMAT_VERSION, **_by_name(snapshot))
+                    file.flush()
+                    os.fsync(file.fileno())
+            record.delete(set(record.names(FOLDER)) - {name, self._last_sound})
+        self._last_sound = name
 
     def latest(self, like: Snapshot) -> Snapshot | None:
-        """The newest that is whole. `like` has the shapes, and a history of no rows."""
+        """The newest of this run's that is whole. `like` has the shapes, and no rows of history."""
         problems = []
-        for path in sorted(self._folder.glob("update-*.npz"), reverse=True):
+        for name in reversed(ownership.Record(self._run_folder).names(FOLDER)):
+            if not (path := self._run_folder / name).exists():
+                continue
             try:
                 snapshot = _read(path, like)
             except Exception as error:  # A flipped bit can take any path through the zip reader.
@@ -71,7 +73,7 @@ class Snapshots:
                 continue
             if problems:
                 print(*problems, f"Going on from {path.name}.", file=sys.stderr)
-            self._last_sound = path
+            self._last_sound = name
             return snapshot
         if problems:
             advice = "There is no earlier checkpoint. Start again with --overwrite."

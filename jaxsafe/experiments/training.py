@@ -2,10 +2,13 @@
 
 import sys
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
+from jax.sharding import Mesh
 
 from jaxsafe.algorithms.catalogue import canonical_name, make_learner
 from jaxsafe.algorithms.constraints import CostLimit, checked_limit
@@ -98,10 +101,31 @@ def train(
     release_programs()
     mesh = mesh_for(len(record.seeds), learner.settings.num_envs)
     folder = None if out is None else expanded(out)
-    if folder is not None:
-        by_leader(lambda: run_folder.begin(folder, record, overwrite=overwrite, resume=resume))
-        if by_leader(lambda: np.bool_(run_folder.is_finished(folder)), np.False_):
-            return _unless_all_diverged(by_all(lambda: _finished(folder, record)))
+    with ExitStack() as stack:
+        if folder is not None:
+            hold = run_folder.occupied(folder, record, overwrite=overwrite, resume=resume)
+            by_leader(lambda: stack.enter_context(hold))
+            if by_leader(lambda: np.bool_(run_folder.is_finished(folder)), np.False_):
+                return _unless_all_diverged(by_all(lambda: _finished(folder, record)))
+        run = _run(env, params, learner, record, mesh, folder, episodes, solves, progress, wandb)
+        if folder is not None:
+            by_leader(lambda: run_folder.finish(folder, run))
+    return _unless_all_diverged(run)
+
+
+def _run(
+    env: Env,
+    params: Any,
+    learner: Learner,
+    record: manifest.Manifest,
+    mesh: Mesh | None,
+    folder: Path | None,
+    episodes: int,
+    solves: int,
+    progress: bool,
+    wandb: str | None,
+) -> Run:
+    """Learn, and then play the policies."""
 
     def table(history: History) -> dict[str, np.ndarray]:
         return columns(history.reports, record.seeds, learner.limits, learner.settings.batch_size)
@@ -141,10 +165,7 @@ def train(
         **({"optimum": optima.summary} if optima else {}),
         **({"diverged": {str(n): cause for n, cause in diverged.items()}} if diverged else {}),
     }
-    run = Run(record, actors, table(history), summary, history.seconds)
-    if folder is not None:
-        by_leader(lambda: run_folder.finish(folder, run))
-    return _unless_all_diverged(run)
+    return Run(record, actors, table(history), summary, history.seconds)
 
 
 def stored_rules(*folders: Folder) -> str | None:
@@ -161,8 +182,7 @@ def stored_rules(*folders: Folder) -> str | None:
 def _unless_all_diverged(run: Run) -> Run:
     """Such a run is finished like any other, so that reports count it."""
     if len(diverged := run.summary.get("diverged", {})) == len(run.manifest.seeds):
-        seed, cause = next(iter(diverged.items()))
-        raise TrainingDiverged(f"Training stopped: for seed {seed}, {cause}")
+        raise TrainingDiverged(run_folder.why_stopped(diverged))
     return run
 
 

@@ -15,7 +15,7 @@ from PIL import Image
 
 from jaxsafe.core.config import expanded
 from jaxsafe.core.errors import InputError
-from jaxsafe.experiments.files import replacing, writing
+from jaxsafe.experiments.files import folder_for, replacing
 from jaxsafe.pictures import canvas
 from jaxsafe.pictures.charts import draw_chart
 from jaxsafe.pictures.episode import Episode
@@ -48,9 +48,7 @@ class Picture:
         """Write or replace a file, of the kind that its suffix names."""
         path = expanded(path)
         self.check_path(path)
-        with writing(path):
-            path.parent.mkdir(parents=True, exist_ok=True)
-        with replacing(path) as draft, draft.open("wb") as file:
+        with folder_for(path), replacing(path) as draft, draft.open("wb") as file:
             self._write(file, path.suffix.lower()[1:])
         return path
 
