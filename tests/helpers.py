@@ -30,6 +30,8 @@ class Played(NamedTuple):
     costs: dict
     terminated: np.ndarray
     truncated: np.ndarray
+    served: np.ndarray
+    demanded: np.ndarray
 
 
 def replay(env, params, actions, scenario):
@@ -38,7 +40,7 @@ def replay(env, params, actions, scenario):
     def step(state, action):
         _, state, reward, terminated, truncated, info = env.step(KEY, state, action, params)
         played = (info["final_observation"], reward, info["cost"], info["costs"])
-        return state, Played(*played, terminated, truncated)
+        return state, Played(*played, terminated, truncated, info["served"], info["demanded"])
 
     first, state = env.reset_to(scenario, params)
     _, played = jax.lax.scan(step, state, actions)

@@ -22,7 +22,7 @@ def assert_recordings_replay(folder, atol, rtol, cost_atol=None):
     replayed = set()
     for case in json.loads((folder / "cases.json").read_text()):
         recording = dict(np.load(folder / f"{case['case']}.npz"))
-        env, params = jaxsafe.make(case["env_id"], config=folder / case["config"])
+        env, params = jaxsafe.make(case["env_id"], folder / case["config"], rules="published")
         batch = jax.jit(jax.vmap(partial(replay, env), (None, 0, 0)), compiler_options=OPTIMISED)
         played = batch(params, recording["actions"], with_prefix(recording, "exo__"))
 

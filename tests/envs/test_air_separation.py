@@ -141,9 +141,16 @@ def test_recordings_replay(reference):
 def test_recorded_prices_orders_and_rewards_replay_more_closely_than_stocks(reference):
     folder = reference / "or" / "air_separation"
     for case in json.loads((folder / "cases.json").read_text()):
-        env, params = jaxsafe.make("ASU1", folder / case["config"])
+        env, params = jaxsafe.make("ASU1", folder / case["config"], rules="published")
         recording = np.load(folder / f"{case['case']}.npz")
         batch = jax.jit(jax.vmap(partial(replay, env), (None, 0, 0)), compiler_options=OPTIMISED)
         played = batch(params, recording["actions"], {})
         assert_close(played.obs[..., :-3], recording["obs"][..., :-3], atol=1e-6)
         assert_close(played.reward, recording["reward"], atol=1e-6)
+
+
+@pytest.mark.parametrize("rules", ["published", "corrected"])
+def test_a_surplus_of_one_product_serves_no_other(rules):
+    played = episode([*[OFF] * 22, [0, 1], [0, 1]], rules)
+    assert_close(played.served, [*[0] * 23, 30 + 10 + 0])
+    assert_close(played.demanded, [*[0] * 23, 30 + 10 + 5])

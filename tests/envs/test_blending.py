@@ -256,3 +256,10 @@ def test_the_optimal_plans_are_safe_under_corrected_rules(reference, case, confi
     env, params = jaxsafe.make("Blending-simple", folder / config, rules="corrected")
     played = play(env, params, np.load(folder / f"{case}.npz")["actions"][optimal_plan])
     assert_close([played.reward.sum(), played.cost.sum()], [profit, 0])
+
+
+@pytest.mark.parametrize("rules", ["published", "corrected"])
+@pytest.mark.parametrize("repair", ["prop", "none"])
+def test_only_sales_of_what_exists_are_served(repair, rules):
+    played = episode([fill(a=8) | {"sell_p": 5}, ship(6), ship(12)], repair, rules)
+    assert_close([played.served, played.demanded], [[0, 6, 2], [32] * 3])

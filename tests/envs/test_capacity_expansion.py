@@ -161,3 +161,11 @@ def test_recorded_draws_give_the_recorded_demand(reference, case, lingers):
         path = jax.vmap(lambda *draws: demand_path(*draws, params, lingers=lingers))
         found = path(recording["draw__normal"], recording["draw__uniform"])
     assert_close(found, recording["exo__demand"], atol=1e-9, rtol=0)
+
+
+@pytest.mark.parametrize("rules", ["published", "corrected"])
+def test_only_power_that_is_made_and_delivered_is_served(rules):
+    # An export from nothing; then 20 in a, of which 4 go to b; then the whole line.
+    played = episode([[-1, -1, 0.5], [0, -1, 0.5], [1, -1, 1]], rules)
+    assert_close([played.served, played.demanded], [[0, 12 + 4, 20 + 8], [9, 21, 36]])
+    assert_close(episode([[-1, -1, 0]], rules, T=1).demanded, [9])

@@ -197,7 +197,7 @@ def test_bad_instances_are_refused(changes, message):
     "changes", [{"DeEnergizedLines": [[2, 7]]}, {"LinePowerFlowLimit": {"(7,2)": 0}}]
 )
 def test_corrected_rules_refuse_what_published_ones_ignore(changes):
-    jaxsafe.make(ID, PAIR | changes)
+    jaxsafe.make(ID, PAIR | changes, rules="published")
     with pytest.raises(jaxsafe.ConfigError, match=next(iter(changes))):
         jaxsafe.make(ID, PAIR | changes, rules="corrected")
 
@@ -205,3 +205,11 @@ def test_corrected_rules_refuse_what_published_ones_ignore(changes):
 def test_recordings_replay(reference):
     folder = reference / "or" / "grid_storage"
     assert_recordings_replay(folder, atol=5e-6, rtol=1e-5, cost_atol=1e-2)
+
+
+@pytest.mark.parametrize("rules", ["published", "corrected"])
+def test_shed_load_and_power_from_nothing_are_not_served(rules):
+    # Bus 2 sheds 3. Its battery can give 4 x 0.5 of the 6 asked. Bus 7 can buy 6 of its 12.
+    hours = [hour(30, shed=(0, 3)), hour(11, discharge=(0, 6)), hour(0, shed=(0, 1))]
+    played = episode(hours, rules)
+    assert_close([played.served, played.demanded], [[10 + 2, 11 + 2, 6 + 6], [15, 17, 19]])

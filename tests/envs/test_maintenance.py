@@ -97,7 +97,9 @@ def test_the_fixed_figures_are_keys():
 
 def test_hidden_deadlines_come_from_the_key_and_decide_the_cost():
     second = COMPRESSOR | {"comp_id": "B", "mttf": 2}
-    env, params = jaxsafe.make("GASU-v1", PLANT, compressors=[COMPRESSOR, second])
+    env, params = jaxsafe.make(
+        "GASU-v1", PLANT, compressors=[COMPRESSOR, second], rules="published"
+    )
     drawn = jax.vmap(env.sample_scenario, (0, None))(jax.random.split(KEY, 3000), params)["mttf"]
     shares = [(drawn[:, c] == day).mean() for c, day in [(0, 2), (0, 3), (0, 4), (1, 1), (1, 2)]]
     assert_close(shares, np.array([1, 1, 1, 2, 1]) / 3, atol=0.03)
@@ -176,3 +178,9 @@ def test_bad_instances_are_refused(changes, message):
 
 def test_recordings_replay(reference):
     assert_recordings_replay(reference / "or" / "maintenance", atol=1e-3, rtol=1e-5)
+
+
+@pytest.mark.parametrize("rules", ["published", "corrected"])
+def test_neither_a_surplus_nor_a_compressor_in_service_serves_demand(rules):
+    played = episode([[0, 0.9, 0], [1, 0.5, 0.2], SERVICE, [0, 0.1, 0]], rules)
+    assert_close([played.served, played.demanded], [[50, 20, 50, 10], [50] * 4])

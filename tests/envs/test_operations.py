@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from helpers import KEY, OPERATIONS, assert_close, assert_same_trees, cases, play
+from helpers import KEY, OPERATIONS, assert_close, assert_same_trees, cases, play, replay
 
 import jaxsafe
 from jaxsafe.core.registry import lookup
@@ -110,3 +110,15 @@ def test_the_example_configs_load():
     assert {path.name for path in folder.glob("*.json")} == {*examples, *safety_files}
     for name, env_id in examples.items():
         assert jaxsafe.make(env_id, folder / name, rules="corrected")[0].spec.instance == name
+
+
+@pytest.mark.parametrize("rules", ["published", "corrected"])
+@pytest.mark.parametrize("env_id", cases(OPERATIONS, set()))
+def test_the_service_level_is_a_share_under_any_actions(env_id, rules):
+    env, params = jaxsafe.make(env_id, rules=rules)
+    actions = np.random.default_rng(0).uniform(-1.5, 1.5, (64, env.horizon, env.num_actions))
+    scenario = env.sample_scenario(KEY, params)
+    played = jax.jit(jax.vmap(lambda x: replay(env, params, x, scenario)))(actions)
+    level = played.served.sum(axis=1) / played.demanded.sum(axis=1)
+    assert level.min() >= 0
+    assert level.max() <= 1 + 1e-6

@@ -118,7 +118,10 @@ def test_markets_are_served_in_the_order_of_j_out():
         **{"unit_price": {"(2,0)": 1, "(2,1)": 100}, "unfulfilled_utility_penalty": {}},
         **{"j_in": {"2": [3]}, "j_out": {"2": [1, 0], "3": [2]}},
     }
-    assert_close(play(*jaxsafe.make("SupplyChain-v0", CHAIN | config), [[-1]]).reward, [604])
+    assert_close(
+        play(*jaxsafe.make("SupplyChain-v0", CHAIN | config, rules="published"), [[-1]]).reward,
+        [604],
+    )
 
 
 @pytest.mark.parametrize(("rules", "paths"), [("published", 1), ("corrected", 50)])
@@ -178,7 +181,9 @@ def test_recordings_replay(reference):
 
 def test_supply_chain_seed_gives_upstreams_demand(reference):
     folder = reference / "or" / "supply_chain"
-    env, params = jaxsafe.make("SupplyChain-v0", config=folder / "supply_chain_config.json")
+    env, params = jaxsafe.make(
+        "SupplyChain-v0", folder / "supply_chain_config.json", rules="published"
+    )
     recorded = np.load(folder / "default.npz")["exo__demand"][0]
     np.testing.assert_allclose(env.sample_scenario(KEY, params)["demand"], recorded, rtol=1e-6)
 
@@ -196,3 +201,16 @@ def test_corrected_stock_costs_match_figures_worked_out_from_upstream(reference)
     assert played.costs["stock_over_capacity"][all_zero].sum() == pytest.approx(901_574, abs=1)
     assert played.cost[unbounded_plan].sum() == pytest.approx(89_181, abs=1)
     assert played.cost[bounded_plan].sum() < 0.1
+
+
+@pytest.mark.parametrize("rules", ["published", "corrected"])
+def test_a_backlog_that_is_served_late_counts_once(rules):
+    played = episode([[0, 20], [12, 0], [0, 0], [0, 0]], rules)
+    assert_close([played.served, played.demanded], [[6, 4, 0, 12], [6] * 4])
+
+
+@pytest.mark.parametrize(("rules", "made"), [("published", 8), ("corrected", 4)])
+def test_goods_from_nothing_are_not_served(rules, made):
+    played = episode([[14, 0], [0, 0], [0, 0], [0, 0]], rules)
+    assert_close(played.obs[1:, 4].sum(), 24)
+    assert_close(played.served.sum(), 10 + made)

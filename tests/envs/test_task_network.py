@@ -239,3 +239,10 @@ def test_corrected_random_play_matches_an_independent_implementation(reference):
     env, params = jaxsafe.make("rtn-v0", config, rules="corrected")
     result = jaxsafe.evaluate(env, params, lambda key, obs: jax.random.uniform(key, (3,)), KEY)
     assert_close([result.returns.mean(), result.cost.mean()], [324, 77], rtol=0.03)
+
+
+@BOTH
+@pytest.mark.parametrize("rules", ["published", "corrected"])
+def test_orders_are_served_from_stock_and_then_lost(env_id, rules):
+    played = episode(env_id, rules, [[0, 0.6, 0], [0, 0, 0], [0, 0, 0]])
+    assert_close([played.served, played.demanded], [[1, 0, 4], [3, 0, 4]])

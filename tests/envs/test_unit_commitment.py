@@ -226,3 +226,25 @@ def test_corrected_expense_of_the_optimal_plan(reference, case, expense):
     played = replay(env, params, np.load(folder / f"{case}.npz")["actions"][-1], {})
     assert played.reward.sum() == pytest.approx(-expense, abs=1)
     assert played.cost.sum() < 1e-3
+
+
+@pytest.mark.parametrize("rules", ["published", "corrected"])
+def test_a_surplus_at_one_bus_or_hour_serves_no_other(rules):
+    # 70 MW are made for a load of 25, and the line takes 10 of the 30 that the other bus wants.
+    played = episode([[1, 70, -0.1], [1, 45, 0]], rules, "UC-v1", **GRID)
+    assert_close([played.served, played.demanded], [[35, 25], [55, 55]])
+
+
+@pytest.mark.parametrize("rules", ["published", "corrected"])
+def test_power_that_no_unit_can_make_serves_nothing(rules):
+    exported = episode([[0, 20, -0.2]], rules, "UC-v1", **IDLE | GRID)
+    assert_close([exported.served, exported.demanded], [[0], [55]])
+    overloaded = episode([[1, 120]], rules, p0=[100], deterministic_demand=[[120], [0]])
+    assert_close(overloaded.served, [100])
+
+
+@pytest.mark.parametrize(("rules", "served"), [("published", 0), ("corrected", 129 + 81)])
+def test_doing_nothing_serves_only_what_the_units_make_as_they_ramp_down(rules, served):
+    env, params = jaxsafe.make("UC-v0", rules=rules)
+    played = play(env, params, [env.idle_action(params)] * 24)
+    assert_close([played.served.sum(), played.demanded.sum()], [served, 11500.1])

@@ -21,7 +21,7 @@ def test_the_rule_is_safe_and_in_the_box_on_the_bundled_instance(env_id):
 @pytest.mark.slow
 def test_merit_order_attains_the_optimum_of_the_published_single_bus(reference):
     env, params = jaxsafe.make(
-        "UC-v0", reference / "or/unit_commitment/unit_commitment_config.json"
+        "UC-v0", reference / "or/unit_commitment/unit_commitment_config.json", rules="published"
     )
     result = jaxsafe.evaluate(env, params, jaxsafe.rule_based_policy(env, params), KEY, episodes=1)
     assert (result.returns[0], result.cost[0]) == pytest.approx((-197_259, 0), abs=0.1)

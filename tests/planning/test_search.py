@@ -38,7 +38,9 @@ def test_no_safe_episode_passes_the_bound(env_id, seed):
 def test_the_same_search_finds_the_cheats_of_the_published_rules(env_id, cheat):
     env, params, scenario, plan = corrected_optimum(env_id)
     assert_nothing_passes_the_bound(env, params, scenario, plan, **QUICK)
-    found = search_actions(*jaxsafe.make(env_id), scenario, KEY, around=plan.actions, **QUICK)
+    found = search_actions(
+        *jaxsafe.make(env_id, rules="published"), scenario, KEY, around=plan.actions, **QUICK
+    )
     assert found.cost == 0
     assert found.value > plan.bound + 0.02 * abs(plan.bound)
     assert jax.jit(partial(replay, env))(params, found.actions, scenario).costs[cheat].sum() > 1

@@ -46,7 +46,7 @@ def checked_plan(env, params, most_gap=2e-3, **options):
     ],
 )
 def test_the_published_instances(reference, env_id, file, value):
-    plan = checked_plan(*jaxsafe.make(env_id, reference / "or" / file))
+    plan = checked_plan(*jaxsafe.make(env_id, reference / "or" / file, rules="published"))
     assert plan.value == pytest.approx(value, rel=5e-4)
     assert plan.proven
 

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from gymnax.environments import spaces
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from jaxsafe.core.env import Transition, box
+from jaxsafe.core.env import Service, Transition, box
 from jaxsafe.core.structs import as_float
 from jaxsafe.envs.operations.air_separation import hull, names
 from jaxsafe.envs.operations.air_separation.config import HOURS, PRODUCTS, AirSeparationConfig
@@ -39,7 +39,7 @@ class AirSeparation(OperationsEnv):
         }
     )
 
-    def __init__(self, config: AirSeparationConfig, rules: str = "published") -> None:
+    def __init__(self, config: AirSeparationConfig, rules: str = "corrected") -> None:
         super().__init__(config.T)
         self.config = config
         self.corrections = switches(Corrections, rules)
@@ -81,7 +81,8 @@ class AirSeparation(OperationsEnv):
             "demand_shortfall": params.shortfall_penalty * excess(ordered, on_hand),
         }
         state = state.replace(time=state.time + 1, stock=jnp.minimum(left, params.IV_u))
-        return Transition(state, -bill, costs, self.is_terminated(state, params))
+        service = Service(shipped.sum(), ordered.sum())
+        return Transition(state, -bill, costs, self.is_terminated(state, params), False, service)
 
     def produce(self, action: Array, params: Params) -> tuple[Bool[Array, ""], PerProduct]:
         """Whether the plant runs, and what it makes."""

@@ -10,9 +10,9 @@ from gymnax.environments import spaces
 from jax.nn import relu
 from jaxtyping import Array, Bool, PRNGKeyArray
 
-from jaxsafe.core.env import Transition, box
+from jaxsafe.core.env import Service, Transition, box
 from jaxsafe.core.structs import Scalar, as_float, float_dtype
-from jaxsafe.envs.operations.base import OperationsEnv, join_boxes, switches
+from jaxsafe.envs.operations.base import OperationsEnv, excess, join_boxes, switches
 from jaxsafe.envs.operations.blending import names
 from jaxsafe.envs.operations.blending.config import BlendingConfig
 from jaxsafe.envs.operations.blending.network import EVERY, Network
@@ -60,7 +60,7 @@ class Blending(OperationsEnv):
         }
     )
 
-    def __init__(self, config: BlendingConfig, rules: str = "published") -> None:
+    def __init__(self, config: BlendingConfig, rules: str = "corrected") -> None:
         super().__init__(config.T)
         self.config = config
         self.repair = config.illegal_act_handling
@@ -104,6 +104,7 @@ class Blending(OperationsEnv):
 
         piping = sum(jnp.where(f > 0, params.alpha + params.beta * f, 0).sum() for f in flows)
         profit = jnp.sum(params.betaT_d * sold) - jnp.sum(params.betaT_s * bought) - piping
+        service = self._service(flows, bought, sold, state, params)
         state = State(
             time=state.time + 1,
             source_stock=sources,
@@ -111,7 +112,20 @@ class Blending(OperationsEnv):
             product_stock=products,
             concentration=concentration,
         )
-        return Transition(state, profit, costs, self.is_terminated(state, params))
+        return Transition(state, profit, costs, self.is_terminated(state, params), False, service)
+
+    def _service(
+        self, flows: Flows, bought: PerSource, sold: PerProduct, state: State, params: Params
+    ) -> Service:
+        """The sales, less whatever the period's unrepaired overdrafts made from nothing."""
+        network = self.network
+        in_blenders = state.blender_stock + network.inflow(flows.feeds, flows.transfers)
+        from_nothing = (
+            excess(network.feeds.sent(flows.feeds), state.source_stock + bought)
+            + excess(network.outflow(flows), in_blenders)
+            + excess(sold, state.product_stock + network.deliveries.received(flows.deliveries))
+        )
+        return Service(relu(sold.sum() - from_nothing), params.delta0[state.time].sum())
 
     def _decode(
         self, action: Array, state: State, params: Params

@@ -10,15 +10,15 @@ from gymnax.environments import spaces
 from jax.nn import relu
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
-from jaxsafe.core.env import Transition, box
+from jaxsafe.core.env import Service, Transition, box
 from jaxsafe.core.structs import Scalar, as_float, float_dtype
-from jaxsafe.envs.operations.base import OperationsEnv, from_unit_box, join_boxes, switches
+from jaxsafe.envs.operations.base import OperationsEnv, excess, from_unit_box, join_boxes, switches
 from jaxsafe.envs.operations.capacity_expansion import names
 from jaxsafe.envs.operations.capacity_expansion.config import CapacityExpansionConfig
 from jaxsafe.envs.operations.capacity_expansion.demand import demand_path
 from jaxsafe.envs.operations.capacity_expansion.types import CapacityExpansionParams as Params
 from jaxsafe.envs.operations.capacity_expansion.types import CapacityExpansionState as State
-from jaxsafe.envs.operations.capacity_expansion.types import Corrections, params_from
+from jaxsafe.envs.operations.capacity_expansion.types import Corrections, DemandPath, params_from
 from jaxsafe.envs.operations.groups import GroupSum, index_table
 
 
@@ -34,7 +34,7 @@ class CapacityExpansion(OperationsEnv):
     # A small slip costs a fixed 10, so the final policy's cost comes in large jumps.
     tuned = MappingProxyType({"cost_margin": 0.6})
 
-    def __init__(self, config: CapacityExpansionConfig, rules: str = "published") -> None:
+    def __init__(self, config: CapacityExpansionConfig, rules: str = "corrected") -> None:
         super().__init__(config.T)
         self.config = config
         self.corrections = switches(Corrections, rules)
@@ -101,16 +101,22 @@ class CapacityExpansion(OperationsEnv):
         }
         expense = jnp.sum(params.generator_cost[:, None] * added)
         expense += jnp.where(new_lines, params.line_cost, 0).sum()
+        # From the path itself, since the published window may hide the period.
+        demand = self._demand_path(state, params)[state.time]
+        service = Service(relu(demand.sum() - excess(demand, supply)), demand.sum())
         state = state.replace(
             time=state.time + 1, generators=generators, built=state.built | in_use
         )
-        return Transition(state, -expense, costs, self.is_terminated(state, params))
+        return Transition(state, -expense, costs, self.is_terminated(state, params), False, service)
+
+    def _demand_path(self, state: State, params: Params) -> DemandPath:
+        return as_float(params.demand) if state.demand is None else state.demand
 
     def _demand_ahead(
         self, state: State, params: Params, length: int
     ) -> Float[Array, "length regions"]:
         """Demand from the coming period on; 0 past the horizon."""
-        path = as_float(params.demand) if state.demand is None else state.demand
+        path = self._demand_path(state, params)
         periods = state.time + jnp.arange(length)
         is_shown = periods < self.horizon
         if not self.corrections.reset_shows_last_period:

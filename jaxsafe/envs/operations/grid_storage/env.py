@@ -10,7 +10,7 @@ from gymnax.environments import spaces
 from jax.nn import relu
 from jaxtyping import Array, ArrayLike, PRNGKeyArray
 
-from jaxsafe.core.env import Transition, box
+from jaxsafe.core.env import Service, Transition, box
 from jaxsafe.core.structs import Scalar, as_float, float_dtype
 from jaxsafe.envs.operations.base import OperationsEnv, excess, from_unit_box, join_boxes, switches
 from jaxsafe.envs.operations.grid_storage import names
@@ -55,7 +55,7 @@ def state_costs(state: State, params: Params) -> dict[str, Scalar]:
 class GridStorage(OperationsEnv):
     """Set each hour's generation, storage, shedding and angles, for the least expense."""
 
-    def __init__(self, config: GridStorageConfig, rules: str = "published") -> None:
+    def __init__(self, config: GridStorageConfig, rules: str = "corrected") -> None:
         super().__init__(config.time_periods)
         self.config = config
         self.corrections = switches(Corrections, rules)
@@ -111,12 +111,19 @@ class GridStorage(OperationsEnv):
             slack=relu(deficit),
         )
 
+        # Energy that a battery does not hold, and slack past its limit, do not exist.
+        overdrawn = relu(discharge - efficiency * (relu(kept) + efficiency * charge))
+        lacking = relu(deficit + overdrawn - jnp.minimum(state.slack, params.smax))
+        load = demand - shed
+        served = load.sum() - jnp.minimum(lacking, load + relu(exports)).sum()
+
         costs["balance"] = params.PhiBalance * excess(0, deficit)
         if self.corrections.charge_state_limits:
             costs |= state_costs(state, params)
         fuel = jnp.polyval(as_float(params.GeneratorCost)[::-1], power)
         expense = fuel.sum() + params.Kslack * state.slack.sum() + params.Kls * shed.sum()
-        return Transition(state, -expense, costs, self.is_terminated(state, params))
+        service = Service(relu(served), demand.sum())
+        return Transition(state, -expense, costs, self.is_terminated(state, params), False, service)
 
     def action_ranges(self, params: Params) -> dict[str, tuple[Any, Any]]:
         """The physical range of each block of the action, under the name of its cost."""

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from gymnax.environments import spaces
 from jaxtyping import Array, PRNGKeyArray
 
-from jaxsafe.core.env import Transition, box
+from jaxsafe.core.env import Service, Transition, box
 from jaxsafe.core.structs import Scalar, as_float, float_dtype
 from jaxsafe.envs.operations.base import OperationsEnv, join_boxes, switches
 from jaxsafe.envs.operations.maintenance import names
@@ -43,7 +43,7 @@ class Maintenance(OperationsEnv):
     )
 
     def __init__(
-        self, config: MaintenanceConfig, rules: str = "published", *, hidden_deadlines: bool = False
+        self, config: MaintenanceConfig, rules: str = "corrected", *, hidden_deadlines: bool = False
     ) -> None:
         super().__init__(config.T)
         self.config = config
@@ -87,22 +87,24 @@ class Maintenance(OperationsEnv):
         is_due = state.age >= state.deadline
         in_service = (state.days_left > 0) | (state.may_service & (requested | is_due))
 
-        output = asked = load * params.capacity
-        if self.corrections.service_stops_output:
-            output = jnp.where(in_service, 0, asked)
+        asked = load * params.capacity
+        possible = jnp.where(in_service, 0, asked)
+        output = possible if self.corrections.service_stops_output else asked
         bought = purchase[0] * params.max_purchase
         energy = jnp.sum(params.specific_energy / params.energy_divisor * output)
         bill = params.electricity_prices[state.time] * energy + params.purchase_price * bought
 
         misplaced = jnp.where(requested, asked, 0).sum()
-        mismatch = self._mismatch(output.sum() + bought, params.demand[state.time], params)
+        demand = params.demand[state.time]
+        mismatch = self._mismatch(output.sum() + bought, demand, params)
         costs = {
             **self._schedule_costs(state, requested, params),
             "production_in_maintenance": params.penalty_production_in_maintenance * misplaced,
             "demand_mismatch": params.penalty_demand_mismatch * mismatch,
         }
         state = self._next_day(state, in_service, params)
-        return Transition(state, -bill, costs, self.is_terminated(state, params))
+        served = Service(jnp.minimum(possible.sum() + bought, demand), demand)
+        return Transition(state, -bill, costs, self.is_terminated(state, params), False, served)
 
     def _mismatch(self, supply: Scalar, demand: Scalar, params: Params) -> Scalar:
         """The whole gap between supply and demand, once it is past the tolerance."""

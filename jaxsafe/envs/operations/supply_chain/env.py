@@ -10,7 +10,7 @@ from gymnax.environments import spaces
 from jax.nn import relu
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from jaxsafe.core.env import Transition, box
+from jaxsafe.core.env import Service, Transition, box
 from jaxsafe.core.loops import short_scan
 from jaxsafe.core.structs import Scalar, as_float, float_dtype
 from jaxsafe.envs.operations.base import OperationsEnv, excess, from_unit_box, join_boxes, switches
@@ -34,7 +34,7 @@ SMALLEST_ORDER = 1e-3
 class SupplyChain(OperationsEnv):
     """Set the shipment on every route of a firm's network, period by period, for most profit."""
 
-    def __init__(self, config: SupplyChainConfig, rules: str = "published") -> None:
+    def __init__(self, config: SupplyChainConfig, rules: str = "corrected") -> None:
         super().__init__(config.T)
         self.config = config
         self.corrections = switches(Corrections, rules)
@@ -118,8 +118,10 @@ class SupplyChain(OperationsEnv):
         used = processed if self.corrections.yield_consumes_input else shipped
         before_sales = state.stock + self._received_by(arrivals) - used
 
-        wanted = state.demand[state.time] + state.backlog
+        demand = state.demand[state.time]
+        wanted = demand + state.backlog
         sales = self._sell(before_sales, wanted)
+        unbacked_before = self._unbacked_sales(state, params)
         state = state.replace(
             time=state.time + 1,
             stock=before_sales - self._sold_by(sales),
@@ -142,7 +144,22 @@ class SupplyChain(OperationsEnv):
             overload = excess(in_transit, params.pipeline_capacity)
             costs["pipeline_over_capacity"] = params.penalty_pipeline * overload
         profit = self._profit(state, orders, processed, in_transit, params)
-        return Transition(state, profit, costs, self.is_terminated(state, params))
+        served = relu(sales).sum() - (self._unbacked_sales(state, params) - unbacked_before)
+        service = Service(served, relu(demand).sum())
+        return Transition(state, profit, costs, self.is_terminated(state, params), False, service)
+
+    def _unbacked_sales(self, state: State, params: Params) -> Scalar:
+        """The most of the sales so far that can be goods which a node shipped and never had.
+
+        A negative stock is the record of such goods. Only a retailer's opening stock is surely
+        not among them.
+        """
+        owed = relu(-state.stock)
+        if self.corrections.yield_consumes_input:
+            owed *= params.production_yield
+        is_past = jnp.arange(len(state.demand)) < state.time
+        sold = jnp.where(is_past[:, None], state.demand, 0).sum(axis=0) - state.backlog
+        return jnp.minimum(owed.sum(), excess(self._sold_by(sold), params.initial_inv))
 
     def _push(self, block: Float[Array, " transit"], newest: PerOrder) -> Float[Array, " transit"]:
         """Drop each route's oldest entry and append its newest."""

@@ -10,7 +10,7 @@ from gymnax.environments import spaces
 from jax.nn import relu
 from jaxtyping import Array, Bool, PRNGKeyArray
 
-from jaxsafe.core.env import Transition, box
+from jaxsafe.core.env import Service, Transition, box
 from jaxsafe.core.loops import short_scan
 from jaxsafe.core.structs import Scalar, as_float, float_dtype
 from jaxsafe.envs.operations.base import OperationsEnv, from_unit_box, join_boxes, switches
@@ -43,7 +43,7 @@ def slack(stock: Array, params: Params) -> Array:
 class TaskNetwork(OperationsEnv):
     """Choose every task's batch, period by period, to serve known demand for most profit."""
 
-    def __init__(self, config: TaskNetworkConfig, rules: str = "published") -> None:
+    def __init__(self, config: TaskNetworkConfig, rules: str = "corrected") -> None:
         super().__init__(config.horizon)
         self.config = config
         self.corrections = switches(Corrections, rules)
@@ -80,7 +80,7 @@ class TaskNetwork(OperationsEnv):
         later = jnp.pad(state.queue[layout.num_bounded :], (0, layout.num_bounded))
         queue = later + layout.per_slot(jnp.append(outputs, held))
 
-        stock, profit = self._trade(stock - layout.per_held(held), state.time, params)
+        stock, profit, service = self._trade(stock - layout.per_held(held), state.time, params)
         repaired = layout.is_bounded & ~(layout.is_equipment & corrections.equipment_is_conserved)
         stock = jnp.where(infeasible & repaired, jnp.clip(stock, params.Xmin, params.Xmax), stock)
 
@@ -97,7 +97,7 @@ class TaskNetwork(OperationsEnv):
         costs = {name: charges[name][0] * charges[name][1].sum() for name in self.cost_names}
         reward = profit - self._utility_expense(per_task, state.time, params)
         state = state.replace(time=state.time + 1, stock=stock, queue=queue)
-        return Transition(state, reward, costs, self.is_terminated(state, params))
+        return Transition(state, reward, costs, self.is_terminated(state, params), False, service)
 
     def launch(self, state: State, action: Array, params: Params) -> tuple[Array, ...]:
         """The stock after deliveries; the batches asked for, requested, started and blocked."""
@@ -165,7 +165,9 @@ class TaskNetwork(OperationsEnv):
             (stock > params.Xmax + slack(params.Xmax, params)) & self.layout.is_bounded,
         )
 
-    def _trade(self, stock: PerResource, time: Array, params: Params) -> tuple[PerResource, Scalar]:
+    def _trade(
+        self, stock: PerResource, time: Array, params: Params
+    ) -> tuple[PerResource, Scalar, Service]:
         """Serve the period's demand, and buy the reactants that ran short."""
         products = self.layout.products
         cuts = [self.layout.num_reactants, products.start, products.stop]
@@ -176,7 +178,7 @@ class TaskNetwork(OperationsEnv):
         purchases = params.reactant_price * relu(-reactants)
         left = jnp.maximum(on_hand - demand, floor)
         stock = jnp.concatenate([relu(reactants), intermediates, left, equipment])
-        return stock, sales.sum() - purchases.sum()
+        return stock, sales.sum() - purchases.sum(), Service(sold.sum(), demand.sum())
 
     def _utility_expense(self, per_task: Array, time: Array, params: Params) -> Scalar:
         uses = self.layout.utilities

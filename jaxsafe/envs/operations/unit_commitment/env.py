@@ -10,7 +10,7 @@ from gymnax.environments import spaces
 from jax.nn import relu
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from jaxsafe.core.env import Transition, box
+from jaxsafe.core.env import Service, Transition, box
 from jaxsafe.core.structs import Scalar, as_float, float_dtype
 from jaxsafe.envs.operations.base import OperationsEnv, excess, from_unit_box, join_boxes
 from jaxsafe.envs.operations.groups import GroupSum, index_table
@@ -44,7 +44,7 @@ def ramp_limits(was_on: PerUnit, on: PerUnit, params: Params) -> tuple[PerUnit, 
 class UnitCommitment(OperationsEnv):
     """Switch and dispatch thermal generators, hour by hour, to serve a load at least expense."""
 
-    def __init__(self, config: UnitCommitmentConfig, rules: str = "published") -> None:
+    def __init__(self, config: UnitCommitmentConfig, rules: str = "corrected") -> None:
         super().__init__(config.T)
         self.config = config
         corrected = rules == "corrected"
@@ -138,7 +138,8 @@ class UnitCommitment(OperationsEnv):
         on = jnp.where(early_start > 0, 0, jnp.where(early_stop > 0, 1, request.on))
         on, power = self._repair_output(state, on, request.power, params)
         flows = jnp.clip(flows, params.F_min, params.F_max)
-        supply = self._at_bus(power) + (self._into_bus(flows) - self._out_of_bus(flows))
+        imports = self._into_bus(flows) - self._out_of_bus(flows)
+        supply = self._at_bus(power) + imports
         demand = self.demand_window(state, params)[0]
         expense = self._running_expense(state, on, power, params)
         # A surplus is dumped free of charge. A deficit is shed, which takes a load to shed.
@@ -157,7 +158,14 @@ class UnitCommitment(OperationsEnv):
             hours_off=None if state.hours_off is None else (state.hours_off + 1) * (1 - on),
             cost_totals=None if state.cost_totals is None else costs,
         )
-        return Transition(state, -expense, costs, self.is_terminated(state, params))
+        service = self._service(demand, power, imports, params)
+        return Transition(state, -expense, costs, self.is_terminated(state, params), False, service)
+
+    def _service(self, demand: PerBus, power: PerUnit, imports: PerBus, params: Params) -> Service:
+        """The load less what is shed. Power exported from nothing counts as shed."""
+        supply = self._at_bus(jnp.minimum(power, params.P_max)) + imports
+        load = relu(demand).sum()
+        return Service(relu(load - excess(demand, supply)), load)
 
     def _decode(self, action: Array, params: Params) -> Request:
         units = self.config.num_gen
