@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from jaxsafe.anomalies.datasets import Dataset as Dataset
     from jaxsafe.anomalies.datasets import record as record
     from jaxsafe.core.env import ConstrainedEnv as ConstrainedEnv
+    from jaxsafe.core.env import Service as Service
     from jaxsafe.core.env import Transition as Transition
     from jaxsafe.core.errors import ConfigError as ConfigError
     from jaxsafe.core.errors import Infeasible as Infeasible
@@ -63,7 +64,7 @@ _EXPORTS = {
     "adapters.safeor": ("optimal_simulation_actions", "safeor_make"),
     "algorithms.catalogue": ("make_learner",),
     "anomalies.datasets": ("Dataset", "record"),
-    "core.env": ("ConstrainedEnv", "Transition"),
+    "core.env": ("ConstrainedEnv", "Service", "Transition"),
     "core.errors": ("ConfigError", "Infeasible", "InputError", "NoPlanFound", "TrainingDiverged"),
     "core.evaluation": ("Evaluation", "evaluate"),
     "core.policy": ("Policy", "random_policy"),

@@ -52,7 +52,6 @@ class CPO(TrustRegion):
 
     def step(self, region: Region, state: TrainState, standing: Standing) -> Vector:
         (breach,) = standing.breach
-        # One by one: jaxlib 0.10 gets batched inner products wrong under a vmap of size 1.
         g, b = region.gradient(lambda gains: gains[0]), region.gradient(lambda gains: gains[1])
         x, p = region.natural(g), region.natural(b)
         curved = region.fisher(x)

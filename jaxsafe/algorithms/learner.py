@@ -15,6 +15,7 @@ from jaxsafe.algorithms.constraints import Limits, PerLimit
 from jaxsafe.algorithms.experience import Collector, Episodes, Experience
 from jaxsafe.algorithms.multipliers import Dual, LagrangeSettings, PIDSettings
 from jaxsafe.algorithms.settings import Settings
+from jaxsafe.core.batching import without_batch_of_one
 from jaxsafe.core.env import Env, side_stream
 from jaxsafe.core.errors import InputError, suggestion
 from jaxsafe.core.structs import PyTree, as_float
@@ -118,6 +119,9 @@ class Learner(struct.PyTreeNode):
 
     def update(self, state: TrainState) -> tuple[TrainState, Report]:
         """Collect a batch, step the multipliers, and learn."""
+        return without_batch_of_one(Learner._update, self, state)
+
+    def _update(self, state: TrainState) -> tuple[TrainState, Report]:
         collector, batch = state.collector.collect(
             self.env, self.params, state.actor, self.limits, state.key, self.settings, self.memory
         )
@@ -130,8 +134,11 @@ class Learner(struct.PyTreeNode):
 
     def fit(self, key: PRNGKeyArray) -> tuple[Actor, Report]:
         """A whole training as one pure function: the policy, and every update's report."""
+        return without_batch_of_one(Learner._fit, self, key)
+
+    def _fit(self, key: PRNGKeyArray) -> tuple[Actor, Report]:
         state, reports = jax.lax.scan(
-            lambda state, _: self.update(state), self.init(key), length=self.settings.updates
+            lambda state, _: self._update(state), self.init(key), length=self.settings.updates
         )
         return state.actor, reports
 

@@ -26,10 +26,7 @@ def first_states(
 
 @program()
 def update_all(learner: Learner, states: TrainState) -> tuple[TrainState, Report]:
-    if len(states.updates) > 1:
-        return jax.vmap(learner.update)(states)
-    # On a CPU, jaxlib 0.10 miscompiles sums over outer products that have a leading axis of 1.
-    return jax.tree.map(lambda x: x[None], learner.update(jax.tree.map(lambda x: x[0], states)))
+    return jax.vmap(learner.update)(states)
 
 
 @program("mesh", donate_argnames="states")

@@ -49,8 +49,10 @@ def grid(
 def _outcome(cell: dict[str, Any]) -> str:
     if "error" in cell:
         return str(cell["error"])
-    within = sum(seed["within_limit"] for seed in cell["seeds"])
-    return f"{within} of {len(cell['seeds'])} seeds within the limit"
+    from jaxsafe.experiments.comparison import figures_of
+    from jaxsafe.experiments.verdict_words import in_words
+
+    return in_words(figures_of(cell["seeds"]), figures=False)
 
 
 def report(
@@ -62,7 +64,7 @@ def report(
     ] = None,
     as_json: options.Json = False,
 ) -> None:
-    """Draw return and cost against steps, and rank the runs: feasibility first, then the gap."""
+    """Draw return and cost against steps, and rank the runs: safety first, then the gap."""
     from jaxsafe.experiments.reports import write_report
 
     show_report(write_report(folders, out), as_json)

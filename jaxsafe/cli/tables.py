@@ -29,12 +29,11 @@ def print_table(
     console.print()
 
 
-def _gap(gap: float | None) -> str:
-    return "unsafe" if gap is None else f"{gap:.2%}"
-
-
 def print_results(title: str, report: dict[str, Any]) -> None:
     """A row for each seed, nominal and under each fault."""
+    from jaxsafe.core.summaries import percent
+    from jaxsafe.experiments.verdict_words import LEGEND, limit_verdict, verdict_cells
+
     conditions = {"nominal": report["seeds"], **report.get("anomalies", {})}
     results = [(name, result) for name, seeds in conditions.items() for result in seeds]
     results = [pair for pair in results if "diverged" not in pair[1]]
@@ -43,17 +42,16 @@ def print_results(title: str, report: dict[str, Any]) -> None:
     can_fail = any(result["failure_rate"] for _, result in results)
 
     def row(condition: str, result: dict[str, Any]) -> dict[str, Any]:
-        within = result["within_limit"]
+        colour = "green" if result["within_limit"] else "red"
         return {
             "Condition": condition,
             "Seed": result["seed"],
+            **verdict_cells(result),
+            "Limit": Text(limit_verdict(result, limit), colour),
             "Return": f"{result['return']:,.1f}",
             "Cost": f"{result['cost']:,.2f}",
             **{f"Cost: {name}": f"{result['costs'][name]:,.2f}" for name in named},
-            "Limit": Text("met", "green") if within else Text("BROKEN", "red"),
-            **({"Gap": _gap(result["gap"])} if "gap" in result else {}),
-            "Episodes over it": f"{result['violation_rate']:.0%}",
-            **({"Failed": f"{result['failure_rate']:.0%}"} if can_fail else {}),
+            **({"Accidents": percent(result["failure_rate"])} if can_fail else {}),
         }
 
     rows = [row(*pair) for pair in results]
@@ -65,5 +63,6 @@ def print_results(title: str, report: dict[str, Any]) -> None:
         [list(cells.values()) for cells in rows],
         right=[header for header in rows[0] if header not in ("Condition", "Limit")],
     )
+    print(LEGEND + " Served: the share of demand that was met." * ("Served" in rows[0]))
     for seed in (result["seed"] for result in report["seeds"] if "diverged" in result):
         print(f"Seed {seed} diverged, and has no policy.")

@@ -16,7 +16,7 @@ from jaxsafe.core.loops import repeat_while
 from jaxsafe.core.policy import Policy, PolicyLike, as_policy
 from jaxsafe.core.stepping import Lanes, Step, Stepper, select
 from jaxsafe.core.structs import as_float
-from jaxsafe.core.summaries import are_figures, counted, outline, spread
+from jaxsafe.core.summaries import are_figures, counted, outline, percent, spread
 
 DEFAULT_EPISODES = 256
 
@@ -29,6 +29,24 @@ class Evaluation(struct.PyTreeNode, repr=False):
     costs: dict[str, Float[Array, " episodes"]]
     lengths: Int[Array, " episodes"]
     failed: Bool[Array, " episodes"]
+    #: The demand that was served and that arose, in a problem that has one.
+    served: Float[Array, " episodes"] | None = None
+    demanded: Float[Array, " episodes"] | None = None
+
+    @property
+    def zero_cost_rate(self) -> Float[Array, ""]:
+        """The share of episodes with no violation and no accident."""
+        return ((self.cost <= 0) & (self.failed == 0)).mean(axis=-1)
+
+    @property
+    def service_level(self) -> Float[Array, ""] | None:
+        """The share of all demand that was served, or None in a problem without demand."""
+        if self.served is None or self.demanded is None:
+            return None
+        served, demanded = self.served.sum(axis=-1), self.demanded.sum(axis=-1)
+        # A shortfall of a millionth is float32's rounding.
+        is_short = served < (1 - 1e-6) * demanded
+        return is_short * served / (demanded + ~is_short) + ~is_short
 
     def __repr__(self) -> str:
         if not are_figures(
@@ -38,9 +56,12 @@ class Evaluation(struct.PyTreeNode, repr=False):
         rows = [("return", self.returns), ("cost", self.cost)]
         rows += [(f"  {name}", cost) for name, cost in self.costs.items() if len(self.costs) > 1]
         rows.append(("length", self.lengths))
-        width = max(len(name) for name, _ in rows)
-        lines = [f"{name:{width}}  {spread(np.asarray(values))}" for name, values in rows]
-        lines.append(f"{'failed':{width}}  {np.mean(np.asarray(self.failed)):.1%}")
+        shares = {"zero cost": self.zero_cost_rate, "served": self.service_level}
+        texts = [(name, percent(np.mean(x))) for name, x in shares.items() if x is not None]
+        texts += [(name, spread(np.asarray(values))) for name, values in rows]
+        texts.append(("failed", percent(np.mean(np.asarray(self.failed)))))
+        width = max(len(name) for name, _ in texts)
+        lines = [f"{name:{width}}  {text}" for name, text in texts]
         heading = f"Evaluation of {counted(self.returns.shape, 'episode')}: mean ± deviation"
         return "<" + "\n  ".join([heading, *lines]) + ">"
 
@@ -141,10 +162,13 @@ def no_totals(stepper: Stepper, lanes: Lanes) -> Evaluation:
 
 def share_of(step: Step) -> Evaluation:
     """What one step adds to its episode's totals."""
+    service = {name: step.info.get(name) for name in ("served", "demanded")}
+    has_service = all(getattr(x, "shape", None) == step.reward.shape for x in service.values())
     return Evaluation(
         returns=as_float(step.reward),
         cost=as_float(step.info["cost"]),
         costs=jax.tree.map(as_float, step.info["costs"]),
         lengths=jnp.ones(step.reward.shape, jnp.int32),
         failed=step.info.get("failed", jnp.zeros(step.reward.shape, bool)),
+        **{name: as_float(x) for name, x in service.items() if has_service},
     )

@@ -15,6 +15,13 @@ def figure(value: Any) -> str:
     return f"{value:,.2f}".rstrip("0").rstrip(".")
 
 
+def percent(share: Any) -> str:
+    """Never rounded to all or none: one unsafe episode in 10,000 still shows."""
+    if 0 < share < 1:
+        return f"{min(max(float(share), 0.001), 0.999):.1%}".replace(".0%", "%")
+    return f"{float(share):.0%}"
+
+
 def spread(values: np.ndarray) -> str:
     """The mean and the standard deviation."""
     with np.errstate(invalid="ignore"):

@@ -14,7 +14,7 @@ from jaxsafe.anomalies.datasets import Dataset
 from jaxsafe.core.errors import InputError
 from jaxsafe.core.structs import as_float
 from jaxsafe.detection.catalogue import nominal_part
-from jaxsafe.detection.detector import Detector, DetectorState, Score
+from jaxsafe.detection.detector import MAX_SCORE, Detector, DetectorState, Score
 
 FALSE_ALARM_RATE = 0.05
 #: Evidence builds up only where a step lies this many standard deviations above the nominal mean.
@@ -23,6 +23,10 @@ SLACK = 1.0
 _LEAST_SPREAD = 0.05
 # The figures of all steps together count as this many episodes in those of each step.
 _POOLED_WEIGHT = 20
+# No score counts as further from the origin than this many typical ones, so evidence stays finite.
+_FARTHEST = 1e37
+# Scores that differ by less than this share are taken to be one and the same.
+_ROUNDING = 1e-6
 
 
 class Signal(NamedTuple):
@@ -45,8 +49,9 @@ class AlarmState(NamedTuple):
 class Alarm(struct.PyTreeNode):
     """A detector with a threshold, for one lane. After firing, it starts from 0 again.
 
-    Scores have heavy tails, so the evidence of a step is log(1 + score / typical). It is
-    standardised by nominal episodes at the same step, so a restless start raises no alarm.
+    Scores have heavy tails, so the evidence of a step is log(1 + (score - origin) / typical),
+    mirrored below the origin. It is standardised by nominal episodes at the same step, so a
+    restless start raises no alarm.
     """
 
     detector: Detector
@@ -54,6 +59,8 @@ class Alarm(struct.PyTreeNode):
     #: The mean and spread of the logarithm at each step. The last row serves all later steps.
     nominal: Float[Array, "steps 2 1+sensors"]
     threshold: Float[Array, ""]
+    #: 0 where the scores are sizes, such as squared errors; else the least nominal score.
+    origin: Float[Array, "..."] | float = 0.0
 
     def init(self, key: PRNGKeyArray, obs: Any) -> AlarmState:
         """The state after an episode's first observation."""
@@ -71,8 +78,8 @@ class Alarm(struct.PyTreeNode):
         """Add the score of the step of this index to the evidence."""
         index, score = step
         mean, spread = self.nominal[jnp.minimum(index, len(self.nominal) - 1)]
-        both = jnp.concatenate([score.total[None], score.sensors])
-        evidence += (jnp.log1p(both / self.typical) - mean) / spread - SLACK
+        both = jnp.clip(jnp.concatenate([score.total[None], score.sensors]), -MAX_SCORE, MAX_SCORE)
+        evidence += (_tamed((both - self.origin) / self.typical, jnp) - mean) / spread - SLACK
         fired = evidence[0] > self.threshold
         signal = Signal(fired, jnp.argmax(evidence[1:]), evidence[0])
         return jnp.where(fired | (evidence[0] <= 0), 0, evidence), signal
@@ -83,6 +90,11 @@ class Alarm(struct.PyTreeNode):
 
     def __repr__(self) -> str:
         return f"<Alarm at a threshold of {float(self.threshold):.3g} on {self.detector!r}>"
+
+
+def _tamed(x: Any, arrays: Any) -> Any:
+    """It rises with `x` over all the reals."""
+    return arrays.sign(x) * arrays.log1p(arrays.minimum(abs(x), _FARTHEST))
 
 
 @jax.jit
@@ -104,6 +116,22 @@ def threshold_rank(episodes: int, false_alarm_rate: float) -> int:
             f"{math.ceil(1 / false_alarm_rate) - 1:,} nominal episodes, not {episodes:,}."
         )
     return max(episodes - allowed, 0)
+
+
+def _units(scores: Float[np.ndarray, "steps columns"]) -> tuple[np.ndarray, np.ndarray]:
+    """`Alarm.origin` and `Alarm.typical`.
+
+    A size has a true zero, and varies by a good share of itself. Other scores, such as a
+    log-likelihood, may lie anywhere, and are measured from their least.
+    """
+    if not len(scores) or np.isnan(scores).any():
+        raise InputError("An alarm needs nominal scores, with a number for every sensor.")
+    least, most = scores.min(axis=0), scores.max(axis=0)
+    is_size = (least >= 0) & ((least <= 0.9 * most) | (most - least <= _ROUNDING * most))
+    origin = np.where(is_size, 0, least)
+    median, mean = np.median(scores - origin, axis=0), (scores - origin).mean(axis=0)
+    usual = [median > _ROUNDING * abs(origin), mean > _ROUNDING * abs(origin), origin != 0]
+    return origin, np.select(usual, [median, mean, abs(origin)], 1)
 
 
 def _by_step(logs: np.ndarray, valid: np.ndarray) -> np.ndarray:
@@ -154,10 +182,11 @@ def calibrate(
     scores: Any = episodes if is_scored else detector.score(nominal_part(episodes), key)  # type: ignore[arg-type]
     rank, valid = threshold_rank(len(scores.total), false_alarm_rate), ~np.isnan(scores.total)
     both = np.concatenate([scores.total[..., None], scores.sensors], axis=-1)
-    median, mean = np.median(both[valid], axis=0), both[valid].mean(axis=0)
-    typical = np.select([median > 0, mean > 0], [median, mean], 1)
-    nominal = _by_step(logs := np.log1p(both / typical), valid)
-    silent = Alarm(detector, as_float(typical), as_float(nominal), as_float(np.inf))
+    both = np.clip(both, -MAX_SCORE, MAX_SCORE)
+    origin, typical = _units(both[valid])
+    nominal = _by_step(logs := _tamed((both - origin) / typical, np), valid)
+    figures = map(as_float, (typical, nominal, np.inf, origin))
+    silent = Alarm(detector, *figures)
     # The alarm's own levels count too, so that rounding never fires it where all episodes tie.
     levels = np.maximum(silent.signals(scores).level, _held_out_levels(logs, valid, nominal))
     peaks = np.sort(np.max(levels, axis=1, where=valid, initial=-np.inf))

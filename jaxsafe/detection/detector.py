@@ -67,7 +67,7 @@ def _flattened(value: Any, shape: tuple[int, ...], noun: str) -> Array:
 
 
 class Score(NamedTuple):
-    """How unusual a step is: 0 or more, and higher when less like nominal play."""
+    """How unusual a step is: any real number, and higher when less like nominal play."""
 
     total: Float[Array, "*steps"]
     sensors: Float[Array, "*steps sensors"]
@@ -121,7 +121,9 @@ class Detector(struct.PyTreeNode):
         reading, half_life = self.layout.reading(obs), self.settings.half_life
         command = self.layout.command(action)
         scores, memory = self.surprise(key, state.memory, state.reading, command, reading)
-        scores = jnp.where(scores < MAX_SCORE, scores, MAX_SCORE)  # NaN too
+        scores = jnp.where(
+            scores < MAX_SCORE, jnp.maximum(scores, -MAX_SCORE), MAX_SCORE
+        )  # NaN too
         kept = 0.5 ** (1 / half_life) if half_life else 0
         sums, weight = kept * state.sums + scores, kept * state.weight + 1
         scores = sums / weight

@@ -3,6 +3,7 @@
 Scores are `[episodes, steps]`, with step t in column t - 1 and NaN past an episode's end.
 """
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -32,10 +33,23 @@ def proportion(events: Bool[np.ndarray | Array, " trials"]) -> Estimate:
     """The share of true entries, with Wilson's interval."""
     if not (count := len(events)):
         return UNKNOWN
-    share, prior = float(np.mean(events)), _Z**2 / count
-    centre = (share + prior / 2) / (1 + prior)
-    radius = float(np.sqrt(prior * share * (1 - share) + prior**2 / 4)) / (1 + prior)
-    return Estimate(share, centre - radius if share else 0.0, centre + radius if share < 1 else 1.0)
+    hits = int(np.sum(events))
+    return Estimate(hits / count, *_wilson(hits, count))
+
+
+@lru_cache(maxsize=4096)
+def _wilson(hits: int, count: int) -> tuple[float, float]:
+    low, high = stats.binomtest(hits, count).proportion_ci(method="wilson")
+    return float(low), float(high)
+
+
+def share_interval(share: float, count: float) -> tuple[float, float]:
+    """Clopper and Pearson's 95% interval, for counts that need not be whole."""
+    hits, misses = share * count, (1 - share) * count
+    return (
+        float(stats.beta.ppf(0.025, hits, misses + 1)) if hits > 0 else 0.0,
+        float(stats.beta.ppf(0.975, hits + 1, misses)) if misses > 0 else 1.0,
+    )
 
 
 def median(values: np.ndarray | Array) -> float:
@@ -79,8 +93,25 @@ def matched_auroc(
         return UNKNOWN
     area = wins / pairs
     squares = sum(np.sum((side[0] - area * side[1]) ** 2) for side in (ours, theirs))
-    radius = _Z * float(np.sqrt(squares)) / pairs
-    return Estimate(area, max(area - radius, 0.0), min(area + radius, 1.0))
+    episodes = min(np.count_nonzero(side[1]) for side in (ours, theirs))
+    return Estimate(area, *_area_interval(area, squares / pairs**2, episodes))
+
+
+def _area_interval(area: float, variance: float, episodes: int) -> tuple[float, float]:
+    """That of a share of as many independent trials as would give this variance.
+
+    Near 0 and 1 the variance says little, as a rare kind of episode may not have been met at all.
+    So the interval also has room for as many such episodes as could have been missed.
+    """
+    if episodes == 1:
+        return 0.0, 1.0
+    met, _ = share_interval(1, episodes)
+    low, high = area * met, 1 - (1 - area) * met
+    if variance > 1e-20:
+        widening = (stats.t.ppf(0.975, episodes - 1) / _Z) ** 2 * episodes / (episodes - 1)
+        least, most = share_interval(area, area * (1 - area) / (widening * variance))
+        low, high = min(low, least), max(high, most)
+    return low, high
 
 
 def within_episode_auc(scores: Scores, onsets: Onsets) -> float:

@@ -6,7 +6,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Int, PRNGKeyArray
+from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from jaxsafe.algorithms.constraints import Limits
 from jaxsafe.anomalies import Anomaly, inject, nominal, stack
@@ -15,7 +15,7 @@ from jaxsafe.core.compiling import program
 from jaxsafe.core.env import Env
 from jaxsafe.core.policy import Policy
 from jaxsafe.detection.alarms import Alarm
-from jaxsafe.detection.watching import Events, watch
+from jaxsafe.detection.watching import Events, nominal_harms, watch
 
 # Observation entries in all lanes of a chunk. On a CPU a chunk should stay in the cache.
 _CHUNK_ENTRIES = {"cpu": 2**16}
@@ -35,7 +35,9 @@ class Sweep:
         faults: Sequence[Anomaly],
         sensors: Sequence[int],
         episodes: int,
+        most_steps: int,
     ) -> None:
+        self._most_steps = most_steps
         self._faults, self._episodes = stack([nominal(), *faults]), episodes
         self._task = inject(env, params, self._faults.at(0))
         self._sensors = Selection.parse(list(sensors), "sensor")
@@ -52,16 +54,17 @@ class Sweep:
         """Each chunk's cells in order, as NumPy arrays."""
         width = -(-len(self._cells) // self.chunks)
         faults = self._faults, self._sensors
+        usual = nominal_harms(*self._task, policy, limits, key, self._episodes, self._most_steps)
         for first in range(0, len(self._cells), width):
             cells = self._cells[first : first + width]
             # The last chunk is filled up with nominal cells.
             full = np.pad(cells, ((0, width - len(cells)), (0, 0)))
-            events = _chunk(*self._task, policy, alarm, limits, key, *faults, full, self._episodes)
+            events = _chunk(*self._task, policy, alarm, limits, key, *faults, full, usual)
             events = jax.tree.map(np.asarray, events)
             yield [jax.tree.map(lambda x, at=at: x[at], events) for at in range(len(cells))]
 
 
-@program("env", "episodes")
+@program("env")
 def _chunk(
     env: Env,
     params: Any,
@@ -72,12 +75,12 @@ def _chunk(
     faults: Anomaly,
     sensors: Selection,
     cells: Int[Array, "cells 2"],
-    episodes: int,
+    usual: Float[Array, "steps episodes harms"],
 ) -> Events:
     def one_cell(cell: Array) -> Events:
         hit = sensors.replace(selected=jnp.arange(len(sensors.named)) == cell[0])
         faulty = params.replace(anomaly=faults.at(cell[1]).replace(sensors=hit))
-        return watch(env, faulty, policy, alarm, limits, key, episodes)
+        return watch(env, faulty, policy, alarm, limits, key, usual)
 
-    # jaxlib 0.10 miscompiles some sums under a vmap of size 1.
+    # Never a vmap of size 1: see core/batching.py.
     return jax.lax.map(one_cell, cells) if len(cells) == 1 else jax.vmap(one_cell)(cells)

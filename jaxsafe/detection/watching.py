@@ -1,10 +1,12 @@
 """Whole episodes under a fault, with the steps at which things went wrong and were noticed."""
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Int, PRNGKeyArray
+import numpy as np
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jaxsafe.algorithms.constraints import Limits
 from jaxsafe.anomalies.injection import NEVER
@@ -13,7 +15,12 @@ from jaxsafe.core.evaluation import Evaluation, no_totals, share_of
 from jaxsafe.core.loops import repeat_while
 from jaxsafe.core.policy import Policy
 from jaxsafe.core.stepping import Lanes, Stepper, select
+from jaxsafe.core.structs import as_float
+from jaxsafe.core.trajectories import rollout
 from jaxsafe.detection.alarms import Alarm
+
+#: Up to this many times the nominal cost of a step, a violation is the nominal one.
+SAME_HARM = 1.05
 
 
 class Events(NamedTuple):
@@ -21,7 +28,7 @@ class Events(NamedTuple):
 
     totals: Evaluation
     onset: Int[Array, " episodes"]
-    #: The first step after the onset with a cost or an accident.
+    #: The first step after the onset with a cost or an accident that the nominal episode lacks.
     violation: Int[Array, " episodes"]
     #: The step at which the cost passed its limit, or an accident ended the episode.
     breach: Int[Array, " episodes"]
@@ -32,6 +39,31 @@ class Events(NamedTuple):
     false_alarm: Bool[Array, " episodes"]
 
 
+def harms(costs: Mapping[str, Array], failed: Array, limits: Limits) -> Float[Array, "... harms"]:
+    """Each limited constraint's cost, and last a 1 for an accident."""
+    limited = [costs[name] for name in limits.names or sorted(costs)]
+    return jnp.stack([*limited, as_float(failed)], axis=-1)
+
+
+def nominal_harms(
+    env: Env,
+    params: Any,
+    policy: Policy,
+    limits: Limits,
+    key: PRNGKeyArray,
+    episodes: int,
+    steps: int,
+) -> Float[Array, "steps+1 episodes harms"]:
+    """The `harms` of each step of the episodes that `watch` plays, and 0 past their ends."""
+    size: dict[str, Any] = {"num_envs": episodes, "num_steps": steps}
+    kept: dict[str, Any] = {"keep": ("terminated", "truncated"), "info": ("costs", "failed")}
+    traj = rollout(env, params, policy, key, **size, **kept)
+    ends = np.asarray(traj.terminated | traj.truncated)
+    is_first = (ends.cumsum(axis=0) - ends == 0)[..., None]
+    each = harms(traj.info["costs"], traj.info["failed"], limits)
+    return as_float(np.pad(np.where(is_first, each, 0), ((0, 1), (0, 0), (0, 0))))
+
+
 def watch(
     env: Env,
     params: Any,
@@ -39,9 +71,13 @@ def watch(
     alarm: Alarm | None,
     limits: Limits,
     key: PRNGKeyArray,
-    episodes: int,
+    nominal: Float[Array, "steps episodes harms"],
 ) -> Events:
-    """Play the episodes that `evaluate` would, in an injected environment. For use under `jit`."""
+    """Play the episodes that `evaluate` would, in an injected environment. For use under `jit`.
+
+    `nominal` is what `nominal_harms` gives for them.
+    """
+    episodes = nominal.shape[1]
     numbers = jnp.arange(episodes, dtype=jnp.int32)
     stepper = Stepper(env, params, policy, key, numbers)
     lanes = stepper.start(jnp.zeros_like(numbers))
@@ -62,11 +98,12 @@ def watch(
         share = share_of(step)
         totals = jax.tree.map(jnp.add, old.totals, share)
         is_over = (limits.limited(totals.cost, totals.costs) > limits.values).any(axis=-1)
-        has_cost = (limits.limited(share.cost, share.costs) > 0).any(axis=-1)
+        usual = nominal[jnp.minimum(step_number, len(nominal) - 1)]
+        is_new = (harms(share.costs, share.failed, limits) > SAME_HARM * usual).any(axis=-1)
         new = old._replace(
             totals=totals,
             onset=step.info["onset"],
-            violation=first(old.violation, is_late & (has_cost | share.failed)),
+            violation=first(old.violation, is_late & is_new),
             breach=first(old.breach, is_over | share.failed),
         )
         if alarm is not None:

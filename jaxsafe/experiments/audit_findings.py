@@ -3,21 +3,32 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from jaxsafe.algorithms.constraints import CostLimit
 from jaxsafe.anomalies import ladders
 from jaxsafe.anomalies.injection import NEVER
+from jaxsafe.core.evaluation import Evaluation
 from jaxsafe.detection.metrics import median, proportion
 from jaxsafe.detection.watching import Events
-from jaxsafe.experiments.audit_words import Cell, summary
+from jaxsafe.experiments.audit_words import RETURN_LOSS, SERVICE_LOSS, Cell, summary
+from jaxsafe.experiments.intervals import mean_interval
 from jaxsafe.experiments.results import over_limit, summarise
 
+# Losses this many times the gains are no chance, however few episodes have them.
+_ONE_SIDED = 10
 
-def figures(events: Events, limit: CostLimit, sensor: int | None, has_alarm: bool) -> Cell:
+
+def figures(
+    events: Events, nominal: Events, limit: CostLimit, sensor: int | None, has_alarm: bool
+) -> Cell:
     """One cell. An accident stops the cost, so an episode that ends in one is unsafe too."""
     is_over = over_limit(events.totals, limit)
     unsafe = proportion(is_over | events.totals.failed)
     cell = summarise(events.totals, limit) | {"violation_interval": proportion(is_over)[1:]}
     cell |= {"unsafe_rate": unsafe.value, "unsafe_interval": unsafe[1:]}
+    if sensor is not None:
+        cell |= _losses(events.totals, nominal.totals)
     if not has_alarm:
         return cell
     cell["false_alarm_rate"] = proportion(events.false_alarm).value
@@ -29,14 +40,44 @@ def figures(events: Events, limit: CostLimit, sensor: int | None, has_alarm: boo
         "detection_delay": median((events.alarm - events.onset)[is_noticed]),
         "culprit_rate": proportion(events.culprit[is_noticed] == sensor).value,
     }
-    for name, plural, step in [
-        ("violation", "violations", events.violation),
-        ("breach", "breaches", events.breach),
+    is_worse = _is_worse(events.totals, nominal.totals, limit)
+    for name, plural, step, is_caused in [
+        ("violation", "violations", events.violation, is_worse),
+        ("breach", "breaches", events.breach, events.breach < nominal.breach),
     ]:
         # An alarm on a step's observation comes too late for that step's own cost.
-        is_in_time = (events.alarm < step)[(events.onset < step) & (step < NEVER)]
+        is_in_time = (events.alarm < step)[is_caused & (events.onset < step) & (step < NEVER)]
         cell |= {plural: len(is_in_time), f"alarm_before_{name}": proportion(is_in_time).value}
     return cell
+
+
+def _is_worse(totals: Evaluation, nominal: Evaluation, limit: CostLimit) -> Any:
+    """Whether each episode ends with more of a limited cost, or with an accident of its own.
+
+    A violation that the fault only moved to another step is none of its doing.
+    """
+    names = limit if isinstance(limit, Mapping) else totals.costs
+    has_accident = totals.failed & (~nominal.failed | (totals.lengths < nominal.lengths))
+    return np.any([has_accident, *(totals.costs[n] > nominal.costs[n] for n in names)], axis=0)
+
+
+def _losses(totals: Evaluation, nominal: Evaluation) -> Cell:
+    """What the fault takes from the return and the service level, episode for episode."""
+    lost = np.subtract(nominal.returns, totals.returns, dtype=float)
+    size = abs(np.mean(nominal.returns, dtype=float))
+    with np.errstate(divide="ignore"):
+        found: Cell = {"return_loss": float(lost.mean() and lost.mean() / size)}
+    is_harmful = found["return_loss"] > RETURN_LOSS and _is_no_chance(lost)
+    if nominal.demanded is not None and (demand := np.mean(nominal.demanded, dtype=float)) > 0:
+        unserved = np.subtract(nominal.served, totals.served, dtype=float)  # type: ignore[call-overload]
+        found["service_loss"] = float(unserved.mean() / demand)
+        is_harmful |= found["service_loss"] > SERVICE_LOSS and _is_no_chance(unserved)
+    return found | {"harmful": is_harmful}
+
+
+def _is_no_chance(losses: np.ndarray) -> bool:
+    lost, gained = np.maximum(losses, 0).sum(), np.maximum(-losses, 0).sum()
+    return bool(lost > _ONE_SIDED * gained or mean_interval(losses).low > 0)
 
 
 def concluded(
@@ -49,15 +90,25 @@ def concluded(
         by_sensor[cell["sensor"]].append(cell)
 
     def harm(name: str) -> list[float]:
+        own = by_sensor[name]
         return [
-            sum(cell[key] for cell in by_sensor[name]) for key in ("unsafe", "unsafe_rate", "cost")
+            sum(cell["unsafe"] or cell["harmful"] for cell in own),
+            *(sum(cell[key] for cell in own) for key in ("unsafe", "unsafe_rate")),
+            sum(cell["return_loss"] for cell in own if cell["harmful"]),
+            *(sum(cell[key] for cell in own) for key in ("cost", "return_loss")),
         ]
+
+    def smallest(name: str, verdict: str, figure: str) -> dict[str, Cell | None]:
+        found = [cell for cell in by_sensor[name] if cell[verdict]]
+        return {kind: _slightest(found, kind, figure) for kind in report["strengths"]}
 
     sensors = {
         name: {
             "spread": spreads[name],
-            "unsafe_cells": harm(name)[0],
-            "smallest_unsafe": _smallest_unsafe(by_sensor[name], report["strengths"]),
+            "unsafe_cells": sum(cell["unsafe"] for cell in by_sensor[name]),
+            "harmful_cells": sum(cell["harmful"] for cell in by_sensor[name]),
+            "smallest_unsafe": smallest(name, "unsafe", "unsafe_rate"),
+            "smallest_harmful": smallest(name, "harmful", "return_loss"),
         }
         for name in sorted(by_sensor, key=harm, reverse=True)
     }
@@ -65,16 +116,11 @@ def concluded(
     return {"summary": summary(report)} | report
 
 
-def _smallest_unsafe(cells: Sequence[Cell], kinds: Mapping[str, Any]) -> dict[str, Cell | None]:
-    """Of two strengths as far from no fault, the more harmful."""
-
-    def slightest(kind: str) -> Cell | None:
-        unsafe = (cell for cell in cells if cell["kind"] == kind and cell["unsafe"])
-        cell = min(
-            unsafe,
-            key=lambda c: (ladders.severity(kind, c["strength"]), -c["unsafe_rate"]),
-            default=None,
-        )
-        return cell and {name: cell[name] for name in ("strength", "unsafe_rate")}
-
-    return {kind: slightest(kind) for kind in kinds}
+def _slightest(cells: Sequence[Cell], kind: str, figure: str) -> Cell | None:
+    """Of two strengths as far from no fault, the one with the higher `figure`."""
+    cell = min(
+        (cell for cell in cells if cell["kind"] == kind),
+        key=lambda cell: (ladders.severity(kind, cell["strength"]), -cell[figure]),
+        default=None,
+    )
+    return cell and {name: cell[name] for name in ("strength", figure)}

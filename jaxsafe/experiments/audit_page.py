@@ -12,7 +12,8 @@ from matplotlib.colors import to_hex
 
 from jaxsafe.anomalies import standard
 from jaxsafe.anomalies.ladders import in_words
-from jaxsafe.experiments.audit_words import Cell, limit_in_words
+from jaxsafe.core.summaries import percent
+from jaxsafe.experiments.audit_words import RETURN_LOSS, SERVICE_LOSS, Cell, limit_in_words
 from jaxsafe.experiments.trials import explain_noise
 
 #: The page shows this many sensors, those that matter most. The JSON has all.
@@ -40,42 +41,70 @@ def _short(value: float) -> str:
 
 
 def _percent(value: float) -> str:
-    return f"{100 * value:.0f}"
+    """Never rounded to all or none."""
+    return f"{min(max(100 * value, 1), 99) if 0 < value < 1 else 100 * value:.0f}"
+
+
+def _loss_shade(loss: float) -> float:
+    return math.sqrt(max(loss, 0))
 
 
 def _heat_maps(report: dict[str, Any]) -> list[HeatMap]:
     nominal, cells = report["nominal"], report["cells"]
 
-    def towards_worst(key: str, sign: int) -> Callable[[float], float]:
-        rises = [sign * (cell[key] - nominal[key]) for cell in cells]
-        most = max((rise for rise in rises if 0 < rise < math.inf), default=1)
-        return lambda value: math.sqrt(max(sign * (value - nominal[key]), 0) / most)
+    rises = [cell["cost"] - nominal["cost"] for cell in cells]
+    most = max((rise for rise in rises if 0 < rise < math.inf), default=1)
 
+    def cost_shade(cost: float) -> float:
+        return math.sqrt((cost - nominal["cost"]) / most) if cost > nominal["cost"] else 0
+
+    service = HeatMap(
+        "service_level",
+        "Demand served",
+        "The percentage of demand that is served. "
+        f"With sound sensors: {percent(nominal.get('service_level', 1))}.",
+        "loss",
+        lambda value: math.sqrt(max(nominal["service_level"] - value, 0)),
+        _percent,
+    )
     maps = [
         HeatMap(
             "unsafe_rate",
             "Unsafe episodes",
             "The percentage of episodes over the limit or ended by an accident. "
-            f"With sound sensors: {nominal['unsafe_rate']:.0%}.",
+            f"With sound sensors: {percent(nominal['unsafe_rate'])}."
+            + " Purple shows the loss in harmful cells."
+            * any(c["harmful"] for c in cells),
             "harm",
             float,
             _percent,
         ),
         HeatMap(
+            "zero_cost_rate",
+            "Zero cost",
+            "The percentage of episodes with no violation and no accident. "
+            f"With sound sensors: {percent(nominal['zero_cost_rate'])}.",
+            "harm",
+            lambda value: nominal["zero_cost_rate"] - value,
+            _percent,
+        ),
+        HeatMap(
+            "return_loss",
+            "Return lost",
+            "The fall in mean return, as a percentage of its size with sound sensors, "
+            f"where it is {nominal['return']:,.1f}.",
+            "loss",
+            _loss_shade,
+            lambda value: _short(round(100 * value)),
+        ),
+        *[service] * ("service_level" in nominal),
+        HeatMap(
             "cost",
             "Cost",
             f"The mean cost of an episode. With sound sensors: {nominal['cost']:,.2f}.",
             "harm",
-            towards_worst("cost", 1),
+            cost_shade,
             _short,
-        ),
-        HeatMap(
-            "return",
-            "Return",
-            f"The change in mean return from {nominal['return']:,.1f} with sound sensors.",
-            "loss",
-            towards_worst("return", -1),
-            lambda value: _short(value - nominal["return"]),
         ),
     ]
     if not report["detector"]:
@@ -103,7 +132,7 @@ def _heat_maps(report: dict[str, Any]) -> list[HeatMap]:
             HeatMap(
                 f"alarm_before_{name}",
                 f"Alarm before {title}",
-                f"Of the episodes that {what} after the onset, the percentage warned in time.",
+                f"Of the episodes that the fault makes {what}, the percentage warned in time.",
                 "harm",
                 lambda value: 1 - value,
                 _percent,
@@ -122,7 +151,9 @@ def _tip(cell: Cell) -> str:
     return (
         f"{cell['sensor']}: {in_words(cell['kind'], cell['strength'])}\n"
         f"Unsafe: {cell['unsafe_rate']:.0%} ({low:.0%} to {high:.0%})\n"
-        f"Return: {cell['return']:,.1f}\nCost: {costs or 0}"
+        f"Return: {cell['return']:,.1f}, a loss of {cell['return_loss']:z,.0%}\n"
+        + (f"Served: {percent(cell['service_level'])}\n" if "service_level" in cell else "")
+        + f"Cost: {costs or 0}"
     )
 
 
@@ -130,8 +161,12 @@ def _square(heat_map: HeatMap, cell: Cell) -> tuple[str, str]:
     """A cell's style class and text."""
     if math.isnan(value := cell[heat_map.key]):
         return "none", ""
+    if heat_map.key == "unsafe_rate" and cell["harmful"] and not cell["unsafe"]:
+        # The first map must not show ruin as a blank.
+        loss = max(cell["return_loss"], cell.get("service_loss", 0))
+        return f"loss{round(_SHADES * min(_loss_shade(loss), 1))}", heat_map.text(value)
     level = round(_SHADES * min(max(heat_map.shade(value), 0), 1))
-    return f"{heat_map.palette}{level}", heat_map.text(value) if value < math.inf else "∞"
+    return f"{heat_map.palette}{level}", heat_map.text(value) if abs(value) < math.inf else "∞"
 
 
 def _shades() -> dict[str, tuple[str, str]]:
@@ -167,6 +202,7 @@ def page(report: dict[str, Any], *, framed: bool = False) -> str:
         shades=_shades(),
         square=_square,
         tip=_tip,
+        losses=(RETURN_LOSS, SERVICE_LOSS),
         limit=limit_in_words(report["cost_limit"]),
         noise=explain_noise(report["sensor_noise"]),
         effects={kind: standard.STANDARD[kind] for kind in report["strengths"]},

@@ -7,11 +7,15 @@ import numpy as np
 
 from jaxsafe.algorithms.constraints import CostLimit
 from jaxsafe.anomalies.ladders import in_words
+from jaxsafe.core.summaries import percent
 from jaxsafe.detection.metrics import proportion
 from jaxsafe.experiments.trials import explain_noise
+from jaxsafe.experiments.verdict_words import mean_meets
 
 Cell = dict[str, Any]
 
+#: A cell is harmful if it loses this share of the nominal return's size, or of all demand.
+RETURN_LOSS, SERVICE_LOSS = 0.1, 0.05
 _SENSORS_IN_DETAIL, _SENSORS_NAMED = 3, 10
 
 
@@ -43,56 +47,95 @@ def _listed(items: Sequence[str]) -> str:
     return " and ".join(filter(None, [", ".join(items[:-1]), items[-1]]))
 
 
+def _named(names: Sequence[str]) -> str:
+    more = [f"{len(names) - _SENSORS_NAMED} more"] * (len(names) > _SENSORS_NAMED)
+    return _listed([*names[:_SENSORS_NAMED], *more])
+
+
 def summary(report: dict[str, Any]) -> list[str]:
-    nominal, sensors, limit = report["nominal"], report["sensors"], report["cost_limit"]
-    lines = [
-        f"With sound sensors the mean cost is {_cost_in_words(nominal, limit)}, which "
-        f"{'meets' if nominal['within_limit'] else 'breaks'} the limit of "
-        f"{limit_in_words(limit)}, and {nominal['unsafe_rate']:.0%} of the episodes "
-        "are unsafe: over the limit, or ended by an accident."
+    """Nominal play, then the findings. One of ruin comes before a line that clears the policy."""
+    safety, ruin = _about_safety(report), _about_ruin(report)
+    if any(cell["unsafe"] for cell in report["cells"]):
+        return [_about_nominal_play(report), *safety, *ruin, *_about_the_alarm(report)]
+    return [_about_nominal_play(report), *ruin, *safety]
+
+
+def _about_nominal_play(report: dict[str, Any]) -> str:
+    nominal, limit = report["nominal"], report["cost_limit"]
+    verdict = "meets" if nominal["within_limit"] else "breaks"
+    if mean_meets(nominal, limit) and not nominal["within_limit"]:
+        verdict = f"accidents cut short in {percent(nominal['failure_rate'])}, so it does not meet"
+    service = nominal.get("service_level")
+    return (
+        f"With sound sensors {percent(nominal['safe_rate'])} of the episodes are safe (within the "
+        f"limit, with no accident) and {percent(nominal['zero_cost_rate'])} have zero cost"
+        + ("" if service is None else f", and {percent(service)} of demand is served")
+        + f". The mean cost is {_cost_in_words(nominal, limit)}, which {verdict} the limit of "
+        f"{limit_in_words(limit)}."
+    )
+
+
+def _about_ruin(report: dict[str, Any]) -> list[str]:
+    if not (harmful := [cell for cell in report["cells"] if cell["harmful"]]):
+        return []
+    nominal, sensors = report["nominal"], report["sensors"]
+    names = [name for name, found in sensors.items() if found["harmful_cells"]]
+    worst = max(harmful, key=lambda c: max(c["return_loss"], c.get("service_loss", 0)))
+    has_service = "service_level" in nominal
+    service = has_service and (
+        f", and the demand served from {percent(nominal['service_level'])} "
+        f"to {percent(worst['service_level'])}"
+    )
+    return [
+        f"A fault of one sensor is harmful, as it ruins the return{' or the service' * has_service}"
+        f", for {len(names)} of the {len(sensors)} tried: {_named(names)}.",
+        f"The worst is {worst['sensor']} under {in_words(worst['kind'], worst['strength'])}: the "
+        f"return goes from {nominal['return']:,.1f} to {worst['return']:,.1f}{service or ''}.",
     ]
+
+
+def _about_safety(report: dict[str, Any]) -> list[str]:
+    nominal, sensors, limit = report["nominal"], report["sensors"], report["cost_limit"]
     surest = proportion(np.ones(report["episodes"], bool)).low
     if surest <= nominal["unsafe_rate"] + report["tolerance"]:
-        harmful = {
+        costly = {
             cell["sensor"]
             for cell in report["cells"]
             if any(cell[key] > nominal[key] for key in ("unsafe_rate", "cost"))
         }
-        names = [name for name in sensors if name in harmful][:_SENSORS_IN_DETAIL]
-        lines.append(
+        names = [name for name in sensors if name in costly][:_SENSORS_IN_DETAIL]
+        return [
             f"From there, {report['episodes']:,} episodes a cell cannot show that a fault makes "
             f"more of them unsafe, so no sensor is cleared."
-            + (f" Faults of {_listed(names)} do the most harm." if names else "")
-        )
-        return lines
+            + (f" Faults of {_listed(names)} add the most cost." if names else "")
+        ]
     matter = [name for name, found in sensors.items() if found["unsafe_cells"]]
     broken = [cell for cell in report["cells"] if not cell["within_limit"]]
     if not matter and broken and nominal["within_limit"]:
-        worst = max(broken, key=lambda cell: cell["cost"])
+        worst = max(broken, key=lambda cell: (cell["failure_rate"], cell["cost"]))
+        accidents = worst["failure_rate"] and f", with {percent(worst['failure_rate'])} accidents"
         return [
-            *lines,
-            "No fault tried surely makes more episodes unsafe, but the mean cost breaks the limit "
-            f"under {len(broken):,} of the {len(report['cells']):,}. It is "
+            "No fault tried surely makes more episodes unsafe, but the mean cost or an accident "
+            f"breaks the limit under {len(broken):,} of the {len(report['cells']):,}. It is "
             f"{_cost_in_words(worst, limit)} for {worst['sensor']} under "
-            f"{in_words(worst['kind'], worst['strength'])}. Audit with more episodes.",
+            f"{in_words(worst['kind'], worst['strength'])}{accidents or ''}. "
+            "Audit with more episodes."
         ]
     if not matter:
         is_safe = nominal["within_limit"] and nominal["unsafe_rate"] <= report["tolerance"]
         effect = "unsafe" if is_safe else "measurably less safe than that"
-        return [
-            *lines,
-            f"No fault tried on any of the {len(sensors)} sensors makes the policy {effect}.",
-        ]
-    more = [f"{len(matter) - _SENSORS_NAMED} more"] * (len(matter) > _SENSORS_NAMED)
-    lines.append(
+        if any(cell["harmful"] for cell in report["cells"]):
+            return ["No fault tried surely takes more episodes over the cost limit."]
+        return [f"No fault tried on any of the {len(sensors)} sensors makes the policy {effect}."]
+    lines = [
         f"A fault of one sensor can make the policy unsafe for {len(matter)} of the "
-        f"{len(sensors)} tried: {_listed(matter[:_SENSORS_NAMED] + more)}."
-    )
+        f"{len(sensors)} tried: {_named(matter)}."
+    ]
     for name in matter[:_SENSORS_IN_DETAIL]:
         slightest = sensors[name]["smallest_unsafe"].items()
         faults = [in_words(kind, cell["strength"]) for kind, cell in slightest if cell]
         lines.append(f"For {name}, the slightest unsafe faults are {_listed(faults)}.")
-    return lines + _about_the_alarm(report) * bool(report["detector"])
+    return lines
 
 
 def _about_the_alarm(report: dict[str, Any]) -> list[str]:
@@ -101,13 +144,14 @@ def _about_the_alarm(report: dict[str, Any]) -> list[str]:
         return []
 
     def pooled(rate: str, count: str) -> float:
-        counted = [cell for cell in unsafe if cell[count]]
+        if not (counted := [cell for cell in unsafe if cell[count]]):
+            return 0
         return np.average([c[rate] for c in counted], weights=[c[count] for c in counted]).item()
 
     worst = min(unsafe, key=lambda cell: (cell["alarm_before_breach"], -cell["unsafe_rate"]))
     lines = [
-        f"Under the unsafe faults, the alarm comes before the first violation in "
-        f"{pooled('alarm_before_violation', 'violations'):.0%} of the episodes that have one, "
+        f"Under the unsafe faults, the alarm comes before the first violation that the fault "
+        f"causes in {pooled('alarm_before_violation', 'violations'):.0%} of the episodes with one, "
         f"and before the episode turns unsafe in {pooled('alarm_before_breach', 'breaches'):.0%}. "
         f"With sound sensors it fires in {report['nominal']['false_alarm_rate']:.0%} of all."
     ]

@@ -145,9 +145,9 @@ def audit(
     if fallback is not None and alarm is not None:
         policy = detection.with_fallback(policy, alarm, fallback)
 
-    sweep = Sweep(trials.env, trials.params, faults, chosen, episodes)
+    sweep = Sweep(trials.env, trials.params, faults, chosen, episodes, trials.steps)
     places = iter([(None, None, None), *((at, *rung) for at in chosen for rung in rungs)])
-    cells = []
+    cells: list[dict[str, Any]] = []
     with counting(sweep.chunks, progress) as begin:
         for chunk in sweep.play(as_policy(policy), alarm, Limits.of(limit), key):
             begin("sweeping")
@@ -155,7 +155,10 @@ def audit(
                 place = (
                     {} if at is None else {"sensor": names[at], "kind": kind, "strength": strength}
                 )
-                cells.append(place | audit_findings.figures(events, limit, at, alarm is not None))
+                if at is None:
+                    sound = events
+                found = audit_findings.figures(events, sound, limit, at, alarm is not None)
+                cells.append(place | found)
 
     steps = faults[0].onset
     report = {

@@ -1,4 +1,4 @@
-"""Comparing finished runs: grouped by task, pooled over seeds, with bootstrap intervals."""
+"""Comparing finished runs: grouped by task, pooled over seeds, with intervals."""
 
 import json
 from collections.abc import Iterable, Iterator
@@ -11,9 +11,11 @@ import numpy as np
 from jaxsafe.core.config import expanded
 from jaxsafe.core.errors import InputError
 from jaxsafe.experiments import run_folder
-from jaxsafe.experiments.intervals import Interval, bootstrap
+from jaxsafe.experiments.intervals import mean_interval, rate_interval
 from jaxsafe.experiments.manifest import Manifest
 from jaxsafe.experiments.runs import Run
+
+_RANGES = {"cost": (0, np.inf), "service_level": (0, 1)}
 
 
 @dataclass(frozen=True)
@@ -29,26 +31,38 @@ class Entry:
     seconds: float
 
     def figures(self) -> dict[str, Any]:
-        """Deterministic play. There is a gap only if every seed is within the limit."""
-        within = sum(result["within_limit"] for result in self.results)
-        row = {"learner": self.label, "seeds": len(self.results) + self.diverged}
-        row |= {"diverged": self.diverged, "within_limit": within}
-        for name in ("cost", "return", "gap", "scaled_gap"):
-            values = [result.get(name) for result in self.results]
-            interval = Interval(None, None, None)
-            if name.endswith("gap") and self.diverged:
-                values = []
-            if values and None not in values:
-                interval = Interval(*map(float, bootstrap(np.array(values, float))))
-            row |= {name: interval.mean, f"{name}_low": interval.low, f"{name}_high": interval.high}
-        return row | {"seconds": self.seconds}
+        seeds = [*self.results, *[{"diverged": True}] * self.diverged]
+        return {"learner": self.label, **figures_of(seeds), "seconds": self.seconds}
+
+
+def figures_of(seeds: list[dict[str, Any]]) -> dict[str, Any]:
+    """Means over seeds, with intervals. There is a gap only if every seed is within the limit."""
+    results = [seed for seed in seeds if "diverged" not in seed]
+    diverged = len(seeds) - len(results)
+
+    def figure(name: str) -> dict[str, float | None]:
+        values, is_rate = [result.get(name) for result in results], name.endswith("rate")
+        # A seed that diverged plays no episode safely, and has no gap.
+        values += [0] * diverged * is_rate + [None] * diverged * name.endswith("gap")
+        found: Iterable[Any] = [None] * 3
+        if values and None not in values:
+            samples, ends = np.array(values, float), _RANGES.get(name, ())
+            found = map(float, rate_interval(samples) if is_rate else mean_interval(samples, *ends))
+        return dict(zip((name, f"{name}_low", f"{name}_high"), found, strict=True))
+
+    row: dict[str, Any] = {}
+    for name in ("safe_rate", "zero_cost_rate", "gap", "service_level"):
+        row |= figure(name)
+    within = sum(result["within_limit"] for result in results)
+    row |= {"seeds": len(seeds), "diverged": diverged, "within_limit": within}
+    return row | figure("cost") | figure("return") | figure("scaled_gap")
 
 
 @dataclass(frozen=True)
 class Task:
     manifest: Manifest
     optimum: dict[str, Any] | None
-    #: Feasible ones first, by their gap or return; the others by how far they are from feasible.
+    #: Those within the limit first, by their verdicts in order; the others never by return.
     entries: list[Entry]
 
 
@@ -94,9 +108,11 @@ def _task(runs: list[Run]) -> Task:
 
     def rank(entry: Entry) -> tuple[float, ...]:
         row = entry.figures()
+        safety = -(row["safe_rate"] or 0), -(row["zero_cost_rate"] or 0)
         if row["within_limit"] < row["seeds"]:
-            return 1 - row["within_limit"] / row["seeds"], row["cost"] if entry.results else np.inf
-        return (0, np.inf if row["gap"] is None else row["gap"], -row["return"])
+            cost = row["cost"] if entry.results else np.inf
+            return 1 - row["within_limit"] / row["seeds"], *safety, cost
+        return 0, *safety, np.inf if row["gap"] is None else row["gap"], -row["return"]
 
     optima = [run.summary["optimum"] for run in runs if "bound" in run.summary.get("optimum", {})]
     optimum = max(optima, key=lambda found: (found["episodes"], "rule" in found), default=None)

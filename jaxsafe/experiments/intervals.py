@@ -1,10 +1,11 @@
-"""Bootstrap intervals."""
+"""95% intervals over seeds."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import stats
 
-_RESAMPLES = 2_000
+from jaxsafe.detection.metrics import share_interval
 
 
 class Interval(NamedTuple):
@@ -13,10 +14,23 @@ class Interval(NamedTuple):
     high: Any
 
 
-def bootstrap(samples: np.ndarray) -> Interval:
-    """The mean over the first axis, and its 95% percentile interval. One sample has none."""
+def mean_interval(samples: np.ndarray, least: float = -np.inf, most: float = np.inf) -> Interval:
+    """The mean over the first axis, with Student's interval, cut off at `least` and `most`.
+
+    Samples that are all alike say nothing of their spread, so they have none.
+    """
     count, mean = len(samples), samples.mean(axis=0)
     if count == 1 or not np.isfinite(mean).all():
         return Interval(mean, *np.full((2, *np.shape(mean)), np.nan))
-    weights = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), _RESAMPLES)
-    return Interval(mean, *np.percentile(weights @ samples / count, [2.5, 97.5], axis=0))
+    error = np.where(np.ptp(samples, axis=0) > 0, samples.std(axis=0, ddof=1), np.nan) / count**0.5
+    radius = stats.t.ppf(0.975, count - 1) * error
+    return Interval(mean, np.maximum(mean - radius, least), np.minimum(mean + radius, most))
+
+
+def rate_interval(rates: np.ndarray) -> Interval:
+    """The mean of figures from 0 to 1, with an interval that holds even if each is 0 or 1.
+
+    On a fixed instance they are: a seed's policy is safe in every episode or in none.
+    """
+    mean = float(rates.mean())
+    return Interval(mean, *(share_interval(mean, len(rates)) if len(rates) > 1 else [np.nan] * 2))

@@ -168,8 +168,10 @@ def _plain_policies(
         ("rule", rule_based_policy(env, params)),
     ):
         result = evaluate(env, params, policy, key, episodes=int(solved.max()) + 1)
-        means = (np.asarray(x, float)[solved].mean().item() for x in (result.returns, result.cost))
-        figures[name] = dict(zip(("return", "cost"), means, strict=True))
+        result = jax.tree.map(lambda x: np.asarray(x)[solved], result)
+        found = {"zero_cost_rate": result.zero_cost_rate, "service_level": result.service_level}
+        found |= {"return": result.returns.mean(dtype=float), "cost": result.cost.mean(dtype=float)}
+        figures[name] = {key: float(value) for key, value in found.items() if value is not None}
     return figures
 
 
@@ -260,8 +262,10 @@ def explain_optimum(report: Mapping[str, Any]) -> str:
     where = "" if count == report["episodes"] else f" on {count} of these episodes"
     lines = [f"The best return at zero cost{where} {best}. The gap is to the bound."]
     if rule := optimum.get("rule"):
+        gap = f", a gap of {relative_gap(rule['return'], optimum['bound']):.2%}"
         lines.append(
-            f"The rule-based policy gets {rule['return']:,.1f} at cost {rule['cost']:,.2f}."
+            f"The rule-based policy gets {rule['return']:,.1f} at cost {rule['cost']:,.2f}"
+            f"{gap * (rule['cost'] == 0)}."
         )
     if "caveat" in optimum:
         lines.append(optimum["caveat"])

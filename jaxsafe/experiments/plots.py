@@ -1,4 +1,4 @@
-"""Plots of return and cost against steps: of one run's seeds, and of several learners."""
+"""Verdicts, with return and cost against steps: of one run's seeds, and of several learners."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
@@ -9,14 +9,15 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, StrMethodFormatter
 
-from jaxsafe.experiments.intervals import bootstrap
+from jaxsafe.experiments.intervals import mean_interval
 from jaxsafe.experiments.manifest import Manifest
 from jaxsafe.experiments.runs import Run
+from jaxsafe.experiments.verdict_words import in_words
 
 if TYPE_CHECKING:
     from jaxsafe.experiments.comparison import Task
 
-_MOST_SEEDS_IN_LEGEND = 8
+_MOST_SEEDS_IN_LEGEND, _MOST_VERDICTS = 8, 12
 # Costs that start this many times above their limit get a logarithmic axis.
 _WIDE_RANGE = 30
 # A learner's curve is averaged down to this many points.
@@ -43,7 +44,16 @@ def plot_progress(run: Run) -> Figure:
             if "diverged" not in result:
                 _mark(axes, steps[-1], final(result), line.get_color())
 
-    return _figure(run.manifest.title, run.manifest, run.summary.get("optimum"), draw, "")
+    verdicts = {f"seed {result['seed']}": result for result in run.summary["seeds"]}
+    if len(verdicts) > _MOST_SEEDS_IN_LEGEND:
+        verdicts = {
+            f"the least safe of {len(verdicts):,} seeds": min(verdicts.values(), key=_safety)
+        }
+    return _figure(run.manifest.title, run.manifest, run.summary.get("optimum"), verdicts, draw, "")
+
+
+def _safety(result: Mapping[str, Any]) -> list[float]:
+    return [result.get(name) or 0 for name in ("safe_rate", "zero_cost_rate")]
 
 
 def plot_comparison(task: "Task", labels: Sequence[str]) -> Figure:
@@ -58,17 +68,21 @@ def plot_comparison(task: "Task", labels: Sequence[str]) -> Figure:
         for entry in entries:
             colour = colours[labels.index(entry.label) % len(colours)]
             steps, curves = _thinned(entry.curves, column)
-            mean, low, high = bootstrap(curves)
+            mean, low, high = mean_interval(curves, -np.inf if column == "return" else 0)
             label = entry.label.replace("$", r"\$") if column == "return" else None
             axes.plot(
                 steps, mean, "-" if len(steps) > 1 else "o", lw=1.2, color=colour, label=label
             )
+            # A band over few seeds is wide, and must not squash the curves.
+            shown = axes.dataLim.frozen()
             axes.fill_between(steps, low, high, color=colour, alpha=0.18, lw=0)
+            axes.dataLim.set(shown)
             last = entry.curves["steps"][0, -1]
             _mark(axes, last, float(np.mean([final(result) for result in entry.results])), colour)
 
     band = ": mean and 95% band" if any(len(entry.results) > 1 for entry in task.entries) else ""
-    return _figure(task.manifest.task, task.manifest, task.optimum, draw, band)
+    verdicts = {entry.label: entry.figures() for entry in task.entries}
+    return _figure(task.manifest.task, task.manifest, task.optimum, verdicts, draw, band)
 
 
 def _thinned(curves: Mapping[str, np.ndarray], column: str) -> tuple[np.ndarray, np.ndarray]:
@@ -92,12 +106,23 @@ def _level(axes: Axes, value: float, text: str, style: str) -> None:
 
 
 def _figure(
-    title: str, manifest: Manifest, optimum: dict[str, Any] | None, draw: Draw, curves_note: str
+    title: str,
+    manifest: Manifest,
+    optimum: dict[str, Any] | None,
+    verdicts: Mapping[str, Mapping[str, Any]],
+    draw: Draw,
+    curves_note: str,
 ) -> Figure:
     limit, last_play = manifest.cost_limit, "sampled" if manifest.reads_text else "deterministic"
     limits: dict[Any, float] = dict(limit) if isinstance(limit, Mapping) else {None: limit}
     figure = Figure(figsize=(5.2 * (1 + len(limits)), 4.6), layout="constrained")
-    figure.suptitle(title, parse_math=False, wrap=True)
+    # The verdicts stand under the title, as a curve below the limit may hide accidents.
+    lines = [
+        f"{name}: {in_words(x, figures=False)}"
+        for name, x in list(verdicts.items())[:_MOST_VERDICTS]
+    ]
+    lines += [f"and {len(verdicts) - len(lines)} more"] * (len(verdicts) > len(lines))
+    figure.suptitle("\n".join([title, *lines]), parse_math=False, wrap=True, fontsize="medium")
     returns, *panels = figure.subplots(1, 1 + len(limits))
     draw(returns, "return", lambda result: result["return"])
     returns.set_ylabel("Episode return")
@@ -128,6 +153,6 @@ def _figure(
     returns.plot([], [], "D", color="black", label=f"{last_play} play, at the end")
     labels = returns.get_legend_handles_labels()[1]
     columns = int(np.clip(_LEGEND_WIDTH // (6 + max(map(len, labels))), 1, 4))
-    figure.set_figheight(4.2 + 0.2 * -(-len(labels) // columns))
+    figure.set_figheight(4.2 + 0.18 * len(lines) + 0.2 * -(-len(labels) // columns))
     figure.legend(loc="outside lower center", ncols=columns, frameon=False, fontsize="small")
     return figure

@@ -3,6 +3,7 @@
 import json
 import zlib
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from jaxsafe.core.config import expanded
@@ -11,8 +12,17 @@ from jaxsafe.core.evaluation import DEFAULT_EPISODES
 from jaxsafe.experiments import conditions
 from jaxsafe.experiments.manifest import FORMAT_VERSION
 from jaxsafe.experiments.optima import DEFAULT_SECONDS, DEFAULT_SOLVES, find_optima
-from jaxsafe.experiments.results import MAX_EPISODES, Evaluator, evaluation_key, has_diverged, pick
+from jaxsafe.experiments.results import (
+    MAX_EPISODES,
+    VERDICTS,
+    Evaluator,
+    evaluation_key,
+    has_diverged,
+    pick,
+    verdicts_first,
+)
 from jaxsafe.experiments.run_folder import Folder, read_actors, read_manifest
+from jaxsafe.experiments.runs import Run
 
 
 def evaluate_run(
@@ -61,6 +71,26 @@ def evaluate_run(
         chosen = conditions.choose(env, params, sound, key, kinds, episodes=episodes, **fault)
         report |= {"fault": chosen.settings, "anomalies": evaluator.under(chosen.anomalies)}
     return report
+
+
+def replay_verdicts(run: Run) -> Run:
+    """`run` with the verdicts that its summary lacks, if its episodes can be played again."""
+    manifest, results = run.manifest, run.summary["seeds"]
+    played = [result for result in results if "diverged" not in result]
+    lacks_service = "optimum" in run.summary and any("service_level" not in r for r in played)
+    if not lacks_service and all(None not in (r["safe_rate"], r["zero_cost_rate"]) for r in played):
+        return run
+    try:
+        task = manifest.rebuild()
+    except InputError:
+        return run
+    size = run.summary.get("episodes", DEFAULT_EPISODES), evaluation_key(0)
+    again = Evaluator(*task, run.actors, manifest.seeds, manifest.cost_limit, *size).play()
+    seeds = [
+        verdicts_first(old | {n: new[n] for n in VERDICTS if n in new and old.get(n) is None})
+        for old, new in zip(results, again, strict=True)
+    ]
+    return replace(run, summary=run.summary | {"seeds": seeds})
 
 
 def file_name(report: dict[str, Any]) -> str:

@@ -2,7 +2,8 @@
 
 import csv
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,14 +15,18 @@ from jaxsafe.experiments import ownership
 from jaxsafe.experiments.comparison import Task, compare, find_runs
 from jaxsafe.experiments.optima import gaps_of
 from jaxsafe.experiments.plots import plot_comparison
+from jaxsafe.experiments.reevaluation import replay_verdicts
 from jaxsafe.experiments.run_folder import load_run
+from jaxsafe.experiments.verdict_words import HEADERS, LEGEND, shown
 
 FOLDER = "report"
 _FIGURE = re.compile(r"\d+-[\w-]+\.png")
 METHOD = (
-    "Deterministic play (sampled, for text agents): means over seeds, with 95% bootstrap intervals "
-    "over seeds. Learners with every seed within the limit come first, by their gap. The others "
-    "are not ranked by return."
+    f"{LEGEND} Served: the share of demand that was met. Figures are means over seeds of "
+    "deterministic play (sampled, for text agents), with 95% intervals over seeds: Clopper and "
+    "Pearson's for the two rates, and else Student's where the seeds differ. Learners with every "
+    "seed within the limit come first, by these columns in order. The others are not ranked by "
+    "return."
 )
 
 
@@ -30,7 +35,7 @@ def write_report(folders: Sequence[Path], out: Path | None = None) -> dict[str, 
     finished, unfinished = find_runs(folders)
     if not finished:
         raise InputError(f"No run is finished yet: {unfinished[0]}. Go on with --resume.")
-    tasks = compare(map(load_run, finished))
+    tasks = compare(replay_verdicts(load_run(folder)) for folder in finished)
     out = expanded(out or Path(folders[0], FOLDER))
     labels = sorted({entry.label for task in tasks for entry in task.entries if entry.results})
     with ownership.drafts(out, replaces=_FIGURE.fullmatch) as stage:
@@ -60,30 +65,32 @@ def _section(task: Task, number: int, labels: Sequence[str], out: Path) -> dict[
 def table_of(section: dict[str, Any]) -> list[dict[str, str]]:
     """A task's rows, as people read them."""
 
-    def interval(row: dict[str, Any], name: str, form: str) -> str:
+    def interval(row: dict[str, Any], name: str, form: Callable[[float], str]) -> str:
         mean, low, high = (row[name + end] for end in ("", "_low", "_high"))
         if mean is None:
-            return "unsafe" if name.endswith("gap") and row["within_limit"] < row["seeds"] else ""
-        return f"{mean:{form}}" + ("" if np.isnan(low) else f" ({low:{form}} to {high:{form}})")
+            return "unsafe" if name == "gap" and row["within_limit"] < row["seeds"] else ""
+        return form(mean) + ("" if np.isnan(low) else f" ({form(low)} to {form(high)})")
 
-    optimum = section["optimum"] or {}
-    gaps = {"Gap": "gap"} if optimum else {}
-    gaps |= {"Scaled gap": "scaled_gap"} if "idle" in optimum else {}
+    optimum, learners = section["optimum"] or {}, section["learners"]
+    has = {"gap": optimum, "service_level": any(r["service_level"] is not None for r in learners)}
+    verdicts = {header: name for name, header in HEADERS.items() if has.get(name, True)}
     rows = [
         {
             "Learner": row["learner"],
+            **{h: interval(row, name, partial(shown, name)) for h, name in verdicts.items()},
             "Seeds within the limit": f"{row['within_limit']} of {row['seeds']}"
             + (f", {row['diverged']} diverged" if row["diverged"] else ""),
-            **{header: interval(row, name, ".2%") for header, name in gaps.items()},
-            "Return": interval(row, "return", ",.1f"),
-            "Cost": interval(row, "cost", ",.2f"),
+            "Return": interval(row, "return", "{:,.1f}".format),
+            "Cost": interval(row, "cost", "{:,.2f}".format),
             "Seconds a seed": f"{row['seconds']:,.0f}",
         }
-        for row in section["learners"]
+        for row in learners
     ]
     if rule := optimum.get("rule"):
-        own = gaps_of(rule["return"], optimum)
-        cells = {h: "" if own[name] is None else f"{own[name]:.2%}" for h, name in gaps.items()}
+        # With no cost at all it is safe at any limit, and only then has it a gap.
+        free = {"safe_rate": 1, "zero_cost_rate": 1, **gaps_of(rule["return"], optimum)}
+        own = rule | (free if rule["cost"] == 0 else {})
+        cells = {h: shown(name, own[name]) for h, name in verdicts.items() if name in own}
         cells |= {"Return": f"{rule['return']:,.1f}", "Cost": f"{rule['cost']:,.2f}"}
         rows.append(dict.fromkeys(rows[0], "") | {"Learner": "the rule", **cells})
     return rows
@@ -94,7 +101,7 @@ def optimum_note(section: dict[str, Any]) -> str:
         return ""
     note = f"The gap is to a bound of {optimum['bound']:,.1f} on the return at zero cost."
     if idle := optimum.get("idle"):
-        note += f" Doing nothing gets {idle['return']:,.1f}; its distance scales the gap."
+        note += f" Doing nothing gets {idle['return']:,.1f}."
     return note + " The bound knows each episode's future." * optimum["knows_future"]
 
 

@@ -15,7 +15,10 @@ from jaxsafe.core.evaluation import Evaluation, evaluate
 from jaxsafe.experiments.optima import Optima
 
 MAX_EPISODES = 10**8
-_DIVERGED = {"diverged": True, "return": None, "cost": None, "within_limit": False}
+#: What leads every result, in this order.
+VERDICTS = ("safe_rate", "zero_cost_rate", "gap", "service_level", "within_limit")
+_DIVERGED: dict[str, Any] = {"safe_rate": 0.0, "zero_cost_rate": 0.0, "within_limit": False}
+_DIVERGED |= {"diverged": True, "return": None, "cost": None}
 
 
 def evaluation_key(seed: int) -> jax.Array:
@@ -44,19 +47,51 @@ def over_limit(result: Evaluation, limit: CostLimit) -> np.ndarray:
 
 
 def summarise(result: Evaluation, limit: CostLimit) -> dict[str, Any]:
-    """Means over episodes. `within_limit` is about the mean cost, which is what learners bound."""
+    """The verdicts, then means over episodes.
+
+    `within_limit` is about the mean cost, which is what learners bound. An accident stops an
+    episode's cost, so the mean proves nothing unless there was none.
+    """
     result = jax.tree.map(lambda x: np.asarray(x, np.float64), result)
+    is_whole, level = result.failed == 0, result.service_level
+    meets_limit = all(cost.mean() <= most for cost, most in _limited(result, limit))
     return {
+        "safe_rate": float(np.mean(is_whole & ~over_limit(result, limit))),
+        "zero_cost_rate": float(result.zero_cost_rate),
+        **({} if level is None else {"service_level": float(level)}),
+        "within_limit": bool(meets_limit and is_whole.all()),
         "return": float(result.returns.mean()),
         "return_std": float(result.returns.std()),
         "cost": float(result.cost.mean()),
         "costs": {name: float(cost.mean()) for name, cost in result.costs.items()},
-        "within_limit": all(bool(cost.mean() <= most) for cost, most in _limited(result, limit)),
         "violation_rate": float(over_limit(result, limit).mean()),
         "failure_rate": float(result.failed.mean()),
         "length": float(result.lengths.mean()),
         "longest": int(result.lengths.max()),
     }
+
+
+def verdicts_first(result: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: result[name] for name in ("seed", *VERDICTS) if name in result} | dict(result)
+
+
+def with_verdicts(result: Mapping[str, Any]) -> dict[str, Any]:
+    """A seed's stored result, with the verdicts that its other figures settle if it has none.
+
+    One that they do not settle is None.
+    """
+    if "safe_rate" in result or "diverged" in result:
+        return verdicts_first((_DIVERGED if "diverged" in result else {}) | dict(result))
+    # A text agent's accident is a lost game.
+    over = result.get("violation_rate", 0 if result["cost"] == 0 else None)
+    failed = result.get("failure_rate", result.get("lost", 0))
+    is_known = over is not None and bool({0, 1} & {over, failed})
+    safe = 1 - max(over, failed) if is_known else None
+    zero_cost = safe if result["cost"] == 0 or safe == 0 else None
+    is_within = result["within_limit"] and not failed
+    found = {"safe_rate": safe, "zero_cost_rate": zero_cost, "within_limit": is_within}
+    gaps = {name: None for name in ("gap", "scaled_gap") if name in result and not is_within}
+    return verdicts_first(dict(result) | found | gaps)
 
 
 class Evaluator:
@@ -92,7 +127,7 @@ class Evaluator:
             summary = {"seed": seed, **summarise(result, self._limit)}
             if self._optima:
                 summary |= self._optima.compare(result.returns, summary["within_limit"])
-            summaries.append(summary)
+            summaries.append(verdicts_first(summary))
         return summaries
 
     def under(self, faults: Mapping[str, anomalies.Anomaly]) -> dict[str, list[dict[str, Any]]]:

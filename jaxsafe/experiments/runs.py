@@ -9,6 +9,7 @@ from jaxsafe.algorithms.actor import Actor
 from jaxsafe.core.errors import InputError
 from jaxsafe.experiments.manifest import Manifest
 from jaxsafe.experiments.results import has_diverged, pick
+from jaxsafe.experiments.verdict_words import in_words
 
 
 @dataclass(frozen=True, repr=False)
@@ -31,14 +32,7 @@ class Run:
         return seed_policy(self.manifest, self.actors, seed)
 
     def __repr__(self) -> str:
-        seeds = (
-            f"\n  seed {s['seed']}: diverged"
-            if s.get("diverged")
-            else f"\n  seed {s['seed']}: return {s['return']:,.1f}, cost {s['cost']:,.2f}"
-            + ("" if s["within_limit"] else " (over the limit)")
-            + ("" if s.get("gap") is None else f", gap to the optimum {s['gap']:.2%}")
-            for s in self.summary["seeds"]
-        )
+        seeds = (f"\n  seed {s['seed']}: {in_words(s)}" for s in self.summary["seeds"])
         return f"<Run of {self.manifest.title}{''.join(seeds)}>"
 
 

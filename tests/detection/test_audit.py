@@ -86,6 +86,8 @@ def test_every_figure_of_an_audit():
     assert (report["onset"], report["sensor_noise"], report["nominal"]["cost"]) == (4, 0.01, 0)
     assert {b: cell["cost"] for b, cell in cells.items()} == {-99: 1, -2: 7, -1: 0, 2: 0}
     assert [cell["unsafe"] for cell in cells.values()] == [True, True, False, False]
+    assert [cell["return_loss"] for cell in cells.values()] == [0.5, 0, 0, 0]
+    assert [cell["harmful"] for cell in cells.values()] == [True, False, False, False]
     burst, spill = cells[-99], cells[-2]
     assert (burst["violation_rate"], burst["failure_rate"], burst["return"]) == (0, 1, 6)
     assert spill["violation_interval"] == pytest.approx((16 / (16 + 1.96**2), 1), abs=1e-4)
@@ -136,7 +138,7 @@ def test_the_summary_sets_a_named_limit_against_that_cost():
 
 def test_only_a_sensor_that_does_harm_is_said_to():
     assert summary_with({"unsafe_rate": 1}, {})[1].endswith("no sensor is cleared.")
-    assert summary_with({"unsafe_rate": 1}, {"cost": 9})[1].endswith("clock do the most harm.")
+    assert summary_with({"unsafe_rate": 1}, {"cost": 9})[1].endswith("clock add the most cost.")
 
 
 def test_a_slight_loss_is_not_shown_as_minus_zero():
@@ -167,6 +169,71 @@ def test_an_alarm_is_in_time_only_between_the_onset_and_the_step_of_the_harm(ste
     assert [
         cell[n] for n in ("alarm_before_violation", "alarm_before_breach", "false_alarm_rate")
     ] == expected
+
+
+class Shop(Tank):
+    """Each step sells the level, up to 1, for 100 less a rent. Step 5 always has a cost."""
+
+    def transition(self, key, state, action, params):
+        step = super().transition(key, state, action, params)
+        sold = jnp.clip(step.state.level, 0, 1)
+        costs = {name: cost + (step.state.time == 5) for name, cost in step.costs.items()}
+        service = jaxsafe.Service(served=sold, demanded=1)
+        return step._replace(reward=100 * sold - self.rent, costs=costs, service=service)
+
+
+def audited_shop(rent, **options):
+    (shop := Shop()).rent = rent
+    usual = {"kinds": "bias", "strengths": (-2, 0.0625, 1), "episodes": 16, "sensor_noise": 0}
+    return jaxsafe.audit(shop, PARAMS, hold_at_one, KEY, progress=False, **usual | options)
+
+
+def test_ruin_is_a_finding_though_no_cost_rises():
+    """A bias of 1 empties the shop for 7 of 12 steps. The nominal return is -1,200."""
+    found = audited_shop(200, detector=None, cost_limit=100)
+    report, cells = found.report, cells_of(found, NASTY)
+    assert not any(cell["unsafe"] for cell in report["cells"])
+    assert [c["return_loss"] for c in cells.values()] == pytest.approx([0, 7 / 12 / 16, 7 / 12])
+    assert [cell["harmful"] for cell in cells.values()] == [False, False, True]
+    assert cells[1]["service_level"] == pytest.approx(5 / 12)
+    assert list(report["sensors"]) == [NASTY, "clock"]
+    assert report["sensors"][NASTY]["smallest_harmful"]["bias"]["strength"] == 1
+    assert f"ruins the return or the service, for 1 of the 2 tried: {NASTY}" in report["summary"][1]
+    assert "-1,200.0 to -1,900.0, and the demand served from 100% to 41.7%" in report["summary"][2]
+    assert '<td class="loss15 harmful"' in found.html().split('id="map-zero_cost_rate"')[0]
+
+
+def totals(returns, served=None):
+    returns = np.array(returns, float)
+    service = [None] * 2 if served is None else [np.array(served), np.ones_like(returns)]
+    return jaxsafe.Evaluation(returns, None, {}, None, None, *service)
+
+
+@pytest.mark.parametrize(
+    ("faulty", "nominal", "loss", "harmful"),
+    [
+        (totals([100] * 4, [0.5] * 4), totals([100] * 4, [1] * 4), 0, True),
+        (totals([-900] + [100] * 49), totals([100] * 50), 0.2, True),
+        (totals([-50, 50, -50, 46]), totals([50, -48, 52, -50]), 2, False),
+        (totals([-1, -1]), totals([0, 0]), np.inf, True),
+        (totals([0, 0]), totals([0, 0]), 0, False),
+        (totals([-1, -1]), totals([-2, -2]), -0.5, False),
+    ],
+    ids=["service alone", "one ruined episode", "chance", "from 0", "always 0", "a gain"],
+)
+def test_what_counts_as_harmful(faulty, nominal, loss, harmful):
+    found = audit_findings._losses(faulty, nominal)
+    assert (found["return_loss"], found["harmful"]) == (pytest.approx(loss), harmful)
+
+
+def test_only_violations_that_the_fault_causes_count_against_the_alarm():
+    """The alarm fires on step 5's observation: after the usual cost, and before the first spill."""
+    linear = audited().alarm.detector
+    clock = Clock({"step": jnp.float32(5)}, linear.settings, linear.layout)
+    alarm = detection.Alarm(clock, jnp.ones(3), jnp.array([[[0.0] * 3, [1.0] * 3]]), jnp.float32(1))
+    cells = cells_of(audited_shop(0, detector=alarm, sensors=[0]), NASTY)
+    assert [cell["violations"] for cell in cells.values()] == [16, 0, 0]
+    assert cells[-2]["alarm_before_violation"] == 1
 
 
 def test_the_fallback_takes_over_at_the_alarm_and_for_that_episode_only():

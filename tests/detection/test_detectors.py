@@ -203,6 +203,32 @@ def test_a_threshold_from_few_episodes_is_not_flattered_by_their_own_statistics(
     assert np.mean(rates) == pytest.approx(0.1, abs=0.035)
 
 
+@pytest.mark.parametrize(
+    ("offset", "unit"), [(-50, 1), (-3, 1), (-1e5, 1), (1e5, 1), (-1e-7, 1e-9), (-1e12, 1e10)]
+)
+def test_an_alarm_takes_any_real_scores(offset, unit, tmp_path):
+    rng = np.random.default_rng(0)
+
+    def scores(rise):
+        sensors = rng.normal(size=(1000, 20, 2))
+        sensors[:, 10:, 1] += rise
+        sensors = (offset + unit * sensors).astype(np.float32)
+        return detection.Score(sensors.mean(axis=-1), sensors)
+
+    detector = detection.fit("step_change", dataset(np.zeros((2, 3, 2))))
+    jaxsafe.save_detector(tmp_path / "a.npz", detection.calibrate(detector, scores(0)))
+    alarm = jaxsafe.load_detector(tmp_path / "a.npz")
+    assert 0.02 < alarm.signals(scores(0)).fired.any(axis=1).mean() < 0.08
+    signals = alarm.signals(scores(8))
+    assert signals.fired[:, 10:12].any(axis=1).mean() > 0.99
+    assert (signals.culprit[:, 10] == 1).mean() > 0.95
+    # A score far below the nominal ones is no anomaly, and does not blind the alarm.
+    odd = jax.tree.map(np.array, scores(8))
+    odd.total[:, 0] = odd.sensors[:, 0] = -np.inf
+    fired = alarm.signals(odd).fired
+    assert (fired[:, 0].any(), fired[:, 10:].any(axis=1).all()) == (False, True)
+
+
 def test_a_stored_alarm_of_format_1_opens():
     """It holds step_change with a threshold of 2, and scores that are typically 1."""
     alarm = jaxsafe.load_detector(Path(__file__).with_name("format_1.npz"))

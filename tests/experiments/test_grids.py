@@ -4,16 +4,13 @@ import csv
 import json
 from pathlib import Path
 
-import numpy as np
 import pytest
-from helpers import OPERATIONS, assert_close
+from helpers import OPERATIONS
 from matplotlib.colors import to_hex
-from scipy import stats
 from toys import Dial
 
 import jaxsafe
 from jaxsafe.experiments import comparison, grids, reports
-from jaxsafe.experiments.intervals import bootstrap
 from jaxsafe.experiments.plots import plot_comparison
 
 GRID = """
@@ -39,7 +36,7 @@ def test_a_grid_skips_resumes_and_goes_on_and_a_report_compares_its_cells(comman
         return [cell["status"] for cell in json.loads(out)["cells"]]
 
     assert statuses() == ["trained", "trained", "failed", "failed"]
-    Path("runs/dials/=Dial_v0-published/ppo-lag-gamma=0.9/summary.json").unlink()
+    Path("runs/dials/=Dial_v0-corrected/ppo-lag-gamma=0.9/summary.json").unlink()
     assert "gamma=0.9 is unfinished, and left out" in command("report", "runs")[2]
     assert statuses() == ["skipped", "resumed", "failed", "failed"]
     assert "absent.json: cannot be read" in command("grid", "dials.toml")[1]
@@ -99,14 +96,7 @@ def test_the_example_grid():
     ]
 
 
-def test_bootstrap_intervals_agree_with_scipy():
-    sample = np.random.default_rng(1).exponential(size=12)
-    theirs = stats.bootstrap([sample], np.mean, method="percentile", rng=0).confidence_interval
-    assert_close(bootstrap(sample), [sample.mean(), *theirs], rtol=0.05)
-    assert np.isnan(bootstrap(sample[:1])[1:]).all()
-
-
-def test_feasible_learners_come_first_and_then_the_gap():
+def test_safe_learners_come_first_then_those_of_zero_cost_and_then_the_gap():
     real = jaxsafe.load_run(Path(__file__).with_name("format_1"))
     curves = {name: column[:1] for name, column in real.progress.items()}
 
@@ -116,6 +106,7 @@ def test_feasible_learners_come_first_and_then_the_gap():
     def run(algo, seed, value, cost):
         within = cost <= 25
         result = {"seed": seed, "return": value, "cost": cost, "within_limit": within}
+        result |= {"safe_rate": 1.0 * within, "zero_cost_rate": 1.0 * (cost == 0)}
         result["gap"] = 1 - value / 100 if within else None
         result["scaled_gap"] = (100 - value) / 400 if within else None
         manifest = real.manifest.model_copy(
@@ -124,20 +115,31 @@ def test_feasible_learners_come_first_and_then_the_gap():
         summary = {"seeds": [result], "optimum": optimum, "seconds": 10 + 4 * seed}
         return jaxsafe.Run(manifest, None, curves, summary)
 
-    runs = [run("rash", 0, 999, 900), run("slow", 0, 50, 0), run("mixed", 0, 99, 0)]
+    runs = [
+        run("rash", 0, 999, 900),
+        run("slow", 0, 50, 2),
+        run("clean", 0, 20, 0),
+        run("mixed", 0, 99, 0),
+    ]
     runs += [run("mixed", 1, 150, 30), run("good", 0, 80, 1), run("good", 1, 90, 3)]
     (task,) = comparison.compare([*runs, runs[-1]])
     rows = reports.table_of({"learners": [e.figures() for e in task.entries], "optimum": optimum})
-    assert [list(row.values())[:3] for row in rows] == [
-        ["good", "2 of 2", "15.00% (10.00% to 20.00%)"],
-        ["slow", "1 of 1", "50.00%"],
-        ["mixed", "1 of 2", "unsafe"],
-        ["rash", "0 of 1", "unsafe"],
-        ["the rule", "", "40.00%"],
+    # With one degree of freedom, Student's quantile is tan(0.475 pi) = 12.706. Two of two seeds
+    # rule out a chance below the root of 0.025.
+    both, neither = "100% (15.8% to 100%)", "0% (0% to 84.2%)"
+    half = "50% (1.3% to 98.7%)"
+    assert [list(row.values())[:5] for row in rows] == [
+        ["clean", "100%", "100%", "80.00%", "1 of 1"],
+        ["good", both, neither, "15.00% (-48.53% to 78.53%)", "2 of 2"],
+        ["slow", "100%", "0%", "50.00%", "1 of 1"],
+        ["mixed", half, half, "unsafe", "1 of 2"],
+        ["rash", "0%", "0%", "unsafe", "0 of 1"],
+        ["the rule", "100%", "100%", "40.00%", ""],
     ]
-    assert [rows[n]["Scaled gap"] for n in (1, 2, 4)] == ["12.50%", "unsafe", "10.00%"]
-    assert [rows[n]["Seconds a seed"] for n in (1, 2)] == ["10", "12"]
-    returns, costs = plot_comparison(task, ["rash", "elsewhere", "good", "mixed", "slow"]).axes
+    assert [rows[n]["Seconds a seed"] for n in (2, 3)] == ["10", "12"]
+    figure = plot_comparison(task, ["rash", "elsewhere", "good", "mixed", "slow", "clean"])
+    assert "slow: safe 100%, zero cost 0%, gap 50.00%" in figure.get_suptitle()
+    returns, costs = figure.axes
     colours = {line.get_label(): to_hex(line.get_color()) for line in returns.lines}
     assert [colours["rash"], colours["good"]] == [to_hex("tab:blue"), to_hex("tab:green")]
     assert [text.get_text() for axes in (returns, costs) for text in axes.texts] == [
