@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from gymnax.environments import spaces
 
@@ -17,12 +16,15 @@ from jaxsafe.core.env import ConstrainedEnv, Env
 from jaxsafe.core.errors import InputError, suggestion
 from jaxsafe.core.evaluation import evaluate
 from jaxsafe.core.policy import Policy
+from jaxsafe.core.structs import as_float
+from jaxsafe.core.trajectories import rollout
 from jaxsafe.core.wrappers import layers
 
 PRESETS, ALL = "presets", "all"
 FAULT_OPTIONS = ("sensors", "onset", "strength", "spreads")
 # Long episodes are sampled this far when measuring each sensor's spread.
 _MOST_SPREAD_STEPS = 1_000
+_SPREAD_LANES = 32
 
 
 @dataclass(frozen=True)
@@ -79,8 +81,10 @@ def choose(
     length, spread = round(lengths.mean()), None
     if PRESETS not in kinds:
         steps = min(length, _MOST_SPREAD_STEPS)
-        spreads = [anomalies.sensor_spread(env, params, policy, key, steps) for policy in policies]
-        spread = jnp.stack(spreads).mean(axis=0)
+        size: dict[str, Any] = {"num_envs": _SPREAD_LANES, "num_steps": steps}
+        seen = (np.asarray(rollout(env, params, p, key, **size).obs) for p in policies)
+        units = [standard.sensor_units(obs.reshape(-1, *obs.shape[2:])) for obs in seen]
+        spread = as_float(np.mean(units, axis=0))
     chosen = build(env, params, kinds, fault, length, spread)
     require_onset(chosen, lengths.max())
     return chosen

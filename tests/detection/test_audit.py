@@ -16,7 +16,7 @@ from jaxsafe import anomalies, detection
 from jaxsafe.anomalies import ladders
 from jaxsafe.detection import sweep
 from jaxsafe.detection.detector import Layout
-from jaxsafe.experiments import audit_findings, audit_page, run_checks
+from jaxsafe.experiments import audit_findings, audit_page, conditions, run_checks
 
 KEY = jax.random.key(0)
 NASTY = '<script>alert("x")</script> & {{ 7*7 }}'
@@ -286,6 +286,14 @@ def test_names_stay_text_in_the_page(tmp_path):
     assert not reader.tags & {"script", "src", "href", "alert"}
     assert "<b>spill" not in page.read_text(encoding="utf-8")
     assert len(json.loads(data.read_text(), parse_constant=pytest.fail)["cells"]) == 8
+
+
+def test_a_sensor_that_never_varies_gets_its_fault_in_an_evaluation_too():
+    """The level is always 1, so a bias of -2 spreads is one of -2, and costs 7."""
+    fault = {"spreads": -2, "sensors": [0], "episodes": 2}
+    chosen = conditions.choose(TANK, PARAMS, [hold_at_one], KEY, ["bias"], **fault)
+    task = anomalies.inject(TANK, PARAMS, chosen.anomalies["bias"])
+    assert jaxsafe.evaluate(*task, hold_at_one, KEY, episodes=2).cost.tolist() == [7, 7]
 
 
 def test_ladders():
