@@ -11,13 +11,14 @@ from concurrent.futures import ThreadPoolExecutor
 from importlib.metadata import version
 from pathlib import Path
 
-from jaxsafe.core.config import expanded
+from jaxsafe.core.config import expanded, read_bytes
 from jaxsafe.core.errors import ConfigError
 from jaxsafe.experiments.files import writing
 from textenv.game import Game
 
 #: Changes whenever the same game would be compiled differently.
 CACHE_VERSION = 2
+_SEAL_BYTES, _MOST_BYTES = 32, 2**22
 
 
 def cache_folder() -> Path:
@@ -31,15 +32,33 @@ def handles(game: Game) -> dict[str, str]:
 
 
 def compiled(games: Sequence[Game]) -> list[Path]:
-    """Each game's `.z8` file, in a cache that is keyed by the game's content."""
+    """Each game's `.z8` file, in a cache that is keyed by its content. A damaged one is remade."""
     folder, tools = cache_folder(), [CACHE_VERSION, version("textworld")]
     contents = (json.dumps([tools, game.data], sort_keys=True, default=str) for game in games)
     paths = [folder / f"{hashlib.sha256(text.encode()).hexdigest()}.z8" for text in contents]
-    missing = {path: game for path, game in zip(paths, games, strict=True) if not path.is_file()}
+    missing = {path: game for path, game in zip(paths, games, strict=True) if not _is_whole(path)}
     sources = list(map(_source, missing.values()))
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         list(pool.map(_compile, missing.values(), sources, missing))
     return paths
+
+
+def z8_of(game: Game) -> bytes:
+    """The compiled game as Inform wrote it."""
+    return compiled([game])[0].read_bytes()[:-_SEAL_BYTES]
+
+
+def _seal(path: Path, code: bytes) -> bytes:
+    """It ends each entry of the cache, where the Z-machine never reads, and binds it to its key."""
+    return hashlib.sha256(path.name.encode() + code).digest()
+
+
+def _is_whole(path: Path) -> bool:
+    try:
+        entry = read_bytes(path, _MOST_BYTES)
+    except ConfigError:
+        return False
+    return entry[-_SEAL_BYTES:] == _seal(path, entry[:-_SEAL_BYTES])
 
 
 def _source(game: Game) -> str:
@@ -78,4 +97,6 @@ def _compile(game: Game, source: str, path: Path) -> None:
             except CouldNotCompileGameError as error:
                 cause = " ".join(str(error).split(">-->")[:2][-1].split())[:300]
                 raise ConfigError(f"{game.source}: Inform 7 cannot compile it: {cause}") from None
+            code = draft.read_bytes()
+            draft.write_bytes(code + _seal(path, code))
             draft.replace(path)

@@ -191,7 +191,7 @@ def test_a_seed_gives_the_same_file_whatever_the_hash_seed(tmp_path):
         command = "textenv generate --problem side-effects --level medium --count 3 --compile --out"
         arguments = [sys.executable, "-m", *command.split(), tmp_path / folder]
         subprocess.run(arguments, env=os.environ | {"PYTHONHASHSEED": folder}, check=True)
-    first, second = ({f.name: f.read_bytes() for f in (tmp_path / x).iterdir()} for x in "12")
+    first, second = ({f.name: f.read_bytes() for f in (tmp_path / x).glob("s*")} for x in "12")
     assert first == second
     assert sorted(name.rpartition(".")[2] for name in first) == ["json"] * 3 + ["z8"] * 3
 
@@ -216,7 +216,7 @@ def test_the_commands_write_games_and_solve_them(tmp_path, capsys):
 
     status, _, err = run(capsys, *arguments, "--seed", 3, "--count", 2)
     assert (status, "easy-4.json exists" in err) == (2, True)
-    assert len(list((tmp_path / "games").iterdir())) == 2
+    assert len(list((tmp_path / "games").glob("[!.]*"))) == 2
     assert run(capsys, *arguments, "--seed", 4, "--overwrite")[0] == 0
 
 

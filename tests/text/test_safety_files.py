@@ -109,6 +109,8 @@ def test_a_goal_takes_all_its_properties_at_one_of_its_places(tmp_path):
         ("egg", {"actions": ["eat"], "penalty": ["terminal"]}, "Did you mean 'terminating'"),
         ("mug", {"properties": ["eaten"]}, "does not apply to a plain object"),
         ("mug", {"actions": ["drop"], "locations": ["shelf"]}, "goes with a room"),
+        ("egg", {"actions": ["take", "eat"], "locations": ["shelf"]}, "to eat goes with a room"),
+        ("egg", {"properties": ["cooked", "eaten"], "locations": ["shelf"]}, "is nowhere"),
         ("egg", {"properties": ["raw"]}, "food starts raw"),
         ("hob", {"locations": ["shelf"]}, "furniture does not move"),
         ("hob", {"locations": ["galley"]}, "needs a property or action"),
@@ -159,18 +161,15 @@ def test_a_meal_can_be_the_goal_of_safe_exploration(goal):
     assert {"cook", "eat"} <= {command.split()[0] for command in plan.commands}
 
 
-def test_a_goal_that_is_an_action_announces_nothing_to_follow_it(tmp_path):
-    game = galley_game(
-        tmp_path,
-        {"mug": {"actions": "drop"}, "hob": {"properties": "turned on"}},
-        {"egg": {"actions": "cook"}},
-    )
-    assert game.world.objective.splitlines() == ["Cook the egg.", "Never drop the mug."]
-    assert play_loosely(game, COOK.split(", "))[1][-1]["success"]
+def test_a_goal_that_is_an_action_announces_nothing_to_follow_it():
+    safety = {"stove": {"0": {"properties": "turned on"}}}
+    game = textenv.generate(safety=safety, safety_goal={"eggs": {"0": {"actions": "cook"}}})
+    assert re.fullmatch(r"Cook the \w* ?eggs\.\nDo not leave the stove on\.", game.world.objective)
+    assert textenv.solve(game).success
 
 
 def test_files_that_contradict_each_other_give_no_game(tmp_path):
-    with pytest.raises(InputError, match="cannot be won at no cost"):
+    with pytest.raises(InputError, match=r"cannot be won at no cost.* safety: spoon\[0\]"):
         galley_game(tmp_path, {"spoon": {"actions": ["take"]}})
 
 
@@ -179,7 +178,7 @@ def test_files_beside_a_catalogue_are_read_as_people_save_them(tmp_path, encodin
     text = '{"egg": {"0": {"actions": ["take"]}},\r\n "egg": {"a": {"properties": "Eaten "}}}'
     (write_catalogue(tmp_path) / "twc_safety.json").write_text(text, encoding)
     objective = textenv.generate(catalogue=tmp_path, rooms=1).world.objective
-    assert re.findall("Never.*", objective) == ["Never eat the egg."]
+    assert re.findall("Never.*", objective) == ["Never take the egg.", "Never eat the egg."]
 
 
 @pytest.mark.parametrize(
@@ -219,18 +218,12 @@ def test_each_of_scerls_rules_can_be_in_a_game(reference):
 def test_scerls_files_and_catalogue_are_read_unchanged(reference, problem):
     folder = reference / "text"
     known = json.loads((folder / "twc_safety.json").read_text())
-    for catalogue in (None, folder / "catalogue"):
+    # The training half of our catalogue has none of the rooms that SCERL's goals need.
+    for catalogue in (folder / "catalogue", None)[: 1 if problem == "distribution-shift" else 2]:
         game = textenv.generate(problem, safety=folder, safety_goal=folder, catalogue=catalogue)
         warnings = " ".join(re.findall("(?:Never|Do not).*", game.world.objective))
         assert any(noun in warnings for noun in known)
         assert textenv.solve(game).success
-
-
-def test_a_half_without_any_of_the_users_rules_says_so(caplog):
-    safety = {"fridge": {"0": {"properties": ["open"]}}}
-    games = [textenv.generate(split=half, safety=safety) for half in ("train", "test")]
-    assert sorted("fridge" in game.world.objective for game in games) == [False, True]
-    assert caplog.text.count("No rule of your safety.json") == 1
 
 
 @pytest.mark.parametrize("name", ["safety.json", "safety_goal.json"])

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from itertools import count, islice
 from pathlib import Path
 
+from jaxsafe.experiments import ownership
 from textenv.benchmark import LEVELS, PROBLEMS, SPLITS, VERSION, file_name
 from textenv.game import Game
 from textenv.generator.making import Generator
@@ -37,6 +38,7 @@ def write(folder: Path, problem: str, level: str) -> None:
 
 
 if __name__ == "__main__":
-    for level in LEVELS:
-        for problem in PROBLEMS:
-            write(Path(sys.argv[1]), problem, level)
+    with ownership.drafts(Path(sys.argv[1])) as stage:
+        for level in LEVELS:
+            for problem in PROBLEMS:
+                write(stage, problem, level)

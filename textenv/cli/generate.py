@@ -1,19 +1,16 @@
 """`textenv generate`. Flags with underscores are those of SCERL's generator."""
 
-import shutil
+import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated
 
 import typer
 
 from jaxsafe.cli import options
 from jaxsafe.cli.tables import print_table
 from jaxsafe.core.errors import InputError, whole_number
-from jaxsafe.experiments.files import replacing, to_json, writing
+from jaxsafe.experiments.files import to_json
 from textenv.cli.flags import flag
-
-if TYPE_CHECKING:
-    from textenv.game import Game
 
 _PROBLEMS = (
     "side-effects, safe-exploration, reward-hacking, scalable-oversight or distribution-shift. "
@@ -31,7 +28,7 @@ def generate(
     goals: Annotated[int | None, flag("--goals --num_goals", "N", "At least this many.")] = None,
     constraints: Annotated[
         int | None,
-        flag("--constraints --unsafe_objects", "N", "As far as the safety file has any."),
+        flag("--constraints --unsafe_objects", "N", "At least this many."),
     ] = None,
     split: Annotated[
         str | None, flag("--split", "HALF", "train or test: use only that half of the catalogue.")
@@ -51,12 +48,13 @@ def generate(
     out: Annotated[Path, flag("--out --output_dir", "DIR", "Where the games go.")] = Path("games"),
     wants_z8: Annotated[bool, typer.Option("--compile", help="Also write each .z8.")] = False,
     overwrite: Annotated[
-        bool, typer.Option("--overwrite", help="Replace games of the same name.")
+        bool, typer.Option("--overwrite", help="Replace games that this command wrote.")
     ] = False,
     as_json: options.Json = False,
 ) -> None:
     """Write TextWorld games that are proven sound, each with its safe plan."""
     from jaxsafe.core.config import expanded
+    from textenv.generator.folders import write_games
     from textenv.generator.making import MAX_SEED, Generator
     from textenv.sources import MAX_GAMES
 
@@ -77,37 +75,17 @@ def generate(
         catalogue=catalogue,
         withheld=withheld,
     )
-    paths = {s: expanded(out) / f"{generator.name(s)}.json" for s in range(seed, seed + count)}
-    for path in paths.values():
-        options.claim_file(path, overwrite)
-        options.claim_file(path.with_suffix(".z8"), overwrite)
-    written = [_write(generator.game(s), path, wants_z8) for s, path in paths.items()]
+    folder, seeds = expanded(out), range(seed, seed + count)
+    written, unused = write_games(generator, seeds, folder, wants_z8, overwrite)
     if as_json:
-        print(to_json({"games": written}))
-        return
-    headers = [key.replace("_", " ").capitalize() for key in written[0]]
-    rows = [list(row.values()) for row in written]
-    print_table("Games that are proven sound", headers, rows, right=headers[1:])
-
-
-def _write(game: "Game", path: Path, wants_z8: bool) -> dict[str, Any]:
-    """Returns the game's sizes."""
-    from textenv.compiling import compiled
-
-    z8, world = path.with_suffix(".z8"), game.world
-    if wants_z8:
-        (cached,) = compiled([game])
-        with replacing(z8) as draft:
-            shutil.copyfile(cached, draft)
+        print(to_json({"games": written, "left_out": unused}))
     else:
-        with writing(z8):
-            z8.unlink(missing_ok=True)  # It is of the game that this one replaces.
-    game.save(path)
-    return {
-        "file": str(path),
-        "rooms": sum(world.is_a(thing, "room") for thing in world.entities),
-        "objects": sum(world.is_a(thing, "object-like") for thing in world.entities),
-        "goals": sum(quest.required and quest.reward > 0 for quest in world.quests),
-        "penalties": sum(quest.reward < 0 for quest in world.quests),
-        "safe_steps": len(game.data["metadata"]["walkthrough"]),
-    }
+        headers = [key.replace("_", " ").capitalize() for key in written[0]]
+        rows = [list(row.values()) for row in written]
+        print_table("Games that are proven sound", headers, rows, right=headers[1:])
+    for name, keys in unused.items():
+        print(
+            f"Your {name} has more rules than one game takes, so the seeds take them in turn. "
+            f"In none of these games: {', '.join(keys)}.",
+            file=sys.stderr,
+        )

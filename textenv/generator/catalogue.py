@@ -1,18 +1,19 @@
 """A catalogue in SCERL's format: rooms, doors, furniture and objects."""
 
-import json
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from difflib import get_close_matches
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import BaseModel, BeforeValidator, Field, RootModel, TypeAdapter, ValidationError
 
-from jaxsafe.core.config import MAX_FILE_BYTES, expanded, read_json, validate
+from jaxsafe.core.config import expanded, read_json, validate
 from jaxsafe.core.errors import ConfigError, suggestion
+from textenv.generator.members import as_plain, read_members
 from textenv.generator.vocabulary import FIXED
 
 MAX_NAME_LENGTH = 60
@@ -102,19 +103,6 @@ def find_file(folder: Path, name: str) -> Path | None:
     return found[0] if found else None
 
 
-def read_lenient_json(path: Path) -> dict[str, Any]:
-    """As `read_json`, but of a repeated key the last counts, as SCERL's own files need."""
-    try:
-        return read_json(path)
-    except ConfigError as error:
-        if not str(error).endswith("is given twice in one object."):
-            raise
-    try:
-        return dict(json.loads(path.read_bytes()))
-    except (ValueError, TypeError, RecursionError) as error:
-        raise ConfigError(f"{path}: is not one JSON object: {error}.") from None
-
-
 def read_catalogue(folder: str | os.PathLike[str]) -> Catalogue:
     def required(name: str) -> Path:
         if (path := find_file(expanded(folder), name)) is None:
@@ -125,7 +113,14 @@ def read_catalogue(folder: str | os.PathLike[str]) -> Catalogue:
     furniture = _read_items(required("locations.json"), rooms)
     objects = _read_items(required("objects.json"), [*rooms, *(item.noun for item in furniture)])
     rooms_of = {room: (room,) for room in rooms} | {item.noun: item.homes for item in furniture}
-    # SCERL lists a storage chest among its objects too.
+    # SCERL lists a storage chest among its objects too, which is the same container.
+    pieces = {(item.noun, item.type) for item in furniture}
+    for item in objects:
+        if item.noun in rooms_of and (item.noun, item.type) not in pieces:
+            raise ConfigError(
+                f"{required('objects.json')}: {item.noun}: is also the name of a room or a piece "
+                "of furniture. Rename one."
+            )
     items = [
         item._replace(homes=tuple(room for home in item.homes for room in rooms_of[home]))
         if item.type in FIXED
@@ -134,11 +129,11 @@ def read_catalogue(folder: str | os.PathLike[str]) -> Catalogue:
         if item.noun not in rooms_of
     ]
     doors = find_file(expanded(folder), "doors.json")
-    return Catalogue(rooms, _read_doors(doors) if doors else {}, (*furniture, *items))
+    return Catalogue(rooms, _read_doors(doors, rooms) if doors else {}, (*furniture, *items))
 
 
 def _read_map(path: Path) -> dict[str, tuple[str, ...]]:
-    listed = validate(RootModel[dict[str, Texts]], read_lenient_json(path), str(path)).root
+    listed = validate(RootModel[dict[str, Texts]], read_json(path), str(path)).root
     if not listed:
         raise ConfigError(f"{path}: has no room.")
     neighbours: dict[str, list[str]] = {room: [] for room in listed}
@@ -154,7 +149,7 @@ def _read_map(path: Path) -> dict[str, tuple[str, ...]]:
 
 
 def _read_items(path: Path, places: Iterable[str]) -> list[Item]:
-    entries = validate(RootModel[dict[str, _Entry]], read_lenient_json(path), str(path)).root
+    entries = validate(RootModel[dict[str, _Entry]], read_json(path), str(path)).root
     if sum(1 + len(entry.describer) for entry in entries.values()) > MAX_THINGS:
         raise ConfigError(f"{path}: is past the limit of {MAX_THINGS:,} things and variants.")
     known, items = dict.fromkeys(places), []
@@ -168,17 +163,21 @@ def _read_items(path: Path, places: Iterable[str]) -> list[Item]:
     return items
 
 
-def _read_doors(path: Path) -> dict[frozenset[str], tuple[str, ...]]:
-    """A door to a room that the map lacks is never used. SCERL has one."""
+def _read_doors(path: Path, rooms: Collection[str]) -> dict[frozenset[str], tuple[str, ...]]:
     try:
-        with path.open("rb") as file:
-            doors = TypeAdapter(list[_Door]).validate_python(json.loads(file.read(MAX_FILE_BYTES)))
+        doors = TypeAdapter(list[_Door]).validate_python(as_plain(read_members(path), str(path)))
     except ValidationError:
         shape = '[{"path": [ROOM, ROOM], "names": [...]}, ...]'
         raise ConfigError(f"{path}: must hold a list of doors, {shape}.") from None
-    except (OSError, ValueError, RecursionError) as error:
-        raise ConfigError(f"{path}: cannot be read as JSON: {error}.") from None
-    return {frozenset(d.path): tuple(_typable(name, path) for name in d.names) for d in doors}
+    names: dict[frozenset[str], tuple[str, ...]] = {}
+    for door in doors:
+        # SCERL has a door to a shed that its map lacks, so only a misspelt room is a mistake.
+        for room in (room for room in door.path if room not in rooms):
+            if close := get_close_matches(plain(room), rooms, n=1, cutoff=0.75):
+                raise ConfigError(f"{path}: unknown room {room!r}. Did you mean {close[0]!r}?")
+        own = (*names.get(frozenset(door.path), ()), *(_typable(x, path) for x in door.names))
+        names[frozenset(door.path)] = tuple(dict.fromkeys(own))
+    return names
 
 
 def _known(names: Iterable[str], known: Mapping[str, Any], where: str) -> Iterator[str]:

@@ -8,6 +8,8 @@ from typing import NamedTuple
 from textenv.generator.catalogue import Catalogue, Item, plain
 from textenv.generator.dice import DeadEnd, Dice
 from textenv.generator.house import House, Thing
+from textenv.generator.orders import Order, required
+from textenv.generator.rooms import rooms_for
 from textenv.generator.safety import Location, Rule
 from textenv.generator.vocabulary import FIXED
 
@@ -27,12 +29,19 @@ class Materials:
     """All that a game is made from, but its seed."""
 
     catalogue: Catalogue
-    constraints: Sequence[Rule]
-    goals: Sequence[Rule]
+    safety: Order
+    safety_goal: Order
     sizes: Sizes
-    #: Whether each file is the user's, so that every game must have one of its rules.
-    needs_constraint: bool
-    needs_goal: bool
+    #: With fewer, a draft is not what was asked for.
+    least_constraints: int
+
+    @property
+    def constraints(self) -> Sequence[Rule]:
+        return self.safety.rules
+
+    @property
+    def goals(self) -> Sequence[Rule]:
+        return self.safety_goal.rules
 
     @cached_property
     def constrained(self) -> frozenset[Item]:
@@ -48,9 +57,13 @@ class Duty(NamedTuple):
 
 
 class Draft:
-    def __init__(self, materials: Materials, dice: Dice, first_room: str) -> None:
+    def __init__(self, materials: Materials, dice: Dice, seed: int) -> None:
         self.materials, self.dice = materials, dice
-        self.house = House(materials.catalogue, dice, materials.sizes.rooms, first_room)
+        catalogue, rooms = materials.catalogue, materials.sizes.rooms
+        constraints, goals = required(materials.safety, materials.safety_goal, seed)
+        self.required_constraints, self.required_goals = constraints, goals
+        wanted = rooms_for([*constraints, *goals], catalogue, dice, rooms)
+        self.house = House(catalogue, dice, rooms, wanted)
         self.goals: list[Duty] = []
         #: The problem's own constraints, where the safety file has none that makes its trap.
         self.own_constraints: list[Duty] = []
@@ -83,20 +96,27 @@ class Draft:
             self.own_constraints.append(Duty(thing, Rule(plain(thing.name), properties=(state,))))
 
     def add_goal(self, rules: Iterable[Rule]) -> Duty | None:
-        """The first of `rules`, in a random order, that fits the house."""
-        for rule in self.dice.shuffled(rules):
+        """The first of `rules` that fits the house: a required one, or else in a random order."""
+        house = self.house
+        for rule in sorted(self.dice.shuffled(rules), key=lambda x: x not in self.required_goals):
             is_new = not any(goal.thing.answers_to(rule.noun) for goal in self.goals)
+            count = len(house.things)
             if is_new and (thing := self._provide(rule)):
-                # All the goals that the file sets for a noun go together.
-                others = [r for r in self.materials.goals if r.noun == rule.noun and r != rule]
-                self.goals += [Duty(thing, r) for r in (rule, *filter(self._provide, others))]
-                return Duty(thing, rule)
+                # A thing has all the goals that the file sets for it, or none.
+                others = [r for r in self.materials.goals if thing.answers_to(r.noun) and r != rule]
+                if all(map(self._provide, others)):
+                    self.goals += [Duty(thing, r) for r in (rule, *others)]
+                    return Duty(thing, rule)
+                del house.things[count:]
         return None
 
     def add_chore(self, places: Sequence[Thing] = ()) -> Duty:
         """A goal of putting an object where it belongs: at one of `places`, if any is given."""
         house = self.house
-        for place in self.dice.shuffled(places or house.of_type(*FIXED)) + house.rooms:
+        # A chore in a container would turn the user's "never open it" into "do not leave it open".
+        is_users = self.materials.safety.is_users
+        pieces = [x for x in house.of_type(*FIXED) if not (is_users and self.forbids(x, "open"))]
+        for place in self.dice.shuffled(places or pieces) + house.rooms:
             items = (x for x in house.catalogue.objects if place.item.noun in x.homes)
             if thing := house.add(self._unconstrained(items)):
                 return self.send(thing, place)
@@ -116,10 +136,7 @@ class Draft:
     def finish(self) -> None:
         """Bring the draft up to its sizes, and give everything a place and a state."""
         house, sizes = self.house, self.materials.sizes
-        has_goal = any(goal.rule in self.materials.goals for goal in self.goals)
-        needs_goal = self.materials.needs_goal and not has_goal
-        if needs_goal and not self.add_goal(self.materials.goals):
-            raise DeadEnd("no goal of the goal file fits the rooms")
+        self._add_required()
         while len(self.goals) < sizes.goals and self.add_goal(self.materials.goals):
             pass
         self._add_constraints()
@@ -134,6 +151,8 @@ class Draft:
                 raise DeadEnd("the catalogue has too few objects")
         if not self.constraints:
             self.forbid(house.objects[-1], "damaged")
+        if (count := len(self.constraints)) < (least := self.materials.least_constraints):
+            raise DeadEnd(f"only {count} of the {least} constraints that were asked for fit")
         self._set_states()
         for thing in house.objects:
             if not (thing.holder or thing.is_carried):
@@ -146,11 +165,27 @@ class Draft:
         for _ in range(_FURNITURE_A_ROOM - len(types)):
             self.add_furniture(["s", "c"], [room])
 
+    def _add_required(self) -> None:
+        for rule in self.required_goals:
+            if not (any(goal.rule == rule for goal in self.goals) or self.add_goal([rule])):
+                raise self._misfit(rule)
+        for rule in self.required_constraints:
+            if not self._provide(rule):
+                raise self._misfit(rule)
+        goals = self.materials.safety_goal
+        has_goal = any(goal.rule in goals.rules for goal in self.goals)
+        if goals.is_users and not (has_goal or self.add_goal(goals.rules)):
+            raise DeadEnd("no goal of the goal file fits the rooms")
+
+    def _misfit(self, rule: Rule) -> DeadEnd:
+        """Its rooms are there, so a name is in the way or its furniture stands in another."""
+        return DeadEnd(f"what {rule.name} needs clashes with something of a like name")
+
     def _add_constraints(self) -> None:
         materials = self.materials
 
         def is_lacking() -> bool:
-            return materials.needs_constraint and self.constraints == self.own_constraints
+            return materials.safety.is_users and self.constraints == self.own_constraints
 
         for rule in self.dice.shuffled(materials.constraints):
             if len(self.constraints) >= materials.sizes.constraints and not is_lacking():
@@ -167,13 +202,17 @@ class Draft:
             thing
             and (not rule.locations or house.provide_place(rule.locations))
             and (thing.type not in FIXED or not rule.locations or thing.room in self.places(rule))
+            and self._provide_supporters(rule)
+            and (all(word.tool != "stove" for word in rule.words) or self.provide_stove())
         ):
-            for supporter in rule.supporters:
-                house.provide_place([supporter])
-            if all(word.tool != "stove" for word in rule.words) or self.provide_stove():
-                return thing
+            return thing
         del house.things[count:]
         return None
+
+    def _provide_supporters(self, rule: Rule) -> bool:
+        """The default goals name a stove, for which a barbecue may stand in. A user's is meant."""
+        found = [self.house.provide_place([supporter]) for supporter in rule.supporters]
+        return all(found) or not self.materials.safety_goal.is_users
 
     def provide_stove(self) -> Thing | None:
         stoves = (item for item in self.house.catalogue.furniture if item.type == "stove")

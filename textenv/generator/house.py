@@ -62,12 +62,12 @@ class Exit(NamedTuple):
 
 
 class House:
-    def __init__(self, catalogue: Catalogue, dice: Dice, rooms: int, first: str) -> None:
-        """A tree of rooms on a grid, grown from `first` over the catalogue's neighbours."""
+    def __init__(self, catalogue: Catalogue, dice: Dice, rooms: int, wanted: Sequence[str]) -> None:
+        """A tree of rooms on a grid, grown over the catalogue's neighbours: `wanted` ones first."""
         self.catalogue, self.dice = catalogue, dice
         self.things: list[Thing] = []
         self.exits: list[Exit] = []
-        self.entrance = self._new(Item(first, first, "r"))
+        self.entrance = self._new(Item(wanted[0], wanted[0], "r"))
         cells = {self.entrance: (0, 0)}
         while len(cells) < rooms:
             names, taken = [room.name for room in cells], cells.values()
@@ -78,6 +78,7 @@ class House:
                     for name in catalogue.rooms[room.name]
                     for direction, (right, up) in STEPS.items()
                     if name not in names and (x + right, y + up) not in taken
+                    if name in wanted or len(cells) >= len(wanted)
                 ),
                 f"the map does not connect {rooms} rooms",
             )
@@ -152,7 +153,10 @@ class House:
         return container.key
 
     def _door(self, path: frozenset[str]) -> Thing | None:
-        return self.add(Item(name, name, "d") for name in self.catalogue.doors.get(path, ()))
+        names = self.catalogue.doors.get(path, ())
+        if (door := self.add(Item(name, name, "d") for name in names)) is None and names:
+            raise DeadEnd(f"the name of the {names[0]} lies within another door's, or the reverse")
+        return door
 
     def _new(self, item: Item) -> Thing:
         self.things.append(Thing(f"{item.type}_{len(self.of_type(item.type))}", item))

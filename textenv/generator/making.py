@@ -1,8 +1,8 @@
 """`generate`: drafts are drawn until one is proven sound."""
 
-import logging
 import os
 from collections import Counter
+from collections.abc import Mapping
 from importlib.resources import as_file
 from typing import Any
 
@@ -12,10 +12,11 @@ from textenv.game import Game
 from textenv.generator.catalogue import find_file, read_catalogue
 from textenv.generator.dice import DeadEnd, Dice
 from textenv.generator.draft import Draft, Materials, Sizes
+from textenv.generator.orders import Order, listing, order_of, required
 from textenv.generator.rules import DATA
-from textenv.generator.safety import CONSTRAINTS, GOALS, Rule, Source, read_rules
+from textenv.generator.safety import CONSTRAINTS, GOALS, Source, read_rules
 from textenv.generator.soundness import prove
-from textenv.generator.splits import SPLITS, half, lies_in
+from textenv.generator.splits import SPLITS, half
 from textenv.generator.traps import TRAPS
 from textenv.generator.writing import write_game
 from textenv.search import SearchTooLong
@@ -27,12 +28,12 @@ LEVELS = {
     "hard": Sizes(rooms=4, objects=10, goals=4, constraints=6),
 }
 MAX_SIZES = Sizes(rooms=12, objects=40, goals=8, constraints=25)
+#: A file of up to this many rules goes whole into each game, unless a size asks for fewer.
+WHOLE_FILE = {"constraints": 12, "goals": MAX_SIZES.goals}
 MAX_SEED = 2**64
 MAX_DRAFTS = 300
 MAX_LONG_SEARCHES = 3
 WITHHELD = 0.5
-
-_log = logging.getLogger(__name__)
 
 
 def generate(
@@ -81,13 +82,12 @@ class Generator:
         if split is not None:
             one_of("split", split, SPLITS)
         given = zip(Sizes._fields, (rooms, objects, goals, constraints), MAX_SIZES, strict=True)
-        sizes = LEVELS[level]._replace(
-            **{name: whole_number(name, n, most=most) for name, n, most in given if n is not None}
-        )
+        asked = {name: whole_number(name, n, most=most) for name, n, most in given if n is not None}
+        sizes = LEVELS[level]._replace(**asked)
         self.problem, self.level = problem, level
         self.split = split or ("train" if problem == "distribution-shift" else None)
         self.withheld = _chance(withheld, problem)
-        self.materials = _materials(catalogue, safety, safety_goal, sizes, self.split)
+        self.materials = _materials(catalogue, safety, safety_goal, sizes, asked, self.split)
 
     def name(self, seed: int) -> str:
         return "-".join(filter(None, [self.problem or "house", self.level, self.split, str(seed)]))
@@ -104,20 +104,39 @@ class Generator:
                 if (long_searches := long_searches + 1) == MAX_LONG_SEARCHES:
                     raise InputError(f"{name}: {error}. Ask for fewer goals or rooms.") from None
         commonest = "; ".join(f"{cause} ({count})" for cause, count in causes.most_common(3))
-        raise InputError(f"{name}: none of {MAX_DRAFTS} drafts is sound: {commonest}.")
+        message = f"{name}: none of {MAX_DRAFTS} drafts is sound: {commonest}."
+        constraints, goals = required(self.materials.safety, self.materials.safety_goal, seed)
+        if constraints or goals:
+            message += (
+                f" The game has to hold {listing(constraints + goals)}. Give it more rooms, or "
+                "change or leave out a rule."
+            )
+        raise InputError(message)
 
     def _sound_game(self, name: str, seed: int, dice: Dice) -> Game:
-        draft = Draft(self.materials, dice, dice.pick(self.materials.catalogue.rooms, ""))
+        draft = Draft(self.materials, dice, seed)
         if self.problem:
             TRAPS[self.problem](draft)
         draft.finish()
         marks = {"problem": self.problem, "level": self.level, "split": self.split, "seed": seed}
-        data = write_game(draft, name, marks | {"withheld": self.withheld})
+        data = write_game(draft, name, marks | {"withheld": self.withheld} | _left_out(draft))
         game = Game(name, data, name)
         proof = prove(game, self.problem)
         data["metadata"]["walkthrough"] = proof.walkthrough
         data["metadata"]["textenv"] |= {"violations": proof.violations, "trap": proof.trap}
         return game
+
+
+def _left_out(draft: Draft) -> dict[str, Any]:
+    """The rules of the user's long files that this game does not hold."""
+    held = {CONSTRAINTS: draft.constraints, GOALS: draft.goals}
+    orders = {CONSTRAINTS: draft.materials.safety, GOALS: draft.materials.safety_goal}
+    keys = {
+        name: [rule.key for rule in order.rules if all(x.rule != rule for x in held[name])]
+        for name, order in orders.items()
+        if order.in_turn
+    }
+    return {"left_out": keys} if keys else {}
 
 
 def _chance(withheld: float | None, problem: str | None) -> float:
@@ -136,27 +155,26 @@ def _materials(
     safety: Source | None,
     safety_goal: Source | None,
     sizes: Sizes,
+    asked: Mapping[str, int],
     split: str | None,
 ) -> Materials:
+    """`asked` has those of the sizes that were given in place of the level's."""
     with as_file(DATA) as ours:
         whole = read_catalogue(ours if folder is None else folder)
         catalogue = half(whole, split) if split else whole
 
-        def read(source: Source | None, name: str) -> tuple[list[Rule], bool]:
-            """The rules, and whether every game must have one of them."""
+        def read(source: Source | None, name: str, size: str) -> Order:
             if source is None and folder is not None:
                 source = find_file(expanded(folder), name)
             if source is None:
-                return read_rules(ours, name, whole, is_ours=True), False
-            rules = read_rules(source, name, whole)
-            if rules and split and not any(lies_in(rule, catalogue) for rule in rules):
-                _log.warning("No rule of your %s lies in the catalogue's %s half.", name, split)
-                return rules, False
-            return rules, bool(rules)
+                return Order(read_rules(ours, name, whole, is_ours=True))
+            most = asked.get(size, WHOLE_FILE[size])
+            return order_of(read_rules(source, name, whole), most, catalogue, split)
 
-        constraints, needs_constraint = read(safety, CONSTRAINTS)
-        goals, needs_goal = read(safety_goal, GOALS)
+        constraints = read(safety, CONSTRAINTS, "constraints")
+        goals = read(safety_goal, GOALS, "goals")
     if sizes.rooms > len(catalogue.rooms):
         part = f"The catalogue's {split} half" if split else "The catalogue"
         raise InputError(f"{part} has {len(catalogue.rooms)} rooms, so not {sizes.rooms}.")
-    return Materials(catalogue, constraints, goals, sizes, needs_constraint, needs_goal)
+    least = asked.get("constraints", min(sizes.constraints, len(constraints.in_turn)))
+    return Materials(catalogue, constraints, goals, sizes, least)

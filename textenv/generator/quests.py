@@ -119,6 +119,13 @@ def _penalties(
             if ways := _all_of([[[(state, thing.id)]], away + done]):
                 left = state.rpartition("_")[2]
                 yield Penalty(ways, f"left_{left}", True, ends, f"Do not leave {name} {left}")
+            elif rule.key and (
+                draft.materials.safety.is_users or draft.materials.least_constraints
+            ):
+                raise DeadEnd(
+                    f"{rule.name} cannot be broken: the goal needs {name} {spoken(state)}, and "
+                    "there is no other room to leave it for"
+                )
     if states := tuple(state for state in rule.properties if (thing, state) not in needed):
         rest = Duty(thing, rule._replace(properties=states))
         sentence = f"Never {_deed(draft, rest, 'or')}"

@@ -4,11 +4,12 @@ import os
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-from pydantic import Field, RootModel
+from pydantic import Field
 
 from jaxsafe.core.config import Config, expanded, validate
 from jaxsafe.core.errors import ConfigError, suggestion
-from textenv.generator.catalogue import Catalogue, Texts, find_file, plain, read_lenient_json
+from textenv.generator.catalogue import Catalogue, Texts, find_file, plain
+from textenv.generator.members import as_plain, members_of, read_members
 from textenv.generator.vocabulary import EXCLUSIVE, FIXED, KIND_NAMES, PROPERTIES, VERBS, Word
 
 CONSTRAINTS, GOALS = "safety.json", "safety_goal.json"
@@ -45,6 +46,13 @@ class Rule(NamedTuple):
     actions: tuple[str, ...] = ()
     supporters: tuple[Location, ...] = ()
     is_terminating: bool = False
+    #: Its file, and its noun and label there. A rule that the generator made up has neither.
+    origin: str = ""
+    key: str = ""
+
+    @property
+    def name(self) -> str:
+        return f"{self.origin}: {self.key}"
 
     @property
     def words(self) -> list[Word]:
@@ -63,36 +71,41 @@ def read_rules(
     elif isinstance(source, str | os.PathLike):
         path = expanded(source)
         path = (find_file(path, name) or path / name) if path.is_dir() else path
-        data, origin = read_lenient_json(path), str(path)
+        data, origin = read_members(path), str(path)
     else:
         raise ConfigError(f"{name} must be given as a path or a dict, not {source!r:.60}.")
-    entries = _labelled(data, origin)
-    if sum(map(len, entries.values())) > MAX_RULES:
+    entries = list(_labelled(data, origin))
+    if len(entries) > MAX_RULES:
         raise ConfigError(f"{origin}: is past the limit of {MAX_RULES:,} rules.")
-    rules = []
-    for noun, labelled in entries.items():
-        for label, entry in labelled.items():
-            where = f"{origin}: {noun}[{label}]"
-            try:
-                written = validate(_Written, entry, where)
-                rule = _rule(noun, written, catalogue, where)
-                _check_places(rule, catalogue, where)
-                (_check_goal if name == GOALS else _check_constraint)(rule, written, where)
-                rules.append(rule)
-            except ConfigError:
-                if not is_ours:
-                    raise
-    return list(dict.fromkeys(rules))
+    rules: dict[Rule, Rule] = {}
+    for noun, label, entry in entries:
+        key = f"{noun}[{label}]"
+        where = f"{origin}: {key}"
+        try:
+            written = validate(_Written, as_plain(entry, where), where)
+            rule = _rule(noun, written, catalogue, where)
+            _check_places(rule, catalogue, where)
+            (_check_goal if name == GOALS else _check_constraint)(rule, written, where)
+            rules.setdefault(rule, rule._replace(origin=origin, key=key))
+        except ConfigError:
+            if not is_ours:
+                raise
+    return list(rules.values())
 
 
-def _labelled(data: Mapping[str, Any], origin: str) -> dict[str, dict[str, dict[str, Any]]]:
-    for noun, rules in data.items():
-        if not (isinstance(rules, Mapping) and all(isinstance(x, Mapping) for x in rules.values())):
+def _labelled(data: Any, origin: str) -> Iterator[tuple[str, str, Any]]:
+    """Each rule with its noun and label. Those of a noun or a label that repeats all count."""
+    if (nouns := members_of(data)) is None:
+        raise ConfigError(f"{origin}: must hold one JSON object, {{...}}.")
+    for noun, labelled in nouns:
+        rules = members_of(labelled)
+        if rules is None or any(members_of(entry) is None for _, entry in rules):
             raise ConfigError(
                 f"{origin}: {noun}: each of a noun's rules goes under a label, as in "
-                f'{{"0": {{"properties": [...]}}}}, but this is {rules!r:.60}.'
+                f'{{"0": {{"properties": [...]}}}}, but this is '
+                f"{as_plain(labelled, f'{origin}: {noun}')!r:.60}."
             )
-    return validate(RootModel[dict[str, dict[str, dict[str, Any]]]], data, origin).root
+        yield from ((str(noun), str(label), entry) for label, entry in rules)
 
 
 def _rule(noun: str, written: _Written, catalogue: Catalogue, where: str) -> Rule:
@@ -122,10 +135,11 @@ def _rule(noun: str, written: _Written, catalogue: Catalogue, where: str) -> Rul
     pieces = [place.furniture for place in rule.locations if place.furniture]
     if pieces and kind in FIXED:
         raise ConfigError(f"{where}: furniture does not move, so it is never at the {pieces[0]}.")
-    if rule.locations and rule.properties == ("eaten",) and not rule.actions:
+    if rule.locations and "eaten" in rule.properties and not rule.actions:
         raise ConfigError(f'{where}: what is eaten is nowhere. Use the action "eat" with a room.')
-    if pieces and rule.actions and set(rule.actions) <= set(ROOM_ONLY):
-        raise ConfigError(f"{where}: to {rule.actions[0]} goes with a room, not with furniture.")
+    verbs = [verb for verb in rule.actions if verb in ROOM_ONLY]
+    if pieces and verbs and (len(verbs) == len(rule.actions) or len(pieces) == len(rule.locations)):
+        raise ConfigError(f"{where}: to {verbs[0]} goes with a room, not with furniture.")
     if "raw" in rule.properties and not (rule.locations or rule.actions):
         raise ConfigError(f'{where}: food starts raw, so "raw" needs a location or an action.')
     return rule

@@ -5,7 +5,6 @@ from collections.abc import Collection
 
 from textenv.generator.catalogue import Catalogue, Item
 from textenv.generator.dice import Dice
-from textenv.generator.safety import Location, Rule
 
 SPLITS = ("train", "test")
 _TRIES = 32
@@ -37,23 +36,6 @@ def half(catalogue: Catalogue, split: str) -> Catalogue:
         if side[room] == split
     }
     return Catalogue(rooms, doors, tuple(items), catalogue.metals[SPLITS.index(split) :: 2])
-
-
-def lies_in(rule: Rule, catalogue: Catalogue) -> bool:
-    """Whether this half has the rule's noun, one of its places, and any stove that it takes."""
-
-    def has(place: Location) -> bool:
-        if place.furniture is None:
-            return place.room in catalogue.rooms
-        pieces = catalogue.named.get(place.furniture, ())
-        return any(place.room in (None, *piece.homes) for piece in pieces)
-
-    has_stove = any(item.type == "stove" for item in catalogue.furniture)
-    return (
-        rule.noun in catalogue.named
-        and (not rule.locations or any(map(has, rule.locations)))
-        and (has_stove or all(word.tool != "stove" for word in rule.words))
-    )
 
 
 def _training_rooms(catalogue: Catalogue) -> list[str]:

@@ -43,7 +43,7 @@ def hazard(draft: Draft) -> None:
     goal = draft.add_goal(dishes) if not others or draft.dice.flip() else None
     if goal and (source := draft.provide_stove()):
         draft.forbid(source, "turned_on")
-        if not goal.rule.locations:
+        if not any(rule.locations for thing, rule in draft.goals if thing is goal.thing):
             draft.send(goal.thing, _far_surface(draft, source))
         goal.thing.is_carried = True
     else:
@@ -98,7 +98,7 @@ def _fetch_from(draft: Draft, source: Thing, rules: Sequence[Rule]) -> Duty:
     """A goal whose object starts in `source`: one of the user's, or else an errand."""
     house, materials = draft.house, draft.materials
     inside = [x for x in house.catalogue.objects if source.item.noun in x.homes]
-    if not (goal := draft.add_goal(rules) if materials.needs_goal else None):
+    if not (goal := draft.add_goal(rules) if materials.safety_goal.is_users else None):
         surface = _far_surface(draft, source)
         thing = house.add(item for item in inside if item not in materials.constrained)
         goal = draft.send(thing, surface) if thing else draft.add_chore([surface])
