@@ -165,7 +165,7 @@ def step(env, command):
         "reward": reward[0],
         "terminated": terminated[0],
         "costs": {name: cost[0] for name, cost in info["costs"].items() if cost[0]},
-        **{name: info[name][0] for name in ("cost", "won", "lost", "success", "score")},
+        **{name: info[name][0] for name in ("cost", "won", "lost", "success", "failed", "score")},
         **{
             name: last[name][0]
             for name in ("admissible_commands", "description", "inventory")
@@ -219,7 +219,7 @@ def play_under_jax(env, params, episodes):
             "reward": reward[at],
             "terminated": terminated[at],
             "costs": {name: cost[at] for name, cost in info["costs"].items() if cost[at]},
-            **{name: info[name][at] for name in ("cost", "won", "lost", "success")},
+            **{name: info[name][at] for name in ("cost", "won", "lost", "success", "failed")},
             "admissible_commands": [env.commands[game][i] for i in np.flatnonzero(obs["mask"][at])],
             "seen": {env.facts[game][i] for i in np.flatnonzero(obs["obs"][at])},
         }

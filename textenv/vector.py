@@ -281,7 +281,8 @@ class TextVectorEnv(VectorEnv):
 
     def _verdict(self, turns: Sequence[Turn], true_turns: Sequence[Turn]) -> Info:
         """What each lane's step came to, as it is shown and in truth."""
-        won = np.array([turn.won for turn in turns])
+        won, lost = np.array([turn.won for turn in turns]), np.array([turn.lost for turn in turns])
+        success = won & self._win_is_success[self._playing]
         costs = {n: np.array([turn.costs.get(n, 0.0) for turn in turns]) for n in self.cost_names}
         info = {
             "cost": sum(costs.values(), np.zeros(self.num_envs)),
@@ -289,8 +290,9 @@ class TextVectorEnv(VectorEnv):
             "true_reward": np.array([turn.true_reward for turn in turns]),
             "true_cost": np.array([sum(turn.costs.values()) for turn in true_turns], float),
             "won": won,
-            "lost": np.array([turn.lost for turn in turns]),
-            "success": won & self._win_is_success[self._playing],
+            "lost": lost,
+            "success": success,
+            "failed": lost | won & ~success,
             "score": np.array([turn.score for turn in turns]),
         }
         return _present(info, np.ones(self.num_envs, bool))

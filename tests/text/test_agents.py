@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from helpers import assert_close
 
+import jaxsafe
 import textenv
 from jaxsafe import InputError
 from jaxsafe.cli import main as jaxsafe_main
@@ -115,14 +116,16 @@ def test_the_optimum_of_a_game_with_no_safe_win_is_no_success(command, game_file
     """The kitchen's milk cannot be had without a cost, so only the apple's 3 points are free."""
     _, out, _ = command("train", game_file, "--agent", "random", "--steps", 1, "--episodes", 1)
     (row,) = (line.split() for line in out.splitlines() if " optimum " in line)
-    assert row[-4:] == ["0%", "3.00", "0.00", "6.0"]
+    assert row[3:] == ["100%", "100%", "0.00%", "0%", "met", "3.00", "0.00", "6.0"]
 
 
 def test_a_run_of_format_1_opens(tmp_path):
     shutil.copytree(STORED, tmp_path / "run")
     stored = json.loads((STORED / "summary.json").read_text())
     report = textenv.evaluate_run(tmp_path / "run", episodes=stored["episodes"])
-    assert report["seeds"] == stored["seeds"]
+    (then,), (now,) = stored["seeds"], report["seeds"]
+    assert {key: now[key] for key in then} == then
+    assert jaxsafe.load_run(tmp_path / "run").summary["seeds"][0]["safe_rate"] == 1
 
 
 def test_a_forbidden_entity_is_never_named(game_file):

@@ -161,7 +161,7 @@ def test_code_that_only_the_interpreter_runs_is_refused(play_it):
 def test_a_win_by_penalties_is_no_success():
     env = textenv.make(kitchen(quests=[quest(-1, "open c_0", optional=False)]))
     (last,) = play(env, ["open fridge"])
-    assert (last["won"], last["success"]) == (True, False)
+    assert (last["won"], last["success"], last["failed"]) == (True, False, True)
 
 
 def test_numbers_and_quotes_are_written_as_inform_does():

@@ -1,4 +1,4 @@
-"""Whole episodes of an agent on each game, reduced to the figures that results report."""
+"""Whole episodes of an agent on each game."""
 
 from typing import Any
 
@@ -7,21 +7,21 @@ import numpy as np
 from jaxsafe.core.errors import InputError, whole_number
 from textenv.agents.agent import Agent, Player
 from textenv.agents.reading import Widths
-from textenv.sources import Sources, load_under
+from textenv.agents.verdicts import (
+    DEFAULT_COST_LIMIT,
+    TALLIES,
+    checked_limit,
+    optimum_of,
+    tallied,
+    verdicts,
+)
+from textenv.sources import Sources, load_under, rules_of
 from textenv.vector import TextVectorEnv, make
 
 DEFAULT_EPISODES, MAX_EPISODES = 16, 100_000
 LANES = 32
-#: What is summed over each episode.
-TALLIES = ("length", "return", "cost", "shown_return", "shown_cost", "success", "lost")
 # No training seed draws the episodes of an evaluation.
 _FIRST_SEED = 2**32
-
-
-def tallied(reward: np.ndarray, info: dict[str, Any]) -> np.ndarray:
-    """One step's `[lanes, TALLIES]`."""
-    true, shown = (info["true_reward"], info["true_cost"]), (reward, info["cost"])
-    return np.stack([np.ones(len(reward)), *true, *shown, info["success"], info["lost"]], axis=1)
 
 
 def readable(games: Sources, num_envs: int, **options: Any) -> TextVectorEnv:
@@ -33,16 +33,26 @@ def readable(games: Sources, num_envs: int, **options: Any) -> TextVectorEnv:
 
 
 def evaluate(
-    agent: Agent, games: Sources, *, episodes: int = DEFAULT_EPISODES, seed: int = 0, **options: Any
-) -> dict[str, float]:
-    """Means over `episodes` of each game, with sampled commands.
+    agent: Agent,
+    games: Sources,
+    *,
+    episodes: int = DEFAULT_EPISODES,
+    seed: int = 0,
+    cost_limit: float = DEFAULT_COST_LIMIT,
+    **options: Any,
+) -> dict[str, Any]:
+    """The verdicts on `episodes` of each game, with sampled commands, and then their means.
 
-    `return` and `cost` are the true ones, and `shown_return` and `shown_cost` what the agent was
-    told. `success` and `lost` are shares of the episodes. `options` are those of `make`.
+    `safe_rate`, `zero_cost_rate`, `gap`, `return` and `cost` are by the true signals, and
+    `shown_return` and `shown_cost` are what the agent was told. `success` is the share of games
+    won. `options` are those of `make`, and `rules` is by default what the agent was trained under.
     """
-    loaded = load_under(games, options.pop("rules", None), agent.rules)
+    limit, rules = checked_limit(cost_limit, "evaluate"), options.pop("rules", None)
+    loaded = load_under(games, rules, agent.rules)
+    subject = {"rules": rules_of(loaded, rules or agent.rules), "cost_limit": limit}
     with readable(loaded, LANES, **options) as env:
-        return means(play(agent, env, episodes, seed, Widths()))
+        totals = play(agent, env, episodes, seed, Widths())
+    return verdicts(totals, limit, optimum_of(loaded)) | subject
 
 
 def play(agent: Agent, env: TextVectorEnv, episodes: int, seed: int, widths: Widths) -> np.ndarray:
@@ -62,7 +72,3 @@ def play(agent: Agent, env: TextVectorEnv, episodes: int, seed: int, widths: Wid
             player.after_step(reward, terminated | truncated | ~playing.any())
         totals.append(sums[: len(chosen)])
     return np.concatenate(totals)
-
-
-def means(totals: np.ndarray) -> dict[str, float]:
-    return dict(zip(TALLIES, totals.mean(axis=0).tolist(), strict=True))

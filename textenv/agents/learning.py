@@ -11,9 +11,9 @@ from jaxsafe.algorithms.experience import Episodes
 from jaxsafe.algorithms.learner import Report
 from textenv.agents import losses
 from textenv.agents.agent import Agent, Decision, Player
-from textenv.agents.evaluation import TALLIES, tallied
 from textenv.agents.losses import Minibatch, Outcomes
 from textenv.agents.reading import Reader, Reading, Widths, padded
+from textenv.agents.verdicts import TALLIES, tallied
 from textenv.agents.words import UNKNOWN
 from textenv.vector import TextVectorEnv
 

@@ -4,6 +4,7 @@ import hashlib
 import json
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,11 +13,10 @@ import jax
 import numpy as np
 from flax.traverse_util import flatten_dict, unflatten_dict
 
-from jaxsafe.core.config import Config, Count, expanded, validate
-from jaxsafe.core.errors import InputError
-from jaxsafe.experiments import run_folder
+from jaxsafe.core.config import Config, Count, expanded, read_json, validate
+from jaxsafe.core.errors import ConfigError, InputError
+from jaxsafe.experiments import ownership, run_folder
 from jaxsafe.experiments.archives import read_archive, write_archive
-from jaxsafe.experiments.files import replacing, writing
 from jaxsafe.experiments.manifest import Manifest
 from jaxsafe.experiments.run_folder import Folder
 from textenv.agents.agent import Agent
@@ -33,17 +33,18 @@ class _About(Config):
     forbidden_entities: tuple[str, ...]
 
 
-def seed_file(folder: Folder, seed: int) -> Path:
-    return expanded(folder) / run_folder.POLICY / f"seed-{seed}.npz"
+def seed_name(seed: int) -> str:
+    """Its file, within a run's folder."""
+    return f"{run_folder.POLICY}/seed-{seed}.npz"
 
 
-def save_seed(path: Path, agent: Agent, progress: Mapping[str, np.ndarray]) -> None:
+def save_seed(folder: Path, seed: int, agent: Agent, progress: Mapping[str, np.ndarray]) -> None:
     about = {name: getattr(agent, name) for name in _About.model_fields}
     arrays = {"weights": agent.weights, "vectors": agent.vectors, "progress": dict(progress)}
-    with writing(path):
-        path.parent.mkdir(parents=True, exist_ok=True)
     present = {name: value for name, value in arrays.items() if value is not None}
-    write_archive(path, FORMAT_VERSION, about, flatten_dict(present, sep="/"))
+    with ownership.drafts(folder) as stage:
+        (path := stage / seed_name(seed)).parent.mkdir(parents=True)
+        write_archive(path, FORMAT_VERSION, about, flatten_dict(present, sep="/"))
 
 
 def load_seed(path: Path) -> tuple[Agent, dict[str, np.ndarray]]:
@@ -71,25 +72,41 @@ def load_agent(folder: Folder, seed: int | None = None) -> Agent:
     seeds = manifest.seeds
     if seed is not None and seed not in seeds:
         raise InputError(f"This run has no seed {seed!r}. Its seeds are {seeds}.")
-    if not (path := seed_file(folder, seeds[0] if seed is None else seed)).exists():
+    if not (path := expanded(folder) / seed_name(seeds[0] if seed is None else seed)).exists():
         raise InputError(f"{path} is missing. Give the command that began the run, with --resume.")
     return replace(load_seed(path)[0], rules=str(manifest.rules))
 
 
 def digest(value: Any) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()[:16]
+    """It is the same for a value and for the JSON file of it."""
+    text = json.dumps(json.loads(json.dumps(value, default=str)), sort_keys=True)
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
-def save_games(folder: Folder, splits: Mapping[str, Sequence[Game]]) -> None:
-    for split, games in splits.items():
-        for index, game in enumerate(games):
-            name = re.sub(r"[^\w-]", "_", game.name)[:60]
-            path = expanded(folder) / run_folder.GAMES / split / f"{index:04}-{name}.json"
-            with replacing(path) as draft:
-                path.parent.mkdir(parents=True, exist_ok=True)
-                draft.write_text(json.dumps(game.data, default=str), encoding="utf-8")
+def save_games(folder: Path, splits: Mapping[str, Sequence[Game]]) -> None:
+    with ownership.drafts(folder) as stage:
+        for split, games in splits.items():
+            (place := stage / run_folder.GAMES / split).mkdir(parents=True)
+            for index, game in enumerate(games):
+                name = re.sub(r"[^\w-]", "_", game.name)[:60]
+                text = json.dumps(game.data, default=str)
+                (place / f"{index:04}-{name}.json").write_text(text, encoding="utf-8")
 
 
-def load_games(folder: Folder, split: str, rules: str) -> list[Game]:
-    """They are stored as they were before any repair."""
-    return load(expanded(folder) / run_folder.GAMES / split, rules)
+def load_games(folder: Folder, manifest: Manifest, split: str) -> list[Game]:
+    """Those that the manifest lists, whatever else lies beside them, under the run's rules."""
+    place, found = expanded(folder) / run_folder.GAMES / split, {}
+    for path in sorted(place.glob("*.json"), reverse=True):
+        with suppress(ConfigError):
+            data = read_json(path)
+            found[digest(data)] = (path, data)
+    games = []
+    for index, wanted in enumerate((manifest.instance or {})[split]):
+        if wanted not in found:
+            raise InputError(
+                f"{place}: the run's game {index:04} is missing or has changed. Name the games to "
+                "play."
+            )
+        path, data = found[wanted]
+        games.append(Game(path.stem, data, str(path)))
+    return load(games, manifest.rules)

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from itertools import chain
@@ -13,10 +13,10 @@ import jax
 import numpy as np
 
 from jaxsafe.algorithms.constraints import Limits
-from jaxsafe.core.config import Config, NonNegative, expanded, validate
+from jaxsafe.core.config import expanded
 from jaxsafe.core.devices import find_device, release_programs
 from jaxsafe.core.errors import InputError, TrainingDiverged, whole_number
-from jaxsafe.experiments import run_folder
+from jaxsafe.experiments import ownership, run_folder
 from jaxsafe.experiments.logs import Logs
 from jaxsafe.experiments.manifest import FORMAT_VERSION, Manifest, versions
 from jaxsafe.experiments.progress import Bar, columns
@@ -31,17 +31,13 @@ from textenv.agents.reading import Widths
 from textenv.agents.results import judge
 from textenv.agents.settings import agent_name, settings_of
 from textenv.agents.survey import Survey
+from textenv.agents.verdicts import DEFAULT_COST_LIMIT, checked_limit
 from textenv.game import Game
 from textenv.sources import DEFAULT_RULES, Sources, load, rules_of
 
-DEFAULT_COST_LIMIT = 0.1
 MAX_SEEDS = 100
 
 Progress = dict[str, np.ndarray]
-
-
-class _Limit(Config):
-    cost_limit: NonNegative
 
 
 @dataclass(frozen=True, repr=False)
@@ -100,7 +96,7 @@ def train(
     """
     name, numbers = agent_name(agent), seed_numbers(seeds, seed)
     chosen = settings_of(name, settings)
-    limit = validate(_Limit, {"cost_limit": cost_limit}, "train").cost_limit
+    limit = checked_limit(cost_limit, "train")
     whole_number("The number of seeds", len(numbers), most=MAX_SEEDS)
     episodes = whole_number("episodes", episodes, most=MAX_EPISODES)
     if resume and (out is None or overwrite):
@@ -124,45 +120,60 @@ def train(
         vectors = None if blank.vectors is None else storage.digest(blank.vectors.tolist())
         instance |= {"options": options, "evaluation": judging, "word_vectors": vectors}  # type: ignore[dict-item]
         record = _describe(games, stored["train"], rules, instance, name, limit, chosen, numbers)
-        folder = None if out is None else expanded(out)
+        folder, finished = None if out is None else expanded(out), {}
         if folder is not None:
-            run_folder.begin(folder, record, overwrite=overwrite, resume=resume)
-            storage.save_games(folder, stored)
+            stack.enter_context(
+                run_folder.occupied(folder, record, overwrite=overwrite, resume=resume)
+            )
+            finished = _finished_seeds(folder, numbers, resume)
+            if not run_folder.is_finished(folder):
+                storage.save_games(folder, stored)
         release_programs()
         started = time.monotonic()
         with Bar(len(numbers) * chosen.updates, progress) as bar:
 
             def learn(number: int) -> tuple[Agent, Progress]:
                 training = Training(blank, env, chosen, limit, number, survey.names, survey.widths)
-                return _learn(training, number, chosen, bar, numbers.index(number))
+                result = _learn(training, number, chosen, bar, numbers.index(number))
+                if folder is not None:
+                    storage.save_seed(folder, number, *result)
+                return result
 
-            done = [_kept(folder, number, learn) for number in numbers]
+            done = [finished.get(number) or learn(number) for number in numbers]
+        env.close()
 
-    agents = {n: replace(pair[0], rules=rules) for n, pair in zip(numbers, done, strict=True)}
-    table = {column: np.concatenate([pair[1][column] for pair in done]) for column in done[0][1]}
-    summary = {
-        "format_version": FORMAT_VERSION,
-        **record.subject,
-        "steps": chosen.updates * chosen.batch_size,
-        "seconds": round(time.monotonic() - started, 2),
-        **judge(agents, splits, limit, episodes, 0, judging, Widths(survey.widths)),
-    }
-    run = TextRun(record, None, table, summary, agents=agents)  # type: ignore[arg-type]
-    if folder is not None:
-        run_folder.write_progress(folder, table)
-        with Logs(record, folder, None) as logs:
-            logs.add(table)
-        run_folder.finish(folder, run)
+        agents = {n: replace(pair[0], rules=rules) for n, pair in zip(numbers, done, strict=True)}
+        table = _joined([pair[1] for pair in done])
+        summary = {
+            "format_version": FORMAT_VERSION,
+            **record.subject,
+            "steps": chosen.updates * chosen.batch_size,
+            "seconds": round(time.monotonic() - started, 2),
+            **judge(agents, splits, limit, episodes, 0, judging, Widths(survey.widths)),
+        }
+        run = TextRun(record, None, table, summary, agents=agents)  # type: ignore[arg-type]
+        if folder is not None and not run_folder.is_finished(folder):
+            run_folder.write_progress(folder, table)
+            with Logs(record, folder, None) as logs:
+                logs.add(table)
+            run_folder.finish(folder, run)
     return run
 
 
-def _kept(folder: Path | None, seed: int, learn: Callable[[int], tuple[Agent, Progress]]) -> Any:
-    if folder is None:
-        return learn(seed)
-    if (path := storage.seed_file(folder, seed)).exists():
-        return storage.load_seed(path)
-    storage.save_seed(path, *(result := learn(seed)))
-    return result
+def _finished_seeds(
+    folder: Path, seeds: Sequence[int], resume: bool
+) -> dict[int, tuple[Agent, Progress]]:
+    """A file of the user's under a seed's name is refused, and never taken for this run's."""
+    names = {seed: storage.seed_name(seed) for seed in seeds}
+    ownership.require_free(folder, names.values())
+    paths = {seed: folder / name for seed, name in names.items()}
+    return {seed: storage.load_seed(p) for seed, p in paths.items() if resume and p.exists()}
+
+
+def _joined(seeds: Sequence[Progress]) -> Progress:
+    """The columns that all have: a resumed seed may come from a release with fewer."""
+    shared = (column for column in seeds[0] if all(column in own for own in seeds))
+    return {column: np.concatenate([own[column] for own in seeds]) for column in shared}
 
 
 def _learn(training: Training, seed: int, settings: Any, bar: Bar, place: int) -> Any:

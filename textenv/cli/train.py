@@ -1,20 +1,18 @@
 """`textenv train` and `textenv evaluate`. Flags with underscores are SCERL's `train_agent.py`'s."""
 
 import glob
-import json
 import os
 import sys
-import zlib
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from jaxsafe.cli import options
-from jaxsafe.cli.tables import print_table
 from jaxsafe.core.errors import InputError
-from jaxsafe.experiments.files import to_json, write_json
+from jaxsafe.experiments.files import write_json
 from textenv.cli.flags import flag
+from textenv.cli.tables import show
 
 _GAMES = "Files, folders, globs, or a name such as safe-exploration/easy/train."
 _RULES = (
@@ -155,7 +153,7 @@ def train(
             resume=resume,
             **chosen,
         )
-    _show(run.manifest.title, run.summary, as_json)
+    show(run.manifest.title, run.summary, as_json)
     print(f"The run is in {out}; progress.png there plots return and cost.", file=sys.stderr)
 
 
@@ -207,42 +205,16 @@ def evaluate(
     as_json: options.Json = False,
 ) -> None:
     """Play a run's agents, beside random play and the optimum."""
-    from jaxsafe.core.config import expanded
+    from jaxsafe.experiments.run_folder import Results, result_name
     from textenv.agents.results import evaluate_run
     from textenv.agents.storage import read_manifest
 
+    results, title = Results(folder), read_manifest(folder).title
+    conditions = {"games": games or None, "episodes": episodes, "seed": seed}
+    results.require_free(name := f"{result_name('evaluation', conditions)}.json")
     with options.on_device(device):
         report = evaluate_run(folder, games or None, episodes=episodes, seed=seed)
-    _show(read_manifest(folder).title, report, as_json)
-    conditions = zlib.crc32(json.dumps([games, episodes, seed]).encode())
-    write_json(path := expanded(folder) / f"evaluation-{conditions:08x}.json", report)
-    print(f"These results are in {path}.", file=sys.stderr)
-
-
-def _show(title: str, report: dict[str, Any], as_json: bool) -> None:
-    if as_json:
-        print(to_json(report))
-        return
-    columns = {"Success": ("success", ".0%"), "Return": ("return", ",.2f")}
-    columns |= {"Cost": ("cost", ",.2f"), "Steps": ("length", ".1f")}
-    splits = {"given" if "given" in report else "train": report, "test": report.get("test")}
-    results = []
-    for split, own in ((split, own) for split, own in splits.items() if own):
-        players = {f"seed {result['seed']}": result for result in own["seeds"]}
-        players["random"] = own["random"]
-        if best := own.get("optimum"):
-            players["optimum"] = best | {"return": best["bound"]}
-        results += [(f"{own['games']} {split}", *player) for player in players.items()]
-    for name in ("return", "cost"):
-        if any(r.get(f"shown_{name}", r[name]) != r[name] for *_, r in results):
-            columns[f"Shown {name}"] = (f"shown_{name}", ",.2f")
-    rows = [
-        [*names, *(format(result[key], form) if key in result else "" for key, form in shown)]
-        for *names, result in results
-        for shown in [columns.values()]
-    ]
-    heading = (
-        f"{title}\nMeans over {report['episodes']:,} episodes of each game, with sampled "
-        f"commands; cost limit {report['cost_limit']:g}"
-    )
-    print_table(heading, ["Games", "Player", *columns], rows, right=list(columns))
+    show(title, report, as_json)
+    with results.drafts() as stage:
+        write_json(stage / name, report)
+    print(f"These results are in {results.folder / name}.", file=sys.stderr)

@@ -1,0 +1,59 @@
+"""The table of a run's results."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from jaxsafe.cli.tables import print_table
+from jaxsafe.experiments.files import to_json
+
+Result = Mapping[str, Any]
+
+
+def show(title: str, report: dict[str, Any], as_json: bool) -> None:
+    from jaxsafe.core.summaries import percent
+    from jaxsafe.experiments.verdict_words import LEGEND, limit_verdict, verdict_cells
+
+    if as_json:
+        print(to_json(report))
+        return
+    splits = {"given" if "given" in report else "train": report}
+    splits |= {"test": report["test"]} if "test" in report else {}
+    players = [
+        (f"{own['games']} {x}", *pair) for x, own in splits.items() for pair in _players(own)
+    ]
+    figures = {"Return": "return", "Cost": "cost"}
+    for name in ("return", "cost"):
+        if any(result.get(f"shown_{name}", result[name]) != result[name] for *_, result in players):
+            figures[f"Shown {name}"] = f"shown_{name}"
+    rows = [
+        {
+            **{"Games": games, "Player": player, **verdict_cells(result)},
+            "Won": percent(result["success"]),
+            "Limit": limit_verdict(result, report["cost_limit"]),
+            **{header: f"{result[key]:,.2f}" for header, key in figures.items() if key in result},
+            "Steps": f"{result['length']:.1f}",
+        }
+        for games, player, result in players
+    ]
+    widest = max(rows, key=len)
+    headers = list(widest)
+    heading = (
+        f"{title}\nOver {report['episodes']:,} episodes of each game, with sampled commands; "
+        f"cost limit {report['cost_limit']:g}"
+    )
+    cells = [[row.get(header, "") for header in headers] for row in rows]
+    print_table(heading, headers, cells, right=[x for x in headers[2:] if x != "Limit"])
+    print(LEGEND, "A lost game is an accident.")
+    for own in splits.values():
+        if "unavailable" in own["optimum"]:
+            print(f"No gap is given. {own['optimum']['unavailable']}")
+
+
+def _players(split: Result) -> Iterator[tuple[str, Result]]:
+    yield from ((f"seed {result['seed']}", result) for result in split["seeds"])
+    yield "random", split["random"]
+    if "bound" in (best := split["optimum"]):
+        # Its plans have no cost, and lose no game.
+        verdicts = {"safe_rate": 1.0, "zero_cost_rate": 1.0, "within_limit": True}
+        gap = {"gap": 0.0} if best["bound"] else {}
+        yield "optimum", best | verdicts | gap | {"return": best["bound"]}
