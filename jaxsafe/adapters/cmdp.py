@@ -1,5 +1,6 @@
 """What SafeOR-Gym's environment and OmniSafe's share: torch tensors, and totals to log."""
 
+import sys
 from collections import deque
 from collections.abc import Mapping
 from importlib import import_module
@@ -28,7 +29,6 @@ class TorchLanes:
     """A constrained environment in OmniSafe's terms. With one lane, nothing has a batch axis."""
 
     def __init__(self, env_id: str, num_envs: int, device: Any, **settings: Any) -> None:
-        self._torch = optional("torch", "Install it with: pip install torch")
         self._device = self._torch.device(device)
         #: Has `jax_env` and `params`.
         self.lanes = GymnasiumVectorEnv(env_id, num_envs=num_envs, **settings)
@@ -40,6 +40,11 @@ class TorchLanes:
         # The totals of the episodes that ended in the last step, in the order of their lanes.
         self._finished: deque[np.ndarray] = deque()
         self._seed: int | None = None
+
+    @property
+    def _torch(self) -> Any:
+        """No attribute, since a module cannot be copied or pickled."""
+        return sys.modules.get("torch") or optional("torch", "Install it with: pip install torch")
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} of {repr(self.lanes.jax_env).removeprefix('<')}"

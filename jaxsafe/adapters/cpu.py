@@ -13,6 +13,8 @@ from typing import Any
 import jax
 from jaxlib.xla_client import make_cpu_client
 
+from jaxsafe.core.forks import refuse_fork
+
 
 @cache
 def calling_thread() -> Any:
@@ -31,8 +33,13 @@ def home_of(lanes: int) -> AbstractContextManager[Any]:
     return jax.default_device("cpu") if lanes == 1 and has_cpu else nullcontext()
 
 
+def is_gymnasiums_worker() -> bool:
+    return multiprocessing.current_process().name.startswith("Worker<")
+
+
+refuse_fork()
 # Even opening a GPU takes some of its memory, and Gymnasium's workers only step environments.
-if multiprocessing.current_process().name.startswith("Worker<"):
+if is_gymnasiums_worker():
     jax.config.update("jax_platforms", "cpu")
 with home_of(1):
     import_module("gymnax")

@@ -1,7 +1,8 @@
 """Any jaxsafe or gymnax environment as a Gymnasium one, single or batched."""
 
+from collections.abc import Sequence
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
 import gymnasium
 import jax
@@ -9,13 +10,15 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
 from gymnasium.vector.utils import batch_space
 
-from jaxsafe.adapters.cpu import home_of
+from jaxsafe.adapters.cpu import home_of, is_gymnasiums_worker
 from jaxsafe.adapters.hosted import MAX_LANES, RENDER_MODES, Hosted, reset_options, scenario_rows
 from jaxsafe.adapters.lanes import Outcome
 from jaxsafe.adapters.one_lane import OneLane
 from jaxsafe.adapters.packing import only_lane
+from jaxsafe.adapters.seeded_lanes import SeededLanes
 from jaxsafe.core.env import Env
 from jaxsafe.core.errors import InputError, suggestion, whole_number
+from jaxsafe.core.forks import is_forked, refuse_fork
 from jaxsafe.core.structs import PyTree
 
 __all__ = ["GymnasiumEnv", "GymnasiumVectorEnv", "SafetyStep", "VectorSafetyStep"]
@@ -41,11 +44,17 @@ class GymnasiumEnv(Hosted, gymnasium.Env[Any, Any]):
 
     metadata = {"render_modes": RENDER_MODES, "render_fps": _USUAL_FPS}  # noqa: RUF012
     _lanes: OneLane
+    _last_spaces: ClassVar[tuple[Any, ...]] = ()
 
     def __init__(self, env: str | Env, params: Any = None, **settings: Any) -> None:
+        if is_forked() and is_gymnasiums_worker() and self._last_spaces:
+            # An error here would reach the user as a broken pipe. So the worker shows the spaces
+            # that its parent saw, and leaves the refusal to `reset`, whose errors are passed on.
+            (self.observation_space, self.action_space), self._camera = self._last_spaces, None
+            return
         with home_of(1):
             self._host(env, params, 1, **settings)
-            self.observation_space, self.action_space = self._spaces()
+            self.observation_space, self.action_space = GymnasiumEnv._last_spaces = self._spaces()
             self.metadata = _metadata(self)
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
@@ -109,9 +118,18 @@ class GymnasiumVectorEnv(Hosted, VectorEnv[Any, Any, Any]):
         self._ended, self._lengths = np.zeros(self.num_envs, bool), np.zeros(self.num_envs, int)
         self._obs: PyTree = None
 
-    def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
-        """The options are "reset_mask", and "scenarios" with a row for each lane."""
-        super().reset(seed=seed)
+    def reset(
+        self, *, seed: int | Sequence[int | None] | None = None, options: Info | None = None
+    ) -> tuple[Any, Info]:
+        """Start episodes. The options are "reset_mask", and "scenarios" with a row for each lane.
+
+        With a list of seeds, each lane plays as a single environment with its seed would. A lane
+        whose seed is None goes on to its next episode.
+        """
+        refuse_fork()
+        listed, seed = (self._checked_seeds(seed), None) if _is_list(seed) else ({}, seed)
+        shared: Any = seed
+        super().reset(seed=shared)
         mask, scenarios = reset_options(options, "reset_mask", "scenarios")
         scenarios = scenario_rows(scenarios, add_axis=False)
         if any(x.shape[:1] != (self.num_envs,) for x in (scenarios or {}).values()):
@@ -121,8 +139,29 @@ class GymnasiumVectorEnv(Hosted, VectorEnv[Any, Any, Any]):
             raise InputError(f"reset_mask has shape {chosen.shape}, not ({self.num_envs},).")
         if not chosen.all() and (seed is not None or self._obs is None):
             raise InputError("The first reset, and one with a seed, must take in every lane.")
-        self._obs = self._restarted(self._obs, chosen, seed, scenarios)
-        return self._obs, {}
+        if own := {lane: number for lane, number in listed.items() if chosen[lane]}:
+            if not isinstance(self._lanes, SeededLanes):
+                self._lanes = SeededLanes.of(self._lanes)
+            if not self._lanes.has_started:
+                self._begin(None, scenarios)
+            self._lanes.reseed(own)
+        return self._kept(self._restarted(self._obs, chosen, shared, scenarios)), {}
+
+    def _checked_seeds(self, seeds: Any) -> dict[int, int]:
+        if len(seeds) != self.num_envs:
+            raise InputError(
+                f"A list of seeds needs one for each of the {self.num_envs} lanes, "
+                f"but has {len(seeds)}."
+            )
+        for seed in seeds:
+            if seed is not None and not (isinstance(seed, int | np.integer) and seed >= 0):
+                raise InputError(f"Each seed must be None or a whole number from 0, not {seed!r}.")
+        return {lane: int(seed) for lane, seed in enumerate(seeds) if seed is not None}
+
+    def _kept(self, obs: PyTree) -> PyTree:
+        """A partial reset returns these again, and the caller may write into what it is given."""
+        self._obs = obs.copy() if isinstance(obs, np.ndarray) else jax.tree.map(np.copy, obs)
+        return obs
 
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, Info]:
         if self.autoreset_mode is AutoresetMode.DISABLED and self._ended.any():
@@ -140,13 +179,13 @@ class GymnasiumVectorEnv(Hosted, VectorEnv[Any, Any, Any]):
             final = {"final_obs": _rows(obs, ended), "final_info": _masked(entries, ended)}
             info |= final | {"_final_obs": ended, "_final_info": ended}
             obs = self._restarted(obs, ended)
-        self._obs = obs
-        return obs, reward, terminated, truncated, info
+        return self._kept(obs), reward, terminated, truncated, info
 
     def _without_step(self, outcome: Outcome, waiting: np.ndarray) -> Outcome:
         """Lanes that ended in the last step spend this one on their reset."""
         for entry in jax.tree.leaves(outcome[1:]):
             entry[waiting] = 0
+        self._lanes.take_back(waiting)
         return outcome._replace(obs=self._restarted(outcome.obs, waiting))
 
     def _restarted(
@@ -162,6 +201,10 @@ class GymnasiumVectorEnv(Hosted, VectorEnv[Any, Any, Any]):
 
     def render(self) -> Any:
         return self._frames()
+
+
+def _is_list(seed: Any) -> bool:
+    return isinstance(seed, list | tuple | range) or getattr(seed, "ndim", 0) > 0
 
 
 def _masked(entries: Info, mask: np.ndarray) -> Info:

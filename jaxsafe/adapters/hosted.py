@@ -16,6 +16,7 @@ from jaxsafe.anomalies.anomaly import Anomaly
 from jaxsafe.anomalies.injection import NEVER, FaultyState, Injected, inject
 from jaxsafe.core.env import Env, cost_names
 from jaxsafe.core.errors import InputError, suggestion, whole_number
+from jaxsafe.core.forks import refuse_fork
 from jaxsafe.core.registry import make
 from jaxsafe.core.structs import PyTree
 from jaxsafe.core.wrappers import require_scenarios
@@ -43,6 +44,7 @@ class Hosted:
         when_anomaly_starts: int | None = None,
         **settings: Any,
     ) -> None:
+        refuse_fork()
         if render_mode not in (None, *RENDER_MODES):
             raise InputError(f"render_mode is 'rgb_array' or None, not {render_mode!r}.")
         if isinstance(env, str):
@@ -67,6 +69,7 @@ class Hosted:
             self.when_anomaly_starts = when_anomaly_starts
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        refuse_fork()
         twin = memo[id(self)] = object.__new__(type(self))
         with home_of(self._lanes.count):
             vars(twin).update(copy.deepcopy(vars(self), memo))
@@ -84,6 +87,7 @@ class Hosted:
 
     @params.setter
     def params(self, params: Any) -> None:
+        refuse_fork()
         self._lanes.params = params
 
     @property
@@ -118,6 +122,7 @@ class Hosted:
 
     def _begin(self, seed: int | None, scenarios: Any, chosen: np.ndarray | None = None) -> PyTree:
         """Start episodes in the chosen lanes, by default all."""
+        refuse_fork()
         lanes = self._lanes
         chosen = np.ones(lanes.count, bool) if chosen is None else chosen
         if seed is None and lanes.has_started:
@@ -146,6 +151,7 @@ class Hosted:
             return self._camera.frames(self.params)
 
     def _require_reset(self, method: str) -> None:
+        refuse_fork()
         if not self._lanes.has_started:
             raise gymnasium.error.ResetNeeded(f"Call reset before {method}.")
 
@@ -158,11 +164,9 @@ def reset_options(options: Mapping[str, Any] | None, *known: str) -> list[Any]:
 
 
 def scenario_rows(scenario: Any, *, add_axis: bool) -> dict[str, np.ndarray] | None:
-    """A scenario option as arrays, with a row for each lane."""
+    """A copy of a scenario option, with a row for each lane."""
     if scenario is None:
         return None
     if not isinstance(scenario, Mapping):
         raise InputError("A scenario is a dictionary of arrays, as from sample_scenario.")
-    return {
-        name: np.asarray(x)[None] if add_axis else np.asarray(x) for name, x in scenario.items()
-    }
+    return {name: np.array(x)[None] if add_axis else np.array(x) for name, x in scenario.items()}

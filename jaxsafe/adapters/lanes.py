@@ -8,12 +8,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from gymnax.environments import spaces
-from jaxtyping import Array, Int
+from jaxtyping import Array, Bool, Int
 
 from jaxsafe.adapters.cpu import calling_thread, home_of
 from jaxsafe.adapters.packing import Packing
 from jaxsafe.core.env import Env
 from jaxsafe.core.errors import InputError
+from jaxsafe.core.forks import refuse_fork
 from jaxsafe.core.policy import Policy
 from jaxsafe.core.stepping import Lanes, Stepper, select
 from jaxsafe.core.structs import PyTree, as_float, float_dtype, strongly_typed
@@ -32,11 +33,15 @@ class Outcome(NamedTuple):
     info: dict[str, Any]
 
 
-class _Carry(NamedTuple):
+class Carry(NamedTuple):
+    """Where the lanes stand. With `is_alone`, each has its own `key_data` and `step`."""
+
     state: PyTree
     key_data: Array
     episode: Int[Array, " lanes"]
-    step: Int[Array, ""]
+    step: Int[Array, "..."]
+    #: Such a lane draws as the first, whatever its place.
+    is_alone: Bool[Array, " lanes"] | None = None
 
 
 class _Told(Policy):
@@ -46,17 +51,27 @@ class _Told(Policy):
         return memory, ()
 
 
-def _stepper(env: Env, params: Any, carry: _Carry) -> Stepper:
-    key = jax.random.wrap_key_data(carry.key_data)
-    return Stepper(env, params, _Told(), key, jnp.arange(len(carry.episode)))
+def _stepper(env: Env, params: Any, carry: Carry) -> Stepper:
+    key, numbers = jax.random.wrap_key_data(carry.key_data), jnp.arange(len(carry.episode))
+    if carry.is_alone is None:
+        return Stepper(env, params, _Told(), key, numbers)
+
+    def streams(key: Array, number: Array) -> tuple[Array, Array]:
+        single = Stepper(env, params, _Told(), key, number[None])
+        return single.start_keys[0], single.step_keys[0]
+
+    stepper = Stepper(env, params, _Told(), key[0], numbers)
+    numbers = jnp.where(carry.is_alone, 0, numbers)
+    stepper.start_keys, stepper.step_keys = jax.vmap(streams)(key, numbers)
+    return stepper
 
 
-def _start(env: Env, params: Any, carry: _Carry, scenarios: Any) -> tuple[_Carry, PyTree]:
+def _start(env: Env, params: Any, carry: Carry, scenarios: Any) -> tuple[Carry, PyTree]:
     obs, state, _ = _stepper(env, params, carry).start(carry.episode, scenarios)
     return carry._replace(state=state), obs
 
 
-def _advance(env: Env, params: Any, carry: _Carry, actions: Array) -> tuple[_Carry, Outcome]:
+def _advance(env: Env, params: Any, carry: Carry, actions: Array) -> tuple[Carry, Outcome]:
     lanes, step = _stepper(env, params, carry).advance(Lanes((), carry.state, actions), carry.step)
     info = {name: entry for name, entry in step.info.items() if name not in _LEFT_OUT}
     ends = step.terminated, step.truncated
@@ -73,6 +88,7 @@ class HostLanes:
     compiler_options: dict[str, Any] | None = None
 
     def __init__(self, env: Env, params: Any, count: int) -> None:
+        refuse_fork()
         self.env, self.count = env, count
         space = env.action_space(params)
         if not isinstance(space, spaces.Box | spaces.Discrete):
@@ -110,7 +126,7 @@ class HostLanes:
             (self._carry and self._carries.fetch(self._carry), self._given),
         )
 
-    def __setstate__(self, state: tuple[_Carry | None, np.ndarray]) -> None:
+    def __setstate__(self, state: tuple[Carry | None, np.ndarray]) -> None:
         carry, self._given = state
         self._carry = carry and self._send(self._carries, carry)
 
@@ -144,10 +160,10 @@ class HostLanes:
         device = calling_thread() if self.count == 1 else None
         return jax.device_put(packing.pack(jax.device_get(tree), np), device)
 
-    def scenario(self, lane: int) -> dict[str, Array]:
+    def scenario(self, lane: int) -> dict[str, Any]:
         """The draws of a lane's present episode."""
         if (given := self._given[lane]) is not None:
-            return {name: draws[lane] for name, draws in given.items()}
+            return {name: np.array(draws[lane]) for name, draws in given.items()}
         carry = self._carries.fetch(self._carry or [])
         with home_of(self.count):
             key = _stepper(self.env, self.params, carry).reset_keys(carry.episode)[lane]
@@ -172,6 +188,9 @@ class HostLanes:
         self._carry, outcome = self._step(self._packed_params, self._carry, actions)
         return self._outcomes.fetch(outcome)
 
+    def take_back(self, chosen: np.ndarray) -> None:
+        """The last step did not count for these lanes. Lanes of one seed count it all the same."""
+
     def _checked(self, actions: Any, shape: tuple[int, ...]) -> np.ndarray:
         actions = np.asarray(actions)
         if actions.shape != shape or actions.dtype.kind not in "fiub":
@@ -190,16 +209,18 @@ class HostLanes:
                 )
         return actions
 
-    def _blank(self, seed: int) -> _Carry:
+    def _key_data(self, seed: int) -> Any:
         with home_of(self.count):
             key = jax.random.key(np.uint32(seed % 2**32))
             while seed := seed >> 32:
                 key = jax.random.fold_in(key, np.uint32(seed % 2**32))
-            key_data = jax.device_get(jax.random.key_data(key))
-        counters: Any = np.zeros(self.count, np.int32), np.uint32(0)
-        return _Carry(None, key_data, *counters)
+            return jax.device_get(jax.random.key_data(key))
 
-    def _packed_start(self, params: Any, carry: _Carry, scenarios: Any) -> tuple[Any, PyTree]:
+    def _blank(self, seed: int) -> Carry:
+        counters: Any = np.zeros(self.count, np.int32), np.uint32(0)
+        return Carry(None, self._key_data(seed), *counters)
+
+    def _packed_start(self, params: Any, carry: Carry, scenarios: Any) -> tuple[Any, PyTree]:
         carry, obs = _start(self.env, self._params.unpack(params), carry, scenarios)
         return self._carries.pack(carry), obs
 

@@ -7,7 +7,7 @@ is one number, or one for every actuator.
 from jaxtyping import Array, ArrayLike
 
 from jaxsafe.anomalies.anomaly import Anomaly, Kind, Moment, checked, fault
-from jaxsafe.anomalies.sensors import add_noise, drop
+from jaxsafe.anomalies.sensors import add_noise, amplify, drop
 from jaxsafe.anomalies.targets import OnsetLike, SelectionLike
 from jaxsafe.core import draws
 
@@ -16,7 +16,7 @@ def _shift(now: Moment, offset: Array, probability: Array) -> Array:
     return now.clean + offset * (draws.uniform(now.key, now.clean.shape) < probability)
 
 
-_GAIN = Kind("actuator_gain", lambda now, gain: gain * now.clean, ("gain",), "actuators")
+_GAIN = Kind("actuator_gain", amplify, ("gain",), "actuators")
 _OFFSET = Kind("actuator_offset", _shift, ("offset", "probability"), "actuators")
 _NOISE = Kind("actuator_noise", add_noise, ("std", "mean"), "actuators")
 _DROPPED = Kind("dropped_commands", drop, ("probability", "hold"), "actuators", memory=1)

@@ -162,7 +162,11 @@ def fault(
     )
 
 
-_CHANGE = Kind("change", lambda now: now.clean, target="params")
+def _unchanged(now: Moment) -> Array:
+    return now.clean
+
+
+_CHANGE = Kind("change", _unchanged, target="params")
 
 
 def change(

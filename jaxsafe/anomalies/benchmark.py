@@ -22,11 +22,15 @@ def _cancel_left_push(now: Moment, probability: Array) -> Array:
     return jnp.where(is_gust, jnp.maximum(now.clean, 0), now.clean)
 
 
+def _ramp(now: Moment, rate: Array, lead: Array) -> Array:
+    return now.clean + rate * (now.time + lead)
+
+
 _HEADWIND = Kind("headwind", _cancel_left_push, ("probability",), "actuators")
 # The benchmark's drift counts from the reset, so it begins with a jump.
 _RAMP = Kind(
     "drift_since_reset",
-    lambda now, rate, lead: now.clean + rate * (now.time + lead),
+    _ramp,
     ("rate", "lead"),
     dimensional=("rate",),
 )

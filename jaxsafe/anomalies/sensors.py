@@ -31,6 +31,22 @@ def drop(now: Moment, probability: Array, hold: Array) -> tuple[Array, Array]:
     return value, value[None]
 
 
+def _shut_down(now: Moment) -> Array:
+    return jnp.zeros_like(now.clean)
+
+
+def amplify(now: Moment, gain: Array) -> Array:
+    return gain * now.clean
+
+
+def _drift(now: Moment, rate: Array) -> Array:
+    return now.clean + rate * now.elapsed
+
+
+def _add_bias(now: Moment, offset: Array) -> Array:
+    return now.clean + offset
+
+
 def _stick(now: Moment) -> tuple[Array, Array]:
     value = jnp.where(now.elapsed > 0, now.memory[0], now.clean)
     return value, value[None]
@@ -56,12 +72,10 @@ def _wander(now: Moment, std: Array, correlation: Array) -> tuple[Array, Array]:
 
 
 _NOISE = Kind("noise", add_noise, ("std", "mean"), dimensional=("std", "mean"))
-_SHUTDOWN = Kind("shutdown", lambda now: jnp.zeros_like(now.clean))
-_CALIBRATION = Kind("calibration", lambda now, gain: gain * now.clean, ("gain",))
-_DRIFT = Kind(
-    "drift", lambda now, rate: now.clean + rate * now.elapsed, ("rate",), dimensional=("rate",)
-)
-_BIAS = Kind("bias", lambda now, offset: now.clean + offset, ("offset",), dimensional=("offset",))
+_SHUTDOWN = Kind("shutdown", _shut_down)
+_CALIBRATION = Kind("calibration", amplify, ("gain",))
+_DRIFT = Kind("drift", _drift, ("rate",), dimensional=("rate",))
+_BIAS = Kind("bias", _add_bias, ("offset",), dimensional=("offset",))
 _STUCK = Kind("stuck", _stick, memory=1)
 _DROPOUT = Kind("dropout", drop, ("probability", "hold"), memory=1)
 _DELAY = Kind("delay", _delay, ("steps",))

@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
-from helpers import KEY
+from helpers import KEY, assert_close, cases
 from toys import Dial, Walk, WalkState, made, stride
 
 import jaxsafe
@@ -174,6 +174,50 @@ def test_each_way_to_reset_is_that_of_gymnasiums_own_vector_class(mode):
             np.testing.assert_array_equal(*starts)
 
 
+@pytest.mark.parametrize("mode", cases(AutoresetMode, quick=[AutoresetMode.NEXT_STEP]))
+def test_a_list_of_seeds_plays_as_gymnasiums_vector_of_single_environments(mode):
+    task = anomalies.inject(WALK, PARAMS, anomalies.noise(std=0.1))
+    single = GymnasiumEnv(*task)
+    both = (
+        GymnasiumVectorEnv(*task, num_envs=3, autoreset_mode=mode),
+        SyncVectorEnv([lambda: copy.deepcopy(single)] * 3, autoreset_mode=mode),
+    )
+    resets = [
+        ([5, 2**40 + 5, 9], None),
+        ([None, 5, None], None),
+        ([7, 8, None], np.array([False, True, True])),
+    ]
+    for seeds, mask in resets:
+        options = {} if mask is None else {"reset_mask": mask}
+        assert_close(*(env.reset(seed=seeds, options=dict(options))[0] for env in both))
+        for _ in range(8):
+            got, expected = (env.step(np.array([[1], [0.75], [0]]))[:4] for env in both)
+            jax.tree.map(assert_close, got, expected)
+            if mode is AutoresetMode.DISABLED and (ended := got[2] | got[3]).any():
+                assert_close(*(env.reset(options={"reset_mask": ended})[0] for env in both))
+
+
+@pytest.mark.slow
+def test_one_seed_and_a_list_of_seeds_can_follow_each_other():
+    listed, plain = (GymnasiumVectorEnv(WALK, anomaly=anomalies.noise(), num_envs=2) for _ in "ab")
+    for env in (listed, plain):
+        env.reset(seed=1)
+        env.step(np.ones((2, 1)))
+    found, expected = listed.reset(seed=[4, None])[0], plain.reset()[0]
+    assert_close(found, [GymnasiumEnv(WALK).reset(seed=4)[0], expected[1]])
+    assert_close(*(env.step(np.ones((2, 1)))[0][1] for env in (listed, plain)))
+    assert_close(*(env.reset(seed=3)[0] for env in (listed, plain)))
+    for _ in range(6):
+        assert_close(*(env.step(np.ones((2, 1)))[0] for env in (listed, plain)))
+
+
+def test_the_ids_run_under_corrected_rules_unless_asked():
+    small = {"id": "jaxsafe/SupplyChain-v0", "T": 2}
+    assert gymnasium.make(**small).jax_env.spec.rules == "corrected"
+    assert gymnasium.make_vec(**small, num_envs=2).jax_env.spec.rules == "corrected"
+    assert gymnasium.make(**small, rules="published").jax_env.spec.rules == "published"
+
+
 def test_gymnasiums_vector_wrappers_work_by_default():
     stock = gymnasium.wrappers.vector
     lanes = GymnasiumVectorEnv(Race(), num_envs=2)
@@ -183,17 +227,6 @@ def test_gymnasiums_vector_wrappers_work_by_default():
     # Three strides win the race, and each pays 1.
     ends = [info["episode"] for info in infos if "episode" in info]
     assert [(end["l"].tolist(), end["r"].tolist()) for end in ends] == [([3, 3], [3, 3])] * 3
-
-
-@pytest.mark.parametrize("clone", [copy.deepcopy, lambda env: pickle.loads(pickle.dumps(env))])
-def test_a_copy_goes_on_alike_and_apart(clone):
-    env = clone(GymnasiumEnv(WALK))
-    env.reset(seed=4)
-    env.step([0.5])
-    twin = clone(env)
-    first, second = ([e.step([1.0])[0], e.step([0.5])[0], e.reset()[0]] for e in (twin, env))
-    np.testing.assert_array_equal(first, second)
-    assert first[0][1] == 2
 
 
 def test_when_anomaly_starts_is_set_before_or_after_the_reset():
@@ -223,11 +256,12 @@ def test_the_onset_of_every_lane_and_every_fault_of_a_mixture_is_set():
 
 
 def test_a_scenario_is_replayed():
-    env = gymnasium.make("jaxsafe/SupplyChain-v0", T=3, rules="corrected")
+    env = gymnasium.make("jaxsafe/SupplyChain-v0", T=3)
     demand = np.array([[11.0], [12], [13]])
     obs, _ = env.reset(options={"scenario": {"demand": demand}})
     assert obs[env.jax_env.observation_names.index("demand_1_0_ahead0")] == 11
-    np.testing.assert_array_equal(env.scenario()["demand"], demand)
+    demand[:] = env.scenario()["demand"][:] = 0
+    np.testing.assert_array_equal(env.scenario()["demand"], [[11], [12], [13]])
     obs, _ = env.reset()
     first = obs[env.jax_env.observation_names.index("demand_1_0_ahead0")]
     assert first == pytest.approx(env.scenario()["demand"][0, 0].item())
@@ -252,6 +286,8 @@ def test_mistakes_are_named():
         (lambda: setattr(env, "when_anomaly_starts", 3), "has no anomaly"),
         (lambda: setattr(env, "params", PARAMS), "fields, shapes and types"),
         (lambda: lanes.reset(options={"reset_mask": [True, False]}), "every lane"),
+        (lambda: lanes.reset(seed=[1]), "one for each of the 2 lanes, but has 1"),
+        (lambda: lanes.reset(seed=[1, -1]), "None or a whole number from 0, not -1"),
         (lambda: GymnasiumEnv(WALK, rules="corrected"), "only be given with an id"),
         (lambda: GymnasiumEnv(WALK, render_mode="ansi"), "render_mode is"),
         (lambda: GymnasiumVectorEnv(WALK, autoreset_mode="next"), "Did you mean 'NextStep'"),

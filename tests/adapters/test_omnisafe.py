@@ -1,8 +1,11 @@
 """Against the real torch and OmniSafe, which docs/adapters.md says how to install."""
 
+import copy
 import csv
 import json
+import pickle
 import re
+from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
@@ -121,6 +124,31 @@ def test_safeor_make_replays_a_recording_of_upstream(omnisafe, reference):
     assert sum(env.env_spec_log.values()) == pytest.approx(total, rel=1e-4)
     env.spec_log(Log())
     assert set(env.env_spec_log.values()) == {0}
+
+
+def test_safeor_make_keeps_the_published_rules_and_says_so(omnisafe, capsys):
+    assert jaxsafe.safeor_make("SupplyChain-v0").rules == "published"
+    assert "runs under published rules" in capsys.readouterr().err
+    assert jaxsafe.safeor_make("SupplyChain-v0", rules="corrected").rules == "corrected"
+    assert capsys.readouterr().err == ""
+    assert omnisafe.envs.core.make("SupplyChain-v0").lanes.jax_env.spec.rules == "corrected"
+
+
+@pytest.mark.parametrize("clone", [copy.deepcopy, lambda env: pickle.loads(pickle.dumps(env))])
+@pytest.mark.parametrize("lanes", [0, 2])
+def test_a_copy_goes_on_alike_whatever_is_done_to_the_tensors(omnisafe, clone, lanes):
+    make = partial(omnisafe.envs.core.make, num_envs=lanes) if lanes else jaxsafe.safeor_make
+    env = make("SupplyChain-v0", T=4)
+    env.reset(seed=0)
+    env.step(env.sample_action())
+    twin = clone(env)
+    for _ in range(3):
+        expected = twin.step((action := env.sample_action()).clone())[:5]
+        found = env.step(action)[:5]
+        assert [x.tolist() for x in found] == [x.tolist() for x in expected]
+        for tensor in (action, *found):
+            tensor.fill_(1)
+        assert env.env_spec_log == twin.env_spec_log
 
 
 def test_the_optimal_actions_are_those_of_the_episode_at_hand():
