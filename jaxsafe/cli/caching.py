@@ -1,17 +1,25 @@
 """JAX's persistent cache of compiled programs, which the commands turn on."""
 
 import os
+import re
 import sys
 import time
 import warnings
 from contextlib import suppress
 from pathlib import Path
+from stat import S_ISREG
 
 from platformdirs import user_cache_path
+
+from jaxsafe.cli.checked_cache import MARK, check_entries
+from jaxsafe.core.imports import when_imported
 
 MAX_BYTES = 2**29
 _SECONDS_BETWEEN_TRIMS = 3_600
 _NO = {"0", "f", "false", "n", "no", "off"}
+_ENTRY = re.compile(r".+-[0-9a-f]{64}(-checked)?-cache")
+# Entries without a checksum begin as zlib or Zstandard streams do.
+_BEGINNINGS = (MARK, b"\x78\x9c", b"\x28\xb5\x2f\xfd")
 
 
 def keep_programs() -> None:
@@ -30,14 +38,15 @@ def keep_programs() -> None:
         except (OSError, RuntimeError):
             return  # A home that is unknown or cannot be written only costs time.
         os.environ["JAX_COMPILATION_CACHE_DIR"] = str(folder)
-    # So do a full disk, and an entry that was cut short or that another command is still writing.
+    when_imported("jax", check_entries)
+    # So does a full disk.
     warnings.filterwarnings("ignore", "Error (reading|writing) persistent compilation cache")
     # The many small programs add up to seconds.
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
 
 
 def _trim(folder: Path) -> None:
-    """Delete the entries used longest ago, down to `MAX_BYTES`.
+    """Delete the entries used longest ago, down to `MAX_BYTES`. Any other file stays.
 
     JAX's own bound reads the whole folder for each program that it adds, which in a full cache
     takes longer than compiling.
@@ -49,9 +58,13 @@ def _trim(folder: Path) -> None:
     entries = []
     for path in folder.glob("*-cache"):
         with suppress(FileNotFoundError):  # Another command may be trimming too.
-            facts = path.stat()
-            entries.append((max(facts.st_atime, facts.st_mtime), facts.st_size, path))
+            if _ENTRY.fullmatch(path.name) and S_ISREG((facts := path.lstat()).st_mode):
+                entries.append((max(facts.st_atime, facts.st_mtime), facts.st_size, path))
     held = 0
     for _, size, path in sorted(entries, reverse=True):
         if (held := held + size) > MAX_BYTES:
-            path.unlink(missing_ok=True)
+            with suppress(FileNotFoundError):
+                with path.open("rb") as file:
+                    is_entry = file.read(len(MARK)).startswith(_BEGINNINGS)
+                if is_entry:
+                    path.unlink()

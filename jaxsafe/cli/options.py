@@ -1,7 +1,6 @@
 """Options that several commands share, and how their text is read."""
 
 import inspect
-import json
 import os
 import re
 import sys
@@ -153,13 +152,17 @@ def on_device(kind: str | None) -> Iterator[None]:
 
 def parse_pairs(option: str, pairs: list[str]) -> dict[str, Any]:
     """`NAME=VALUE` texts as a dictionary. A value is read as JSON, or else kept as text."""
+    from jaxsafe.core.config import parse_json
+
     parsed: dict[str, Any] = {}
     for pair in pairs:
         name, equals, text = (part.strip() for part in pair.partition("="))
         if not equals or name in parsed:
-            raise InputError(f"{option} takes NAME=VALUE, once for each name, not {pair!r}.")
+            raise InputError(f"{option} takes NAME=VALUE, once for each name, not {pair!r:.60}.")
         try:
-            parsed[name] = json.loads(text)
+            parsed[name] = parse_json(text, f"{option} {name}")
+        except InputError:
+            raise
         except ValueError:
             parsed[name] = text
     return parsed
@@ -185,4 +188,4 @@ def parse_number(option: str, text: str) -> float:
     try:
         return float(text)
     except ValueError:
-        raise InputError(f"{option} takes a number such as 25 or 2e6, not {text!r}.") from None
+        raise InputError(f"{option} takes a number such as 25 or 2e6, not {text!r:.60}.") from None

@@ -4,7 +4,7 @@ import json
 import os
 import re
 import typing
-from collections.abc import Callable, Mapping, Sized
+from collections.abc import Callable, Iterable, Mapping, Sized
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -66,6 +66,7 @@ class Config(pydantic.BaseModel):
     model_config = pydantic.ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
 
 
+T = TypeVar("T")
 C = TypeVar("C", bound=pydantic.BaseModel)
 
 
@@ -102,7 +103,6 @@ def read_bytes(path: str | os.PathLike[str], most: int) -> bytes:
 def read_json(path: str | os.PathLike[str]) -> dict[str, Any]:
     """The JSON object in a file."""
     content = read_bytes(path, MAX_FILE_BYTES)
-    too_deep = ConfigError(f"{path}: is nested past the limit of {MAX_NESTING} levels.")
     try:
         data = json.loads(content, object_pairs_hook=_without_repeats)
     except json.JSONDecodeError as error:
@@ -112,12 +112,10 @@ def read_json(path: str | os.PathLike[str]) -> dict[str, Any]:
     except ValueError as error:
         raise ConfigError(f"{path}: {error}.") from None
     except RecursionError:
-        raise too_deep from None
+        raise too_deep(path) from None
     if not isinstance(data, dict):
         raise ConfigError(f"{path}: must hold one JSON object, {{...}}.")
-    if _is_too_deep(data):
-        raise too_deep
-    return data
+    return shallow(data, path)
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -128,12 +126,27 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return members
 
 
-def _is_too_deep(data: Any) -> bool:
-    level = [data]
-    for _ in range(MAX_NESTING):
-        members = (x for node in level for x in (node.values() if type(node) is dict else node))
-        level = [x for x in members if isinstance(x, dict | list)]
-    return bool(level)
+def too_deep(source: object) -> ConfigError:
+    return ConfigError(f"{source}: is nested past the limit of {MAX_NESTING} levels.")
+
+
+def shallow(data: T, source: object) -> T:
+    """`data`, unless it is nested so deeply that reading it could exhaust the stack."""
+    members: Iterable[Any] = [data]
+    for _ in range(MAX_NESTING + 1):
+        level = {id(x): x for x in members if isinstance(x, dict | list | tuple)}.values()
+        if not level:
+            return data
+        members = [x for node in level for x in (node.values() if isinstance(node, dict) else node)]
+    raise too_deep(source)
+
+
+def parse_json(text: str, source: object) -> Any:
+    """The value of a JSON text. Too deep a one is a `ConfigError`, and others a `ValueError`."""
+    try:
+        return shallow(json.loads(text), source)
+    except RecursionError:
+        raise too_deep(source) from None
 
 
 def _syntax_problem(error: json.JSONDecodeError) -> str:
@@ -154,7 +167,7 @@ def _syntax_problem(error: json.JSONDecodeError) -> str:
 def read_config(source: ConfigSource) -> tuple[dict[str, Any], str]:
     """The content of a path or dictionary, and the name that errors give it."""
     if isinstance(source, Mapping):
-        return dict(source), "config"
+        return shallow(dict(source), "config"), "config"
     if isinstance(source, str | os.PathLike):
         return read_json(source), os.fspath(source)
     raise ConfigError(f"config must be a path or a dict, not {type(source).__name__}.")
@@ -172,7 +185,7 @@ def plain(value: Any) -> Any:
 def validate(model: type[C], data: Mapping[str, Any], source: str, **context: Any) -> C:
     """`data` as a `model`, or a `ConfigError` with the first few problems."""
     try:
-        return model.model_validate(plain(data), context=context)
+        return model.model_validate(plain(shallow(data, source)), context=context)
     except pydantic.ValidationError as error:
         # A misspelt key is both unknown and missing; the unknown one carries the suggestion.
         errors = sorted(error.errors(), key=lambda e: e["type"] != "extra_forbidden")

@@ -1,15 +1,13 @@
 """Named arrays in an `.npz` file, with a format version and a JSON text `about` them."""
 
-import json
 import os
 import zipfile
-import zlib
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from jaxsafe.core.config import expanded
+from jaxsafe.core.config import expanded, parse_json
 from jaxsafe.core.errors import InputError
 from jaxsafe.experiments.files import replacing, to_json
 
@@ -32,9 +30,12 @@ def read_archive(
                 raise ValueError(f"it unpacks to more than the limit of {max_bytes:,} bytes")
         with np.load(expanded(path), allow_pickle=False) as stored:
             arrays = dict(stored)
-        about = json.loads(str(arrays.pop("about", "{}")))
-    except (OSError, ValueError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
-        cause = getattr(error, "strerror", None) or error
+        for name in (name for name, x in arrays.items() if not isinstance(x, np.ndarray)):
+            raise ValueError(f"{name}: is no array")
+        if not isinstance(about := parse_json(str(arrays.pop("about", "{}")), "about"), dict):
+            raise ValueError("about: must hold one JSON object")
+    except Exception as error:  # A flipped bit can take any path through the zip reader.
+        cause = str(getattr(error, "strerror", None) or error).removesuffix(".")
         raise InputError(f"{path}: cannot be read as {noun}: {cause}.") from None
     if (found := np.asarray(arrays.pop("format_version", None)).tolist()) != version:
         raise InputError(f"{path}: format_version is {found}, but this jaxsafe reads {version}.")

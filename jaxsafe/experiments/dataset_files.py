@@ -23,6 +23,10 @@ def load_dataset(path: str | os.PathLike[str]) -> Dataset:
     names = [field.name for field in fields(Dataset) if field.name != "about"]
     if missing := [name for name in names if name not in arrays]:
         raise InputError(f"{path}: lacks {', '.join(missing)}.")
+    for name in names:
+        kinds, wanted = ("U", "text") if name == "anomaly" else ("fiub", "numbers")
+        if arrays[name].dtype.kind not in kinds:
+            raise InputError(f"{path}: {name}: must hold {wanted}, not {arrays[name].dtype}.")
     if arrays["reward"].ndim != 2:
         raise InputError(
             f"{path}: reward: must be [episodes, steps], not {arrays['reward'].shape}."

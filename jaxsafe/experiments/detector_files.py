@@ -58,6 +58,6 @@ def load_detector(path: str | os.PathLike[str]) -> Any:
         raise InputError(f"{path}: {error}") from None
     except KeyError as error:
         raise InputError(f"{path}: is no whole detector: it lacks {error}.") from None
-    except (TypeError, ValueError, IndexError, FlaxError) as error:
+    except (TypeError, ValueError, IndexError, AttributeError, FlaxError) as error:
         raise InputError(f"{path}: its arrays do not fit its settings: {error}") from None
     return fitted

@@ -21,6 +21,7 @@ from jaxsafe.core.config import (
     PositiveCount,
     expanded,
     read_bytes,
+    too_deep,
     validate,
 )
 from jaxsafe.core.errors import ConfigError, InputError, suggestion
@@ -84,7 +85,9 @@ def read_grid(path: Path) -> Grid:
         data = tomllib.loads(content.decode("utf-8-sig"))
     except UnicodeDecodeError as error:
         raise ConfigError(f"{path}: is not UTF-8 text (see byte {error.start}).") from None
-    except (ValueError, RecursionError) as error:
+    except RecursionError:
+        raise too_deep(path) from None
+    except ValueError as error:
         raise ConfigError(f"{path}: cannot be read as TOML: {error}.") from None
     return validate(Grid, data, str(path))
 

@@ -74,7 +74,9 @@ class Record:
         return self._obstacle(name) is None
 
     def require_free(self, names: Iterable[str]) -> None:
-        for name in filter(None, map(self._obstacle, names)):
+        if obstacles := list(dict.fromkeys(filter(None, map(self._obstacle, names)))):
+            name, *others = obstacles
+            also = f" The same goes for {', '.join(others[:5])}." if others else ""
             cause = "jaxsafe has no record of writing it"
             if (self.folder / name).is_symlink():
                 cause = "it is a link"
@@ -82,7 +84,7 @@ class Record:
                 cause = "it has changed since jaxsafe wrote it"
             raise InputError(
                 f"{self.folder / name} is in the way, and is kept because {cause}. "
-                "Move or delete it, or name another folder."
+                "Move or delete it, or name another folder." + also
             )
 
     def _obstacle(self, name: str) -> str | None:

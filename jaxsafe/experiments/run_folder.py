@@ -22,7 +22,9 @@ from jaxsafe.experiments.files import Unwritable, digest_of, write_json, writing
 from jaxsafe.experiments.locks import locked
 from jaxsafe.experiments.manifest import FORMAT_VERSION, Manifest
 from jaxsafe.experiments.plots import plot_progress
+from jaxsafe.experiments.results import with_verdicts
 from jaxsafe.experiments.runs import Run, seed_policy
+from jaxsafe.experiments.stored_summary import Summary
 
 MANIFEST = "run.json"
 SUMMARY = "summary.json"
@@ -245,14 +247,17 @@ def write_progress(folder: Path, progress: dict[str, np.ndarray]) -> None:
         csv.writer(file).writerows([list(progress), *zip(*cells, strict=True)])
 
 
-def _read_progress(path: Path, seeds: int) -> dict[str, np.ndarray]:
-    counts = ("seed", "steps", "episodes")
+def _read_progress(
+    path: Path, manifest: Manifest, summary: dict[str, Any]
+) -> dict[str, np.ndarray]:
+    counts, seeds, limit = ("seed", "steps", "episodes"), len(manifest.seeds), manifest.cost_limit
+    costs = [f"cost/{name}" for name in limit] if isinstance(limit, dict) else []
     try:
         with path.open(newline="", encoding="utf-8-sig") as file:
             names, *rows = list(filter(None, csv.reader(file))) or [[]]
         if not rows:
             raise ValueError("it has a header and no rows" if names else "it is empty")
-        for name in (name for name in (*counts, "return", "cost") if name not in names):
+        for name in (name for name in (*counts, "return", "cost", *costs) if name not in names):
             raise ValueError(f"it has no column {name!r}")
         for number, row in enumerate(rows, 1):
             if len(row) != len(names):
@@ -263,6 +268,11 @@ def _read_progress(path: Path, seeds: int) -> dict[str, np.ndarray]:
         progress = dict(zip(names, table.T.reshape(len(names), seeds, -1), strict=True))
         for name in (name for name in counts if not (abs(progress[name]) < 2**62).all()):
             raise ValueError(f"the column {name!r} needs a whole number in every row")
+        if (
+            "diverged" not in summary
+            and (last := progress["steps"][:, -1].min()) < summary["steps"]
+        ):
+            raise ValueError(f"it ends at step {last:,.0f} of {summary['steps']:,}")
     except (OSError, ValueError, csv.Error) as error:
         cause = getattr(error, "strerror", None) or error
         raise InputError(f"{path}: cannot be read as a run's progress: {cause}.") from None
@@ -274,14 +284,16 @@ def load_run(folder: Folder) -> Run:
     manifest, path = read_manifest(folder), expanded(folder)
     actors: Any = None if manifest.reads_text else read_actors(folder, manifest)
     summary = read_json(path / SUMMARY)
-    if not isinstance(summary.get("seeds"), list) or len(summary["seeds"]) != len(manifest.seeds):
+    validate(Summary, summary, str(path / SUMMARY))
+    if len(summary["seeds"]) != len(manifest.seeds):
         raise ConfigError(f"{path / SUMMARY}: seeds: must list a result for each seed of the run.")
     for result in (result for result in summary["seeds"] if "diverged" not in result):
         # JSON holds the infinite cost of an episode that was not finite as null.
         costs = result.get("costs", {})
         for figures, name in [(result, "cost"), *((costs, name) for name in costs)]:
             figures[name] = np.inf if figures[name] is None else figures[name]
-    return Run(manifest, actors, _read_progress(path / PROGRESS, len(manifest.seeds)), summary)
+    summary["seeds"] = list(map(with_verdicts, summary["seeds"]))
+    return Run(manifest, actors, _read_progress(path / PROGRESS, manifest, summary), summary)
 
 
 def read_manifest(folder: Folder) -> Manifest:

@@ -38,7 +38,7 @@ _SECTION = re.compile(
     r"( The bound knows each episode's future\.)?\n\n)?"
     r"!\[Return and cost against steps\]\(\d+-[\w-]+\.png\)\n"
 )
-_FIGURES = re.compile(r"([-\d,.%() |]|of|to|unsafe|diverged|inf|nan)*")
+_CELLS = re.compile(r"([-\d,.%() |]|of|to|unsafe|diverged|inf|nan)*")
 _SUMMARY_KEYS = {
     *("format_version", "id", "rules", "instance_name", "changed_params", "wrappers", "algo"),
     *("cost_limit", "variant", "training_faults", "steps", "seconds", "devices", "episodes"),
@@ -51,7 +51,11 @@ Proof = Callable[[Path], list[Path]]
 
 def recognise(folder: Path) -> list[str]:
     """The paths in `folder`, relative to it, that are provably ours."""
-    found = [*_proven(folder, "report.csv", _report), *_run(folder)]
+    found = [
+        *_proven(folder, "report.md", _report),
+        *_proven(folder, "report.md", _figures),
+        *_run(folder),
+    ]
     return [path.relative_to(folder).as_posix() for path in found]
 
 
@@ -153,8 +157,11 @@ def _snapshot(path: Path) -> list[Path]:
 def _log(path: Path, run: dict[str, Any]) -> list[Path]:
     """It is named after the time of its first event, and unlike other writers' after no host."""
     with path.open("rb") as file:
-        (began,) = struct.unpack("<13xd", file.read(21))
-    is_named = abs(int(path.name.removeprefix("events.out.tfevents.")) - began) < 60
+        began, version = struct.unpack("<13xd2x13s", file.read(36))
+    is_named = (
+        version == b"brain.Event:2"
+        and abs(int(path.name.removeprefix("events.out.tfevents.")) - began) < 60
+    )
     return [path] * (is_named and path.parent.name in [f"seed-{seed}" for seed in run["seeds"]])
 
 
@@ -188,38 +195,33 @@ def _listing(path: Path) -> list[Path]:
     return [path, *(p for p in alarms if p.is_file() and "detector" in _about(p))]
 
 
-def _report(path: Path) -> list[Path]:
-    with path.open(newline="", encoding="utf-8") as file:
-        rows = list(csv.DictReader(file))
-    columns = ["task", "learner", "seeds", "diverged", "within_limit"]
-    for name in ("cost", "return", "gap", "scaled_gap"):
-        columns += [name, f"{name}_low", f"{name}_high"]
-    if not rows or any(list(row) != [*columns, "seconds"] for row in rows):
-        return []
-    for row in rows:
-        np.array([row[name] or "nan" for name in [*columns[2:], "seconds"]], float)
-    listed = {(row["task"], row["learner"]) for row in rows}
-    return [path, *_proven(path.parent, "report.md", lambda page: _page(page, listed))]
-
-
-def _page(path: Path, listed: set[tuple[str, str]]) -> list[Path]:
-    """The figures that a page shows, and the page if it holds the table and nothing else."""
+def _report(page: Path) -> list[Path]:
+    """A page and its table vouch for each other. The page must hold nothing else."""
 
     def plain(words: str) -> str:
         return " ".join(words.replace("\\", "").lstrip("'").split())
 
-    text = _text(path)
-    sections = list(_SECTION.finditer(text))
-    rows = [
-        (plain(section["title"]), *row[2:].split(" | ", 1))
+    with (table := page.with_name("report.csv")).open(newline="", encoding="utf-8") as file:
+        names, *rows = csv.reader(file)
+    columns = ["task", "learner", "seeds", "diverged", "within_limit"]
+    for name in ("cost", "return", "gap", "scaled_gap"):
+        columns += [name, f"{name}_low", f"{name}_high"]
+    numbers = np.array([[cell or "nan" for cell in row[2:]] for row in rows], float)
+    if names != [*columns, "seconds"] or numbers.shape[1] != len(names) - 2:
+        return []
+    sections = list(_SECTION.finditer(text := _text(page)))
+    lines = [
+        (section["title"], *line[2:].split(" | ", 1))
         for section in sections
-        for row in section["rows"].splitlines()
+        for line in section["rows"].splitlines()
     ]
-    shown = {(title, plain(learner)) for title, learner, _ in rows if learner != "the rule"}
-    is_whole = (
-        text == f"# Results\n\n{_METHOD}\n" + "".join(section[0] for section in sections)
-        and shown == {(plain(task), plain(learner)) for task, learner in listed}
-        and all(_FIGURES.fullmatch(figures) for _, _, figures in rows)
-    )
-    names = re.findall(r"!\[Return and cost against steps\]\((\d+-[\w-]+\.png)\)", text)
-    return [path] * is_whole + [p for name in names for p in _proven(path.parent, name, _plot)]
+    shown = [(plain(task), plain(learner)) for task, learner, _ in lines if learner != "the rule"]
+    if shown != [(plain(row[0]), plain(row[1])) for row in rows]:
+        return []
+    is_whole = text == f"# Results\n\n{_METHOD}\n" + "".join(section[0] for section in sections)
+    return [table] + [page] * (is_whole and all(_CELLS.fullmatch(cells) for *_, cells in lines))
+
+
+def _figures(page: Path) -> list[Path]:
+    names = re.findall(r"!\[Return and cost against steps\]\((\d+-[\w-]+\.png)\)", _text(page))
+    return [path for name in names for path in _proven(page.parent, name, _plot)]

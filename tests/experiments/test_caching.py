@@ -3,10 +3,12 @@
 import os
 import subprocess
 import sys
+import zlib
 
 import pytest
+from jax._src import compilation_cache
 
-from jaxsafe.cli import caching
+from jaxsafe.cli import caching, checked_cache
 
 # What a command does, and then how many programs JAX took from the cache.
 PROGRAM = """
@@ -24,6 +26,7 @@ def folder(tmp_path, monkeypatch):
     """The cache of a new user."""
     kept = {name: value for name, value in os.environ.items() if "_CACHE" not in name}
     monkeypatch.setattr(os, "environ", kept | {"XDG_CACHE_HOME": str(tmp_path)})
+    monkeypatch.setattr(sys, "meta_path", list(sys.meta_path))
     monkeypatch.delitem(sys.modules, "jax")
     return tmp_path / "jaxsafe" / "programs"
 
@@ -36,11 +39,27 @@ def run():
 
 
 @pytest.mark.slow
-def test_a_second_command_reuses_a_program_and_a_damaged_one_only_costs_time(folder):
+def test_a_second_command_reuses_a_program_and_a_damaged_one_is_made_again(folder):
     assert [run(), run()] == [["14", "0"], ["14", "1"]]
     (entry,) = folder.glob("*-cache")
     entry.write_bytes(entry.read_bytes()[:100])
-    assert run() == ["14", "0"]
+    assert [run(), run()] == [["14", "0"], ["14", "1"]]
+
+
+@pytest.mark.parametrize(
+    "spoil", [lambda own, other: b"", lambda own, other: own[:-1] + b"?", lambda own, other: other]
+)
+def test_an_entry_that_is_not_what_was_stored_is_never_given_to_jax(tmp_path, monkeypatch, spoil):
+    monkeypatch.setattr(compilation_cache, "get_file_cache", compilation_cache.get_file_cache)
+    checked_cache.check_entries()
+    cache, _ = compilation_cache.get_file_cache(str(tmp_path))
+    cache.put("a", b"first")
+    cache.put("b", b"second")
+    own, other = sorted(tmp_path.iterdir())
+    own.write_bytes(spoil(own.read_bytes(), other.read_bytes()))
+    assert (cache.get("a"), cache.get("b")) == (None, b"second")
+    cache.put("a", b"first")
+    assert cache.get("a") == b"first"
 
 
 def test_a_folder_that_cannot_be_made_is_done_without(folder):
@@ -59,11 +78,20 @@ def test_the_users_setting_wins(folder, own):
     assert not folder.exists()
 
 
-def test_the_entries_used_longest_ago_make_room(folder, monkeypatch):
-    monkeypatch.setattr(caching, "MAX_BYTES", 25)
+def test_the_entries_used_longest_ago_make_room_and_other_files_never(folder, monkeypatch):
+    monkeypatch.setattr(caching, "MAX_BYTES", 250)
     folder.mkdir(parents=True)
-    for name, read, written in [("a", 400, 100), ("b", 200, 200), ("c", 300, 300)]:
-        (entry := folder / f"{name}-cache").write_bytes(bytes(10))
-        os.utime(entry, (read, written))
+    key, ours = "0" * 64, checked_cache.MARK
+    files = [
+        (f"a-{key}-checked-cache", ours, 400, 100),
+        (f"b-{key}-checked-cache", ours, 200, 200),
+        (f"c-{key}-checked-cache", ours, 300, 300),
+        (f"d-{key}-cache", zlib.compress(b"without a checksum"), 100, 100),
+        (f"e-{key}-cache", b"mine", 100, 100),
+        ("my-cache", ours, 100, 100),
+    ]
+    for name, content, read, written in files:
+        (folder / name).write_bytes(content.ljust(100))
+        os.utime(folder / name, (read, written))
     caching.keep_programs()
-    assert sorted(path.name for path in folder.glob("*-cache")) == ["a-cache", "c-cache"]
+    assert sorted(path.name[0] for path in folder.glob("*-cache")) == ["a", "c", "e", "m"]

@@ -18,7 +18,7 @@ from toys import Dial, made
 
 import jaxsafe
 from jaxsafe.algorithms import loop
-from jaxsafe.experiments import driving, logs, snapshots
+from jaxsafe.experiments import driving, logs, run_folder, snapshots
 from jaxsafe.experiments.reports import write_report
 
 TASK = made(Dial)
@@ -148,15 +148,26 @@ def test_an_unfinished_run_says_so_and_resumes_only_as_itself(stop_at, unbroken,
 
 def test_an_overwritten_run_is_kept_until_the_new_one_is_finished(stop_at, tmp_path):
     train(tmp_path)
-    own = ("notes.txt", "evaluation_notes.json", "checkpoints/mine.npz")
-    for name in (*own, "evaluation.json", "evaluation-noise-0123abcd.json"):
-        (tmp_path / name).write_text("{}")
+    with run_folder.Results(tmp_path).drafts() as stage:
+        (stage / "evaluation.json").write_text("{}")
+    (tmp_path / "notes.txt").write_text("mine")
     stop_at(1, tmp_path, overwrite=True, seed=7)
     assert jaxsafe.load_run(tmp_path / "replaced-run").manifest.seeds == [0, 1]
-    train(tmp_path, resume=True, seed=7)
-    assert all((tmp_path / name).exists() for name in own)
-    assert not list(tmp_path.glob("evaluation-*"))
+    stop_at(1, tmp_path, overwrite=True, seed=3)
+    assert jaxsafe.load_run(tmp_path / "replaced-run/replaced-run").manifest.seeds == [0, 1]
+    assert train(tmp_path, resume=True, seed=3).manifest.seeds == [3, 4]
+    assert (tmp_path / "notes.txt").read_text() == "mine"
     assert not {"evaluation.json", "replaced-run"} & {path.name for path in tmp_path.iterdir()}
+
+
+def test_a_users_copy_of_a_checkpoint_is_neither_deleted_nor_resumed_from(
+    stop_at, unbroken, tmp_path
+):
+    latest = stop_at(3, tmp_path, seed=7)[-1]
+    mine = shutil.copy(latest, latest.with_name("update-000000005.npz"))
+    train(tmp_path, overwrite=True)
+    assert_same_runs(unbroken, tmp_path)
+    assert list(mine.parent.iterdir()) == [mine]
 
 
 def test_a_diverged_seed_is_reported_and_spoils_no_other(unbroken, tmp_path, monkeypatch):

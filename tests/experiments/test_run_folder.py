@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -21,7 +22,7 @@ TINY = {"steps": 200, "num_envs": 4, "hidden": [4], "progress": False}
 
 @pytest.fixture(scope="module")
 def task():
-    env, params = jaxsafe.make("UC-v0", T=6, scale_action=False, rules="corrected")
+    env, params = jaxsafe.make("UC-v0", T=6, scale_action=False)
     return env, params.replace(C_LS=7.5)
 
 
@@ -95,6 +96,44 @@ def test_damage_is_named(copy):
         jaxsafe.load_policy(copy)
     with pytest.raises(jaxsafe.InputError, match=r"it has no run\.json"):
         jaxsafe.load_policy(copy.parent)
+
+
+@pytest.mark.parametrize(
+    ("spoil", "cause"),
+    [
+        (lambda lines: [], "it is empty"),
+        (lambda lines: lines[:1], "it has a header and no rows"),
+        (lambda lines: lines[1:], "it has no column 'seed'"),
+        (lambda lines: [*lines[:-1], "6,216"], r"row 18 has 2 cells for \d+ columns"),
+        (lambda lines: lines[:-1], "17 rows cannot be as many for each of 2 seeds"),
+        (lambda lines: lines[:9], "it ends at step 96 of 216"),
+        (lambda lines: [*lines[:-1], lines[-1][1:]], "'seed' needs a whole number"),
+        (lambda lines: [*lines[:-1], "x" + lines[-1]], "could not convert string to float: 'x6'"),
+    ],
+)
+def test_a_spoilt_progress_is_one_message(copy, command, spoil, cause):
+    path = copy / "progress.csv"
+    path.write_text("\n".join(spoil(path.read_text().splitlines())))
+    status, _, message = command("report", copy)
+    assert status == 2
+    assert re.fullmatch(rf"Error: {re.escape(str(path))}: cannot be read .*{cause}.*\n", message)
+    assert not (copy / "report").exists()
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"seeds": [1, 2]}, r"seeds\[0\]: should be"),
+        ({"seeds": [{}, {}]}, r"seeds\[0\]\[return\]: is missing"),
+        ({"seconds": "long"}, "seconds: should be a valid number"),
+        ({"optimum": {"bound": 1}}, "optimum: episodes: is missing"),
+    ],
+)
+def test_a_spoilt_summary_is_named(copy, change, cause):
+    path = copy / "summary.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | change))
+    with pytest.raises(jaxsafe.InputError, match=rf"summary\.json:\s+{cause}"):
+        jaxsafe.load_run(copy)
 
 
 def test_infinite_figures_survive_the_manifest(trained):
