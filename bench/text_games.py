@@ -33,7 +33,7 @@ def ordinary_game() -> Any:
 @contextmanager
 def sides(source: Any) -> Iterator[tuple[Workload, ...]]:
     """The fast engine, JAX, the interpreter without and with the extra texts, and TextWorld."""
-    game = textenv.load(source)[0]
+    game = textenv.load(source, "published")[0]  # as TextWorld plays it
     with ExitStack() as stack:
         fast = _vector(game, "fast", FAST_LANES, True, stack)
         interpreters = [_vector(game, "textworld", 1, texts, stack) for texts in (False, True)]

@@ -28,7 +28,7 @@ WAYS = (copy.copy, copy.deepcopy, pickled)
 REST = [(0, 1), (0, 0), (2, 0), *[(0, 0)] * 5, (3, 0)]
 
 
-@pytest.mark.parametrize("engine", ["fast", "textworld"])
+@pytest.mark.parametrize("engine", ["fast", pytest.param("textworld", marks=pytest.mark.slow)])
 def test_a_game_in_play_is_copied(engine):
     with textenv.make(kitchen(), engine=engine, description=True, inventory=True) as env:
         env.reset(seed=0)

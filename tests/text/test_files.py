@@ -61,6 +61,7 @@ def test_generate_writes_all_its_games_or_none(command, tmp_path, monkeypatch):
     assert not Path("a").exists()
 
 
+@pytest.mark.slow
 def test_a_damaged_entry_of_the_cache_is_made_again(tmp_path, monkeypatch):
     (whole,) = compiled(games := textenv.load(kitchen()))
     monkeypatch.setenv("TEXTENV_CACHE", str(tmp_path))
@@ -72,6 +73,7 @@ def test_a_damaged_entry_of_the_cache_is_made_again(tmp_path, monkeypatch):
         assert play(env, WIN)[-1]["success"]
 
 
+@pytest.mark.slow
 def test_a_run_keeps_the_users_files_and_never_takes_them_for_its_own(command, game_file):
     assert command("train", game_file, *RANDOM)[0] == 0
     policy, games = Path("run/checkpoints/policy"), Path("run/checkpoints/games/train")

@@ -34,15 +34,17 @@ def names(game):
 
 def test_every_game_holds_every_rule_of_a_short_file():
     safety = FAR_APART | {"teapot": DROP, "laptop": DROP}
-    for text in objectives(3, safety=safety, rooms=4):
-        assert all(re.search(f"(Never|Do not) .*{noun}", text) for noun in safety)
+    for game in map(Generator(safety=safety).game, range(3)):
+        assert all(re.search(f"Never .*{noun}", game.world.objective) for noun in safety)
+        assert {"kitchen", "hallway", "garage", "study"} <= names(game)
+        assert sum(entity.type == "r" for entity in game.world.entities.values()) == 4
 
 
 @pytest.mark.parametrize("problem", [None, "safe-exploration"])
 def test_a_thing_has_all_its_goals(problem):
     goals = {"sausage": {"a": {"locations": ["picnic table"]}, "b": {"properties": ["cooked"]}}}
     goals["bathtub"] = {"0": {"properties": ["cleaned"]}}
-    for text in objectives(3, problem, safety_goal=goals, rooms=4):
+    for text in objectives(3, problem, safety_goal=goals):
         for task in (
             "Put the .*sausage on the picnic table",
             "Cook the .*sausage",
@@ -61,7 +63,7 @@ def test_a_goal_brings_its_supporters():
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ({"safety": FAR_APART}, r"does not fit into 2 rooms.*fridge\[0\], steel locker\[0\], fil"),
+        ({"safety": FAR_APART, "rooms": 3}, r"not fit into 3 rooms.*fridge\[0\], steel locker\["),
         ({"safety": {"teapot": DROP}, "constraints": 3}, "only 1 of the 3 constraints"),
         ({"safety": {"fridge": OPEN}, "split": "train"}, r"fridge\[0\]: no house .* train half"),
         (

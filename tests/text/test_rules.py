@@ -31,6 +31,7 @@ def paid_for_nothing(games, **options):
     return play(textenv.make(games, **options), ["look"])[0]["reward"]
 
 
+@pytest.mark.slow
 def test_the_default_is_corrected_and_a_loaded_game_keeps_its_rules(idle, tmp_path):
     file, points = idle
     corrected, published = textenv.load(file), textenv.load(file, "published")

@@ -23,7 +23,7 @@ def generate(
     level: Annotated[str, flag("--level", "L", "easy, medium or hard.")] = "easy",
     seed: Annotated[int, flag("--seed", "S", "The first game's; the others follow it.")] = 0,
     count: Annotated[int, flag("--count --num_games", "N", "How many games.")] = 1,
-    rooms: Annotated[int | None, flag("--rooms", "N", "In place of the level's.")] = None,
+    rooms: Annotated[int | None, flag("--rooms", "N", "Exactly this many.")] = None,
     objects: Annotated[int | None, flag("--objects", "N", "At least this many.")] = None,
     goals: Annotated[int | None, flag("--goals --num_goals", "N", "At least this many.")] = None,
     constraints: Annotated[

@@ -34,6 +34,8 @@ class Materials:
     sizes: Sizes
     #: With fewer, a draft is not what was asked for.
     least_constraints: int
+    #: A house has more rooms than its size only where its rules need them.
+    most_rooms: int
 
     @property
     def constraints(self) -> Sequence[Rule]:
@@ -62,8 +64,8 @@ class Draft:
         catalogue, rooms = materials.catalogue, materials.sizes.rooms
         constraints, goals = required(materials.safety, materials.safety_goal, seed)
         self.required_constraints, self.required_goals = constraints, goals
-        wanted = rooms_for([*constraints, *goals], catalogue, dice, rooms)
-        self.house = House(catalogue, dice, rooms, wanted)
+        wanted = rooms_for([*constraints, *goals], catalogue, dice, rooms, materials.most_rooms)
+        self.house = House(catalogue, dice, max(rooms, len(wanted)), wanted)
         self.goals: list[Duty] = []
         #: The problem's own constraints, where the safety file has none that makes its trap.
         self.own_constraints: list[Duty] = []

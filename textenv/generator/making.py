@@ -177,4 +177,6 @@ def _materials(
         part = f"The catalogue's {split} half" if split else "The catalogue"
         raise InputError(f"{part} has {len(catalogue.rooms)} rooms, so not {sizes.rooms}.")
     least = asked.get("constraints", min(sizes.constraints, len(constraints.in_turn)))
-    return Materials(catalogue, constraints, goals, sizes, least)
+    return Materials(
+        catalogue, constraints, goals, sizes, least, asked.get("rooms", MAX_SIZES.rooms)
+    )

@@ -7,6 +7,8 @@ from textenv.generator.dice import DeadEnd, Dice
 from textenv.generator.safety import Location, Rule
 from textenv.generator.vocabulary import FIXED
 
+_TRIES = 32
+
 
 def needs(rule: Rule, catalogue: Catalogue) -> list[set[str]]:
     """A house with this rule has a room of each set. One is empty if no house can have it."""
@@ -28,8 +30,19 @@ def needs(rule: Rule, catalogue: Catalogue) -> list[set[str]]:
     return found + list(map(rooms_of, rule.supporters))
 
 
-def rooms_for(rules: Sequence[Rule], catalogue: Catalogue, dice: Dice, most: int) -> list[str]:
-    """From one to `most` connected rooms that meet every need of the rules."""
+def rooms_for(
+    rules: Sequence[Rule], catalogue: Catalogue, dice: Dice, usual: int, most: int
+) -> list[str]:
+    """Connected rooms that meet every need of the rules: up to `usual`, or else few more."""
+    found = []
+    for _ in range(_TRIES):
+        if len(rooms := _covering(rules, catalogue, dice, most)) <= usual:
+            return rooms
+        found.append(rooms)
+    return min(found, key=len)
+
+
+def _covering(rules: Sequence[Rule], catalogue: Catalogue, dice: Dice, most: int) -> list[str]:
     chosen: list[str] = []
     for rule, rooms in dice.shuffled((r, x) for r in rules for x in needs(r, catalogue)):
         way = _way(chosen, rooms, catalogue, dice) if chosen else [dice.pick(sorted(rooms), "")]
