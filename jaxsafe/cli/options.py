@@ -107,12 +107,6 @@ def check_file(path: Path, overwrite: bool) -> None:
             raise InputError(f"{path} is a folder. Name a file.")
 
 
-def claim_file(path: Path, overwrite: bool) -> None:
-    check_file(path, overwrite)
-    with writing(path):
-        path.parent.mkdir(parents=True, exist_ok=True)
-
-
 @contextmanager
 def new_file(path: Path, overwrite: bool) -> Iterator[Path]:
     """Around the writing of a file. It checks again, as one may have appeared meanwhile."""
@@ -135,7 +129,9 @@ def resumable(out: Path) -> Iterator[None]:
         yield
     except KeyboardInterrupt:
         print(
-            f"\nStopped. To go on, give the same command with --out {out} --resume", file=sys.stderr
+            f"\nStopped. To go on, give the same command with --out {out} --resume, "
+            "and without --overwrite.",
+            file=sys.stderr,
         )
         raise typer.Exit(130) from None
 

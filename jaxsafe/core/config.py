@@ -3,10 +3,11 @@
 import json
 import os
 import re
+import sys
 import typing
 from collections.abc import Callable, Iterable, Mapping, Sized
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, SupportsIndex, TypeVar
 
 import pydantic
 from pydantic import AfterValidator, BeforeValidator, Field, WrapValidator
@@ -64,6 +65,14 @@ class Config(pydantic.BaseModel):
     """Validated settings. Unknown keys are errors, and each field's docstring describes it."""
 
     model_config = pydantic.ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
+        """Pickle cannot name a model from `create_model`, so a base with its fields stands in."""
+        for model in type(self).__mro__:
+            is_named = getattr(sys.modules.get(model.__module__), model.__name__, None) is model
+            if is_named and getattr(model, "model_fields", {}).keys() == vars(self).keys():
+                return model.__new__, (model,), self.__getstate__()
+        return super().__reduce_ex__(protocol)
 
 
 T = TypeVar("T")

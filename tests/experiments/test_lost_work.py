@@ -163,6 +163,7 @@ def test_a_killed_process_lets_its_lock_go(tmp_path):
     assert contents(tmp_path) == {}
 
 
+@pytest.mark.slow
 def test_results_of_a_replaced_run_do_not_join_the_new_one(run):
     results = run_folder.Results(run)
     train(run, overwrite=True, seed=7)
@@ -274,6 +275,7 @@ def test_a_released_run_is_overwritten_and_copies_of_its_files_stay(released):
         ("1-CartPole-v1.png", lambda data: b"my drawing"),
     ],
 )
+@pytest.mark.slow
 def test_a_released_report_is_replaced_unless_it_was_edited(released, name, edit):
     path = released / "report" / name
     assert sorted(unrecorded.recognise(path.parent)) == sorted(contents(path.parent))
