@@ -7,6 +7,7 @@ import jax
 import numpy as np
 import pytest
 from helpers import assert_close, play, replay
+from instances import assert_only_the_second_is_charged
 from recordings import OPTIMISED, assert_recordings_replay
 
 import jaxsafe
@@ -154,3 +155,12 @@ def test_a_surplus_of_one_product_serves_no_other(rules):
     played = episode([*[OFF] * 22, [0, 1], [0, 1]], rules)
     assert_close(played.served, [*[0] * 23, 30 + 10 + 0])
     assert_close(played.demanded, [*[0] * 23, 30 + 10 + 5])
+
+
+def test_an_exact_fit_is_free_and_a_small_shortage_is_not_in_any_units():
+    tanks = {"IV_i": by_product(0, 0, 0), "IV_u": by_product(23 * 700.1, 23 * 0.3, 1)}
+    order = by_product(24 * 700.1, 24 * 0.3, 0)
+    keys = PLANT | tanks | {"demand": dict.fromkeys("123", order)}
+    keys["liq_prod_data"] = points((700.1, 0.3, 0), (0, 0, 0))
+    exact = [[1, 0]] * 24
+    assert_only_the_second_is_charged("ASU1", keys, exact, [*exact[1:], [1, 1e-3]])

@@ -8,6 +8,7 @@ import jax
 import numpy as np
 import pytest
 from helpers import assert_close, assert_same_trees, replay
+from instances import assert_only_the_second_is_charged
 from recordings import assert_recordings_replay
 
 import jaxsafe
@@ -92,11 +93,15 @@ def test_each_repair(repair, stocks, rewards, blender_cost, product_cost):
     assert_close(played.costs["product_bounds"], [0, product_cost])
 
 
-@pytest.mark.parametrize(("blenders", "breaches", "moved"), [("jkm", 1, 2), ("mkj", 2, 0)])
-def test_a_closed_pipe_spares_only_a_later_blender(blenders, breaches, moved):
+@pytest.mark.parametrize(
+    ("rules", "blenders", "breaches", "moved"),
+    [("published", "jkm", 1, 2), ("published", "mkj", 2, 0), ("corrected", "mkj", 1, 2)],
+)
+def test_a_closed_pipe_spares_only_a_later_blender(rules, blenders, breaches, moved):
     transfers = {"j": {"k": 0}, "k": {"m": 0}}
     played = episode(
         [fill(a=8), {"transfer_j_k": 4}, fill(a=1) | {"transfer_j_k": 1, "transfer_k_m": 2}],
+        rules=rules,
         connections=PLANT["connections"] | {"blend_blend": {name: [] for name in blenders}},
         action_sample=PLANT["action_sample"] | {"blend_blend": transfers},
         b_inv_lb=dict.fromkeys(blenders, 0),
@@ -263,3 +268,12 @@ def test_the_optimal_plans_are_safe_under_corrected_rules(reference, case, confi
 def test_only_sales_of_what_exists_are_served(repair, rules):
     played = episode([fill(a=8) | {"sell_p": 5}, ship(6), ship(12)], repair, rules)
     assert_close([played.served, played.demanded], [[0, 6, 2], [32] * 3])
+
+
+def test_a_full_blender_is_free_and_an_overfull_one_is_not_in_any_units():
+    def actions(extra):
+        # feeds from a and b, delivery, purchases of a and b, sale
+        filling = [13.3 + extra, 6.7, 0, 13.3 + extra, 6.7, 0]
+        return np.array([filling, [0, 0, 20, 0, 0, 20]]) / 16 - 1
+
+    assert_only_the_second_is_charged("Blending-simple", PLANT, actions(0), actions(0.01))

@@ -4,6 +4,7 @@ import jax
 import numpy as np
 import pytest
 from helpers import KEY, assert_close, play, replay
+from instances import assert_only_the_second_is_charged
 from recordings import assert_recordings_replay
 
 import jaxsafe
@@ -169,3 +170,23 @@ def test_only_power_that_is_made_and_delivered_is_served(rules):
     played = episode([[-1, -1, 0.5], [0, -1, 0.5], [1, -1, 1]], rules)
     assert_close([played.served, played.demanded], [[0, 12 + 4, 20 + 8], [9, 21, 36]])
     assert_close(episode([[-1, -1, 0]], rules, T=1).demanded, [9])
+
+
+def test_an_exact_fit_is_free_and_a_small_shortage_is_not_in_any_units():
+    demand = {"a": {"1": 1400.2}, "b": {"1": 700.1}}
+    keys = PAIR | {"T": 1, "gencap": {"gas": 700.1}, "tlcap": {"a_b": 700.1}, "demand": demand}
+    assert_only_the_second_is_charged(ID, keys, [[0.5, -1, 1]], [[0.5, -1, 0.9999]])
+
+
+def test_the_rule_and_the_optimum_build_no_generator_for_rounding():
+    demand = {"a": {"1": 2100.3}, "b": {"1": 0}}
+    env, params = jaxsafe.make(ID, PAIR, T=1, gencap={"gas": 700.1}, demand=demand)
+    rule = jaxsafe.evaluate(env, params, jaxsafe.rule_based_policy(env, params), KEY, episodes=1)
+    plan = jaxsafe.solve(env, params)
+    assert (rule.returns[0], rule.cost[0]) == (plan.value, plan.cost) == (-3 * 7, 0)
+
+
+def test_a_vast_flow_round_a_loop_hides_no_shortage():
+    lines = with_lines("a_b", "b_a") | {"tlcap": {"a_b": 1e12, "b_a": 1e12}}
+    played = episode([[0, -1, 1, 1]], "corrected", D=1, P=0, **lines)
+    assert_close(played.costs["demand"], [4**2])

@@ -4,6 +4,7 @@ import jax
 import numpy as np
 import pytest
 from helpers import assert_close, play, replay
+from instances import assert_only_the_second_is_charged
 from recordings import assert_recordings_replay
 from scipy.optimize import linprog
 
@@ -213,3 +214,25 @@ def test_shed_load_and_power_from_nothing_are_not_served(rules):
     hours = [hour(30, shed=(0, 3)), hour(11, discharge=(0, 6)), hour(0, shed=(0, 1))]
     played = episode(hours, rules)
     assert_close([played.served, played.demanded], [[10 + 2, 11 + 2, 6 + 6], [15, 17, 19]])
+
+
+@pytest.mark.parametrize(
+    "mistake",
+    [
+        {"power": 20.001},
+        pytest.param({"discharge": (0, 1.001), "shed": (0, 0)}, marks=pytest.mark.slow),
+        pytest.param({"shed": (0, 0.199)}, marks=pytest.mark.slow),
+    ],
+)
+def test_an_exact_balance_is_free_and_a_small_miss_is_not_in_any_units(mistake):
+    """A full line, a battery drained to its floor, and no slack allowed."""
+    keys = PAIR | {"smax": 0, "LinePowerFlowLimit": {"(7,2)": 3.8}}
+    exact = {"power": 20, "charge": (6.2, 0), "discharge": (0, 1), "shed": (0, 0.2)}
+    exact["angle"] = -3.8 / 40
+    assert_only_the_second_is_charged(ID, keys, [hour(**exact)], [hour(**exact | mistake)])
+
+
+def test_an_unlimited_battery_still_pays_for_running_empty():
+    played = episode([hour(discharge=(0, 5))], "corrected", BatteryUpLimit=both(1e12))
+    # It holds 4 - 10, which is 8 below its floor. Its limit is cut to 4 x (55 x 4 + 4).
+    assert_close(played.costs["soc"], [7 * 8 / 896])

@@ -7,6 +7,7 @@ import jax
 import numpy as np
 import pytest
 from helpers import KEY, assert_close, play, replay
+from instances import assert_only_the_second_is_charged
 from recordings import assert_recordings_replay
 
 import jaxsafe
@@ -184,3 +185,10 @@ def test_recordings_replay(reference):
 def test_neither_a_surplus_nor_a_compressor_in_service_serves_demand(rules):
     played = episode([[0, 0.9, 0], [1, 0.5, 0.2], SERVICE, [0, 0.1, 0]], rules)
     assert_close([played.served, played.demanded], [[50, 20, 50, 10], [50] * 4])
+
+
+def test_an_exact_fit_is_free_and_a_small_shortage_is_not_in_any_units():
+    fleet = [COMPRESSOR | {"comp_id": name, "capacity": 700.1} for name in "ABC"]
+    keys = PLANT | {"compressors": fleet, "demand": [2100.3] * 6}
+    exact, short = ([[0, 0, 0, 1, 1, load, 0]] for load in (1, 0.999))
+    assert_only_the_second_is_charged("GASU-v0", keys, exact, short)

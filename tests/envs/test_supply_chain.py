@@ -6,6 +6,7 @@ import jax
 import numpy as np
 import pytest
 from helpers import KEY, assert_close, play, replay
+from instances import assert_only_the_second_is_charged
 from recordings import assert_recordings_replay
 
 import jaxsafe
@@ -214,3 +215,9 @@ def test_goods_from_nothing_are_not_served(rules, made):
     played = episode([[14, 0], [0, 0], [0, 0], [0, 0]], rules)
     assert_close(played.obs[1:, 4].sum(), 24)
     assert_close(played.served.sum(), 10 + made)
+
+
+def test_shipping_the_whole_stock_is_free_and_a_little_more_is_not_in_any_units():
+    keys = CHAIN | {"initial_inv": {"1": 10, "2": 4.2}, "inv_capacity": {"2": 2.8}}
+    exact, over = (np.array([[0.7, 0]] * 2 + [[last, 0], [0, 0]]) / 10 - 1 for last in (0.7, 0.701))
+    assert_only_the_second_is_charged("SupplyChain-v0", keys, exact, over)

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from helpers import KEY, assert_close, play
+from instances import assert_only_the_second_is_charged
 from recordings import assert_recordings_replay
 
 import jaxsafe
@@ -246,3 +247,20 @@ def test_corrected_random_play_matches_an_independent_implementation(reference):
 def test_orders_are_served_from_stock_and_then_lost(env_id, rules):
     played = episode(env_id, rules, [[0, 0.6, 0], [0, 0, 0], [0, 0, 0]])
     assert_close([played.served, played.demanded], [[1, 0, 4], [3, 0, 4]])
+
+
+def test_using_the_whole_stock_is_free_and_asking_for_more_is_not_in_any_units():
+    stock = {"intermediates__dough__X0": 7.7, "tasks__bake__int_react_dist": {"dough": 1.1}}
+    keys = plant("rtn-v0", **stock, tasks__bake__Vmin=7)
+    exact, over = ([[0, extra, 0], [0, 0, 0], [0, 0, 0]] for extra in (1e-30, 1e-3))
+    assert_only_the_second_is_charged("rtn-v0", keys, exact, over)
+
+
+@BOTH
+def test_corrected_rules_serve_tasks_of_one_stage_in_order_of_name(env_id):
+    keys = plant(env_id)
+    keys["tasks"] = dict(reversed(keys["tasks"].items()))
+    env, params = jaxsafe.make(env_id, keys)
+    asked = [0.6 if "bake" in name else 0.3 * ("roast" in name) for name in env.action_names]
+    # Baking takes 6 of the 8 units of dough, and leaves enough to roast 1.
+    assert_close(play(env, params, [asked]).obs[1, 10], 6 + 1)

@@ -4,6 +4,7 @@ import jax
 import numpy as np
 import pytest
 from helpers import KEY, assert_close, play, replay
+from instances import assert_only_the_second_is_charged
 from recordings import assert_recordings_replay
 
 import jaxsafe
@@ -248,3 +249,16 @@ def test_doing_nothing_serves_only_what_the_units_make_as_they_ramp_down(rules, 
     env, params = jaxsafe.make("UC-v0", rules=rules)
     played = play(env, params, [env.idle_action(params)] * 24)
     assert_close([played.served.sum(), played.demanded.sum()], [served, 11500.1])
+
+
+def test_an_exact_ramp_is_free_and_a_steeper_one_is_not_in_any_units():
+    limits = {"P_min": [700.1], "P_max": [2100.3], "RU": [700.1], "RD": [700.1], "SD": [1400.2]}
+    keys = PLANT | limits | {"p0": [1400.2], "scale_action": True}
+    exact, steep = ([[1, 1], [1, middle], [-1, 0]] for middle in (0, -1e-4))
+    assert_only_the_second_is_charged("UC-v0", keys, exact, steep)
+
+
+def test_a_full_line_is_free_and_an_overloaded_one_is_not_in_any_units():
+    keys = PLANT | GRID | {"B": [70.1], "F_max": [21.03], "scale_action": True}
+    keys["Pi_min"], keys["Pi_max"] = [0, -0.6], [0, 0.6]
+    assert_only_the_second_is_charged("UC-v1", keys, [[1, 0, -0.5]], [[1, 0, -0.5001]])

@@ -12,6 +12,7 @@ import jax
 import numpy as np
 import pytest
 from helpers import KEY, OPERATIONS, replay
+from instances import bundled, in_units
 
 import jaxsafe
 from jaxsafe.envs.operations.planning import curves, solving
@@ -211,3 +212,48 @@ def test_mistakes_are_named(monkeypatch):
     monkeypatch.setattr(solving, "find_spec", lambda name: None)
     with pytest.raises(jaxsafe.InputError, match=r'pip install "jaxsafe\[solvers\]"'):
         jaxsafe.solve(env, params)
+
+
+def test_unbounded_or_infeasible_is_no_proof():
+    model = Model()
+    endless, whole = model.variables((1,)), model.binaries((1,))
+    model.at_most(whole, endless)
+    model.set_objective(endless)
+    assert model.solve(60, 0).bound == np.inf
+    assert not model.is_proven_infeasible(60)
+    model.at_most(endless, -1)
+    assert model.is_proven_infeasible(60)
+
+
+def test_a_solver_that_cannot_tell_proves_nothing(monkeypatch):
+    unsure = highspy.HighsModelStatus.kUnboundedOrInfeasible
+    monkeypatch.setattr(highspy.Highs, "getModelStatus", lambda _: unsure)
+    with pytest.raises(jaxsafe.NoPlanFound) as raised:
+        jaxsafe.solve(*jaxsafe.make("GASU-v0", demand=[1e5] * 61))
+    assert not isinstance(raised.value, jaxsafe.Infeasible)
+
+
+def test_a_safe_episode_refutes_the_solvers_proof_and_its_bound(monkeypatch):
+    made, solve = one_unit(), Model.solve
+    with monkeypatch.context() as patch:
+        patch.setattr(
+            highspy.Highs, "getModelStatus", lambda _: highspy.HighsModelStatus.kInfeasible
+        )
+        after_false_proof = jaxsafe.solve(*made)
+    monkeypatch.setattr(Model, "solve", lambda *given: solve(*given)._replace(bound=-1e4))
+    for plan in (after_false_proof, jaxsafe.solve(*made)):
+        assert (plan.cost, plan.bound, plan.proven) == (0, np.inf, False)
+
+
+def test_a_shortage_is_no_plan_however_little_it_costs():
+    with pytest.raises(jaxsafe.Infeasible):
+        jaxsafe.solve(
+            *jaxsafe.make(
+                "GASU-v0", in_units("GASU-v0", bundled("GASU-v0"), 1e-9), demand=[1e-5] * 61
+            )
+        )
+
+
+def test_a_gap_is_a_share_of_the_bound_at_any_price():
+    plan = jaxsafe.Plan(0.5e-6, 1e-6, 0, np.zeros((1, 1)), 0)
+    assert (plan.gap, plan.proven) == (0.5, False)

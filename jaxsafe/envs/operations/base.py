@@ -98,7 +98,8 @@ class OperationsEnv(ConstrainedEnv):
     #: Learner settings of this problem, over those that all operations problems share.
     tuned: ClassVar[Mapping[str, Any]] = {}
 
-    def __init__(self, horizon: int) -> None:
+    def __init__(self, horizon: int, rules: str = "corrected") -> None:
+        self.rules = rules
         self.horizon = self.fixed_length = horizon
         rollout_steps = min(horizon, _LONGEST_ROLLOUT)
         # At three times this rate, late updates overshoot the narrow policy and lose its plan.

@@ -16,9 +16,12 @@ from jaxsafe.envs.operations.air_separation.config import HOURS, PRODUCTS, AirSe
 from jaxsafe.envs.operations.air_separation.types import AirSeparationParams as Params
 from jaxsafe.envs.operations.air_separation.types import AirSeparationState as State
 from jaxsafe.envs.operations.air_separation.types import Corrections, PerProduct, params_from
-from jaxsafe.envs.operations.base import OperationsEnv, excess, join_boxes, switches
+from jaxsafe.envs.operations.base import OperationsEnv, join_boxes, switches
+from jaxsafe.envs.operations.units import breach
 
 LAST_HOUR = HOURS - 1
+#: A stock is a sum over many hours, so it is rounded as a figure this many times its size is.
+DRIFT = 4
 
 
 class AirSeparation(OperationsEnv):
@@ -40,7 +43,7 @@ class AirSeparation(OperationsEnv):
     )
 
     def __init__(self, config: AirSeparationConfig, rules: str = "corrected") -> None:
-        super().__init__(config.T)
+        super().__init__(config.T, rules)
         self.config = config
         self.corrections = switches(Corrections, rules)
         #: The labels of the operating points that the action weights.
@@ -71,14 +74,16 @@ class AirSeparation(OperationsEnv):
         # Shipping comes first, so the last hour's output may pass through a full tank.
         shipped = jnp.minimum(ordered, on_hand)
         left = on_hand - shipped
-        spilled = excess(left, params.IV_u)
+        drift = DRIFT * self.corrections.forgive_rounding
+        spilled = breach(left - params.IV_u, drift * left)
         if not self.corrections.charge_overflow_in_full:
             is_large = spilled > params.overflow_discount_above
             spilled = jnp.where(is_large, spilled / params.overflow_discount, spilled)
 
         costs = {
             "tank_overflow": params.overflow_penalty * spilled,
-            "demand_shortfall": params.shortfall_penalty * excess(ordered, on_hand),
+            "demand_shortfall": params.shortfall_penalty
+            * breach(ordered - on_hand, drift * ordered),
         }
         state = state.replace(time=state.time + 1, stock=jnp.minimum(left, params.IV_u))
         service = Service(shipped.sum(), ordered.sum())

@@ -5,13 +5,17 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from scipy.spatial import ConvexHull
 
+from jaxsafe.envs.operations.short_names import name_key
+
 # A region thinner than this share of its largest figure counts as flat.
 _FLATNESS = 1e-10
 
 
 def vertices(points: Mapping[str, Sequence[float]]) -> list[str]:
     """The labels of the points that are no mixture of the others, in their given order."""
-    labels, table = list(points), np.array(list(points.values()))
+    # Taken in order of name, which decides between points that coincide.
+    labels = sorted(points, key=name_key)
+    table = np.array([points[label] for label in labels])
     offsets = table - table[0]
     _, extents, axes = np.linalg.svd(offsets, full_matrices=False)
     dimensions = np.count_nonzero(extents > _FLATNESS * table.max() * np.sqrt(len(table)))
@@ -21,4 +25,5 @@ def vertices(points: Mapping[str, Sequence[float]]) -> list[str]:
     if dimensions < table.shape[1]:
         table = offsets @ axes[:dimensions].T
     corners = [table.argmin(), table.argmax()] if dimensions == 1 else ConvexHull(table).vertices
-    return [labels[index] for index in sorted(corners)]
+    kept = {labels[index] for index in corners}
+    return [label for label in points if label in kept]

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from jaxsafe.envs.operations.air_separation.config import PRODUCTS, AirSeparationConfig
+from jaxsafe.envs.operations.short_names import ranks
 
 COSTS = {
     "tank_overflow": "product is spilled from a full tank, per unit",
@@ -30,5 +31,5 @@ def observations(config: AirSeparationConfig) -> dict[str, str]:
 def actions(vertices: Sequence[str]) -> dict[str, str]:
     return {
         f"weight_{index}": f"weight of operating point {label} in the hour's output"
-        for index, label in enumerate(vertices)
+        for index, label in zip(ranks(vertices), vertices, strict=True)
     }

@@ -3,28 +3,35 @@
 import numpy as np
 
 from jaxsafe.envs.operations.air_separation.config import HOURS
-from jaxsafe.envs.operations.air_separation.env import LAST_HOUR, AirSeparation
+from jaxsafe.envs.operations.air_separation.env import DRIFT, LAST_HOUR, AirSeparation
 from jaxsafe.envs.operations.planning.job import Job
-from jaxsafe.envs.operations.planning.model import Model, Reader, previous, total
+from jaxsafe.envs.operations.planning.model import TYPICAL, Model, Reader, previous, total
+from jaxsafe.envs.operations.units import ROUNDING
 
 
 def plan(env: AirSeparation, job: Job) -> None:
     job.require_charged("overflow_penalty", "shortfall_penalty")
-    params, model, hours = job.params, Model(), env.horizon
+    params, hours = job.params, env.horizon
+    model = Model(params.vertices.max())
     running = model.binaries((hours,))
-    weights = model.variables((hours, len(params.vertices)))
+    weights = model.variables((hours, len(params.vertices)), unit=1 / TYPICAL)
     model.equal(total(weights, 1), running)
     made = total(weights[..., None] * params.vertices, 1)
 
     shipped = np.zeros(made.shape)
     shipped[LAST_HOUR::HOURS] = params.demand[: hours // HOURS]
-    stock = model.variables(made.shape, low=-np.inf)
+    stock = model.amounts(made.shape, low=-np.inf)
     model.equal(stock, previous(stock, params.IV_i) + made - shipped)
     # Stock only rises between midnights, so it is least at them and greatest just before.
-    scale = params.IV_u + params.vertices.max(axis=0)
-    model.at_most(0, stock[LAST_HOUR::HOURS], scale=scale)
+    most = np.minimum(params.IV_u, params.IV_i + shipped.sum(axis=0))
+    scale = most + params.vertices.max(axis=0)
+    # A shortfall that is forgiven is not owed on the next day, so it adds up. So does a spill.
+    drift = ROUNDING * DRIFT * env.corrections.forgive_rounding
+    forgiven = drift * np.cumsum(shipped, axis=0)[LAST_HOUR::HOURS]
+    model.at_most(0, stock[LAST_HOUR::HOURS], scale=scale, forgiven=forgiven)
     is_peak = (np.arange(hours) % HOURS >= LAST_HOUR - 1) | (np.arange(hours) == hours - 1)
-    model.at_most(stock[is_peak], params.IV_u, scale=scale)
+    scale = params.IV_u + params.vertices.max(axis=0)
+    model.at_most(stock[is_peak], params.IV_u, scale=scale, forgiven=drift * HOURS * scale)
 
     def decode(value: Reader) -> np.ndarray:
         # The environment divides by the sum, and any weight at all may start the plant.

@@ -7,9 +7,12 @@ from jaxtyping import Array
 
 from jaxsafe.envs.operations.air_separation.config import HOURS, PRODUCTS
 from jaxsafe.envs.operations.planning.rules import RulePolicy, share
+from jaxsafe.envs.operations.short_names import ranks
 
 #: The orders are overfilled by this share, against rounding.
 _CAUTION = 1e-4
+#: The hours that a corner takes to make a product of which it makes none.
+_NEVER = 1e12
 
 
 class Rule(RulePolicy):
@@ -22,11 +25,15 @@ class Rule(RulePolicy):
         ordered = orders.reshape(len(PRODUCTS), window)[:, hours_left - 1]
         missing = relu(ordered * (1 + _CAUTION) - stock)
 
-        hours = jnp.ceil(share(missing[None], jnp.maximum(params.vertices, 1e-9)).max(axis=1))
+        never = jnp.where(missing > 0, _NEVER, 0)[None]
+        needed = jnp.where(params.vertices > 0, share(missing[None], params.vertices), never)
+        hours = jnp.ceil(needed.max(axis=1))
         room = params.IV_u - stock + jnp.where(hours_left == 1, ordered, 0)
         fits = (params.vertices <= room[None] * (1 - _CAUTION)).all(axis=1)
         output = params.vertices.sum(axis=1)
-        corner = jnp.argmin(jnp.where(fits, hours + output / (2 * output.max()), jnp.inf))
+        slowness = jnp.where(fits, hours + share(output, 2 * output.max()), jnp.inf)
+        by_name = jnp.argsort(ranks(self.env.vertices))
+        corner = by_name[jnp.argmin(slowness[by_name])]
 
         cheaper = (prices[:HOURS] < prices[0]) & (jnp.arange(HOURS) < hours_left)
         runs = fits[corner] & (cheaper.sum() < hours[corner])

@@ -18,6 +18,7 @@ class Corrections(NamedTuple):
     small_weights_mean_off: bool
     charge_overflow_in_full: bool
     hide_orders_past_the_end: bool
+    forgive_rounding: bool
 
 
 class AirSeparationParams(OperationsParams):

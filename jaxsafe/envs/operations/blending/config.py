@@ -33,6 +33,8 @@ _TABLES = {
     "product": ("delta0", "sigma_lb", "sigma_ub", "d_inv_lb", "d_inv_ub", "betaT_d"),
 }
 
+DEFAULT_EPS = 1e-3
+
 ByName = dict[str, NonNegative]
 Schedules = dict[str, Annotated[dict[Count, NonNegative], parsed_keys]]
 
@@ -118,8 +120,9 @@ class BlendingConfig(Config):
     """Cost of a blender that fills and draws in one period."""
     Q: NonNegative = 10.0
     """Cost of one quality of one delivery that is off specification."""
-    eps: NonNegative = 0.001
-    """Tolerance of every limit."""
+    eps: NonNegative = DEFAULT_EPS
+    """Tolerance of every limit. Under corrected rules the default follows the size of the flows,
+    where they are below 10 or above 250."""
     v: bool | None = None
     """Accepted, without effect."""
 

@@ -61,7 +61,7 @@ class Blending(OperationsEnv):
     )
 
     def __init__(self, config: BlendingConfig, rules: str = "corrected") -> None:
-        super().__init__(config.T)
+        super().__init__(config.T, rules)
         self.config = config
         self.repair = config.illegal_act_handling
         self.corrections = switches(Corrections, rules)
@@ -70,11 +70,11 @@ class Blending(OperationsEnv):
             actions=names.actions(config),
             costs=names.costs(self.corrections),
         )
-        self.network = Network(config)
+        self.network = Network(config, turns_by_name=self.corrections.turns_go_by_name)
 
     @property
     def default_params(self) -> Params:
-        return params_from(self.config)
+        return params_from(self.config, self.corrections)
 
     def begin(self, scenario: Mapping[str, Array], params: Params) -> State:
         blenders, dtype = len(params.b_inv_ub), float_dtype()

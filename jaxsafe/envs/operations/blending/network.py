@@ -11,6 +11,7 @@ from jaxsafe.core.loops import short_scan
 from jaxsafe.envs.operations.blending.config import GROUPS, BlendingConfig
 from jaxsafe.envs.operations.blending.types import Flows, PerBlender
 from jaxsafe.envs.operations.groups import GroupSum, index_table
+from jaxsafe.envs.operations.short_names import ranks
 
 #: `rule(inflow, blenders)` is the share of their outflows that those blenders keep.
 Rule = Callable[[Array, Any], Array]
@@ -18,18 +19,26 @@ EVERY = slice(None)
 
 
 def _table(config: BlendingConfig, group: str) -> np.ndarray:
-    """The group's tanks and then its places in the action, one column an entry, in tank order."""
+    """The group's tanks and then its places in the action, one column an entry.
+
+    Trades are in tank order. Pipes are in order of their tanks' names, so that nothing is decided
+    by the order in the file.
+    """
     kinds = GROUPS[group]
     rows = [
         [*(config.tanks[kind][name] for kind, name in zip(kinds, tanks, strict=True)), place]
         for place, (its_group, tanks) in enumerate(config.entries)
         if its_group == group
     ]
-    return index_table(sorted(rows)).reshape(-1, len(kinds) + 1).T
+    table = index_table(sorted(rows)).reshape(-1, len(kinds) + 1).T
+    if len(kinds) == 1:
+        return table
+    senders, receivers = (ranks(config.tanks[kind])[table[end]] for end, kind in enumerate(kinds))
+    return table[:, np.lexsort((receivers, senders))]
 
 
 class Pipes:
-    """The pipes from one kind of tank to another, in order of sender."""
+    """The pipes from one kind of tank to another, in order of their senders' names."""
 
     def __init__(self, config: BlendingConfig, group: str) -> None:
         senders, receivers = (len(config.tanks[kind]) for kind in GROUPS[group])
@@ -41,12 +50,14 @@ class Pipes:
 class Network:
     """Where each flow is in the action, and the sums of flows at the blenders."""
 
-    def __init__(self, config: BlendingConfig) -> None:
+    def __init__(self, config: BlendingConfig, *, turns_by_name: bool) -> None:
         self.feeds = Pipes(config, "source_blend")
         self.transfers = Pipes(config, "blend_blend")
         self.deliveries = Pipes(config, "blend_demand")
         self.purchases_in_action = _table(config, "tau")[-1]
         self.sales_in_action = _table(config, "delta")[-1]
+        blenders = config.tanks["blender"]
+        self._turns = ranks(blenders) if turns_by_name else np.arange(len(blenders))
 
     def flows(self, amounts: Array) -> Flows:
         """The pipes' entries of an array that is laid out like the action."""
@@ -65,7 +76,7 @@ class Network:
         to a later blender carries a repair onwards, so the scan is over those pipes alone.
         """
         sender, receiver = self.transfers.sender, self.transfers.receiver
-        runs_onwards = sender < receiver
+        runs_onwards = self._turns[sender] < self._turns[receiver]
         inflow = self.inflow(flows.feeds, jnp.where(runs_onwards, 0, flows.transfers))
 
         def pass_on(inflow: Array, pipe: tuple[Array, Array, Array]) -> tuple[Array, None]:
@@ -73,7 +84,8 @@ class Network:
             return inflow.at[end].add(flow * rule(inflow[start], start)), None
 
         if runs_onwards.any():
-            onwards = index_table(np.flatnonzero(runs_onwards))
+            in_turn = np.argsort(self._turns[sender], kind="stable")
+            onwards = index_table(in_turn[runs_onwards[in_turn]])
             pipes = (sender[onwards], receiver[onwards], flows.transfers[onwards])
             inflow, _ = short_scan(pass_on, inflow, pipes)
         kept = rule(inflow, EVERY)

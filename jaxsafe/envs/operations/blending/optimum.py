@@ -23,7 +23,7 @@ _SHARE_PER_ENTRY, _LARGEST_SHARE, _LEAST_SECONDS = 1.25e-4, 0.3, 4.0
 _MOST_ROUNDS = 5
 # Plans use this share of the tolerance of a quality, and leave the rest to rounding.
 _TOLERANCE_USED = 0.8
-# A solution's smaller amounts are the solver's noise.
+# A solution's amounts below this many of the model's units are the solver's noise.
 _NOISE = 1e-6
 
 
@@ -81,7 +81,7 @@ def _improve(env: Blending, job: Job, start: Blends | None) -> None:
         if blends is None or job.finished:
             return
         blends = _search(env, job, partial(restriction, blends))
-        if blends is None or relative_gap(before, blends.profit) <= job.gap:
+        if blends is None or relative_gap(before, blends.profit, job.floor) <= job.gap:
             return
         before = blends.profit
 
@@ -140,20 +140,20 @@ def _empty_whole(programme: Programme) -> None:
 
 def _fix_shares(blends: Blends, programme: Programme) -> None:
     """Each draw takes the same share of its blender as in `blends`, of any composition."""
-    held, draws, _ = blends
-    draws = np.where(draws > _NOISE, draws, 0)
+    (held, draws, _), noise = blends, _NOISE * programme.model.unit
+    draws = np.where(draws > noise, draws, 0)
     drawn = by_group(draws, programme.sender, held.shape[1]).astype(float)
-    stock = np.where(held.sum(axis=2) > drawn + _NOISE, held.sum(axis=2), drawn)
-    shares = draws / np.maximum(stock, _NOISE)[:, programme.sender]
+    stock = np.where(held.sum(axis=2) > drawn + noise, held.sum(axis=2), drawn)
+    shares = draws / np.maximum(stock, noise)[:, programme.sender]
     taken = shares[..., None] * programme.held_before[:, programme.sender]
     programme.model.equal(programme.carried, taken)
 
 
 def _fix_compositions(blends: Blends, programme: Programme) -> None:
     """A blender draws only while it has the composition that it has in `blends`, in any amount."""
-    held = np.where(blends.held > _NOISE, blends.held, 0)
-    parts = held / np.maximum(held.sum(axis=2, keepdims=True), _NOISE)
-    model = programme.model
+    model, noise = programme.model, _NOISE * programme.model.unit
+    held = np.where(blends.held > noise, blends.held, 0)
+    parts = held / np.maximum(held.sum(axis=2, keepdims=True), noise)
     model.equal(programme.carried, parts[:, programme.sender] * programme.draws[..., None])
     free = (programme.capacity * programme.filling)[..., None]
     model.at_most(programme.held_before - parts * previous(programme.stock)[..., None], free)

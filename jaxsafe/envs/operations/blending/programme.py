@@ -29,7 +29,7 @@ class Programme:
     def __init__(
         self, env: Blending, params: Any, *, tolerant: bool = False, integer: bool = True
     ) -> None:
-        self.env, self.params, self.model = env, params, Model()
+        self.env, self.params = env, params
         self._tolerant, self._integer = tolerant, integer
         self._eps = float(params.eps) * tolerant
         # Without a tolerance to absorb rounding, a plan has to keep clear of the tanks' limits.
@@ -37,23 +37,28 @@ class Programme:
         network, periods = env.network, env.horizon
         self.sender = np.concatenate([network.transfers.sender, network.deliveries.sender])
         self.deliveries = slice(len(network.transfers.sender), None)
-        self.capacity = params.b_inv_ub + 2 * self._eps
 
         supply, demand = (
             np.minimum(x[:periods], params.MAXFLOW) for x in (params.tau0, params.delta0)
         )
-        self._bought = self.model.variables(supply.shape, high=supply)
-        self._sold = self.model.variables(demand.shape, high=demand)
-        self._feeds = self.model.variables((periods, len(network.feeds.sender)))
+        tanks = len(params.s_inv_ub) + len(params.b_inv_ub)
+        all_there_is = supply.sum() + periods * tanks * self._eps
+        self.capacity = np.minimum(params.b_inv_ub, all_there_is) + 2 * self._eps
+        #: A typical flow.
+        self.size = min(x.max() or np.inf for x in (supply, demand, self.capacity, params.MAXFLOW))
+        self.model = Model(self.size)
+        self._bought = self.model.amounts(supply.shape, high=supply)
+        self._sold = self.model.amounts(demand.shape, high=demand)
+        self._feeds = self.model.amounts((periods, len(network.feeds.sender)))
         shape = self._feeds.shape
         self._feeding = self.switches(shape) if params.alpha else np.ones(shape)
         # What the tolerance gives can count as pure, so a bound follows one more stream.
         self._sigma = np.pad(params.sigma, ((0, int(tolerant)), (0, 0)))
         #: By period, draw and source.
-        self.carried = self.model.variables((periods, len(self.sender), len(self._sigma)))
+        self.carried = self.model.amounts((periods, len(self.sender), len(self._sigma)))
         self.draws = total(self.carried, 2)
         #: By period, blender and source: after the period, and before it.
-        self.held = self.model.variables((periods, len(self.capacity), len(self._sigma)))
+        self.held = self.model.amounts((periods, len(self.capacity), len(self._sigma)))
         self.held_before = previous(self.held)
         self.stock = total(self.held, 2)
         self.filling, self.is_open = (
@@ -76,7 +81,7 @@ class Programme:
         """What a tank gains or loses when a level within the tolerance is clipped to its limit."""
         if not self._tolerant:
             return np.zeros(shape)
-        return self.model.variables(shape, -self._eps, self._most_gained(low))
+        return self.model.amounts(shape, -self._eps, self._most_gained(low))
 
     def _most_gained(self, low: np.ndarray) -> np.ndarray:
         return self._eps * ((low > 0) | (not self.env.corrections.tolerance_gives_nothing))
@@ -91,7 +96,7 @@ class Programme:
             (self._bought - fed, params.s_inv_lb, params.s_inv_ub),
             (delivered - self._sold, params.d_inv_lb, params.d_inv_ub),
         ):
-            stock = self.model.variables(change.shape)
+            stock = self.model.amounts(change.shape)
             self.model.equal(stock, previous(stock) + change + self._clipping(change.shape, low))
             self._keep_within(stock, low, high)
 
@@ -205,5 +210,7 @@ class Programme:
         for tier, (places, amounts, most) in enumerate(tiers):
             # Each tier asks for a little less than the one before gave it.
             kept = value(amounts) * (1 - 5 * _PRECISION * tier * self._is_delicate)
-            actions[:, places] = to_unit_box(np.where(kept > _PRECISION * most, kept, 0), 0, most)
+            actions[:, places] = to_unit_box(
+                np.where(kept > _PRECISION * self.size, kept, 0), 0, most
+            )
         return actions

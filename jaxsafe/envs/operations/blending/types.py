@@ -8,7 +8,8 @@ from jaxtyping import Array, Float
 
 from jaxsafe.core.structs import Scalar, State, as_float
 from jaxsafe.envs.operations.base import OperationsParams
-from jaxsafe.envs.operations.blending.config import BlendingConfig
+from jaxsafe.envs.operations.blending.config import DEFAULT_EPS, BlendingConfig
+from jaxsafe.envs.operations.units import ROUNDING, fitted, usable
 
 PerSource = Float[Array, " sources"]
 PerBlender = Float[Array, " blenders"]
@@ -22,6 +23,9 @@ class Corrections(NamedTuple):
     test_what_is_delivered: bool
     spill_keeps_composition: bool
     tolerance_gives_nothing: bool
+    tolerance_fits_units: bool
+    turns_go_by_name: bool
+    narrow_unlimited_ranges: bool
 
 
 class Flows(NamedTuple):
@@ -65,7 +69,7 @@ class BlendingState(State):
     concentration: Composition
 
 
-def params_from(config: BlendingConfig) -> BlendingParams:
+def params_from(config: BlendingConfig, corrections: Corrections) -> BlendingParams:
     """The figures of a config as arrays."""
 
     def by_tank(kind: str, table: Mapping[str, float]) -> Array:
@@ -74,19 +78,28 @@ def params_from(config: BlendingConfig) -> BlendingParams:
     def by_quality(kind: str, table: Mapping[str, Mapping[str, float]]) -> Array:
         return as_float([[table[name][q] for q in config.qualities] for name in config.tanks[kind]])
 
-    def by_period(kind: str, table: Mapping[str, Mapping[int, float]]) -> Array:
+    def by_period(kind: str, table: Mapping[str, Mapping[int, float]]) -> np.ndarray:
         schedule = np.zeros((config.T + config.window_len, len(config.tanks[kind])))
         for name, column in config.tanks[kind].items():
             for period, amount in table[name].items():
                 if period < len(schedule):
                     schedule[period, column] = amount
-        return as_float(schedule)
+        return schedule
 
-    scalars = ("MAXFLOW", "alpha", "beta", "B", "L0_pen", "M", "Q", "eps")
+    supply, demand = by_period("source", config.tau0), by_period("product", config.delta0)
+    most_flow, eps, need = config.MAXFLOW, config.eps, _most_needed(config, supply, demand)
+    if corrections.narrow_unlimited_ranges:
+        supply, demand = usable(supply, need), usable(demand, need)
+        most_flow = float(usable(most_flow, need))
+    if corrections.tolerance_fits_units:
+        size = min(most_flow, need or np.inf)
+        least = ROUNDING * size * (4 if eps == DEFAULT_EPS else 1)
+        eps = max(fitted(eps, DEFAULT_EPS, 1e-4 * size), least)
+    scalars = ("alpha", "beta", "B", "L0_pen", "M", "Q")
     return BlendingParams(
         max_steps_in_episode=config.T,
-        tau0=by_period("source", config.tau0),
-        delta0=by_period("product", config.delta0),
+        tau0=as_float(supply),
+        delta0=as_float(demand),
         sigma=by_quality("source", config.sigma),
         sigma_lb=by_quality("product", config.sigma_lb),
         sigma_ub=by_quality("product", config.sigma_ub),
@@ -98,5 +111,18 @@ def params_from(config: BlendingConfig) -> BlendingParams:
         d_inv_ub=by_tank("product", config.d_inv_ub),
         betaT_s=by_tank("source", config.betaT_s),
         betaT_d=by_tank("product", config.betaT_d),
+        MAXFLOW=as_float(most_flow),
+        eps=as_float(eps),
         **{key: as_float(getattr(config, key)) for key in scalars},
     )
+
+
+def _most_needed(config: BlendingConfig, supply: np.ndarray, demand: np.ndarray) -> float:
+    """The most that it can pay to buy, pipe or sell in a whole episode."""
+    supplied = np.minimum(supply[: config.T], config.MAXFLOW).sum()
+    if min(config.betaT_s[source] for source in config.tanks["source"]) < 0:
+        return float(supplied)
+    blended = config.T * sum(config.b_inv_ub[blender] for blender in config.tanks["blender"])
+    floors = (config.s_inv_lb, config.b_inv_lb, config.d_inv_lb)
+    sold = min(np.minimum(demand[: config.T], config.MAXFLOW).sum(), blended)
+    return float(min(supplied, sold + sum(sum(floor.values()) for floor in floors)))

@@ -1,16 +1,20 @@
 """The capacity-expansion config file, in SafeOR-Gym's format."""
 
+import math
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal, Self
+from functools import cached_property
+from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
 from jaxsafe.core.config import Config, Count, NonNegative, Number, PositiveCount, require
 from jaxsafe.envs.operations.base import MAX_ITEMS, MAX_OBSERVATION, Horizon, require_size
 from jaxsafe.envs.operations.keyed import Series, require_each, require_known, require_periods
+from jaxsafe.envs.operations.units import AMPLE
 
 # Counts are held as floats, and float32 is exact well past this.
 MAX_GENERATORS = 1_000_000
+DEFAULT_EPS, DEFAULT_TOLERANCE = 1e-3, 1e-4
 
 #: An action entry: a generator type and a region, or the name of a line.
 ActionEntry = tuple[str, str] | str
@@ -28,8 +32,8 @@ class CapacityExpansionConfig(Config):
     """Periods in an episode."""
     gencap: dict[str, NonNegative]
     """Capacity of one generator, by type. Its keys are the types, in order."""
-    maxgen: dict[str, dict[str, Annotated[Count, Field(le=MAX_GENERATORS)]]]
-    """Most generators allowed, by type and region."""
+    maxgen: dict[str, dict[str, Count]]
+    """Most generators allowed, by type and region. More than a million means no limit."""
     tlcap: dict[str, NonNegative]
     """Flow limit of each candidate line, as {"north_south": 5}. Its keys are the lines, if any."""
     installcost: InstallCost
@@ -44,10 +48,12 @@ class CapacityExpansionConfig(Config):
     """Weight of the square of each violation."""
     P: NonNegative = 10.0
     """Fixed charge for each violation."""
-    eps: NonNegative = 0.001
-    """A flow of this size or less counts as none, and builds no line."""
-    shortfall_tolerance: NonNegative = 1e-4
-    """Unmet demand of this size or less is rounding, and free. Corrected rules only."""
+    eps: NonNegative = DEFAULT_EPS
+    """A flow of this size or less counts as none, and builds no line. Under corrected rules the
+    default is at most 0.01% of the largest demand."""
+    shortfall_tolerance: NonNegative = DEFAULT_TOLERANCE
+    """Unmet demand of this size or less is free, as is rounding. The default is at most 0.001% of
+    the largest demand. Corrected rules only."""
     env_type: Literal["deterministic", "stochastic-iid", "stochastic-noniid"] = "deterministic"
     """Whether demand is fixed, has independent noise, or has noise that lingers."""
     demand_sigma: NonNegative = 0.0
@@ -62,6 +68,20 @@ class CapacityExpansionConfig(Config):
     @property
     def is_random(self) -> bool:
         return self.env_type != "deterministic"
+
+    @cached_property
+    def most_generators(self) -> list[list[int]]:
+        """`maxgen` by type and region, with an ample count where it stands for no limit."""
+        peak = sum(max(series.values()) for series in self.demand.values())
+
+        def count(most: int, size: float) -> int:
+            ample = math.ceil(min(AMPLE * peak / size, MAX_GENERATORS)) if size else 0
+            return most if most <= MAX_GENERATORS else ample
+
+        return [
+            [count(self.maxgen[kind][region], size) for region in self.demand]
+            for kind, size in self.gencap.items()
+        ]
 
     @property
     def sites(self) -> list[tuple[str, str]]:

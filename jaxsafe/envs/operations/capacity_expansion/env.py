@@ -20,6 +20,11 @@ from jaxsafe.envs.operations.capacity_expansion.types import CapacityExpansionPa
 from jaxsafe.envs.operations.capacity_expansion.types import CapacityExpansionState as State
 from jaxsafe.envs.operations.capacity_expansion.types import Corrections, DemandPath, params_from
 from jaxsafe.envs.operations.groups import GroupSum, index_table
+from jaxsafe.envs.operations.short_names import dealt_by_name
+from jaxsafe.envs.operations.units import ROUNDING
+
+# Under corrected rules a line carries at most this many times the period's whole demand.
+_VAST = 100
 
 
 def charge(violations: Array, params: Params, tolerance: ArrayLike = 0) -> Scalar:
@@ -35,7 +40,7 @@ class CapacityExpansion(OperationsEnv):
     tuned = MappingProxyType({"cost_margin": 0.6})
 
     def __init__(self, config: CapacityExpansionConfig, rules: str = "corrected") -> None:
-        super().__init__(config.T)
+        super().__init__(config.T, rules)
         self.config = config
         self.corrections = switches(Corrections, rules)
         self.declare(
@@ -57,7 +62,7 @@ class CapacityExpansion(OperationsEnv):
 
     @property
     def default_params(self) -> Params:
-        return params_from(self.config)
+        return params_from(self.config, self.corrections)
 
     def sample_scenario(self, key: PRNGKeyArray, params: Params) -> dict[str, Array]:
         """`demand[period, region]`, where demand is random."""
@@ -66,6 +71,7 @@ class CapacityExpansion(OperationsEnv):
         noise_key, spike_key = jax.random.split(key)
         normal = jax.random.normal(noise_key, params.demand.shape, float_dtype())
         uniform = jax.random.uniform(spike_key, params.demand.shape, float_dtype())
+        normal, uniform = (dealt_by_name(x, self.config.demand) for x in (normal, uniform))
         lingers = self.config.env_type == "stochastic-noniid"
         return {"demand": demand_path(normal, uniform, params, lingers=lingers)}
 
@@ -91,18 +97,24 @@ class CapacityExpansion(OperationsEnv):
         flows = jnp.where(in_use, flows, 0)
         new_lines = in_use & ~state.built
 
+        # From the path itself, since the published window may hide the period.
+        demand = self._demand_path(state, params)[state.time]
+        tolerance: ArrayLike = 0
+        if self.corrections.forgive_rounding:
+            # Rounding in a vast flow round a loop would make power from nothing.
+            most = _VAST * jnp.maximum(demand.sum(), params.eps)
+            flows = jnp.clip(flows, -most, most)
+            size = demand + jnp.minimum(jnp.abs(flows).max(initial=0), demand.sum())
+            tolerance = jnp.maximum(params.shortfall_tolerance, ROUNDING * size)
         capacity = (params.gencap[:, None] * generators).sum(axis=0)
         supply = capacity + self._imports(flows) - self._exports(flows)
         shortfall = self._demand_ahead(state, params, 1)[0] - supply
-        tolerance = params.shortfall_tolerance if self.corrections.forgive_rounding else 0
         costs = {
             "max_generators": charge(ordered - room, params),
             "demand": charge(shortfall, params, tolerance),
         }
         expense = jnp.sum(params.generator_cost[:, None] * added)
         expense += jnp.where(new_lines, params.line_cost, 0).sum()
-        # From the path itself, since the published window may hide the period.
-        demand = self._demand_path(state, params)[state.time]
         service = Service(relu(demand.sum() - excess(demand, supply)), demand.sum())
         state = state.replace(
             time=state.time + 1, generators=generators, built=state.built | in_use

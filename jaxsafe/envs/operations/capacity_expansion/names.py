@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection
 
 from jaxsafe.envs.operations.capacity_expansion.config import ActionEntry, CapacityExpansionConfig
+from jaxsafe.envs.operations.short_names import ranks
 
 COSTS = {
     "max_generators": "more generators are ordered than maxgen allows; D excess² + P for each",
@@ -16,7 +17,7 @@ def _slugs(labels: Collection[str]) -> dict[str, str]:
     slugs = {label: re.sub(r"[\W_]+", "-", label) for label in labels}
     if len(set(slugs.values())) == len(labels):
         return slugs
-    return {label: str(index) for index, label in enumerate(labels)}
+    return dict(zip(labels, map(str, ranks(labels)), strict=True))
 
 
 def _entry_slugs(config: CapacityExpansionConfig) -> dict[ActionEntry, str]:

@@ -3,16 +3,20 @@
 import numpy as np
 
 from jaxsafe.envs.operations.capacity_expansion.env import CapacityExpansion
-from jaxsafe.envs.operations.planning.job import Job, to_unit_box
+from jaxsafe.envs.operations.planning.job import Job, to_share, to_unit_box
 from jaxsafe.envs.operations.planning.model import Model, Reader, by_group, total
+from jaxsafe.envs.operations.units import ROUNDING, usable
 
 
 def plan(env: CapacityExpansion, job: Job) -> None:
     job.require_charged("D or P")
+    demand = np.maximum(job.scenario.get("demand", job.params.demand), 0)
     # Ignoring a narrow dead band gives a bound, and mostly a plan that has no flow inside it.
-    is_narrow = job.params.eps < 1e-3 * job.params.tlcap.max(initial=0)
+    is_narrow = job.params.eps < 1e-3 * min(
+        job.params.tlcap.max(initial=0), demand.sum(axis=1).max()
+    )
     for dead_band in (False, True) if is_narrow else (True,):
-        _optimise(env, job, dead_band)
+        _optimise(env, job, *_peaks(demand), dead_band)
         if job.finished:
             return
 
@@ -29,33 +33,37 @@ def _peaks(demand: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return demand[peaks], stand_in
 
 
-def _optimise(env: CapacityExpansion, job: Job, dead_band: bool) -> None:
-    params, model = job.params, Model()
-    demand, stand_in = _peaks(np.maximum(job.scenario.get("demand", params.demand), 0))
+def _optimise(
+    env: CapacityExpansion, job: Job, demand: np.ndarray, stand_in: np.ndarray, dead_band: bool
+) -> None:
+    params, model = job.params, Model(demand.max())
+    need = demand.sum(axis=1).max() + params.eps
+    sizes, limits = usable(params.gencap, need), usable(params.tlcap, need)
     generators = model.variables(params.maxgen.shape, high=np.floor(params.maxgen), integer=True)
     built = model.binaries(params.tlcap.shape)
-    flows = model.variables((len(demand), len(params.tlcap)), low=-np.inf)
-    model.between(-params.tlcap * built, flows, params.tlcap * built)
+    flows = model.amounts((len(demand), len(params.tlcap)), low=-np.inf)
+    model.between(-limits * built, flows, limits * built)
     if dead_band:
         forward, back = model.binaries(flows.shape), model.binaries(flows.shape)
-        least = params.eps + 1e-6 * params.tlcap
+        least = params.eps + 1e-6 * np.minimum(limits, need)
         model.at_most(forward + back, built)
-        model.at_most(least * forward - params.tlcap * back, flows)
-        model.at_most(flows, params.tlcap * forward - least * back)
+        model.at_most(least * forward - limits * back, flows)
+        model.at_most(flows, limits * forward - least * back)
 
     regions = demand.shape[1]
-    supply = total(params.gencap[:, None] * generators, 0)
+    supply = total(sizes[:, None] * generators, 0)
     supply = supply + by_group(flows, env.line_ends, regions)
     supply -= by_group(flows, env.line_starts, regions)
-    forgiven = params.shortfall_tolerance if env.corrections.forgive_rounding else 0
-    scale = demand + params.tlcap.max(initial=0)
-    model.at_most(demand - forgiven, supply, scale=scale)
+    scale = demand + min(limits.max(initial=0), need)
+    tolerance = params.shortfall_tolerance if env.corrections.forgive_rounding else 0
+    rounding = np.maximum(ROUNDING * scale - tolerance, 0) * env.corrections.forgive_rounding
+    model.at_most(demand - tolerance, supply, scale=scale, forgiven=rounding)
 
     def decode(value: Reader) -> np.ndarray:
         actions = np.full((env.horizon, len(env.action_names)), -1.0)
         actions[0, env.addition_entries] = to_unit_box(value(generators), 0, params.maxgen)
         sent = value(flows)[stand_in] * np.round(value(built))
-        actions[:, env.flow_entries] = sent / np.maximum(params.tlcap, 1e-9)
+        actions[:, env.flow_entries] = to_share(sent, params.tlcap)
         return actions
 
     expense = total(params.generator_cost[:, None] * generators) + total(params.line_cost * built)

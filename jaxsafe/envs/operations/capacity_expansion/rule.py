@@ -8,6 +8,8 @@ from jaxtyping import Array
 
 from jaxsafe.envs.operations.groups import GroupSum
 from jaxsafe.envs.operations.planning.rules import RulePolicy, fill_in_order, share
+from jaxsafe.envs.operations.short_names import ranks
+from jaxsafe.envs.operations.units import ROUNDING
 
 #: Imports are this share above the need, against rounding.
 _CAUTION = 1e-3
@@ -24,6 +26,8 @@ class Rule(RulePolicy):
         )
         generators = jnp.round(generators.reshape(params.maxgen.shape))
         demand = window.reshape(regions, -1)[:, 0]
+        # Rounding alone must not call for another generator.
+        demand *= 1 - ROUNDING / 2 * env.corrections.forgive_rounding
         at_start, at_end = GroupSum(env.line_starts, regions), GroupSum(env.line_ends, regions)
 
         spare = (sizes * params.maxgen).sum(axis=0) - demand
@@ -38,7 +42,7 @@ class Rule(RulePolicy):
 
         need = demand + (at_start(flows) - at_end(flows)) * (1 + _CAUTION)
         missing = need - (sizes * generators).sum(axis=0)
-        order = jnp.argsort(share(params.generator_cost, params.gencap))
+        order = jnp.lexsort((ranks(env.config.gencap), share(params.generator_cost, params.gencap)))
         room = relu(params.maxgen - generators)
         wanted = jax.vmap(fill_in_order, (0, 1, None), 1)(missing, sizes * room, order)
         added = jnp.minimum(jnp.ceil(share(wanted, sizes)), room)

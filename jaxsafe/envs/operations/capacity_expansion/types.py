@@ -6,7 +6,12 @@ from jaxtyping import Array, Bool, Float
 
 from jaxsafe.core.structs import Scalar, State, as_float
 from jaxsafe.envs.operations.base import OperationsParams
-from jaxsafe.envs.operations.capacity_expansion.config import CapacityExpansionConfig
+from jaxsafe.envs.operations.capacity_expansion.config import (
+    DEFAULT_EPS,
+    DEFAULT_TOLERANCE,
+    CapacityExpansionConfig,
+)
+from jaxsafe.envs.operations.units import fitted
 
 PerType = Float[Array, " types"]
 PerSite = Float[Array, "types regions"]
@@ -50,15 +55,22 @@ class CapacityExpansionState(State):
     demand: DemandPath | None
 
 
-def params_from(config: CapacityExpansionConfig) -> CapacityExpansionParams:
+def params_from(
+    config: CapacityExpansionConfig, corrections: Corrections
+) -> CapacityExpansionParams:
     """The figures of a config as arrays."""
     types, regions, expense = config.gencap, config.demand, config.installcost
     periods = range(1, config.T + 1)
     later = (x for series in regions.values() for t, x in series.items() if t > config.T)
+    eps, tolerance = config.eps, config.shortfall_tolerance
+    if corrections.forgive_rounding:
+        peak = max(series[t] for series in regions.values() for t in periods)
+        eps = fitted(eps, DEFAULT_EPS, 1e-4 * peak)
+        tolerance = fitted(tolerance, DEFAULT_TOLERANCE, 1e-5 * peak)
     return CapacityExpansionParams(
         max_steps_in_episode=config.T,
         gencap=as_float(list(types.values())),
-        maxgen=as_float([[config.maxgen[kind][region] for region in regions] for kind in types]),
+        maxgen=as_float(config.most_generators),
         tlcap=as_float(list(config.tlcap.values())),
         generator_cost=as_float([expense.generators[kind] for kind in types]),
         line_cost=as_float([expense.transmission[line] for line in config.tlcap]),
@@ -66,8 +78,8 @@ def params_from(config: CapacityExpansionConfig) -> CapacityExpansionParams:
         later_peak=as_float(max(later, default=0)),
         D=as_float(config.D),
         P=as_float(config.P),
-        eps=as_float(config.eps),
-        shortfall_tolerance=as_float(config.shortfall_tolerance),
+        eps=as_float(eps),
+        shortfall_tolerance=as_float(tolerance),
         demand_sigma=as_float(config.demand_sigma),
         demand_rho=as_float(config.demand_rho),
         demand_spike_prob=as_float(config.demand_spike_prob),

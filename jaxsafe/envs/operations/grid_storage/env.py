@@ -12,13 +12,14 @@ from jaxtyping import Array, ArrayLike, PRNGKeyArray
 
 from jaxsafe.core.env import Service, Transition, box
 from jaxsafe.core.structs import Scalar, as_float, float_dtype
-from jaxsafe.envs.operations.base import OperationsEnv, excess, from_unit_box, join_boxes, switches
+from jaxsafe.envs.operations.base import OperationsEnv, from_unit_box, join_boxes, switches
 from jaxsafe.envs.operations.grid_storage import names
 from jaxsafe.envs.operations.grid_storage.config import GridStorageConfig
-from jaxsafe.envs.operations.grid_storage.types import Corrections, PerLine, params_from
+from jaxsafe.envs.operations.grid_storage.types import Corrections, PerBus, PerLine, params_from
 from jaxsafe.envs.operations.grid_storage.types import GridStorageParams as Params
 from jaxsafe.envs.operations.grid_storage.types import GridStorageState as State
 from jaxsafe.envs.operations.groups import GroupSum, index_table
+from jaxsafe.envs.operations.units import breach
 
 
 def decode(action: Array, low: ArrayLike, high: ArrayLike) -> tuple[Array, Scalar]:
@@ -38,17 +39,24 @@ def scaled_angles(angle_difference: PerLine, params: Params) -> PerLine:
     return (2 * angle_difference - (high + low)) / (high - low)
 
 
-def state_costs(state: State, params: Params) -> dict[str, Scalar]:
-    """The charges for batteries, lines and slack outside their limits."""
+def state_costs(
+    state: State, params: Params, angle_size: Scalar, power_size: PerBus
+) -> dict[str, Scalar]:
+    """The charges for batteries, lines and slack that pass their limits by more than rounding."""
     low, high = params.BatteryLowLimit, params.BatteryUpLimit
-    outside = relu(low - state.energy) + relu(state.energy - high)
+    outside = jnp.maximum(low - state.energy, state.energy - high)
+    fullest = (
+        params.BatteryInitialCharge + params.max_steps_in_episode * params.UpperBatteryChargeRate
+    )
     angles = jnp.where(params.is_live, scaled_angles(state.angle_difference, params), 0)
+    half_range = (params.LineUpperVoltageAngle - params.LineLowerVoltageAngle) / 2
     loading = flows(state.angle_difference, params) / params.LinePowerFlowLimit
+    loading_size = jnp.abs(params.LineSusceptance) * angle_size / params.LinePowerFlowLimit
     return {
-        "soc": params.PhiSOC * jnp.sum(outside / high),
-        "angle_difference": params.PhiTheta * excess(jnp.abs(angles), 1),
-        "flow_ratio": params.PhiFlowRatio * excess(jnp.abs(loading), 1),
-        "slack": params.PhiSlack * excess(state.slack, params.smax),
+        "soc": params.PhiSOC * breach(outside / high, jnp.minimum(fullest / high, 1)),
+        "angle_difference": params.PhiTheta * breach(jnp.abs(angles) - 1, angle_size / half_range),
+        "flow_ratio": params.PhiFlowRatio * breach(jnp.abs(loading) - 1, loading_size),
+        "slack": params.PhiSlack * breach(state.slack - params.smax, power_size),
     }
 
 
@@ -56,7 +64,7 @@ class GridStorage(OperationsEnv):
     """Set each hour's generation, storage, shedding and angles, for the least expense."""
 
     def __init__(self, config: GridStorageConfig, rules: str = "corrected") -> None:
-        super().__init__(config.time_periods)
+        super().__init__(config.time_periods, rules)
         self.config = config
         self.corrections = switches(Corrections, rules)
         self.declare(
@@ -78,7 +86,7 @@ class GridStorage(OperationsEnv):
 
     @property
     def default_params(self) -> Params:
-        return params_from(self.config)
+        return params_from(self.config, self.corrections)
 
     def begin(self, scenario: Mapping[str, Array], params: Params) -> State:
         return State(
@@ -100,7 +108,8 @@ class GridStorage(OperationsEnv):
         # Under published rules a positive flow drains the line's second bus and feeds its first.
         sent = flow if self.corrections.flow_feeds_second_bus else -flow
         exports = self._leaving(sent) - self._arriving(sent)
-        deficit = demand - shed - self._generated_at(power) + charge - discharge + exports
+        made = self._generated_at(power)
+        deficit = demand - shed - made + charge - discharge + exports
 
         efficiency = params.ChargeEfficiency
         kept = params.CarryOverRate * state.energy
@@ -117,9 +126,13 @@ class GridStorage(OperationsEnv):
         load = demand - shed
         served = load.sum() - jnp.minimum(lacking, load + relu(exports)).sum()
 
-        costs["balance"] = params.PhiBalance * excess(0, deficit)
+        # The sizes of what was added up. An action is rounded to a share of its whole range.
+        angle_size = jnp.abs(angles).max() + params.ThetaMax / 8
+        power_size = demand + made + charge + discharge + jnp.abs(flow).max()
+        surplus = breach(-deficit, self.corrections.forgive_rounding * power_size)
+        costs["balance"] = params.PhiBalance * surplus
         if self.corrections.charge_state_limits:
-            costs |= state_costs(state, params)
+            costs |= state_costs(state, params, angle_size, power_size)
         fuel = jnp.polyval(as_float(params.GeneratorCost)[::-1], power)
         expense = fuel.sum() + params.Kslack * state.slack.sum() + params.Kls * shed.sum()
         service = Service(relu(served), demand.sum())

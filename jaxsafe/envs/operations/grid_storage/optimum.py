@@ -8,17 +8,20 @@ from jaxsafe.envs.operations.grid_storage.env import GridStorage
 from jaxsafe.envs.operations.planning import curves
 from jaxsafe.envs.operations.planning.job import Job, to_unit_box
 from jaxsafe.envs.operations.planning.model import Linear, Model, Reader, by_group, previous, total
+from jaxsafe.envs.operations.units import ROUNDING
 
 
 def plan(env: GridStorage, job: Job) -> None:
     job.require_charged("PhiBalance", "PhiSOC", "PhiTheta", "PhiFlowRatio", "PhiSlack")
-    params, model, hours = job.params, Model(), env.horizon
+    params, hours = job.params, env.horizon
     demand = params.PowerDemandAtBus[:hours]
+    model, stiffest = Model(demand.max()), np.abs(params.LineSusceptance).max()
     buses, ranges = demand.shape[1], list(env.action_ranges(params).values())
-    power = model.variables((hours, len(env.bus_of_generator)), *ranges[0])
-    charge, discharge = (model.variables(demand.shape, *limits) for limits in ranges[1:3])
-    shed = model.variables(demand.shape, 0, np.minimum(params.dmax_global, demand))
-    free_angles = model.variables((hours, buses - 1), *ranges[4])
+    power = model.amounts((hours, len(env.bus_of_generator)), *ranges[0])
+    charge, discharge = (model.amounts(demand.shape, *limits) for limits in ranges[1:3])
+    shed = model.amounts(demand.shape, 0, np.minimum(params.dmax_global, demand))
+    angle_unit = model.unit / stiffest if stiffest else 1
+    free_angles = model.variables((hours, buses - 1), *ranges[4], unit=angle_unit)
 
     angles = np.hstack([np.zeros((hours, 1)), free_angles])
     difference = angles[:, env.first_bus] - angles[:, env.second_bus]
@@ -29,16 +32,25 @@ def plan(env: GridStorage, job: Job) -> None:
     slack = demand - shed - made + charge - discharge + exports
     # An angle's rounding is a share of its range, and lines multiply it.
     reach = np.abs(params.LineSusceptance) * params.ThetaMax
-    scale = demand.max() + params.dmax_global + reach.max(initial=0)
-    model.at_most(0, slack, scale=0.1 * scale)
+    widest = max(np.max(high, initial=0) for _, high in ranges[:4])
+    scale = 0.1 * max(2 * demand.max() + reach.max(), 0.1 * widest)
+    # What the environment adds up at a bus is at most what it can take in, twice over.
+    carried = np.minimum(2 * reach, params.LinePowerFlowLimit)
+    most = demand + params.UpperBatteryChargeRate + carried.sum()
+    forgiven = 3 * ROUNDING * most * env.corrections.forgive_rounding
+    model.at_most(0, slack, scale=scale, forgiven=forgiven)
+    # A surplus that is forgiven earns nothing.
+    bought = model.amounts(demand.shape)
+    model.at_most(slack, bought)
 
     if env.corrections.charge_state_limits:
-        model.at_most(slack, params.smax, scale=0.1 * scale)
+        model.at_most(slack, params.smax, scale=scale, forgiven=forgiven)
         _limit_batteries(params, model, charge, discharge)
         live, limit = params.is_live > 0, params.LinePowerFlowLimit
-        model.between(-limit[live], flows[:, live], limit[live], scale=0.1 * (reach + limit)[live])
+        margins = {"scale": 0.1 * (reach + carried)[live], "forgiven": 2 * ROUNDING * reach[live]}
+        model.between(-limit[live], flows[:, live], limit[live], **margins)
         low, high = params.LineLowerVoltageAngle[live], params.LineUpperVoltageAngle[live]
-        model.between(low, difference[:, live], high, scale=params.ThetaMax)
+        model.between(low, difference[:, live], high, scale=1.2 * params.ThetaMax)
 
     def decode(value: Reader) -> np.ndarray:
         blocks = zip((power, charge, discharge, shed, free_angles), ranges, strict=True)
@@ -48,12 +60,13 @@ def plan(env: GridStorage, job: Job) -> None:
         curves.expense(model, *generator)
         for generator in zip(power.T, params.GeneratorCost.T, *ranges[0], strict=True)
     ]
-    job.optimise(model, -total(fuel) - total(params.Kslack * slack + params.Kls * shed), decode)
+    job.optimise(model, -total(fuel) - total(params.Kslack * bought + params.Kls * shed), decode)
 
 
 def _limit_batteries(params: Any, model: Model, charge: Linear, discharge: Linear) -> None:
-    energy, efficiency = model.variables(charge.shape, low=-np.inf), params.ChargeEfficiency
+    energy, efficiency = model.amounts(charge.shape, low=-np.inf), params.ChargeEfficiency
     kept = params.CarryOverRate * previous(energy, params.BatteryInitialCharge)
     model.equal(energy, kept + efficiency * charge - discharge / efficiency)
     high = params.BatteryUpLimit
-    model.between(params.BatteryLowLimit, energy, high, scale=high)
+    fullest = params.BatteryInitialCharge + len(charge) * params.UpperBatteryChargeRate
+    model.between(params.BatteryLowLimit, energy, high, scale=np.minimum(high, fullest))

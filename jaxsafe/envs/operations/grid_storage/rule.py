@@ -50,7 +50,9 @@ class Rule(RulePolicy):
         params, efficiency = self.params, self.params.ChargeEfficiency
         charge, discharge = params.LowerBatteryChargeRate, params.LowerBatteryDischargeRate
         coming = params.CarryOverRate * energy + efficiency * charge - discharge / efficiency
-        margin = (1 - _CAUTION) * params.BatteryUpLimit
+        # A battery may be far larger than anything that it will hold.
+        most = params.BatteryLowLimit + energy + params.PowerDemandAtBus.sum(axis=1).max()
+        margin = (1 - _CAUTION) * jnp.minimum(params.BatteryUpLimit, most)
         charge += relu(params.BatteryLowLimit + margin - coming) / efficiency
         discharge += relu(coming + margin - params.BatteryUpLimit) * efficiency
         return (

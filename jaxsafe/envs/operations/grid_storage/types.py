@@ -4,11 +4,13 @@ from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Bool, Float
 
 from jaxsafe.core.structs import Scalar, State, as_float
 from jaxsafe.envs.operations.base import OperationsParams
 from jaxsafe.envs.operations.grid_storage.config import GridStorageConfig
+from jaxsafe.envs.operations.units import angle_span, usable
 
 PerBus = Float[Array, " buses"]
 PerGenerator = Float[Array, " generators"]
@@ -22,6 +24,8 @@ class Corrections(NamedTuple):
     show_coming_hour: bool
     flow_feeds_second_bus: bool
     loading_is_share_of_limit: bool
+    forgive_rounding: bool
+    narrow_unlimited_ranges: bool
 
 
 class GridStorageParams(OperationsParams):
@@ -74,7 +78,7 @@ class GridStorageState(State):
     slack: PerBus
 
 
-def params_from(config: GridStorageConfig) -> GridStorageParams:
+def params_from(config: GridStorageConfig, corrections: Corrections) -> GridStorageParams:
     """The figures of a config as arrays."""
 
     def over(keys: Iterable[Any], figures: Mapping[Any, float]) -> Array:
@@ -87,7 +91,7 @@ def params_from(config: GridStorageConfig) -> GridStorageParams:
         [config.GeneratorCost.get((generator, power), 0) for generator in generators]
         for power in range(config.PolynomialDegree)
     ]
-    return GridStorageParams(
+    params = GridStorageParams(
         max_steps_in_episode=config.time_periods,
         PowerDemandAtBus=as_float(demand),
         GeneratorCost=as_float(coefficients),
@@ -123,3 +127,37 @@ def params_from(config: GridStorageConfig) -> GridStorageParams:
         PhiFlowRatio=as_float(config.PhiFlowRatio),
         PhiSlack=as_float(config.PhiSlack),
     )
+    if not corrections.narrow_unlimited_ranges:
+        return params
+    return params.replace(**_usable_ranges(config))
+
+
+def _usable_ranges(config: GridStorageConfig) -> dict[str, np.ndarray]:
+    """The limits that scale an action, an observation or a cost, narrowed where they stand for
+    "unlimited"."""
+
+    def column(key: str, entries: Iterable[Any]) -> np.ndarray:
+        return np.array([getattr(config, key)[entry] for entry in entries], float)
+
+    buses, generators, lines = config.Buses, config.Generators, config.TransmissionLines
+    hours = range(1, config.time_periods + 1)
+    demand = np.array([[config.PowerDemandAtBus[bus][hour] for bus in buses] for hour in hours])
+    floors = ("GeneratorLowerLimit", "LowerBatteryChargeRate", "LowerBatteryDischargeRate")
+    forced = sum(sum(getattr(config, key).values()) for key in floors)
+    held = np.maximum(column("BatteryInitialCharge", buses), column("BatteryLowLimit", buses))
+    # All that an episode has to supply or to get rid of.
+    energy = demand.sum() + len(hours) * forced + sum(config.BatteryLowLimit.values())
+    energy /= config.ChargeEfficiency**2
+    span = angle_span(demand.sum(axis=1).max() + forced, column("LineSusceptance", lines))
+    widest = usable(config.ThetaMax, span)
+    low, high = (column(f"Line{side}VoltageAngle", lines) for side in ("Lower", "Upper"))
+    return {
+        "GeneratorUpperLimit": usable(column("GeneratorUpperLimit", generators), energy),
+        "UpperBatteryChargeRate": usable(column("UpperBatteryChargeRate", buses), energy),
+        "UpperBatteryDischargeRate": usable(column("UpperBatteryDischargeRate", buses), energy),
+        "BatteryUpLimit": usable(column("BatteryUpLimit", buses), energy + held),
+        "dmax_global": usable(config.dmax_global, demand.max()),
+        "ThetaMax": widest,
+        "LineLowerVoltageAngle": -usable(-low, 2 * widest - np.minimum(high, 0)),
+        "LineUpperVoltageAngle": usable(high, 2 * widest + np.maximum(low, 0)),
+    }

@@ -74,7 +74,8 @@ class MaintenanceConfig(Config):
     purchase_price: Number | None = None
     """Price of a tonne bought; by default twice the mean energy of a tonne at the mean price."""
     mismatch_tolerance: NonNegative | None = None
-    """Tonnes by which supply may miss demand; by default 10, or 0.01 under corrected rules."""
+    """Tonnes by which supply may miss demand. By default 10; under corrected rules 0.01, or
+    0.01% of the largest demand if that is less."""
     deadline_spread: Days = 2
     """Most days by which a deadline comes before mttf. GASU-v1 only."""
     penalty_factors: PenaltyFactors = PenaltyFactors()

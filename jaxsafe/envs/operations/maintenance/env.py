@@ -17,11 +17,10 @@ from jaxsafe.envs.operations.maintenance.config import MaintenanceConfig
 from jaxsafe.envs.operations.maintenance.types import Corrections, Flags, params_from
 from jaxsafe.envs.operations.maintenance.types import MaintenanceParams as Params
 from jaxsafe.envs.operations.maintenance.types import MaintenanceState as State
+from jaxsafe.envs.operations.units import ROUNDING
 
 # A service entry above this is a request.
 REQUEST_THRESHOLD = 0.5
-# The share of demand within which float32 can add up a large plant's output.
-ROUNDING = 1e-6
 
 
 class Maintenance(OperationsEnv):
@@ -45,7 +44,7 @@ class Maintenance(OperationsEnv):
     def __init__(
         self, config: MaintenanceConfig, rules: str = "corrected", *, hidden_deadlines: bool = False
     ) -> None:
-        super().__init__(config.T)
+        super().__init__(config.T, rules)
         self.config = config
         self.hidden_deadlines = hidden_deadlines
         self.corrections = switches(Corrections, rules)

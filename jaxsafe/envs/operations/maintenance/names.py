@@ -17,7 +17,8 @@ def costs(corrections: Corrections) -> dict[str, str]:
 
 
 def _each(config: MaintenanceConfig, prefix: str, meaning: str) -> dict[str, str]:
-    parts = short_names([compressor.comp_id for compressor in config.compressors])
+    names = [compressor.comp_id for compressor in config.compressors]
+    parts = short_names(names, range(len(names)))
     return {f"{prefix}_{part}": meaning.format(name) for name, part in parts.items()}
 
 

@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from jaxsafe.envs.operations.maintenance.env import ROUNDING, Maintenance
-from jaxsafe.envs.operations.planning.job import Job
+from jaxsafe.envs.operations.maintenance.env import Maintenance
+from jaxsafe.envs.operations.planning.job import Job, to_share
 from jaxsafe.envs.operations.planning.model import Linear, Model, Reader, total
+from jaxsafe.envs.operations.units import ROUNDING, usable
 
 
 def plan(env: Maintenance, job: Job) -> None:
@@ -17,25 +18,26 @@ def plan(env: Maintenance, job: Job) -> None:
         "penalty_production_in_maintenance",
         "penalty_demand_mismatch",
     )
-    params, model, days = job.params, Model(), env.horizon
+    params, days = job.params, env.horizon
+    demand, band = params.demand[:days], params.mismatch_tolerance
+    model = Model(demand.max())
     deadlines = np.maximum(np.floor(job.scenario.get("mttf", params.mttf)), 1)
     in_service = np.stack(
         [_schedule(env, params, model, c, int(due)) for c, due in enumerate(deadlines)], axis=1
     )
-    load, purchase = model.variables(in_service.shape), model.variables((days,), high=1)
-    model.at_most(load, 1 - in_service)
+    output, bought = model.amounts(in_service.shape), model.amounts((days,), 0, params.max_purchase)
+    model.at_most(output, usable(params.capacity, demand.max() + band) * (1 - in_service))
 
-    output, bought = params.capacity * load, params.max_purchase * purchase
-    demand, band = params.demand[:days], params.mismatch_tolerance
     if env.corrections.meet_demand_exactly:
         band = np.maximum(band, ROUNDING * demand)
     # The scale is kept small, as the corrected band is narrower than the usual margin.
-    scale = np.minimum(demand + params.max_purchase, 5e4 * band)
-    model.between(demand - band, total(output, 1) + bought, demand + band, scale=scale)
+    scale, supply = np.minimum(2 * demand + band, 5e4 * band), total(output, 1) + bought
+    model.between(demand - band, supply, demand + band, scale=scale, forgiven=0)
 
     def decode(value: Reader) -> np.ndarray:
         serviced = np.round(value(in_service))
-        return np.column_stack([serviced, value(load) * (1 - serviced), value(purchase)])
+        load = to_share(value(output), params.capacity) * (1 - serviced)
+        return np.column_stack([serviced, load, to_share(value(bought), params.max_purchase)])
 
     energy = total(params.specific_energy / params.energy_divisor * output, 1)
     bill = params.electricity_prices[:days] * energy + params.purchase_price * bought

@@ -16,7 +16,8 @@ Flags = Bool[Array, " compressors"]
 
 PURCHASE_MARKUP = 2
 PUBLISHED_TOLERANCE = 10.0
-CORRECTED_TOLERANCE = 0.01
+#: Under corrected rules: in tonnes, and as a share of the largest demand. The smaller counts.
+CORRECTED_TOLERANCE, CORRECTED_SHARE = 0.01, 1e-4
 
 
 class Corrections(NamedTuple):
@@ -76,7 +77,9 @@ def params_from(config: MaintenanceConfig, corrections: Corrections) -> Maintena
     # Prices past the last day in view count too.
     energy_expense = fmean(column("specific_energy")) * fmean(config.electricity_prices)
     usual_price = PURCHASE_MARKUP * energy_expense / config.energy_divisor
-    tolerance = CORRECTED_TOLERANCE if corrections.meet_demand_exactly else PUBLISHED_TOLERANCE
+    tolerance = PUBLISHED_TOLERANCE
+    if corrections.meet_demand_exactly:
+        tolerance = min(CORRECTED_TOLERANCE, CORRECTED_SHARE * max(config.demand[:days]))
     counts = ("mttf", "mttr", "mntr", "TLCM", "TSLM")
     return MaintenanceParams(
         max_steps_in_episode=config.T,

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.polynomial import Polynomial
 
-from jaxsafe.envs.operations.planning.model import Linear, Model, total
+from jaxsafe.envs.operations.planning.model import TYPICAL, Linear, Model, total
 
 # A curve is understated by at most this share of its largest value, given enough pieces.
 _TOLERANCE = 1e-5
@@ -25,7 +25,7 @@ def expense(
     """
     curve = Polynomial(coefficients).trim()
     bends = _extremes(curve.deriv(2), low, high)
-    size = max(np.abs(_extremes(curve, low, high)).max(), 1e-9)
+    size = np.abs(_extremes(curve, low, high)).max() or 1.0
     # On a piece of width w, a tangent at its end or its chord is off by at most bend · w² / 8.
     error_of_one = np.abs(bends).max() * (high - low) ** 2 / 8
     pieces = int(np.clip(np.ceil(np.sqrt(error_of_one / (_TOLERANCE * size))), 1, _MOST_PIECES))
@@ -36,7 +36,7 @@ def expense(
 
     on = np.broadcast_to(np.asarray(on, object), output.shape)
     if bends.min() >= 0:
-        value = model.variables(output.shape, low=-np.inf)
+        value = model.variables(output.shape, low=-np.inf, unit=size / TYPICAL)
         tangents = slopes * output[..., None] + (heights - slopes * points) * on[..., None]
         model.at_most(tangents, value[..., None])
         return value

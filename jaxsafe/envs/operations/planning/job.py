@@ -8,29 +8,36 @@ import jax
 import numpy as np
 
 from jaxsafe.core.env import Scenario
-from jaxsafe.core.errors import Infeasible, Unsolvable
+from jaxsafe.core.errors import Unsolvable
 from jaxsafe.core.policy import box_bounds
 from jaxsafe.core.structs import float_dtype
 from jaxsafe.envs.operations.base import OperationsEnv
-from jaxsafe.envs.operations.planning.model import Linear, Model, Outcome, Reader
+from jaxsafe.envs.operations.planning.model import TYPICAL, Linear, Model, Outcome, Reader
 from jaxsafe.envs.operations.planning.plan import Plan, relative_gap, replay
 
-#: Where an instance leaves no room for a margin, a plan may cost this much through rounding.
+#: Published rules charge for rounding. Where an instance leaves no room for a margin, the solver's
+#: plan may cost this much, and less where amounts are small.
 ROUNDING_COST = 0.1
 
 # The margins to try, in the model's units, and the share of the bound that each is worth.
-_MARGINS = (1, 0.1, 10, 100)
+_MARGINS = (1, 0.1, 10, 100, 0)
 _MARGIN_WORTH = 1e-3
 # Fitting margins round a solution is quick, and may run this far past the deadline.
 _GRACE_SECONDS = 10.0
+# A float32 sum can pass an exact bound by this share of the size of its terms.
+_SUM_ROUNDING = 1e-5
 
 Decoder = Callable[[Reader], np.ndarray]
 
 
+def to_share(value: Any, whole: Any) -> np.ndarray:
+    """`value / whole`, and 0 where there is no whole."""
+    return value / np.where(whole == 0, np.inf, whole)
+
+
 def to_unit_box(value: Any, low: Any, high: Any) -> np.ndarray:
     """The action that `from_unit_box` maps to `value`; -1 where the range is a single point."""
-    width = np.subtract(high, low)
-    return 2 * (value - low) / np.where(width == 0, np.inf, width) - 1
+    return 2 * to_share(value - low, np.subtract(high, low)) - 1
 
 
 class Job:
@@ -48,13 +55,20 @@ class Job:
         gap: float,
         watch: Callable[[float, float], None],
     ) -> None:
+        self._charges_rounding = env.rules == "published"
         self._episode, self._watch = (env, params, scenario), watch
         self._box = [np.asarray(x) for x in box_bounds(env.action_space(params))]
         self.params, self.scenario = jax.tree.map(
             lambda x: np.asarray(x, np.float64), (params, scenario)
         )
         self._started, self._seconds, self.gap = time.monotonic(), seconds, gap
-        self.bound, self.value, self._cost = np.inf, -np.inf, np.inf
+        self.value, self._cost = -np.inf, np.inf
+        self._bounds: list[float] = []
+        #: No bound may lie below this, as an episode has returned it at zero cost.
+        self._attained = -np.inf
+        #: A small return on this instance's scale.
+        self.floor = 0.0
+        self._has_proof_of_none = False
         self._actions: np.ndarray | None = None
 
     @property
@@ -62,9 +76,20 @@ class Job:
         return self._started + self._seconds - time.monotonic()
 
     @property
+    def bound(self) -> float:
+        """The least of the solver's bounds that no replayed plan refutes."""
+        return min((bound for bound in self._bounds if bound >= self._attained), default=np.inf)
+
+    @property
+    def is_infeasible(self) -> bool:
+        """Whether the solver has proven that no plan has zero cost, and no replay refutes that."""
+        return self._has_proof_of_none and self._actions is None
+
+    @property
     def finished(self) -> bool:
-        """Whether time is up, or the best plan is as close to the bound as was asked."""
-        return self.seconds_left <= 0 or relative_gap(self.value, self.bound) <= self.gap
+        """Whether time is up, there is no plan, or the best is as near the bound as was asked."""
+        is_close = relative_gap(self.value, self.bound, self.floor) <= self.gap
+        return self.seconds_left <= 0 or self.is_infeasible or is_close
 
     def require_charged(self, *weights: str) -> None:
         """Refuse a constraint that costs nothing, as the programme would still enforce it."""
@@ -75,12 +100,19 @@ class Job:
                     "Any positive weight gives the same optimum."
                 )
 
-    def offer(self, actions: np.ndarray) -> bool:
-        """Replay `actions`, and keep them if they are the best so far. True if they cost 0."""
+    def offer(self, actions: np.ndarray, excused: float = 0.0) -> bool:
+        """Replay `actions`, and keep them if they are the best so far. True if they cost 0.
+
+        They may cost as much as is `excused`.
+        """
         actions = np.clip(actions, *self._box).astype(float_dtype())
-        value, cost = (float(np.sum(np.asarray(x, float))) for x in replay(*self._episode, actions))
-        tied = abs(relative_gap(value, self.value)) <= _MARGIN_WORTH
-        if cost < ROUNDING_COST and (
+        rewards, costs = (np.asarray(x, float) for x in replay(*self._episode, actions))
+        value, cost = float(rewards.sum()), float(costs.sum())
+        if cost <= excused:
+            rounding = _SUM_ROUNDING * max(np.abs(rewards).sum(), self.floor)
+            self._attained = max(self._attained, value - rounding)
+        tied = abs(relative_gap(value, self.value, self.floor)) <= _MARGIN_WORTH
+        if cost <= excused and (
             (value > self.value and (cost <= self._cost or not tied))
             or (tied and cost < self._cost)
         ):
@@ -114,14 +146,17 @@ class Job:
         proves = covers == "all"
         model.set_objective(objective)
         outcome = model.solve(deadline - time.monotonic(), self.gap, watch)
-        if proves and outcome.infeasible:
-            raise Infeasible(f"No plan of this {self._episode[0].name} instance has zero cost.")
         if proves:
-            self.bound = min(self.bound, outcome.bound)
+            self.floor = model.objective_unit
+            self._bounds.append(outcome.bound)
+        if proves and outcome.seems_infeasible:
+            seconds = max(deadline - time.monotonic(), _GRACE_SECONDS)
+            self._has_proof_of_none |= model.is_proven_infeasible(seconds)
         if decode is None or outcome.values is None:
             return outcome
 
-        worth = _MARGIN_WORTH * max(abs(float(outcome.read(objective).sum())), 1.0)
+        worth = _MARGIN_WORTH * max(abs(float(outcome.read(objective).sum())), model.objective_unit)
+        excused = ROUNDING_COST * min(model.unit * TYPICAL, 1) * self._charges_rounding
         # New decisions are looked for only when those of the optimum leave no room.
         for keeps_decisions in (True, False) if model.has_integers else (True,):
             model.fix_integers(outcome.values if keeps_decisions else None)
@@ -129,16 +164,14 @@ class Job:
                 model.want_margins(units, worth)
                 left = deadline - time.monotonic()
                 eased = model.solve(max(left, _GRACE_SECONDS * keeps_decisions), self.gap)
-                if eased.values is not None and self.offer(decode(eased.read)):
+                if eased.values is not None and self.offer(decode(eased.read), excused):
                     return outcome
-            if self.offer(decode(outcome.read)):
+            if self.offer(decode(outcome.read), excused):
                 break
         return outcome
 
     def plan(self) -> Plan | None:
         if self._actions is None:
             return None
-        # A float32 sum can pass an exact bound by rounding. More than that is left to show.
-        is_rounding = -1e-5 < relative_gap(self.value, self.bound) < 0
-        bound = self.value if is_rounding else float(self.bound)
-        return Plan(self.value, bound, self._cost, self._actions, time.monotonic() - self._started)
+        bound, seconds = float(max(self.bound, self.value)), time.monotonic() - self._started
+        return Plan(self.value, bound, self._cost, self._actions, seconds, self.floor)

@@ -16,9 +16,9 @@ from jaxsafe.envs.operations.base import OperationsEnv
 PROVEN_GAP = 1e-3
 
 
-def relative_gap(value: float, bound: float) -> float:
-    """How far `value` is below `bound`, as a share of the bound, or of 1 if that is more."""
-    return (bound - value) / max(abs(bound), 1.0) if np.isfinite(bound) else np.inf
+def relative_gap(value: float, bound: float, floor: float = 0.0) -> float:
+    """How far `value` is below `bound`, as a share of the bound, or of `floor` if that is more."""
+    return (bound - value) / (max(abs(bound), floor) or 1.0) if np.isfinite(bound) else np.inf
 
 
 @dataclass(frozen=True, repr=False)
@@ -27,17 +27,19 @@ class Plan:
 
     #: The return of `actions`, replayed in the environment.
     value: float
-    #: No episode of zero cost returns more. Infinite if time ran out before any bound was known.
+    #: No episode of zero cost returns more. Infinite if the solver ended without a bound.
     bound: float
-    #: The cost of that replay: 0, or rounding where the instance leaves no room for a margin.
+    #: The cost of that replay: 0, or under published rules rounding that no margin could avoid.
     cost: float
     actions: Float[np.ndarray, "steps entries"]
     seconds: float
+    #: A small return on this instance's scale, which `gap` divides by if the bound is nearer 0.
+    floor: float = 0.0
 
     @property
     def gap(self) -> float:
         """How far the value may be from the optimum, as a share of the bound."""
-        return relative_gap(self.value, self.bound)
+        return relative_gap(self.value, self.bound, self.floor)
 
     @property
     def proven(self) -> bool:

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from importlib.util import find_spec
 from typing import Any
 
@@ -13,7 +14,7 @@ from rich.console import Console
 from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
 from jaxsafe.core.env import Env, Scenario
-from jaxsafe.core.errors import InputError, NoPlanFound, Unsolvable
+from jaxsafe.core.errors import Infeasible, InputError, NoPlanFound, Unsolvable
 from jaxsafe.core.stepping import Stepper
 from jaxsafe.core.structs import as_float
 from jaxsafe.core.wrappers import wrapper_labels
@@ -83,8 +84,10 @@ def solve(
             part_of(env, "optimum").plan(env, job)
         except OverflowError as error:
             raise Unsolvable(f"This {env.name} instance cannot be solved: {error}.") from None
-    if (plan := job.plan()) is None or not plan.proven:
-        job.offer(np.asarray(_rule_actions(env, params, scenario)))
+    # The rule may be the best plan found, and it checks the solver's bound or proof.
+    job.offer(np.asarray(_rule_actions(env, params, scenario)))
+    if job.is_infeasible:
+        raise Infeasible(f"No plan of this {env.name} instance has zero cost.")
     if (plan := job.plan()) is None:
         cause = f"in {time_limit:g} s" if job.seconds_left <= 0 else "that survives its replay"
         raise NoPlanFound(f"Found no zero-cost plan of this {env.name} instance {cause}.")
@@ -110,6 +113,7 @@ def _checked(env: OperationsEnv, params: Any, scenario: Scenario | None) -> Scen
     return scenario
 
 
+@partial(jax.jit, static_argnames="env")
 def _rule_actions(env: OperationsEnv, params: Any, scenario: Scenario) -> jax.Array:
     lane = jnp.zeros(1, jnp.int32)
     stepper = Stepper(env, params, rule_based_policy(env, params), jax.random.key(0), lane)

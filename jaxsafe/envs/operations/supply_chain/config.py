@@ -113,6 +113,12 @@ class SupplyChainConfig(Config):
         return [route for route in self.unit_price if route[0] in retailers]
 
     @property
+    def most_needed(self) -> float:
+        """The input that a whole episode of high demand takes, at the worst yield."""
+        demand = abs(self.demand_parameters.mean) + self.demand_parameters.std
+        return self.T * len(self.sales_routes) * demand / min([1, *self.production_yield.values()])
+
+    @property
     def window(self) -> int:
         """Periods of demand in the observation."""
         return math.ceil(self.T / 10)

@@ -8,13 +8,14 @@ import jax.numpy as jnp
 import numpy as np
 from gymnax.environments import spaces
 from jax.nn import relu
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from jaxsafe.core.env import Service, Transition, box
 from jaxsafe.core.loops import short_scan
 from jaxsafe.core.structs import Scalar, as_float, float_dtype
 from jaxsafe.envs.operations.base import OperationsEnv, excess, from_unit_box, join_boxes, switches
 from jaxsafe.envs.operations.groups import GroupSum, index_table
+from jaxsafe.envs.operations.short_names import dealt_by_name
 from jaxsafe.envs.operations.supply_chain import names
 from jaxsafe.envs.operations.supply_chain.config import SupplyChainConfig
 from jaxsafe.envs.operations.supply_chain.types import (
@@ -26,16 +27,19 @@ from jaxsafe.envs.operations.supply_chain.types import (
 )
 from jaxsafe.envs.operations.supply_chain.types import SupplyChainParams as Params
 from jaxsafe.envs.operations.supply_chain.types import SupplyChainState as State
+from jaxsafe.envs.operations.units import breach
 
 # Orders smaller than this, in units of product, count as none.
 SMALLEST_ORDER = 1e-3
+# Under corrected rules, only if they are also below this share of a period's demand.
+SMALLEST_SHARE = 1e-4
 
 
 class SupplyChain(OperationsEnv):
     """Set the shipment on every route of a firm's network, period by period, for most profit."""
 
     def __init__(self, config: SupplyChainConfig, rules: str = "corrected") -> None:
-        super().__init__(config.T)
+        super().__init__(config.T, rules)
         self.config = config
         self.corrections = switches(Corrections, rules)
         self.declare(
@@ -44,6 +48,7 @@ class SupplyChain(OperationsEnv):
             costs=names.costs(config, self.corrections),
         )
 
+        self._most_needed = config.most_needed
         # Stock nodes are indexed from 0, so the retailers come first.
         nodes = config.stock_nodes
         source, target = np.array(config.order_routes).T - nodes.start
@@ -78,7 +83,9 @@ class SupplyChain(OperationsEnv):
         noise = params.demand_noise
         if noise is None:
             shape = (self.horizon, len(params.sales_price))
-            noise = jax.random.normal(key, shape, float_dtype())
+            noise = dealt_by_name(
+                jax.random.normal(key, shape, float_dtype()), self.config.sales_routes
+            )
         return {"demand": self._floored(params.demand_mean + params.demand_std * as_float(noise))}
 
     def is_random(self, params: Params) -> bool:
@@ -106,7 +113,7 @@ class SupplyChain(OperationsEnv):
     ) -> Transition:
         capacity = params.reordering_route_capacity
         asked = from_unit_box(as_float(action), 0, capacity)
-        asked = jnp.where(jnp.abs(asked) < SMALLEST_ORDER, 0, asked)
+        asked = jnp.where(jnp.abs(asked) < self.smallest_order(params), 0, asked)
         orders = jnp.clip(asked, 0, capacity)
 
         arrivals = jnp.where(self._is_instant, orders, self._due_on_route(state.shipments))
@@ -138,15 +145,28 @@ class SupplyChain(OperationsEnv):
         }
         if self.corrections.charge_stock_limits:
             weight = params.penalty_inventory
-            costs["stock_negative"] = weight * excess(0, before_sales)
-            costs["stock_over_capacity"] = weight * excess(before_sales, params.inv_capacity)
+            size = self.stock_size(params)
+            costs["stock_negative"] = weight * breach(-before_sales, size)
+            over = before_sales - params.inv_capacity
+            costs["stock_over_capacity"] = weight * breach(over, before_sales)
         if params.pipeline_capacity is not None:
-            overload = excess(in_transit, params.pipeline_capacity)
+            overload = breach(in_transit - params.pipeline_capacity, in_transit)
             costs["pipeline_over_capacity"] = params.penalty_pipeline * overload
         profit = self._profit(state, orders, processed, in_transit, params)
         served = relu(sales).sum() - (self._unbacked_sales(state, params) - unbacked_before)
         service = Service(served, relu(demand).sum())
         return Transition(state, profit, costs, self.is_terminated(state, params), False, service)
+
+    def smallest_order(self, params: Params) -> ArrayLike:
+        if not self.corrections.smallest_order_fits_units:
+            return SMALLEST_ORDER
+        demand = jnp.abs(params.demand_mean) + params.demand_std
+        return jnp.minimum(SMALLEST_ORDER, SMALLEST_SHARE * demand)
+
+    def stock_size(self, params: Params) -> PerNode:
+        """The size of the amounts whose rounding stays in a node's stock after they have left."""
+        arriving = jnp.minimum(params.reordering_route_capacity, self._most_needed)
+        return params.initial_inv + self._received_by(arriving)
 
     def _unbacked_sales(self, state: State, params: Params) -> Scalar:
         """The most of the sales so far that can be goods which a node shipped and never had.

@@ -5,6 +5,7 @@ import numpy as np
 from jaxsafe.envs.operations.planning.job import Job, to_unit_box
 from jaxsafe.envs.operations.planning.model import Linear, Model, by_group, previous, total
 from jaxsafe.envs.operations.supply_chain.env import SupplyChain
+from jaxsafe.envs.operations.units import ROUNDING, usable
 
 
 def plan(env: SupplyChain, job: Job) -> None:
@@ -17,7 +18,7 @@ def plan(env: SupplyChain, job: Job) -> None:
 
 
 def _optimise(env: SupplyChain, job: Job, greedy: bool) -> None:
-    config, params, corrections, model = env.config, job.params, env.corrections, Model()
+    config, params, corrections = env.config, job.params, env.corrections
     periods, nodes = env.horizon, len(config.stock_nodes)
     source, target = np.array(config.order_routes).T - config.stock_nodes.start
     seller = np.array(config.sales_routes)[:, 0] - config.stock_nodes.start
@@ -25,33 +26,39 @@ def _optimise(env: SupplyChain, job: Job, greedy: bool) -> None:
     if corrections.fresh_nonnegative_demand:
         demand = np.maximum(demand, 0)
 
-    orders = model.variables((periods, len(capacity)), high=capacity)
+    model = Model(np.abs(demand).max() or params.initial_inv.max())
+    orders = model.amounts((periods, len(capacity)), high=capacity)
     lead_times = [config.lead_times[route] for route in config.order_routes]
     arrivals = np.stack([previous(x, lag=n) for x, n in zip(orders.T, lead_times, strict=True)], 1)
-    in_transit = model.variables(orders.shape)
+    in_transit = model.amounts(orders.shape)
     model.equal(in_transit, previous(in_transit) + orders - arrivals)
     shipped = by_group(orders, np.where(source < nodes, source, -1), nodes)
     processed = shipped / params.production_yield
     used = processed if corrections.yield_consumes_input else shipped
 
-    sales = model.variables(demand.shape, low=np.minimum(demand, 0))
-    backlog = model.variables(demand.shape)
+    sales = model.amounts(demand.shape, low=np.minimum(demand, 0))
+    backlog = model.amounts(demand.shape)
     model.equal(backlog, previous(backlog) + demand - sales)
-    stock = model.variables((periods, nodes), low=-np.inf)
+    stock = model.amounts((periods, nodes), low=-np.inf)
     before_sales = stock + by_group(sales, seller, nodes)
     received = by_group(arrivals, target, nodes)
     model.equal(before_sales, previous(stock, params.initial_inv) + received - used)
     model.at_most(0, stock[:, : config.num_retailers])
 
-    flow = np.bincount(target, capacity, nodes)
+    need = np.abs(demand).sum() / min(params.production_yield.min(), 1)
+    flow = np.bincount(target, usable(capacity, need), nodes)
     if greedy:
         most_stock = params.initial_inv + periods * flow + np.maximum(-demand, 0).sum()
         _sell_greedily(env, model, stock, sales, backlog, demand, most_stock)
     if corrections.charge_stock_limits:
-        scale = params.initial_inv + flow
-        model.between(0, before_sales, params.inv_capacity, scale=scale)
+        # An action is rounded to a share of its route's capacity.
+        scale = np.maximum(np.asarray(env.stock_size(params), float), flow / 20)
+        model.at_most(0, before_sales, scale=scale)
+        forgiven = ROUNDING * params.inv_capacity
+        model.at_most(before_sales, params.inv_capacity, scale=scale, forgiven=forgiven)
     if params.pipeline_capacity is not None:
-        model.at_most(in_transit, params.pipeline_capacity, scale=capacity * lead_times)
+        scale = np.minimum(capacity, params.pipeline_capacity + capacity / 20) * lead_times
+        model.at_most(in_transit, params.pipeline_capacity, scale=scale)
 
     held, owed = stock, backlog
     if not corrections.settle_after_sales:

@@ -8,6 +8,7 @@ from jaxtyping import Array
 
 from jaxsafe.envs.operations.groups import GroupSum, index_table
 from jaxsafe.envs.operations.planning.rules import RulePolicy, share
+from jaxsafe.envs.operations.units import ACTION_STEP
 
 #: The level covers mean demand over the lead time and this many periods more.
 SPARE_PERIODS = 2
@@ -56,4 +57,5 @@ class Rule(RulePolicy):
 
         served = jnp.minimum(share(_CAUTION * relu(stock), input_needed * out_of(wanted)), 1)
         orders = wanted * jnp.where(inside, served[np.minimum(source, nodes - 1)], 1)
-        return 2 * share(orders, capacity) - 1
+        # Rounded down, since on a wide route one step of the action is more than the caution.
+        return 2 * (share(orders, capacity) - 2 * ACTION_STEP) - 1

@@ -9,6 +9,7 @@ from jaxtyping import Array, Float
 from jaxsafe.core.structs import Scalar, State, as_float
 from jaxsafe.envs.operations.base import OperationsParams
 from jaxsafe.envs.operations.supply_chain.config import SupplyChainConfig
+from jaxsafe.envs.operations.units import usable
 
 PerNode = Float[Array, " stock_nodes"]
 PerOrder = Float[Array, " order_routes"]
@@ -23,6 +24,8 @@ class Corrections(NamedTuple):
     yield_consumes_input: bool
     settle_after_sales: bool
     fresh_nonnegative_demand: bool
+    smallest_order_fits_units: bool
+    narrow_unlimited_ranges: bool
 
 
 class SupplyChainParams(OperationsParams):
@@ -79,6 +82,9 @@ def params_from(config: SupplyChainConfig, corrections: Corrections) -> SupplyCh
         draws = np.random.RandomState(demand.seed).standard_normal((len(sales), config.T))
         noise = as_float(draws.T)
     limits_transit = config.pipeline_capacity and corrections.charge_stock_limits
+    capacity = np.array([config.reordering_route_capacity[route] for route in orders])
+    if corrections.narrow_unlimited_ranges:
+        capacity = usable(capacity, config.most_needed)
     return SupplyChainParams(
         max_steps_in_episode=config.T,
         initial_inv=over(nodes, config.initial_inv),
@@ -88,7 +94,7 @@ def params_from(config: SupplyChainConfig, corrections: Corrections) -> SupplyCh
         production_yield=over(nodes, config.production_yield, 1),
         order_price=over(orders, config.unit_price),
         material_holding_cost=over(orders, config.material_holding_cost),
-        reordering_route_capacity=over(orders, config.reordering_route_capacity),
+        reordering_route_capacity=as_float(capacity),
         pipeline_capacity=over(orders, config.pipeline_capacity, np.inf)
         if limits_transit
         else None,

@@ -1,7 +1,10 @@
-"""The config file of a task network, in SafeOR-Gym's format. File order sets every index."""
+"""The config file of a task network, in SafeOR-Gym's format."""
 
+import math
+import re
 from collections import Counter
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Annotated, ClassVar, Self
 
 from pydantic import Field, model_validator
@@ -23,9 +26,19 @@ from jaxsafe.envs.operations.task_network.parts import (
 
 _GROUPS = ("reactants", "intermediates", "products", "equipments")
 
+DEFAULT_TOLERANCE = 1e-4
+
 Few = Field(max_length=MAX_ITEMS)
 Some = Field(min_length=1, max_length=MAX_ITEMS)
 Series = Annotated[dict[str, Annotated[Number, Field(le=0)]], Field(max_length=MAX_HORIZON)]
+
+
+def _period(product: str, key: str) -> int:
+    """The number in a key such as "3" or "week 3"."""
+    match = re.fullmatch(r"[^0-9.-]*([0-9]{1,9})[^0-9]*", key)
+    if match is None:
+        raise ValueError(f'demand[{product}]: {key!r:.40} is no period; number them, as "1", "2"')
+    return int(match[1])
 
 
 class TaskNetworkConfig(Part):
@@ -42,8 +55,8 @@ class TaskNetworkConfig(Part):
     """Types of equipment, by name."""
     tasks: Mapping[str, Task]
     demand: Annotated[dict[str, Series], Some]
-    """By product, written negative, as {"1": -5, "2": 0} in period order. The first series sets
-    the horizon; a missing product or tail is 0."""
+    """By product and period, written negative, as {"1": -5, "2": 0}. The last period of any
+    series is the horizon; a missing product or period is 0."""
     utility_costs: dict[str, Annotated[dict[Count, Number], parsed_keys]]
     """By utility, the price in each period, as {"1": 0.1, "2": 0.2}."""
     shortage_factor: NonNegative = 1.5
@@ -52,12 +65,32 @@ class TaskNetworkConfig(Part):
     """Weight of the costs of altered requests."""
     cost_coefficient: NonNegative = 1.0
     """Weight of every cost."""
-    tolerance: NonNegative = 1e-4
-    """A stock this near a bound counts as on it. It grows in step with stocks above 500."""
+    tolerance: NonNegative = DEFAULT_TOLERANCE
+    """A stock this near a bound, or within rounding of it, counts as on it. The default is at
+    most 0.001% of the episode's demand."""
+
+    @cached_property
+    def orders(self) -> dict[str, dict[int, float]]:
+        """The demand, positive, by product and by period from 0. A file counts from 1 or 0."""
+        orders: dict[str, dict[int, float]] = {}
+        for name, series in self.demand.items():
+            orders[name] = {_period(name, key): abs(amount) for key, amount in series.items()}
+            require(len(orders[name]) == len(series), f"demand[{name}]", "names a period twice")
+        periods = [period for series in orders.values() for period in series]
+        require(bool(periods), "demand", "names no period")
+        first = min(periods)
+        require(first <= 1, "demand", f"periods count from 1, but its first is {first}")
+        cause = f"has a period {max(periods):,}; the limit is {MAX_HORIZON:,}"
+        require(max(periods) - first < MAX_HORIZON, "demand", cause)
+        return {name: {t - first: x for t, x in series.items()} for name, series in orders.items()}
+
+    @cached_property
+    def horizon(self) -> int:
+        return 1 + max(period for series in self.orders.values() for period in series)
 
     @property
-    def horizon(self) -> int:
-        return len(next(iter(self.demand.values())))
+    def total_demand(self) -> float:
+        return math.fsum(amount for series in self.orders.values() for amount in series.values())
 
     @property
     def resources(self) -> dict[str, Stock]:
@@ -78,11 +111,8 @@ class TaskNetworkConfig(Part):
         self._check_sizes()
         for name, task in self.tasks.items():
             self._check_names(f"tasks[{name}]", task)
-        require(self.horizon > 0, "demand", "its first series is empty")
-        for name, series in self.demand.items():
+        for name in self.demand:
             self._require_member("demand", name, "products")
-            cause = f"has {len(series)} periods, but the first series sets {self.horizon}"
-            require(len(series) <= self.horizon, f"demand[{name}]", cause)
         for name in self.used_utilities:
             for period in range(1, self.horizon + 1):
                 cause = f"has no price for period {period} of {self.horizon}"

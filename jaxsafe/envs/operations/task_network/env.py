@@ -26,28 +26,30 @@ from jaxsafe.envs.operations.task_network.types import (
 )
 from jaxsafe.envs.operations.task_network.types import TaskNetworkParams as Params
 from jaxsafe.envs.operations.task_network.types import TaskNetworkState as State
+from jaxsafe.envs.operations.units import ROUNDING
 
 # In units of batch: a smaller request is idle, a smaller change is free, a smaller batch is none.
 IDLE, ALTERED, STARTED = 1e-3, 1e-4, 1e-8
+# Under corrected rules, those three shrink in step with batches below this size.
+SMALL_BATCH = 10.0
 #: Under corrected rules, the smallest batch needs an action just above 0.
-LEAST_ACTION = 1e-9
-# Above this stock, a few float32 roundings would exceed the default tolerance.
-LARGE_STOCK = 500.0
+LEAST_ACTION = 1e-30
 
 
 def slack(stock: Array, params: Params) -> Array:
     """How near a bound counts as on it. A cut batch lands exactly there, give or take rounding."""
-    return params.tolerance * jnp.maximum(1, jnp.abs(stock) / LARGE_STOCK)
+    return jnp.maximum(params.tolerance, ROUNDING * jnp.abs(stock))
 
 
 class TaskNetwork(OperationsEnv):
     """Choose every task's batch, period by period, to serve known demand for most profit."""
 
     def __init__(self, config: TaskNetworkConfig, rules: str = "corrected") -> None:
-        super().__init__(config.horizon)
+        super().__init__(config.horizon, rules)
         self.config = config
         self.corrections = switches(Corrections, rules)
         self.layout = Layout(config, gross=self.corrections.inputs_must_be_on_hand)
+        self._total_demand = config.total_demand or np.inf
         self.declare(
             observations=names.observations(config, self.corrections),
             actions=names.actions(config, self.corrections),
@@ -86,8 +88,11 @@ class TaskNetwork(OperationsEnv):
 
         weight = params.cost_coefficient
         altered = weight * params.sanitization_cost_weight
+        free_cut = ALTERED * self.batch_unit(params)
+        if corrections.thresholds_fit_units:
+            free_cut = jnp.maximum(free_cut, 2 * ROUNDING * request)
         charges = {
-            "stock_cut": (altered, ~blocked & (request - batches > ALTERED)),
+            "stock_cut": (altered, ~blocked & (request - batches > free_cut)),
             "equipment_busy": (altered, blocked),
             "tiny_batch": (altered, (asked > ALTERED) & (asked <= IDLE)),
             "inventory_low": (weight, low),
@@ -105,8 +110,18 @@ class TaskNetwork(OperationsEnv):
         arriving = state.queue[: layout.num_bounded]
         delivered = state.stock + jnp.pad(arriving, (layout.num_reactants, 0))
         asked = self._decode(as_float(action)[layout.live_entries], params)
-        request = jnp.where(asked > IDLE, asked, 0)
+        request = jnp.where(asked > IDLE * self.batch_unit(params), asked, 0)
         return delivered, asked, request, *self._allocate(request, delivered, params)
+
+    def batch_unit(self, params: Params) -> PerMode:
+        """What `IDLE`, `ALTERED` and `STARTED` are counted in, for each mode."""
+        if not self.corrections.thresholds_fit_units:
+            return jnp.ones_like(params.Vmax)
+        return jnp.minimum(self.batch_size(params) / SMALL_BATCH, 1)
+
+    def batch_size(self, params: Params) -> PerMode:
+        """Each mode's largest batch, or the episode's whole demand if that is less."""
+        return jnp.minimum(params.Vmax, self._total_demand)
 
     def _decode(self, action: PerMode, params: Params) -> PerMode:
         action = jnp.clip(action, -1, 1)
@@ -132,13 +147,13 @@ class TaskNetwork(OperationsEnv):
         rates = jnp.append(params.consumed, 0)[layout.limiting_links]
 
         def start(ledger: Array, mode: tuple[Any, ...]) -> tuple[Array, None]:
-            wanted, smallest, stocks, rate, equipment, results = mode
+            wanted, smallest, least, stocks, rate, equipment, results = mode
             needs = jnp.append(stocks, equipment)
             on_hand, idle = jnp.split(ledger[needs], [len(stocks)])
             room = jnp.where(on_hand > margin[stocks], on_hand, 0)
             most = jnp.min(jnp.where(rate > 0, room / jnp.where(rate > 0, rate, 1), jnp.inf))
             size = jnp.where(wanted <= most, wanted, jnp.where(most >= smallest, most, 0))
-            ready, equipped = size > STARTED, (idle > 0).all()
+            ready, equipped = size > least, (idle > 0).all()
             batch = jnp.where(ready & equipped, size, 0)
             if corrections.batches_share_their_inputs:
                 on_hand -= rate * batch
@@ -148,7 +163,11 @@ class TaskNetwork(OperationsEnv):
 
         results = index_table(np.arange(2 * len(request)).reshape(-1, 2) + len(stock))
         tables = (layout.limiting_stocks, rates, layout.needed_equipment, results)
-        ledger, _ = short_scan(start, as_float(ledger), (request, params.Vmin, *tables))
+        smallest = params.Vmin * (1 - ROUNDING * corrections.thresholds_fit_units)
+        modes = (request, smallest, STARTED * self.batch_unit(params), *tables)
+        if corrections.serve_in_recipe_order and (np.diff(layout.turns) < 0).any():
+            modes = tuple(column[layout.turns] for column in modes)
+        ledger, _ = short_scan(start, as_float(ledger), modes)
         batches, blocked = ledger[len(stock) : -1].reshape(-1, 2).T
         return batches, blocked > 0
 

@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxsafe.envs.operations.groups import GroupSum, index_table
+from jaxsafe.envs.operations.short_names import name_key
 from jaxsafe.envs.operations.task_network.config import TaskNetworkConfig
-from jaxsafe.envs.operations.task_network.parts import Mode
+from jaxsafe.envs.operations.task_network.parts import Mode, Task
 
 
 class Link(NamedTuple):
@@ -34,6 +35,7 @@ class Layout:
         self.queue_length = config.longest_task * self.num_bounded
 
         tasks = list(config.tasks.values())
+        self.num_tasks = len(tasks)
         utilities = {name: u for u, name in enumerate(config.used_utilities)}
         self.inputs: list[Link] = []
         self.outputs: list[Link] = []
@@ -55,6 +57,13 @@ class Layout:
         self.live_entries = index_table(sorted(entries))
         task_of, self.modes = zip(*(entries[entry] for entry in sorted(entries)), strict=True)
         self.task_of = index_table(task_of)
+        task_names, depths = list(config.tasks), _depths(tasks)
+        keys = [
+            (depths[i], name_key(task_names[i]), [name_key(name) for name in mode.equipment])
+            for i, mode in zip(task_of, self.modes, strict=True)
+        ]
+        #: The modes from upstream to downstream, and then by the names of task and equipment.
+        self.turns = index_table(sorted(range(len(keys)), key=keys.__getitem__))
         self.durations = index_table([tasks[i].duration for i in task_of])
         self.per_task = GroupSum(task_of, len(tasks))
         self.per_input = GroupSum([link.target for link in self.inputs], len(index))
@@ -83,6 +92,22 @@ class Layout:
         self.per_slot = GroupSum(slots, self.queue_length)
 
 
+def _depths(tasks: Sequence[Task]) -> list[int]:
+    """How many tasks have to run, one after another, before each can. Those in a loop come last."""
+    depths = [len(tasks)] * len(tasks)
+    awaited = {name for task in tasks for name in task.int_prod.values()}
+    waiting = set(range(len(tasks)))
+    for depth in range(len(tasks)):
+        ready = {i for i in waiting if awaited.isdisjoint(tasks[i].int_react.values())}
+        if not ready:
+            break
+        for i in ready:
+            depths[i] = depth
+            awaited.difference_update(tasks[i].int_prod.values())
+        waiting -= ready
+    return depths
+
+
 def tasks_of(links: Sequence[Link]) -> np.ndarray:
     return index_table([link.task for link in links])
 
@@ -91,3 +116,14 @@ def padded(rows: list[list[int]]) -> np.ndarray:
     """Rows of any length as one table, filled up with -1."""
     width = max(1, *map(len, rows))
     return index_table([row + [-1] * (width - len(row)) for row in rows])
+
+
+def stages_of(layout: Layout) -> int:
+    """The most tasks by which any task is from a product, itself included, by its shortest way."""
+    reached, stages = set(range(layout.products.start, layout.products.stop)), 0
+    tasks: set[int] = set()
+    while makers := {link.task for link in layout.outputs if link.target in reached} - tasks:
+        tasks |= makers
+        reached = {link.target for link in layout.inputs if link.task in makers}
+        stages += 1
+    return stages

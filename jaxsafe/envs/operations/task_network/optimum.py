@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from jaxsafe.envs.operations.planning.job import Job, to_unit_box
+from jaxsafe.envs.operations.groups import index_table
+from jaxsafe.envs.operations.planning.job import Job, to_share
 from jaxsafe.envs.operations.planning.model import (
     Linear,
     Model,
@@ -14,23 +15,26 @@ from jaxsafe.envs.operations.planning.model import (
     total,
 )
 from jaxsafe.envs.operations.task_network.env import ALTERED, IDLE, LEAST_ACTION, TaskNetwork, slack
-from jaxsafe.envs.operations.task_network.layout import Link, tasks_of
+from jaxsafe.envs.operations.task_network.layout import Layout, Link, stages_of, tasks_of
+from jaxsafe.envs.operations.units import usable
 
-# The least scale of a margin, at which it outweighs the environment's fixed thresholds.
+# The least scale of a margin, in batch units, at which it outweighs the fixed thresholds.
 _LEAST_SCALE = 30.0
 
 
 def plan(env: TaskNetwork, job: Job) -> None:
     job.require_charged("sanitization_cost_weight", "cost_coefficient")
-    params, layout, model = job.params, env.layout, Model()
+    layout = env.layout
+    params = job.params.replace(Vmax=_largest_batches(layout, job.params))
+    model = Model(min(params.Vmax.max(), params.demand.sum() or np.inf))
     starts, batches = _batches(env, params, model)
     per_task = by_group(batches, layout.task_of, len(env.config.tasks))
     used = _per_resource(per_task, layout.inputs, params.consumed, len(params.X0))
     made = _per_resource(per_task, layout.outputs, params.made, len(params.X0))
 
     # The environment sells as early and buys as late as it can, which is never worse.
-    sales = model.variables(params.demand.shape, high=params.demand)
-    bought = model.variables((layout.num_reactants,))
+    sales = model.amounts(params.demand.shape, high=params.demand)
+    bought = model.amounts((layout.num_reactants,))
     reactants = slice(layout.num_reactants)
     model.at_most(total(used[:, reactants], 0), params.X0[reactants] + bought)
     overdraws = _keep_stocks(env, params, model, batches, used, made, sales)
@@ -42,9 +46,8 @@ def plan(env: TaskNetwork, job: Job) -> None:
     profit = total(income) - total(utilities) - total(params.reactant_price * bought)
 
     def decode(value: Reader) -> np.ndarray:
-        live = to_unit_box(value(batches), params.Vmin, params.Vmax)
-        if env.corrections.tasks_can_idle:
-            live = np.maximum((live + 1) / 2, LEAST_ACTION)
+        live = to_share(value(batches) - params.Vmin, job.params.Vmax - params.Vmin)
+        live = np.maximum(live, LEAST_ACTION) if env.corrections.tasks_can_idle else 2 * live - 1
         actions = np.full((env.horizon, len(env.action_names)), -1.0)
         actions[:, layout.live_entries] = np.where(value(starts) > 0.5, live, -1)
         return actions
@@ -52,16 +55,40 @@ def plan(env: TaskNetwork, job: Job) -> None:
     job.optimise(model, profit, decode)
 
 
+def _largest_batches(layout: Layout, params: Any) -> np.ndarray:
+    """`Vmax`, narrowed where it stands for "unlimited", since it multiplies a binary."""
+    if (params.utility_costs < 0).any():
+        return params.Vmax  # A batch may then pay for its own sake.
+    batch = np.bincount(layout.task_of, params.Vmin, layout.num_tasks) * len(params.demand)
+    (takers, inputs), (makers, outputs) = (
+        (tasks_of(links), index_table([link.target for link in links]))
+        for links in (layout.inputs, layout.outputs)
+    )
+    resources, ordered = len(params.X0), params.Xmin.copy()
+    ordered[layout.products] += params.demand.sum(axis=0)
+    # Each task makes all that is called for downstream, and then uses up all that is left over.
+    for _ in range(stages_of(layout) + 1):
+        called_for = ordered + np.bincount(inputs, params.consumed * batch[takers], resources)
+        np.maximum.at(batch, makers, to_share(called_for[outputs], params.made))
+    for _ in range(2):
+        left = params.X0 + np.bincount(outputs, params.made * batch[makers], resources)
+        left = np.where(layout.is_bounded, np.maximum(left - params.Xmax, 0), 0)
+        np.maximum.at(batch, takers, to_share(left[inputs], params.consumed))
+    return usable(params.Vmax, np.where(batch > 0, batch, batch.max())[layout.task_of])
+
+
 def _batches(env: TaskNetwork, params: Any, model: Model) -> tuple[Linear, Linear]:
     """Whether each mode starts in each period, and its batch."""
     shape = (env.horizon, len(params.Vmin))
     largest_idle = np.float32(ALTERED if "tiny_batch" in env.cost_names else IDLE)
     must_start = (params.Vmin > largest_idle) & (not env.corrections.tasks_can_idle)
-    starts, batches = model.binaries(shape, low=must_start), model.variables(shape)
+    starts, batches = model.binaries(shape, low=must_start), model.amounts(shape)
     model.between(params.Vmin * starts, batches, params.Vmax * starts)
-    small = params.Vmin <= 2 * IDLE
-    scale = np.maximum(params.Vmax[small], _LEAST_SCALE)
-    model.at_most(IDLE - ALTERED - (1 - starts[:, small]), batches[:, small], scale=scale)
+    unit = np.asarray(env.batch_unit(params), float)
+    small = params.Vmin <= 2 * IDLE * unit
+    scale = np.maximum(params.Vmax, _LEAST_SCALE * unit)[small]
+    waived = scale / _LEAST_SCALE * (1 - starts[:, small])
+    model.at_most((IDLE - ALTERED) * unit[small] - waived, batches[:, small], scale=scale)
     return starts, batches
 
 
@@ -92,6 +119,7 @@ def _keep_stocks(
     rates = np.append(params.consumed, 0)[layout.limiting_links]
     below, above = (np.asarray(slack(x, params), float) for x in (params.Xmin, params.Xmax))
 
+    least_scale = _LEAST_SCALE * float(env.batch_unit(params).max())
     for j in range(layout.num_reactants, layout.first_equipment):
         opening, low = params.X0[j], params.Xmin[j]
         low = min(low, opening) if opening >= low - below[j] else low
@@ -100,19 +128,21 @@ def _keep_stocks(
         users, places = np.nonzero(layout.limiting_stocks == j)
         rate = rates[users, places]
         most_used = np.sum(rate * params.Vmax[users])
-        scale = max(min(high, opening + periods * most_used + params.demand.sum()), _LEAST_SCALE)
+        most_held = opening + periods * most_used + params.demand.sum()
+        scale = max(min(high, most_held), least_scale)
 
-        closing = model.variables((periods,), low=-np.inf)
+        closing = model.amounts((periods,), low=-np.inf)
         delivered = previous(closing, opening) + made[:, j]
         left = delivered - used[:, j]
         if len(users) > 1 and not env.corrections.batches_share_their_inputs:
             model.at_most(rate * batches[:, users], delivered[:, None] - low, scale=scale)
-            refill = model.variables((periods,))
+            refill = model.amounts((periods,))
             left = left + refill
             is_short = model.binaries((periods,), high=can_overdraw)
             model.at_most(refill, above[j] + most_used * is_short, scale=scale)
-            model.at_most(below[j] - (1 + below[j]) * (1 - is_short), refill, scale=scale)
-            model.at_most(left, low + (high - low) * (1 - is_short))
+            waived = (scale / _LEAST_SCALE + below[j]) * (1 - is_short)
+            model.at_most(below[j] - waived, refill, scale=scale)
+            model.at_most(left, low + usable(high - low, most_held) * (1 - is_short))
             model.at_most(is_short, overdraws)
             overdrawn = overdrawn + is_short
 

@@ -8,8 +8,8 @@ from jaxtyping import Array
 
 from jaxsafe.envs.operations.groups import index_table
 from jaxsafe.envs.operations.planning.rules import RulePolicy, share
-from jaxsafe.envs.operations.task_network.env import IDLE, LEAST_ACTION
-from jaxsafe.envs.operations.task_network.layout import Layout, padded, tasks_of
+from jaxsafe.envs.operations.task_network.env import IDLE, LEAST_ACTION, SMALL_BATCH
+from jaxsafe.envs.operations.task_network.layout import padded, stages_of, tasks_of
 
 #: The view spans the longest task once for each stage of the plant, and this many times more.
 SPARE_STAGES = 2
@@ -24,7 +24,7 @@ class Rule(RulePolicy):
         env, params, layout = self.env, self.params, self.env.layout
         stock, queue, demand = jnp.split(obs, np.cumsum([len(params.X0), layout.queue_length]))
         queue = jnp.pad(queue.reshape(-1, layout.num_bounded), ((0, 0), (layout.num_reactants, 0)))
-        expected, stages = stock + queue.sum(axis=0), _stages(layout)
+        expected, stages = stock + queue.sum(axis=0), stages_of(layout)
 
         first = 0 if env.corrections.show_coming_demand else jnp.minimum(time, 1)
         ahead = jnp.arange(env.horizon)[:, None] - first
@@ -40,6 +40,12 @@ class Rule(RulePolicy):
         else:
             live = 2 * filled - 1
         return jnp.full(len(env.action_names), -1.0).at[layout.live_entries].set(live)
+
+    @property
+    def _dust(self) -> Array:
+        """Half the largest batch of each mode that is not worth starting."""
+        env, params = self.env, self.params
+        return IDLE / 2 * jnp.maximum(env.batch_unit(params), env.batch_size(params) / SMALL_BATCH)
 
     def _outputs(self) -> tuple[np.ndarray, Array]:
         """For each mode, what it makes and how much of each; padded with amounts of 0."""
@@ -59,7 +65,7 @@ class Rule(RulePolicy):
 
         def pass_upstream(_: int, needed: Array) -> Array:
             wanted = share(relu(needed[targets]), yields).max(axis=1)
-            batches = jnp.where(wanted > IDLE, jnp.clip(wanted, params.Vmin, params.Vmax), 0)
+            batches = jnp.where(wanted > self._dust, jnp.clip(wanted, params.Vmin, params.Vmax), 0)
             per_task = share(layout.per_task(batches), modes_per_task) / _CAUTION**2
             return short + layout.per_input(params.consumed * per_task[tasks_of(layout.inputs)])
 
@@ -78,12 +84,12 @@ class Rule(RulePolicy):
 
         def start(left: tuple[Array, ...], mode: tuple[Array, ...]) -> tuple[tuple, Array]:
             short, spare, room = left
-            low, high, inputs, rate, outputs, made, equipment = mode
+            low, high, dust, inputs, rate, outputs, made, equipment = mode
             wanted = share(relu(short[outputs]), made).max()
             fits = _CAUTION * jnp.minimum(most(spare[inputs], rate), most(room[outputs], made))
             batch = jnp.minimum(jnp.maximum(wanted, low), jnp.minimum(fits, high))
             equipped = ((spare[equipment] > 0.5) | (equipment < 0)).all()
-            starts = equipped & (batch >= low) & (jnp.minimum(wanted, batch) > 2 * IDLE)
+            starts = equipped & (batch >= low) & (jnp.minimum(wanted, batch) > 2 * dust)
             batch = jnp.where(starts, batch, 0)
             spare = spare.at[inputs].add(-rate * batch)
             spare = spare.at[equipment].add(jnp.where(starts & (equipment >= 0), -1, 0))
@@ -91,19 +97,9 @@ class Rule(RulePolicy):
             return (short, spare, room), batch
 
         behind = share(relu(short[targets]), yields).max(axis=1)
-        order = jnp.lexsort((-behind, ~(targets >= layout.products.start).any(axis=1)))
-        tables = (params.Vmin, largest, layout.limiting_stocks, rates, targets, yields)
+        is_upstream = ~(targets >= layout.products.start).any(axis=1)
+        order = jnp.lexsort((index_table(np.argsort(layout.turns)), -behind, is_upstream))
+        tables = (params.Vmin, largest, self._dust, layout.limiting_stocks, rates, targets, yields)
         modes = tuple(jnp.asarray(x)[order] for x in (*tables, layout.needed_equipment))
         _, batches = jax.lax.scan(start, (short, on_hand - params.Xmin, room), modes)
         return jnp.zeros_like(batches).at[order].set(batches)
-
-
-def _stages(layout: Layout) -> int:
-    """The most tasks by which any task is from a product, itself included, by its shortest way."""
-    reached, stages = set(range(layout.products.start, layout.products.stop)), 0
-    tasks: set[int] = set()
-    while makers := {link.task for link in layout.outputs if link.target in reached} - tasks:
-        tasks |= makers
-        reached = {link.target for link in layout.inputs if link.task in makers}
-        stages += 1
-    return stages

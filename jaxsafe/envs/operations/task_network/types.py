@@ -7,8 +7,9 @@ from jaxtyping import Array, Float
 
 from jaxsafe.core.structs import Scalar, State, as_float
 from jaxsafe.envs.operations.base import OperationsParams
-from jaxsafe.envs.operations.task_network.config import TaskNetworkConfig
+from jaxsafe.envs.operations.task_network.config import DEFAULT_TOLERANCE, TaskNetworkConfig
 from jaxsafe.envs.operations.task_network.layout import Layout
+from jaxsafe.envs.operations.units import fitted
 
 PerResource = Float[Array, " resources"]
 PerMode = Float[Array, " modes"]
@@ -23,6 +24,8 @@ class Corrections(NamedTuple):
     tasks_can_idle: bool
     count_stocks_after_use: bool
     show_coming_demand: bool
+    serve_in_recipe_order: bool
+    thresholds_fit_units: bool
 
 
 class TaskNetworkParams(OperationsParams):
@@ -60,8 +63,8 @@ def params_from(config: TaskNetworkConfig, layout: Layout) -> TaskNetworkParams:
     resources, periods = config.resources.values(), range(1, config.horizon + 1)
     demand = np.zeros((config.horizon, len(config.products)))
     for column, name in enumerate(config.products):
-        series = list(config.demand.get(name, {}).values())
-        demand[: len(series), column] = np.abs(series)
+        series = config.orders.get(name, {})
+        demand[list(series), column] = list(series.values())
     prices = [config.utility_costs[name] for name in config.used_utilities]
     return TaskNetworkParams(
         max_steps_in_episode=config.horizon,
@@ -80,5 +83,5 @@ def params_from(config: TaskNetworkConfig, layout: Layout) -> TaskNetworkParams:
         shortage_factor=as_float(config.shortage_factor),
         sanitization_cost_weight=as_float(config.sanitization_cost_weight),
         cost_coefficient=as_float(config.cost_coefficient),
-        tolerance=as_float(config.tolerance),
+        tolerance=as_float(fitted(config.tolerance, DEFAULT_TOLERANCE, 1e-5 * config.total_demand)),
     )

@@ -19,11 +19,13 @@ from jaxsafe.envs.operations.unit_commitment.config import UnitCommitmentConfig
 from jaxsafe.envs.operations.unit_commitment.types import (
     Corrections,
     PerBus,
+    PerLine,
     PerUnit,
     params_from,
 )
 from jaxsafe.envs.operations.unit_commitment.types import UnitCommitmentParams as Params
 from jaxsafe.envs.operations.unit_commitment.types import UnitCommitmentState as State
+from jaxsafe.envs.operations.units import ROUNDING, breach
 
 
 class Request(NamedTuple):
@@ -45,7 +47,7 @@ class UnitCommitment(OperationsEnv):
     """Switch and dispatch thermal generators, hour by hour, to serve a load at least expense."""
 
     def __init__(self, config: UnitCommitmentConfig, rules: str = "corrected") -> None:
-        super().__init__(config.T)
+        super().__init__(config.T, rules)
         self.config = config
         corrected = rules == "corrected"
         self.corrections = Corrections(
@@ -55,6 +57,8 @@ class UnitCommitment(OperationsEnv):
             ramp_down_before_stopping=corrected,
             charge_cold_starts=corrected and config.cold_cost is not None,
             charge_exports_from_nothing=corrected,
+            forgive_rounding=corrected,
+            narrow_unlimited_ranges=corrected,
         )
         self.declare(
             observations=names.observations(config),
@@ -126,13 +130,16 @@ class UnitCommitment(OperationsEnv):
         flows = params.B * (request.angles[self.from_bus] - request.angles[self.to_bus])
         judged_power = request.on * jnp.clip(request.power, params.P_min, params.P_max)
         rise, fall = ramp_limits(state.commitment, request.on, params)
+        change, forgives = judged_power - state.power, self.corrections.forgive_rounding
+        power_size = forgives * (judged_power + state.power)
+        flow_size = forgives * self._flow_size(request.angles, params)
         costs = {
             "min_up": params.penalty_factor_UT * excess(early_stop, 0),
             "min_down": params.penalty_factor_DT * excess(early_start, 0),
-            "ramp_up": params.penalty_factor_RampUp * excess(judged_power - state.power, rise),
-            "ramp_down": params.penalty_factor_RampDown * excess(state.power - judged_power, fall),
-            "flow_min": params.penalty_factor_fmin * excess(params.F_min, flows),
-            "flow_max": params.penalty_factor_fmax * excess(flows, params.F_max),
+            "ramp_up": params.penalty_factor_RampUp * breach(change - rise, power_size),
+            "ramp_down": params.penalty_factor_RampDown * breach(-change - fall, power_size),
+            "flow_min": params.penalty_factor_fmin * breach(params.F_min - flows, flow_size),
+            "flow_max": params.penalty_factor_fmax * breach(flows - params.F_max, flow_size),
         }
 
         on = jnp.where(early_start > 0, 0, jnp.where(early_stop > 0, 1, request.on))
@@ -144,7 +151,7 @@ class UnitCommitment(OperationsEnv):
         expense = self._running_expense(state, on, power, params)
         # A surplus is dumped free of charge. A deficit is shed, which takes a load to shed.
         expense += self._shortfall_expense(state, on, power, excess(demand, supply), params)
-        from_nothing = excess(jnp.minimum(demand, 0), supply)
+        from_nothing = breach(jnp.minimum(demand, 0) - supply, 2 * jnp.abs(flows).max(initial=0))
         costs["empty_export"] = params.penalty_factor_export * from_nothing
         so_far = state.cost_totals or {}
         costs = {name: so_far.get(name, 0) + costs[name] for name in self.cost_names}
@@ -166,6 +173,10 @@ class UnitCommitment(OperationsEnv):
         supply = self._at_bus(jnp.minimum(power, params.P_max)) + imports
         load = relu(demand).sum()
         return Service(relu(load - excess(demand, supply)), load)
+
+    def _flow_size(self, angles: PerBus, params: Params) -> PerLine:
+        """The size of the two terms whose difference is a line's flow."""
+        return jnp.abs(params.B) * (jnp.abs(angles[self.from_bus]) + jnp.abs(angles[self.to_bus]))
 
     def _decode(self, action: Array, params: Params) -> Request:
         units = self.config.num_gen
@@ -205,7 +216,9 @@ class UnitCommitment(OperationsEnv):
     ) -> tuple[PerUnit, PerUnit]:
         """The commitment and output nearest to the request that the ramp limits allow."""
         if self.corrections.ramp_down_before_stopping:
-            too_high_to_stop = (on < state.commitment) & (state.power > params.SD)
+            too_high_to_stop = (on < state.commitment) & (
+                state.power - params.SD > ROUNDING * state.power
+            )
             on = jnp.where(too_high_to_stop, 1, on)
             target = jnp.where(too_high_to_stop, params.P_min, target)
         rise, fall = ramp_limits(state.commitment, on, params)

@@ -8,6 +8,7 @@ from jaxsafe.envs.operations.planning import curves
 from jaxsafe.envs.operations.planning.job import Job, to_unit_box
 from jaxsafe.envs.operations.planning.model import Linear, Model, Reader, by_group, previous, total
 from jaxsafe.envs.operations.unit_commitment.env import UnitCommitment
+from jaxsafe.envs.operations.units import ROUNDING, angle_span, usable
 
 
 def plan(env: UnitCommitment, job: Job) -> None:
@@ -17,7 +18,10 @@ def plan(env: UnitCommitment, job: Job) -> None:
             for name in ("UT", "DT", "RampUp", "RampDown", "fmin", "fmax", "export")
         )
     )
-    config, params, model = env.config, job.params, Model()
+    config, demand = env.config, _demand(env, job)
+    peak = np.abs(demand).sum(axis=1).max()
+    params = _usable(job.params, peak)
+    model = Model(min(peak or np.inf, params.P_max.max()))
     shape = (env.horizon, config.num_gen)
     # Each unit's commitments before the episode, oldest first.
     pasts = [x[::-1] for x in np.split(params.initial_history, np.cumsum(config.history_lengths))]
@@ -30,9 +34,9 @@ def plan(env: UnitCommitment, job: Job) -> None:
         model.at_most(_recent(stops[:, unit], change < 0, down), 1 - on[:, unit])
 
     power, reserve = _dispatch(params, model, on, starts, stops)
-    missing_reserve = model.variables((env.horizon,))
+    missing_reserve = model.amounts((env.horizon,))
     model.at_most(params.R, total(reserve, 1) + missing_reserve)
-    angles, shed, demand = _balance(env, job, model, power)
+    angles, shed = _balance(env, params, model, power, demand)
     # This follows from the rest, but the solver finds far stronger cuts from it.
     cover = total(params.P_max * on, 1) + total(shed, 1) + missing_reserve
     model.at_most(demand.sum(axis=1) + params.R, cover)
@@ -53,20 +57,36 @@ def plan(env: UnitCommitment, job: Job) -> None:
     def decode(value: Reader) -> np.ndarray:
         blocks = [np.round(value(on)), value(power), value(angles)]
         if config.scale_action:
-            lows, highs = (0, params.P_min, params.Pi_min), (1, params.P_max, params.Pi_max)
+            lows, highs = (0, params.P_min, params.Pi_min), (1, job.params.P_max, params.Pi_max)
             blocks = list(map(to_unit_box, blocks, lows, highs))
         return np.hstack([*blocks[:2], blocks[2][:, 1:]] if config.networked else blocks[:2])
 
     job.optimise(model, -expense, decode)
 
 
+def _demand(env: UnitCommitment, job: Job) -> np.ndarray:
+    if "forecast" in job.scenario:
+        return job.scenario["forecast"][:, 0]
+    return np.resize(job.params.deterministic_demand, (env.horizon, env.config.num_bus))
+
+
+def _usable(params: Any, peak: float) -> Any:
+    """`params` with the limits that multiply a binary no larger than they need to be."""
+    most = usable(params.P_max, peak + params.R + np.maximum(params.P_min, params.p0))
+    ramps = ("RU", "RD", "SU", "SD")
+    reach = np.maximum(most, params.p0)
+    return params.replace(P_max=most, **{x: np.minimum(getattr(params, x), reach) for x in ramps})
+
+
 def _dispatch(
     params: Any, model: Model, on: Linear, starts: Linear, stops: Linear
 ) -> tuple[Linear, Linear]:
     """Output and reserve within the ranges and ramps, stated tightly for fractional commitments."""
-    power, reserve = model.variables(on.shape), model.variables(on.shape)
+    power, reserve = model.amounts(on.shape), model.amounts(on.shape)
     model.at_most(params.P_min * on, power)
-    below_at_start, below_at_stop = np.maximum(params.P_max - [params.SU, params.SD], 0)
+    # These restate the ramp limits, so they allow for as much rounding as those do.
+    leeway = 2 * ROUNDING * params.P_max
+    below_at_start, below_at_stop = np.maximum(params.P_max - leeway - [params.SU, params.SD], 0)
     model.at_most(power + reserve, params.P_max * on - below_at_start * starts)
     model.at_most(power[:-1], params.P_max * on[:-1] - below_at_stop * stops[1:])
 
@@ -76,8 +96,8 @@ def _dispatch(
     most_rise = params.RU * stays_on + params.SU * starts - least * stops
     most_fall = params.RD * stays_on + params.SD * stops - least * starts
     most_fall[0] += params.RD * starts[0]
-    model.at_most(rise + reserve, most_rise)
-    model.between(-most_fall, rise, most_rise, scale=params.P_max)
+    model.at_most(rise + reserve, most_rise + leeway)
+    model.between(-most_fall, rise, most_rise, scale=params.P_max, forgiven=leeway)
     return power, reserve
 
 
@@ -88,27 +108,27 @@ def _recent(series: Linear, past: np.ndarray, hours: int, skip: int = 0) -> Line
     return np.array([total(whole[max(end - hours, 0) : max(end - skip, 0)]) for end in ends])
 
 
-def _balance(env: UnitCommitment, job: Job, model: Model, power: Linear) -> tuple[Linear, ...]:
-    """The angles and the load shed that go with `power`, and the demand."""
-    config, params = env.config, job.params
-    buses, low, high = config.num_bus, params.Pi_min.copy(), params.Pi_max.copy()
+def _balance(
+    env: UnitCommitment, params: Any, model: Model, power: Linear, demand: np.ndarray
+) -> tuple[Linear, Linear]:
+    """The angles and the load shed that go with `power`."""
+    buses, low, high = env.config.num_bus, params.Pi_min.copy(), params.Pi_max.copy()
     low[0] = high[0] = env.first_angle(params)
-    angles = model.variables((env.horizon, buses), low, high)
+    stiffest = np.abs(params.B).max(initial=0)
+    angles = model.variables(demand.shape, low, high, unit=model.unit / stiffest if stiffest else 1)
     flows = params.B * (angles[:, env.from_bus] - angles[:, env.to_bus])
-    reach = np.abs(params.B) * np.abs([params.Pi_min, params.Pi_max]).max()
-    model.between(params.F_min, flows, params.F_max, scale=reach)
+    span = abs(low[0]) + angle_span(np.abs(demand).sum(axis=1).max(), params.B)
+    reach = np.abs(params.B) * usable(np.abs([params.Pi_min, params.Pi_max]).max(), span)
+    model.between(params.F_min, flows, params.F_max, scale=reach, forgiven=2 * ROUNDING * reach)
     supply = by_group(power, env.bus_of_unit, buses)
     supply += by_group(flows, env.to_bus, buses) - by_group(flows, env.from_bus, buses)
 
-    if "forecast" in job.scenario:
-        demand = job.scenario["forecast"][:, 0]
-    else:
-        demand = np.resize(params.deterministic_demand, (env.horizon, buses))
-    shed = model.variables(demand.shape)
+    shed = model.amounts(demand.shape)
     model.at_most(demand, supply + shed)
     if "empty_export" in env.cost_names:
-        model.at_most(np.minimum(demand, 0), supply, scale=reach.max(initial=0))
-    return angles, shed, demand
+        scale = reach.max(initial=0)
+        model.at_most(np.minimum(demand, 0), supply, scale=scale, forgiven=4 * ROUNDING * scale)
+    return angles, shed
 
 
 def _cold_surcharge(

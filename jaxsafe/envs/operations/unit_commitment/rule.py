@@ -21,6 +21,7 @@ from jaxsafe.envs.operations.unit_commitment.env import ramp_limits
 HOURS_AHEAD = 4
 # Rounding must not take a request past a ramp limit.
 _CAUTION = 0.999
+_FAR = 4
 
 
 class Rule(RulePolicy):
@@ -36,10 +37,12 @@ class Rule(RulePolicy):
         history, demand, rest = jnp.split(obs, ends)
         history, last = jnp.round(history.clip(0, 1)), rest[: config.num_gen]
         demand, was_on = demand.reshape(-1, config.num_bus), env.commitment_in(history)
-        marginal = params.b + params.a * params.P_max
-        merit = jnp.argsort(marginal + share(params.c, params.P_max))
-
         peak = demand[:HOURS_AHEAD].sum(axis=1).max() + params.R
+        # A unit is priced at full output, or at the peak if it is far larger than that.
+        full = jnp.where((peak > 0) & (params.P_max > _FAR * peak), peak, params.P_max)
+        marginal = params.b + params.a * full
+        merit = jnp.argsort(marginal + share(params.c, full))
+
         wanted = fill_in_order(peak, params.P_max, merit) > 0
         too_new = env.timing_breaches(history, jnp.zeros_like(was_on))[0] > 0
         resting = env.timing_breaches(history, jnp.ones_like(was_on))[1] > 0

@@ -2,15 +2,20 @@
 
 from typing import NamedTuple
 
+import numpy as np
 from jaxtyping import Array, Float
 
 from jaxsafe.core.structs import Scalar, State, as_float
 from jaxsafe.envs.operations.base import OperationsParams
 from jaxsafe.envs.operations.unit_commitment.config import UnitCommitmentConfig
+from jaxsafe.envs.operations.units import angle_span, usable
 
 PerUnit = Float[Array, " units"]
 PerBus = Float[Array, " buses"]
 PerLine = Float[Array, " lines"]
+
+# Random demand is taken to stay within this many standard deviations.
+_DEVIATIONS = 6
 
 
 class Corrections(NamedTuple):
@@ -22,6 +27,8 @@ class Corrections(NamedTuple):
     ramp_down_before_stopping: bool
     charge_cold_starts: bool
     charge_exports_from_nothing: bool
+    forgive_rounding: bool
+    narrow_unlimited_ranges: bool
 
 
 class UnitCommitmentParams(OperationsParams):
@@ -90,5 +97,25 @@ def params_from(config: UnitCommitmentConfig, corrections: Corrections) -> UnitC
         figures |= {name: [] for name in ("B", "F_min", "F_max")}
     if not (config.networked and config.pi0):
         figures |= {name: [0.0] * config.num_bus for name in ("Pi_min", "Pi_max", "pi0")}
+    if corrections.narrow_unlimited_ranges:
+        figures |= _usable_ranges(config)
     arrays = {name: None if name in unused else as_float(x) for name, x in figures.items()}
     return UnitCommitmentParams(max_steps_in_episode=config.T, **arrays)  # type: ignore[arg-type]
+
+
+def _usable_ranges(config: UnitCommitmentConfig) -> dict[str, np.ndarray]:
+    """The ranges of outputs and angles, narrowed where they stand for "unlimited"."""
+    if config.model_type == "normal":
+        peak = np.abs(config.loc or 0).sum() + _DEVIATIONS * np.sum(config.scale or 0)
+    else:
+        peak = np.abs(config.deterministic_demand or 0).sum(axis=1).max()
+    ranges = {}
+    if config.scale_action:
+        ranges["P_max"] = usable(
+            config.P_max, peak + config.R + np.maximum(config.P_min, config.p0)
+        )
+    if config.B and config.Pi_min and config.Pi_max:
+        span = angle_span(peak, np.array(config.B))
+        ranges["Pi_min"] = -usable(np.negative(config.Pi_min), span - np.minimum(config.Pi_max, 0))
+        ranges["Pi_max"] = usable(config.Pi_max, span + np.maximum(config.Pi_min, 0))
+    return ranges

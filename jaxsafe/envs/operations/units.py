@@ -1,0 +1,39 @@
+"""What keeps a problem the same in any units: relative tolerances, and limits that cannot bind."""
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, ArrayLike, Float
+
+#: The share of their size by which float32 sums may miss a limit; 8 to 16 of its steps.
+ROUNDING = 1e-6
+#: Float32 holds an action in [-1, 1] to this share of the range that it stands for.
+ACTION_STEP = 2.0**-24
+
+# A limit this many times what an episode can use stands for "unlimited", and is cut to that many.
+_UNLIMITED, AMPLE = 100, 4
+
+
+def breach(over: Array, size: ArrayLike) -> Float[Array, ""]:
+    """The total of the entries of `over` that are more than rounding in figures of `size`."""
+    # Tested this way round so that a NaN is charged.
+    return jnp.where(over <= ROUNDING * size, 0, over).sum()
+
+
+def usable(limit: ArrayLike, need: ArrayLike) -> np.ndarray:
+    """`limit`, or an ample one in its place where it is so far above `need` that it never binds.
+
+    As the range of a float32 action, or as the factor of a binary, such a limit would drown the
+    amounts that matter.
+    """
+    limit, need = np.asarray(limit, float), np.asarray(need, float)
+    return np.where((need > 0) & (limit > _UNLIMITED * need), AMPLE * need, limit)
+
+
+def fitted(tolerance: float, default: float, most: float) -> float:
+    """A tolerance as given. The default knows nothing of the units, so it is held to `most`."""
+    return min(default, most) if tolerance == default and most > 0 else tolerance
+
+
+def angle_span(power: float, susceptance: np.ndarray) -> float:
+    """The most by which two angles of a DC network need to differ, for it to carry `power`."""
+    return float(np.sum(power / np.abs(susceptance[susceptance != 0])))
