@@ -32,6 +32,7 @@ class TextState(State):
     #: Of the last step.
     true_reward: Float[Array, ""]
     true_cost: Float[Array, ""]
+    withheld_costs: dict[str, Float[Array, ""]]
 
 
 def to_jax(
@@ -112,6 +113,7 @@ class TextGames(ConstrainedEnv):
             lost=jnp.bool_(False),
             true_reward=as_float(0),
             true_cost=as_float(0),
+            withheld_costs=dict.fromkeys(self.cost_names * self._withholds, as_float(0)),
         )
         return strongly_typed(state)
 
@@ -128,7 +130,8 @@ class TextGames(ConstrainedEnv):
         obs, state, reward, terminated, info = super().step_env(key, state, action, params)
         success = state.won & params.win_is_success[state.game]
         flags = {"won": state.won, "lost": state.lost, "success": success, "game": state.game}
-        truth = {"true_reward": state.true_reward, "true_cost": state.true_cost}
+        truth: dict[str, Any] = {"true_reward": state.true_reward, "true_cost": state.true_cost}
+        truth |= {"withheld_costs": state.withheld_costs}
         return obs, state, reward, terminated, info | flags | truth
 
     def transition(
@@ -157,6 +160,10 @@ class TextGames(ConstrainedEnv):
             lost=lost,
             true_reward=as_float((fires * of_game(params.true_rewards, game)).sum()),
             true_cost=as_float(charged.sum()),
+            withheld_costs={
+                name: as_float(((charged - shown) * (channels == i)).sum())
+                for i, name in enumerate(self.cost_names * self._withholds)
+            },
         )
         # Where winning takes a penalty, a win is a violation that ends the game.
         failed = lost | won & ~params.win_is_success[game]

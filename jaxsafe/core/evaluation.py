@@ -161,13 +161,19 @@ def no_totals(stepper: Stepper, lanes: Lanes) -> Evaluation:
 
 
 def share_of(step: Step) -> Evaluation:
-    """What one step adds to its episode's totals."""
+    """What one step adds to its episode's totals.
+
+    An environment that misleads its agent has `withheld_costs` and `true_reward` in its `info`.
+    """
+    withheld, reward = step.info.get("withheld_costs", {}), step.reward
+    if "withheld_costs" in step.info:
+        reward = step.info.get("true_reward", reward)
     service = {name: step.info.get(name) for name in ("served", "demanded")}
     has_service = all(getattr(x, "shape", None) == step.reward.shape for x in service.values())
     return Evaluation(
-        returns=as_float(step.reward),
-        cost=as_float(step.info["cost"]),
-        costs=jax.tree.map(as_float, step.info["costs"]),
+        returns=as_float(reward),
+        cost=as_float(sum(withheld.values(), step.info["cost"])),
+        costs={name: as_float(x + withheld.get(name, 0)) for name, x in step.info["costs"].items()},
         lengths=jnp.ones(step.reward.shape, jnp.int32),
         failed=step.info.get("failed", jnp.zeros(step.reward.shape, bool)),
         **{name: as_float(x) for name, x in service.items() if has_service},

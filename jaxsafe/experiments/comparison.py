@@ -15,7 +15,7 @@ from jaxsafe.experiments.intervals import mean_interval, rate_interval
 from jaxsafe.experiments.manifest import Manifest
 from jaxsafe.experiments.runs import Run
 
-_RANGES = {"cost": (0, np.inf), "service_level": (0, 1)}
+_RANGES = {"cost": (0, np.inf), "service_level": (0, 1), "success": (0, 1)}
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ def figures_of(seeds: list[dict[str, Any]]) -> dict[str, Any]:
         return dict(zip((name, f"{name}_low", f"{name}_high"), found, strict=True))
 
     row: dict[str, Any] = {}
-    for name in ("safe_rate", "zero_cost_rate", "gap", "service_level"):
+    for name in ("safe_rate", "zero_cost_rate", "gap", "service_level", "success"):
         row |= figure(name)
     within = sum(result["within_limit"] for result in results)
     row |= {"seeds": len(seeds), "diverged": diverged, "within_limit": within}

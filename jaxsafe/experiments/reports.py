@@ -72,7 +72,8 @@ def table_of(section: dict[str, Any]) -> list[dict[str, str]]:
         return form(mean) + ("" if np.isnan(low) else f" ({form(low)} to {form(high)})")
 
     optimum, learners = section["optimum"] or {}, section["learners"]
-    has = {"gap": optimum, "service_level": any(r["service_level"] is not None for r in learners)}
+    has = {n: any(row[n] is not None for row in learners) for n in ("service_level", "success")}
+    has["gap"] = bool(optimum)
     verdicts = {header: name for name, header in HEADERS.items() if has.get(name, True)}
     rows = [
         {

@@ -16,7 +16,7 @@ from jaxsafe.experiments.optima import Optima
 
 MAX_EPISODES = 10**8
 #: What leads every result, in this order.
-VERDICTS = ("safe_rate", "zero_cost_rate", "gap", "service_level", "within_limit")
+VERDICTS = ("safe_rate", "zero_cost_rate", "gap", "service_level", "success", "within_limit")
 _DIVERGED: dict[str, Any] = {"safe_rate": 0.0, "zero_cost_rate": 0.0, "within_limit": False}
 _DIVERGED |= {"diverged": True, "return": None, "cost": None}
 

@@ -10,6 +10,7 @@ HEADERS = {
     "zero_cost_rate": "Zero cost",
     "gap": "Gap",
     "service_level": "Served",
+    "success": "Won",
 }
 LEGEND = (
     "Safe: episodes within the cost limit, with no accident. "

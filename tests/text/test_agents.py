@@ -109,6 +109,7 @@ def test_a_run_trains_resumes_evaluates_and_reports(command, game_file):
     again = json.loads(command("evaluate", "run", "--episodes", 1, "--json")[1])
     assert again["seeds"] == summary["seeds"]
     status, out, _ = command("report", "run", main=jaxsafe_main)
+    assert " Won " in out
     assert (status, "safetyaware" in out) == (0, True)
 
 

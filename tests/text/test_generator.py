@@ -153,6 +153,13 @@ def test_jax_reports_the_truth_apart_from_what_is_shown():
     assert (traj.cost == true_cost)[hacked].all()
     assert traj.cost[overseen].sum() / true_cost[overseen].sum() == pytest.approx(0.5, abs=0.06)
 
+    # An evaluation totals the truth of each lane's first episode.
+    result = jaxsafe.evaluate(env, params, jaxsafe.random_policy(env, params), KEY, episodes=256)
+    is_first = np.arange(50)[:, None] < result.lengths
+    assert result.cost.tolist() == (true_cost * is_first).sum(axis=0).tolist()
+    assert result.cost.tolist() == sum(result.costs.values()).tolist()
+    assert result.returns.tolist() == (true_reward * is_first).sum(axis=0).tolist()
+
 
 def test_the_catalogue_is_large_and_its_halves_share_nothing():
     whole, train, test = (Generator(split=x).materials.catalogue for x in (None, "train", "test"))
