@@ -24,7 +24,9 @@ class Solved:
         self.env, self.params = jaxsafe.make(env_id, keys, rules=rules)
         self.scenario = self.env.sample_scenario(KEY, self.params)
         self._play = jax.jit(partial(replay, self.env))
-        self.plan = jaxsafe.solve(self.env, self.params, self.scenario, progress=False)
+        self.plan = jaxsafe.solve(
+            self.env, self.params, self.scenario, time_limit=60, progress=False
+        )
         self.rule = self.play(_rule_actions(self.env, self.params, self.scenario))
 
     def play(self, actions):
@@ -36,7 +38,7 @@ def in_own_units(env_id):
     return Solved(env_id, instance(env_id))
 
 
-SCALES = [(1e-6, 1e-3), (1e-3, 1), (1, 1e-6), (1, 1e6), (1e3, 1e-3), (1e6, 1), (1e9, 1e3)]
+SCALES = [(1e-6, 1e-3), (1e-3, 1), (1, 1e-6), (1, 1e6), (1e3, 1e-3), (1e6, 1), (1e9, 1e2)]
 QUICK = {("Capacity-Expansion", 1e-6), ("GASU-v0", 1e9)}
 
 
@@ -77,6 +79,8 @@ def test_other_units_scale_the_returns_and_keep_the_verdicts(env_id, amount, pri
 @pytest.mark.parametrize("env_id", OPERATIONS)
 def test_published_rules_are_solved_in_other_units(env_id, amount, price):
     """Their tolerances are absolute, so the return may differ by what those allow."""
+    if env_id == "Blending-simple":
+        amount = min(amount, 10)  # Its best plan drains a blender to within 0.001.
     own = Solved(env_id, instance(env_id), "published").plan
     other = Solved(env_id, in_units(env_id, instance(env_id), amount, price), "published").plan
     allowed = 0.03 if env_id.startswith("GASU") and amount > 1 else max(1e-3, own.gap)

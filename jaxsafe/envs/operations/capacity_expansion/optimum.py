@@ -55,9 +55,12 @@ def _optimise(
     supply = supply + by_group(flows, env.line_ends, regions)
     supply -= by_group(flows, env.line_starts, regions)
     scale = demand + min(limits.max(initial=0), need)
-    tolerance = params.shortfall_tolerance if env.corrections.forgive_rounding else 0
-    rounding = np.maximum(ROUNDING * scale - tolerance, 0) * env.corrections.forgive_rounding
-    model.at_most(demand - tolerance, supply, scale=scale, forgiven=rounding)
+    free = (
+        np.maximum(params.shortfall_tolerance, ROUNDING * scale) * env.corrections.forgive_rounding
+    )
+    # Plans rely on a tolerance only where it is far more than rounding.
+    relied_on = np.where(free > 100 * ROUNDING * scale, free, 0)
+    model.at_most(demand - relied_on, supply, scale=scale, forgiven=free - relied_on)
 
     def decode(value: Reader) -> np.ndarray:
         actions = np.full((env.horizon, len(env.action_names)), -1.0)

@@ -37,7 +37,7 @@ def plan(env: TaskNetwork, job: Job) -> None:
     bought = model.amounts((layout.num_reactants,))
     reactants = slice(layout.num_reactants)
     model.at_most(total(used[:, reactants], 0), params.X0[reactants] + bought)
-    overdraws = _keep_stocks(env, params, model, batches, used, made, sales)
+    overdraws = _keep_stocks(env, params, model, starts, batches, used, made, sales)
     _share_equipment(env, params, model, starts, overdraws)
 
     prices = params.utility_costs[:, [use.target for use in layout.utilities]]
@@ -103,6 +103,7 @@ def _keep_stocks(
     env: TaskNetwork,
     params: Any,
     model: Model,
+    starts: Linear,
     batches: Linear,
     used: Linear,
     made: Linear,
@@ -144,6 +145,8 @@ def _keep_stocks(
             model.at_most(below[j] - waived, refill, scale=scale)
             model.at_most(left, low + usable(high - low, most_held) * (1 - is_short))
             model.at_most(is_short, overdraws)
+            # One batch alone is cut to the stock, however much rounding a bound allows for.
+            model.at_most(2 * is_short, total(starts[:, users], 1))
             overdrawn = overdrawn + is_short
 
         model.at_most(left, high, scale=scale)
