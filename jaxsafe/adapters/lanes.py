@@ -1,7 +1,8 @@
 """Lanes that a Python loop steps: the state behind every adapter."""
 
 import copy
-from functools import partial
+from collections.abc import Callable
+from functools import partial, wraps
 from typing import Any, NamedTuple, Self
 
 import jax
@@ -12,6 +13,7 @@ from jaxtyping import Array, Bool, Int
 
 from jaxsafe.adapters.cpu import calling_thread, home_of
 from jaxsafe.adapters.packing import Packing
+from jaxsafe.core.compiling import revision_of
 from jaxsafe.core.env import Env
 from jaxsafe.core.errors import InputError
 from jaxsafe.core.forks import refuse_fork
@@ -108,9 +110,26 @@ class HostLanes:
         self._carry: list[Array] | None = None
         # For each lane, the scenarios that its episode was started from, if any.
         self._given = np.full(count, None)
-        compiled = partial(jax.jit, compiler_options=self.compiler_options)
+        self._revision: int | None = None
+        self._keep_current()
+
+    def _keep_current(self) -> None:
+        """Compile anew if what a user's environment reads has changed since the last reset."""
+        if (revision := revision_of(self.env)) == self._revision:
+            return
+
+        def compiled(function: Callable[..., Any]) -> Any:
+            @wraps(function)
+            def traced(*arguments: Any) -> Any:
+                result = function(*arguments)
+                revision_of(self.env, revision)  # What it changed by running is no new value.
+                return result
+
+            return jax.jit(traced, compiler_options=self.compiler_options)
+
         programs = self._packed_start, self._packed_restart, self._packed_step
         self._seeded, self._restart, self._step = map(compiled, programs)
+        self._revision = revision
 
     def __deepcopy__(self, memo: Any) -> Self:
         """Shares the compiled programs, as a search may copy an environment at every step."""
@@ -171,12 +190,14 @@ class HostLanes:
 
     def seed(self, seed: int, scenarios: Any = None) -> PyTree:
         """Start every lane's first episode, and return the observations."""
+        self._keep_current()
         self._carry, obs = self._seeded(self._packed_params, self._blank(seed), scenarios)
         self._given[:] = scenarios
         return jax.tree.map(np.array, obs)
 
     def restart(self, chosen: np.ndarray, scenarios: Any = None) -> PyTree:
         """Start the next episode of the chosen lanes. Only their observations count."""
+        self._keep_current()
         self._carry, obs = self._restart(self._packed_params, self._carry, chosen, scenarios)
         self._given[chosen] = scenarios
         return jax.tree.map(np.array, obs)

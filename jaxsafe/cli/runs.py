@@ -71,7 +71,6 @@ def train(
 ) -> None:
     """Train a policy for each seed, evaluate it, and write a run folder."""
     from jaxsafe.experiments.hosts import connected, is_leader
-    from jaxsafe.experiments.training import stored_rules
 
     out = options.run_folder(out, resume, f"{env_id}-{algo}")
     fault = faults.parse_fault(sensors, onset, strength, spreads)
@@ -81,6 +80,9 @@ def train(
         options.on_device(device),
         options.resumable(out),
     ):
+        # Importing gymnax starts JAX's backend, which must wait until the hosts have met.
+        from jaxsafe.experiments.training import stored_rules
+
         options.load_modules(imports)
         chosen = options.parse_settings(settings, jaxsafe.train, "jaxsafe")
         if rules is None and resume:

@@ -13,6 +13,7 @@ import jax
 
 from jaxsafe.core.closures import snapshot
 from jaxsafe.core.devices import release_programs
+from jaxsafe.core.forks import refuse_fork
 
 #: The arguments that can hold a user's code.
 _WATCHED = frozenset({"self", "env", "params", "policy", "alarm", "detector", "learner"})
@@ -77,6 +78,7 @@ class Program:
         return self if instance is None else MethodType(self, instance)
 
     def _run(self, call: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        refuse_fork()
         given = [(x, args[at] if at < len(args) else kwargs.get(x)) for at, x in self._watched]
         code = [x if name in self._static else jax.tree.structure(x) for name, x in given]
         revisions, traces = tuple(map(revision_of, code)), self._traces

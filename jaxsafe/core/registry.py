@@ -11,6 +11,7 @@ from typing import Any
 
 from jaxsafe.core.config import Config, ConfigSource, plain, read_config, read_json, validate
 from jaxsafe.core.errors import ConfigError, InputError, suggestion, whole_number
+from jaxsafe.core.forks import refuse_fork
 
 RULES = ("published", "corrected")
 DEFAULT_RULES = "corrected"
@@ -145,6 +146,7 @@ def make(
     from jaxsafe.core.env import EnvSpec
     from jaxsafe.core.wrappers import wrapper_labels
 
+    refuse_fork()
     entry = lookup(env_id)
     rules = _AMBIENT_RULES.get() if rules is None else rules
     if rules not in RULES:

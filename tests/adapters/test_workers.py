@@ -59,6 +59,9 @@ forked(env.reset)
 forked(lambda: env.step(0))
 forked(lambda: gymnasium.make(ID))
 forked(lambda: gymnasium.make_vec(ID, 2))
+forked(lambda: jaxsafe.make("CartPole-v1"))
+(task, params), key = jaxsafe.make("CartPole-v1"), jax.random.key(0)
+forked(lambda: jaxsafe.evaluate(task, params, lambda key, obs: 0, key))
 print(env.step(0)[1])
 """
-    assert printed(script) == ["works", *["refused"] * 5, "1.0"]
+    assert printed(script) == ["works", *["refused"] * 7, "1.0"]

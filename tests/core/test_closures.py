@@ -5,6 +5,7 @@ import functools
 import types
 
 import flax.linen as nn
+import gymnasium
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -176,6 +177,19 @@ def test_an_environment_sees_its_new_attributes_inside_gymnax_wrappers_too():
             assert (
                 jaxsafe.rollout(env, params, policy, KEY, num_steps=1).obs[0, 0, 0] == inner.shift
             )
+
+
+@pytest.mark.usefixtures("clean_registry")
+def test_a_gymnasium_environment_sees_new_values_from_its_next_reset():
+    tolled = jaxsafe.with_cost(ENV, "toll", counted := counting(lambda *_: toll))
+    jaxsafe.register("Toll-v0", lambda: tolled)
+    toll, traces = 0.0, []
+    env = gymnasium.make("jaxsafe/Toll-v0")
+    for toll in (1.0, 2.0, 2.0):
+        env.reset(seed=0)
+        assert env.step(np.zeros(1, np.float32))[-1]["costs"]["toll"] == toll
+        traces.append(len(counted.traces))
+    assert traces[1] == traces[2]
 
 
 def test_a_second_training_sees_the_new_cost():

@@ -167,8 +167,8 @@ def test_an_environment_made_in_code_is_never_silently_swapped(task, trained, tm
         trained[0].manifest.model_copy(update=wrapped).rebuild()
 
 
-def test_a_stored_folder_of_format_1_still_opens():
-    folder = Path(__file__).with_name("format_1")
+def test_a_stored_folder_of_format_1_still_opens(tmp_path):
+    folder = shutil.copytree(Path(__file__).with_name("format_1"), tmp_path / "run")
     stored = json.loads((folder / "summary.json").read_text())["seeds"]
-    for now, then in zip(evaluate_run(folder)["seeds"], stored, strict=True):
+    for now, then in zip(evaluate_run(folder, solves=1)["seeds"], stored, strict=True):
         assert_close([now["return"], now["cost"]], [then["return"], then["cost"]], rtol=1e-3)
