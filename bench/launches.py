@@ -60,14 +60,16 @@ def sweep(env_id: str, alarm: Any = None) -> Program:
     env, task = _task(env_id, is_faulty=True)
     faults = anomalies.stack([anomalies.noise(std=0.1), anomalies.drift(rate=0.1)] * 32)
 
-    def play(faults: Any, alarm: Any, params: Any, policy: Any, key: jax.Array) -> Any:
+    usual = jax.numpy.zeros((STEPS, LANES // 64, len(env.cost_names) + 1))
+
+    def play(faults: Any, alarm: Any, usual: Any, params: Any, policy: Any, key: jax.Array) -> Any:
         def cell(fault: Any) -> Any:
             own = params.replace(anomaly=fault)
-            return watch(env, own, policy, alarm, Limits.of(1), key, LANES // 64)
+            return watch(env, own, policy, alarm, Limits.of(1), key, usual)
 
         return jax.vmap(cell)(faults)
 
-    return Program(play, (faults, alarm, *task), env.fixed_length)
+    return Program(play, (faults, alarm, usual, *task), env.fixed_length)
 
 
 def update(algo: str, env_id: str) -> Program:

@@ -1,7 +1,6 @@
 """Lanes that a Python loop steps: the state behind every adapter."""
 
 import copy
-from collections.abc import Callable
 from functools import partial, wraps
 from typing import Any, NamedTuple, Self
 
@@ -118,7 +117,7 @@ class HostLanes:
         if (revision := revision_of(self.env)) == self._revision:
             return
 
-        def compiled(function: Callable[..., Any]) -> Any:
+        def compiled(function: Any) -> Any:
             @wraps(function)
             def traced(*arguments: Any) -> Any:
                 result = function(*arguments)

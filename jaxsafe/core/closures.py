@@ -56,7 +56,7 @@ def snapshot(root: Any) -> tuple[Hashable, ...]:
     It follows closures, the globals that code names, classes, attributes and containers, and reads
     the content of NumPy arrays. Of a `PyTreeDef` it takes the types and the static fields.
     """
-    tokens: list[Hashable] = []
+    tokens: list[Any] = []
     # It holds the objects too, so that no id is used twice.
     seen: dict[int, tuple[int, Any]] = {}
     waiting = [root]
@@ -154,7 +154,7 @@ def _members(kind: type) -> list[Any]:
 
 
 def _function(fn: FunctionType) -> Parts:
-    parts = [fn.__defaults__, fn.__kwdefaults__]
+    parts: list[Any] = [fn.__defaults__, fn.__kwdefaults__]
     for cell in fn.__closure__ or ():
         parts += gc.get_referents(cell)  # An empty cell has none.
     if not _is_constant(fn.__globals__.get("__name__")):

@@ -93,7 +93,7 @@ def matched_auroc(
         return UNKNOWN
     area = wins / pairs
     squares = sum(np.sum((side[0] - area * side[1]) ** 2) for side in (ours, theirs))
-    episodes = min(np.count_nonzero(side[1]) for side in (ours, theirs))
+    episodes = min(int(np.count_nonzero(side[1])) for side in (ours, theirs))
     return Estimate(area, *_area_interval(area, squares / pairs**2, episodes))
 
 

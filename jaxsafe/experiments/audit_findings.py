@@ -69,7 +69,7 @@ def _losses(totals: Evaluation, nominal: Evaluation) -> Cell:
         found: Cell = {"return_loss": float(lost.mean() and lost.mean() / size)}
     is_harmful = found["return_loss"] > RETURN_LOSS and _is_no_chance(lost)
     if nominal.demanded is not None and (demand := np.mean(nominal.demanded, dtype=float)) > 0:
-        unserved = np.subtract(nominal.served, totals.served, dtype=float)  # type: ignore[call-overload]
+        unserved = np.asarray(nominal.served, float) - np.asarray(totals.served, float)
         found["service_loss"] = float(unserved.mean() / demand)
         is_harmful |= found["service_loss"] > SERVICE_LOSS and _is_no_chance(unserved)
     return found | {"harmful": is_harmful}
