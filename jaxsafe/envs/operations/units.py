@@ -1,5 +1,7 @@
 """What keeps a problem the same in any units: relative tolerances, and limits that cannot bind."""
 
+from collections.abc import Sequence
+
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float
@@ -19,7 +21,7 @@ def breach(over: Array, size: ArrayLike) -> Float[Array, ""]:
     return jnp.where(over <= ROUNDING * size, 0, over).sum()
 
 
-def usable(limit: ArrayLike, need: ArrayLike) -> np.ndarray:
+def usable(limit: ArrayLike | Sequence[float], need: ArrayLike) -> np.ndarray:
     """`limit`, or an ample one in its place where it is so far above `need` that it never binds.
 
     As the range of a float32 action, or as the factor of a binary, such a limit would drown the

@@ -164,7 +164,7 @@ class TaskNetwork(OperationsEnv):
         results = index_table(np.arange(2 * len(request)).reshape(-1, 2) + len(stock))
         tables = (layout.limiting_stocks, rates, layout.needed_equipment, results)
         smallest = params.Vmin * (1 - ROUNDING * corrections.thresholds_fit_units)
-        modes = (request, smallest, STARTED * self.batch_unit(params), *tables)
+        modes: tuple[Any, ...] = (request, smallest, STARTED * self.batch_unit(params), *tables)
         if corrections.serve_in_recipe_order and (np.diff(layout.turns) < 0).any():
             modes = tuple(column[layout.turns] for column in modes)
         ledger, _ = short_scan(start, as_float(ledger), modes)
