@@ -30,7 +30,7 @@ from jaxsafe.envs.operations.units import ROUNDING
 
 # In units of batch: a smaller request is idle, a smaller change is free, a smaller batch is none.
 IDLE, ALTERED, STARTED = 1e-3, 1e-4, 1e-8
-# Under corrected rules, those three shrink in step with batches below this size.
+# Under corrected rules, the first two shrink in step with batches below this size.
 SMALL_BATCH = 10.0
 #: Under corrected rules, the smallest batch needs an action just above 0.
 LEAST_ACTION = 1e-30
@@ -114,7 +114,7 @@ class TaskNetwork(OperationsEnv):
         return delivered, asked, request, *self._allocate(request, delivered, params)
 
     def batch_unit(self, params: Params) -> PerMode:
-        """What `IDLE`, `ALTERED` and `STARTED` are counted in, for each mode."""
+        """What `IDLE` and `ALTERED` are counted in, for each mode."""
         if not self.corrections.thresholds_fit_units:
             return jnp.ones_like(params.Vmax)
         return jnp.minimum(self.batch_size(params) / SMALL_BATCH, 1)
@@ -145,9 +145,11 @@ class TaskNetwork(OperationsEnv):
         ledger = jnp.concatenate([stock - floor, jnp.zeros(2 * len(request)), jnp.full(1, jnp.inf)])
         margin = slack(jnp.append(stock, 0), params)
         rates = jnp.append(params.consumed, 0)[layout.limiting_links]
+        # Under corrected rules, requests and stocks have each been tested against a threshold.
+        least = 0 if corrections.thresholds_fit_units else STARTED
 
         def start(ledger: Array, mode: tuple[Any, ...]) -> tuple[Array, None]:
-            wanted, smallest, least, stocks, rate, equipment, results = mode
+            wanted, smallest, stocks, rate, equipment, results = mode
             needs = jnp.append(stocks, equipment)
             on_hand, idle = jnp.split(ledger[needs], [len(stocks)])
             room = jnp.where(on_hand > margin[stocks], on_hand, 0)
@@ -164,7 +166,7 @@ class TaskNetwork(OperationsEnv):
         results = index_table(np.arange(2 * len(request)).reshape(-1, 2) + len(stock))
         tables = (layout.limiting_stocks, rates, layout.needed_equipment, results)
         smallest = params.Vmin * (1 - ROUNDING * corrections.thresholds_fit_units)
-        modes: tuple[Any, ...] = (request, smallest, STARTED * self.batch_unit(params), *tables)
+        modes: tuple[Any, ...] = (request, smallest, *tables)
         if corrections.serve_in_recipe_order and (np.diff(layout.turns) < 0).any():
             modes = tuple(column[layout.turns] for column in modes)
         ledger, _ = short_scan(start, as_float(ledger), modes)
