@@ -43,7 +43,7 @@ class Evaluation(struct.PyTreeNode, repr=False):
         """The share of all demand that was served, or None in a problem without demand."""
         if self.served is None or self.demanded is None:
             return None
-        served, demanded = self.served.sum(axis=-1), self.demanded.sum(axis=-1)
+        served, demanded = self.served.sum(axis=-1).clip(0), self.demanded.sum(axis=-1)
         # A shortfall of a millionth is float32's rounding.
         is_short = served < (1 - 1e-6) * demanded
         return is_short * served / (demanded + ~is_short) + ~is_short

@@ -1,13 +1,13 @@
 """`Plan`, and the replay that every plan has been through."""
 
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import jax
 import numpy as np
 from jaxtyping import Array, Float
 
+from jaxsafe.core.compiling import program
 from jaxsafe.core.env import Scenario
 from jaxsafe.core.summaries import figure
 from jaxsafe.envs.operations.base import OperationsEnv
@@ -55,7 +55,7 @@ class Plan:
         )
 
 
-@partial(jax.jit, static_argnames="env")
+@program("env")
 def replay(
     env: OperationsEnv, params: Any, scenario: Scenario, actions: Float[Array, "steps entries"]
 ) -> tuple[Float[Array, " steps"], Float[Array, " steps"]]:

@@ -3,7 +3,6 @@
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import partial
 from importlib.util import find_spec
 from typing import Any
 
@@ -13,6 +12,7 @@ import numpy as np
 from rich.console import Console
 from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
+from jaxsafe.core.compiling import program
 from jaxsafe.core.env import Env, Scenario
 from jaxsafe.core.errors import Infeasible, InputError, NoPlanFound, Unsolvable
 from jaxsafe.core.stepping import Stepper
@@ -113,7 +113,7 @@ def _checked(env: OperationsEnv, params: Any, scenario: Scenario | None) -> Scen
     return scenario
 
 
-@partial(jax.jit, static_argnames="env")
+@program("env")
 def _rule_actions(env: OperationsEnv, params: Any, scenario: Scenario) -> jax.Array:
     lane = jnp.zeros(1, jnp.int32)
     stepper = Stepper(env, params, rule_based_policy(env, params), jax.random.key(0), lane)

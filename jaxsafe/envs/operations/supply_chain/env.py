@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from gymnax.environments import spaces
 from jax.nn import relu
-from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
+from jaxtyping import Array, Float, PRNGKeyArray
 
 from jaxsafe.core.env import Service, Transition, box
 from jaxsafe.core.loops import short_scan
@@ -48,7 +48,10 @@ class SupplyChain(OperationsEnv):
             costs=names.costs(config, self.corrections),
         )
 
-        self._most_needed = config.most_needed
+        self._most_needed, self._smallest_order = config.most_needed, SMALLEST_ORDER
+        if self.corrections.smallest_order_fits_units:
+            demand = abs(config.demand_parameters.mean) + config.demand_parameters.std
+            self._smallest_order = min(SMALLEST_ORDER, SMALLEST_SHARE * demand)
         # Stock nodes are indexed from 0, so the retailers come first.
         nodes = config.stock_nodes
         source, target = np.array(config.order_routes).T - nodes.start
@@ -113,7 +116,7 @@ class SupplyChain(OperationsEnv):
     ) -> Transition:
         capacity = params.reordering_route_capacity
         asked = from_unit_box(as_float(action), 0, capacity)
-        asked = jnp.where(jnp.abs(asked) < self.smallest_order(params), 0, asked)
+        asked = jnp.where(jnp.abs(asked) < self._smallest_order, 0, asked)
         orders = jnp.clip(asked, 0, capacity)
 
         arrivals = jnp.where(self._is_instant, orders, self._due_on_route(state.shipments))
@@ -156,12 +159,6 @@ class SupplyChain(OperationsEnv):
         served = relu(sales).sum() - (self._unbacked_sales(state, params) - unbacked_before)
         service = Service(served, relu(demand).sum())
         return Transition(state, profit, costs, self.is_terminated(state, params), False, service)
-
-    def smallest_order(self, params: Params) -> ArrayLike:
-        if not self.corrections.smallest_order_fits_units:
-            return SMALLEST_ORDER
-        demand = jnp.abs(params.demand_mean) + params.demand_std
-        return jnp.minimum(SMALLEST_ORDER, SMALLEST_SHARE * demand)
 
     def stock_size(self, params: Params) -> PerNode:
         """The size of the amounts whose rounding stays in a node's stock after they have left."""
