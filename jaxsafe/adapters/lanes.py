@@ -12,7 +12,7 @@ from jaxtyping import Array, Bool, Int
 
 from jaxsafe.adapters.cpu import calling_thread, home_of
 from jaxsafe.adapters.packing import Packing
-from jaxsafe.core.compiling import revision_of
+from jaxsafe.core.compiling import revision_of, tracing_afresh
 from jaxsafe.core.env import Env
 from jaxsafe.core.errors import InputError
 from jaxsafe.core.forks import refuse_fork
@@ -102,8 +102,9 @@ class HostLanes:
             self._actions = self._actions.update(dtype=float_dtype())
 
         params = strongly_typed(params)
-        carry, _ = jax.eval_shape(partial(_start, env), params, self._blank(0), None)
-        _, outcome = jax.eval_shape(partial(_advance, env), params, carry, self._actions)
+        with tracing_afresh(env):
+            carry, _ = jax.eval_shape(partial(_start, env), params, self._blank(0), None)
+            _, outcome = jax.eval_shape(partial(_advance, env), params, carry, self._actions)
         self._params, self._carries, self._outcomes = map(Packing, (params, carry, outcome))
         self.params = params
         self._carry: list[Array] | None = None
@@ -120,7 +121,8 @@ class HostLanes:
         def compiled(function: Any) -> Any:
             @wraps(function)
             def traced(*arguments: Any) -> Any:
-                result = function(*arguments)
+                with tracing_afresh(self.env):
+                    result = function(*arguments)
                 revision_of(self.env, revision)  # What it changed by running is no new value.
                 return result
 

@@ -7,9 +7,11 @@ import io
 import logging
 import sys
 import weakref
+from collections import deque
 from collections.abc import Hashable, Iterable
 from contextlib import suppress
 from functools import lru_cache
+from itertools import pairwise
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
@@ -23,7 +25,7 @@ _CONSTANT = sys.stdlib_module_names | {
     *("numpy", "scipy", "pydantic", "jaxtyping", "torch", "pandas"),
 }
 #: Attributes of an environment that no step reads.
-_LABELS = frozenset({"spec", "descriptions", "training_defaults", "cost_limit"})
+_LABELS = frozenset({"spec", "descriptions", "training_defaults"})
 _ATOMS = frozenset({type(None), bool, int, str, bytes})
 #: Objects that never change, or that lead away from the computation into the whole process.
 _ENDS = (jax.Array, CodeType, ModuleType, np.dtype, logging.Logger, io.IOBase)
@@ -34,7 +36,7 @@ Parts = tuple[Hashable, Iterable[Any]]
 _contents: dict[int, Hashable] = {}
 
 
-class _Same:
+class Same:
     """Equal for one and the same object, which it keeps alive only if it must."""
 
     __slots__ = ("_get", "_id")
@@ -47,7 +49,7 @@ class _Same:
         return self._id
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Same) and self._get() is other._get() is not None
+        return isinstance(other, Same) and self._get() is other._get() is not None
 
 
 def snapshot(root: Any) -> tuple[Hashable, ...]:
@@ -56,6 +58,21 @@ def snapshot(root: Any) -> tuple[Hashable, ...]:
     It follows closures, the globals that code names, classes, attributes and containers, and reads
     the content of NumPy arrays. Of a `PyTreeDef` it takes the types and the static fields.
     """
+    return _walk(root)[0]
+
+
+def users_code(root: Any) -> list[Any]:
+    """The user's own functions and objects among what `root` can reach."""
+
+    def is_users(thing: Any) -> bool:
+        if isinstance(thing, FunctionType):
+            return not _is_constant(thing.__globals__.get("__name__"))
+        return not _is_constant(type(thing).__module__)
+
+    return list(filter(is_users, _walk(root)[1]))
+
+
+def _walk(root: Any) -> tuple[tuple[Hashable, ...], Iterable[Any]]:
     tokens: list[Any] = []
     # It holds the objects too, so that no id is used twice.
     seen: dict[int, tuple[int, Any]] = {}
@@ -75,7 +92,7 @@ def snapshot(root: Any) -> tuple[Hashable, ...]:
             before = len(waiting)
             waiting.extend(parts)
             tokens.append((token, len(waiting) - before))
-    return tuple(tokens)
+    return tuple(tokens), (thing for _, thing in seen.values())
 
 
 def _opened(thing: Any, kind: type) -> Parts:
@@ -89,9 +106,9 @@ def _opened(thing: Any, kind: type) -> Parts:
     if kind is FunctionType:
         return _function(thing)
     if issubclass(kind, type):
-        return _Same(thing), () if _is_constant(thing.__module__) else _members(thing)
+        return Same(thing), () if _is_constant(thing.__module__) else _members(thing)
     if issubclass(kind, _ENDS) or isinstance(thing, jax.Array):
-        return _Same(thing), ()
+        return Same(thing), ()
     if hasattr(kind, "__array__"):
         with suppress(Exception):  # Such as a tensor of a type that NumPy lacks.
             return _array(thing)
@@ -111,10 +128,13 @@ def _array(thing: Any) -> Parts:
     array = np.asarray(thing.detach().cpu() if hasattr(thing, "detach") else thing)
     if array.dtype.hasobject:
         return array.shape, array.flat
-    content = array.shape, array.dtype, hashlib.sha256(array.tobytes()).digest()
+    if array is thing and array.base is None and not array.flags.writeable:
+        return Same(array), ()
+    data = np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
+    content = array.shape, array.dtype, hashlib.sha256(data).digest()
     if array is thing and array.dtype.kind in "iufc" and array.itemsize >= 8:
         _notice_edit(array, content)
-    return (_Same(thing), content), ()
+    return (Same(thing), content), ()
 
 
 def _notice_edit(array: np.ndarray, content: Hashable) -> None:
@@ -140,12 +160,12 @@ def _instance(thing: Any, kind: type) -> Parts:
         )
         return names, [kind, *(fields[name] for name in names)]
     if is_constant and "__wrapped__" in fields:  # Such as `jit`, whose caches change all the time.
-        return _Same(thing), [fields["__wrapped__"]]
+        return Same(thing), [fields["__wrapped__"]]
     if kind is bytearray:
         return bytes(thing), ()
     parts = gc.get_referents(thing)
     is_opaque = all(part is kind for part in parts) or issubclass(kind, int | float | str)
-    return _Same(thing if is_opaque else kind), parts
+    return Same(thing if is_opaque else kind), parts
 
 
 def _members(kind: type) -> list[Any]:
@@ -154,26 +174,41 @@ def _members(kind: type) -> list[Any]:
 
 
 def _function(fn: FunctionType) -> Parts:
+    def read(values: dict[str, Any]) -> list[Any]:
+        """A log that the code only appends to, as from a callback, is not read."""
+        return [x for name, x in values.items() if name in loaded or type(x) not in (list, deque)]
+
     parts: list[Any] = [fn.__defaults__, fn.__kwdefaults__]
-    for cell in fn.__closure__ or ():
-        parts += gc.get_referents(cell)  # An empty cell has none.
-    if not _is_constant(fn.__globals__.get("__name__")):
-        used, attributes, imported = _names(fn.__code__)
-        parts += [fn.__dict__, *map(fn.__globals__.get, used), *map(sys.modules.get, imported)]
+    cells = zip(fn.__code__.co_freevars, fn.__closure__ or (), strict=True)
+    # An empty cell refers to nothing.
+    enclosed = {name: value for name, cell in cells for value in gc.get_referents(cell)}
+    if _is_constant(fn.__globals__.get("__name__")):
+        parts += enclosed.values()
+    else:
+        used, attributes, imported, loaded = _names(fn.__code__)
+        parts += [*read(enclosed), *read({name: fn.__globals__.get(name) for name in used})]
+        parts += [fn.__dict__, *map(sys.modules.get, imported)]
         # Of a module, only what the code names is read, as in `settings.limits.speed`.
         modules = [part for part in parts if isinstance(part, ModuleType)]
         for module in modules:
             if not _is_constant(module.__name__):
                 parts += (found := [vars(module).get(name) for name in attributes])
                 modules += [x for x in found if isinstance(x, ModuleType) and x not in modules]
-    return _Same(fn.__code__), parts
+    return Same(fn.__code__), parts
 
 
 @lru_cache(maxsize=4096)
 def _names(code: CodeType) -> tuple[tuple[str, ...], ...]:
-    """The globals, attributes and modules that code names, in its inner functions too."""
+    """The globals, attributes and modules that code names, in its inner functions too.
+
+    Last come the variables that it loads for anything but `append`.
+    """
     operations = ("LOAD_GLOBAL", "LOAD_NAME"), ("LOAD_ATTR", "LOAD_METHOD", "IMPORT_FROM")
     steps = list(dis.get_instructions(code))
-    inner = [_names(const) for const in code.co_consts if isinstance(const, CodeType)]
     own = [[x.argval for x in steps if x.opname in ops] for ops in (*operations, ("IMPORT_NAME",))]
+    loads = (*operations[0], "LOAD_DEREF", "LOAD_CLASSDEREF", "LOAD_FROM_DICT_OR_DEREF")
+    own.append(
+        [x.argval for x, to in pairwise(steps) if x.opname in loads and to.argval != "append"]
+    )
+    inner = [_names(const) for const in code.co_consts if isinstance(const, CodeType)]
     return tuple(tuple(sorted(set().union(*names))) for names in zip(own, *inner, strict=True))

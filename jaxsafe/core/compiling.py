@@ -5,13 +5,16 @@ import inspect
 import itertools
 import threading
 from collections import OrderedDict
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from importlib import import_module
 from types import MethodType
 from typing import Any
 
 import jax
 
-from jaxsafe.core.closures import snapshot
+from jaxsafe.core.closures import Same, snapshot, users_code
 from jaxsafe.core.devices import release_programs
 from jaxsafe.core.forks import refuse_fork
 
@@ -19,8 +22,13 @@ from jaxsafe.core.forks import refuse_fork
 _WATCHED = frozenset({"self", "env", "params", "policy", "alarm", "detector", "learner"})
 # A snapshot that is forgotten only costs a compilation.
 _MOST_SNAPSHOTS = 1024
+# Of the user's functions and objects in one program. With more, tracing anew is the quicker way.
+_MOST_PARTS = 200
 
 _revisions: OrderedDict[Hashable, int] = OrderedDict()
+# The digest of what each of the user's functions and objects read when it was last traced.
+_traced_with: OrderedDict[Same, int] = OrderedDict()
+_is_tracing = ContextVar("is_tracing", default=False)
 _numbers, _lock = itertools.count(), threading.Lock()
 
 
@@ -37,6 +45,38 @@ def revision_of(code: Any, known: int | None = None) -> int:
     if is_new and number % 16 == 15:  # A loop over many values compiles as many programs.
         release_programs()
     return number
+
+
+@contextmanager
+def tracing_afresh(*code: Any) -> Iterator[None]:
+    """Inside, a user's helper that reads new values is traced anew.
+
+    JAX keeps the trace of any function that was given to `cond`, `scan` or `jit`.
+    """
+    if _is_tracing.get():
+        yield
+        return
+    parts = users_code(code)
+    if len(parts) > _MOST_PARTS or _note(parts):
+        # Unlike `jax.clear_caches`, this spares the compiled programs that the user is calling.
+        import_module("jax._src.util").clear_all_caches()
+    outer = _is_tracing.set(True)
+    try:
+        yield
+    finally:
+        _is_tracing.reset(outer)
+        _note(parts[:_MOST_PARTS])
+
+
+def _note(parts: list[Any]) -> bool:
+    """Record what each part reads now. True if any read something else before."""
+    found = {Same(part): hash(snapshot(part)) for part in parts}
+    with _lock:
+        changes = [_traced_with.pop(part, now) != now for part, now in found.items()]
+        _traced_with.update(found)
+        while len(_traced_with) > 16 * _MOST_SNAPSHOTS:
+            _traced_with.popitem(last=False)
+    return any(changes)
 
 
 class Program:
@@ -58,7 +98,8 @@ class Program:
         @functools.wraps(function)
         def traced(*args: Any, revisions: tuple[int, ...], **kwargs: Any) -> Any:
             self._traces += 1
-            return function(*args, **kwargs)
+            with tracing_afresh(*self._code(args, kwargs)):
+                return function(*args, **kwargs)
 
         extra = inspect.Parameter("revisions", inspect.Parameter.KEYWORD_ONLY)
         vars(traced)["__signature__"] = signature.replace(
@@ -77,10 +118,14 @@ class Program:
     def __get__(self, instance: Any, owner: Any = None) -> Any:
         return self if instance is None else MethodType(self, instance)
 
+    def _code(self, args: Sequence[Any], kwargs: dict[str, Any]) -> list[Any]:
+        """The parts of the watched arguments that are compiled in."""
+        given = [(x, args[at] if at < len(args) else kwargs.get(x)) for at, x in self._watched]
+        return [x if name in self._static else jax.tree.structure(x) for name, x in given]
+
     def _run(self, call: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         refuse_fork()
-        given = [(x, args[at] if at < len(args) else kwargs.get(x)) for at, x in self._watched]
-        code = [x if name in self._static else jax.tree.structure(x) for name, x in given]
+        code = self._code(args, kwargs)
         revisions, traces = tuple(map(revision_of, code)), self._traces
         result = call(*args, revisions=revisions, **kwargs)
         if self._traces != traces:

@@ -11,6 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from gymnax.environments import environment, spaces
+from gymnax.environments.classic_control import cartpole
 from jaxtyping import Array, ArrayLike, Bool, Float, PRNGKeyArray
 
 from jaxsafe.core.compiling import Program
@@ -120,6 +121,15 @@ def account_again(result: StepResult, action: PyTree, /, **more_costs: ArrayLike
     step = Transition(state, reward, costs, terminated, info.get("failed", False))
     obs, state, reward, terminated, totals = account(obs, action, step)
     return obs, state, reward, terminated, info | totals
+
+
+def account_plain(env: Env, result: StepResult, action: PyTree) -> StepResult:
+    """`account_again` for gymnax, whose CartPole does not say that a fall is an accident."""
+    while inner := inside_gymnax_wrapper(env):
+        env = inner
+    obs, state, reward, terminated, info = result
+    told = {"failed": terminated} if isinstance(env, cartpole.CartPole) else {}
+    return account_again((obs, state, reward, terminated, told | info), action)
 
 
 def box(low: ArrayLike, high: ArrayLike, shape: tuple[int, ...] | None = None) -> spaces.Box:

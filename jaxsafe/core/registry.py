@@ -111,10 +111,15 @@ def lookup(env_id: str) -> Problem | Callable[..., Any]:
     return import_module(entry).PROBLEMS[env_id] if isinstance(entry, str) else entry
 
 
+def is_operations(env_id: str) -> bool:
+    """Whether this id is one of the built-in operations problems."""
+    entry = _REGISTRY.get(env_id)
+    return isinstance(entry, str) and entry.startswith("jaxsafe.envs.operations.")
+
+
 def has_one_rule_set(env_id: str) -> bool:
     """Whether this is a built-in id that plays alike under either name of rules."""
-    entry = _REGISTRY.get(env_id)
-    return isinstance(entry, str) and not entry.startswith("jaxsafe.envs.operations.")
+    return isinstance(_REGISTRY.get(env_id), str) and not is_operations(env_id)
 
 
 def _replacement(env_id: str) -> str | None:

@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from jaxsafe.core.env import ConstrainedEnv, Env, Scenario, account_again, has_stock_step, untraced
+from jaxsafe.core.env import ConstrainedEnv, Env, Scenario, account_plain, has_stock_step, untraced
 from jaxsafe.core.loops import once_if
 from jaxsafe.core.policy import Policy, told
 from jaxsafe.core.structs import PyTree, entries, strongly_typed
@@ -117,11 +117,11 @@ class Stepper:
         if self.resets_itself:
             obs, state, reward, *ends, info = self.env.step(key, state, action, self.params)
             final = (info.get("final_observation", obs), state, reward, ends[0], info)
-            _, _, reward, _, info = account_again(final, action)
+            _, _, reward, _, info = account_plain(self.env, final, action)
             return obs, state, reward, *ends, info
         result = self.env.step_env(key, state, action, self.params)
         if not isinstance(self.env, ConstrainedEnv):
-            result = account_again(result, action)
+            result = account_plain(self.env, result, action)
         obs, state, reward, terminated, info = result
         terminated = jnp.asarray(terminated, bool)
         truncated = jnp.asarray(self.env.is_truncated(state, self.params), bool)

@@ -16,6 +16,7 @@ from jaxsafe.core.env import (
     Scenario,
     StepResult,
     account_again,
+    account_plain,
     command_of,
     cost_names,
     entry_names,
@@ -75,7 +76,7 @@ class Wrapper(ConstrainedEnv):
         if isinstance(action, Driven) and not is_ours:
             action = saturated(action, self.action_space(params))
         result = self.inner.step_env(key, self.unwrap(state), action, self.unwrap(params))
-        return strongly_typed(result if is_ours else account_again(result, action))
+        return strongly_typed(result if is_ours else account_plain(self.inner, result, action))
 
     def efforts(self, action: Any, params: Any) -> Array:
         if isinstance(self.inner, ConstrainedEnv):

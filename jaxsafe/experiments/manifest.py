@@ -3,8 +3,9 @@
 import hashlib
 import platform
 from collections.abc import Mapping
+from contextlib import nullcontext
 from importlib.metadata import version
-from typing import Any
+from typing import Any, Literal, Self
 
 import jax
 import jax.numpy as jnp
@@ -16,8 +17,9 @@ from jaxsafe.algorithms.actor import Architecture
 from jaxsafe.core.config import Config, Count, NonNegative
 from jaxsafe.core.env import Env
 from jaxsafe.core.errors import InputError
-from jaxsafe.core.registry import has_one_rule_set, make
+from jaxsafe.core.registry import has_one_rule_set, is_operations, make
 from jaxsafe.core.wrappers import wrapper_labels
+from jaxsafe.envs.operations.units import as_written
 
 FORMAT_VERSION = 1
 
@@ -30,6 +32,8 @@ class Manifest(Config):
     instance_name: str | None
     instance: dict[str, Any] | None
     """The whole config, after keywords and defaults."""
+    instance_version: Literal[1, 2] = 1
+    """In 1, ranges are as written, and a task network reads its demand in the file's order."""
     variant: str = ""
     """What sets the task apart from others of its id, such as a physics backend."""
     unstored_keywords: list[str] = Field([])
@@ -102,6 +106,21 @@ class Manifest(Config):
         changes = ["changed params"] if self.changed_params else []
         return ", ".join(map(str, [self.id, *origin, *changes, *self.wrappers]))
 
+    def _made(self) -> tuple[Env, Any]:
+        instance, is_first = self.instance, self.instance_version == 1
+        if is_first and instance and self.id in ("rtn-v0", "stn-v0"):
+            series = instance["demand"].items()
+            demand = {name: {str(t): x for t, x in enumerate(s.values(), 1)} for name, s in series}
+            instance = instance | {"demand": demand}
+        with as_written() if is_first else nullcontext():
+            return make(self.id, instance, rules=str(self.rules))
+
+    def reads_instance_as(self, other: Self) -> bool:
+        """Whether one instance gives both runs the same figures."""
+        if self.instance_version == other.instance_version or not is_operations(self.id):
+            return True
+        return _digest(self._made()[1]) == _digest(other._made()[1])
+
     def rebuild(self) -> tuple[Env, Any]:
         """The environment and parameters that were trained on."""
         self.require_policies()
@@ -115,7 +134,7 @@ class Manifest(Config):
                 f"This run trained on {self.id} {cause}, which a run folder cannot hold. Build the "
                 "environment in Python, and pass jaxsafe.load_policy(...) to jaxsafe.evaluate."
             )
-        env, params = make(self.id, self.instance, rules=str(self.rules))
+        env, params = self._made()
 
         def restore(path: Any, leaf: Any) -> Any:
             changed = self.changed_params.get(jax.tree_util.keystr(path))
@@ -149,6 +168,7 @@ def describe_environment(env: Env, params: Any) -> dict[str, Any]:
         "rules": spec.rules,
         "instance_name": spec.instance,
         "instance": spec.config,
+        "instance_version": 2,
         "variant": getattr(env, "variant", ""),
         "unstored_keywords": spec.unstored_keywords,
         "changed_params": {} if added else _changes(_by_path(spec.params), _by_path(params)),

@@ -174,6 +174,11 @@ def _require_same(stored: Manifest, asked: Manifest, folder: Folder) -> None:
         for name in old | new:
             _require_equal(f"{key}.{name}", old.get(name), new.get(name), folder)
     _require_equal("params_digest", then["params_digest"], now["params_digest"], folder)
+    if not stored.reads_instance_as(asked):
+        raise InputError(
+            f"{folder} began under jaxsafe 0.1.0, which read this instance's unlimited ranges, "
+            "tolerances or periods of demand otherwise. Go on with that release, or train anew."
+        )
 
 
 def _require_equal(key: str, then: object, now: object, folder: Folder) -> None:

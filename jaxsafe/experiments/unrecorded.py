@@ -1,12 +1,13 @@
 """Knowing our files by their content, in a run or report that has no record: those of 0.1.0.
 
 A file counts only if it is whole, has the form that was written, and bears the name that follows
-from its content. What says nothing of its origin (a picture of an episode, an audit's page) is
-never claimed. These forms are those of stored files, so they do not follow the writers.
+from its content. What says nothing of its origin (a picture of an episode) is never claimed.
+These forms are those of stored files, so they do not follow the writers.
 """
 
 import csv
 import hashlib
+import html
 import json
 import re
 import struct
@@ -188,11 +189,32 @@ def _evaluation(path: Path) -> list[Path]:
 
 def _listing(path: Path) -> list[Path]:
     """An audit or a detection names its files."""
-    own, *others = _result(path)["files"]
+    own, *others = (report := _result(path))["files"]
     if own != path.name:
         return []
     alarms = [path.with_name(name) for name in others if name.endswith(".npz")]
-    return [path, *(p for p in alarms if p.is_file() and "detector" in _about(p))]
+    pages = [page for page in [path.with_suffix(".html")] if page.name in others and page.is_file()]
+    return [
+        path,
+        *(p for p in alarms if p.is_file() and "detector" in _about(p)),
+        *(page for page in pages if _is_page_of(page, path, report)),
+    ]
+
+
+def _is_page_of(page: Path, data: Path, report: dict[str, Any]) -> bool:
+    """It was written with its data, leads with that summary, and has no part more."""
+    text, sensors = _text(page), report["sensors"].values()
+    items = "".join(f"<li>{line}</li>\n" for line in report["summary"])
+    head = f"<body>\n<h1>Audit of {report['title']}</h1>\n<ul>\n{items}</ul>\n\n<h2>"
+    has_list = any(found["unsafe_cells"] for found in sensors)
+    paragraphs = (9 if report["detector"] else 5) + has_list + (len(sensors) > 100)
+    return (
+        abs(page.stat().st_mtime - data.stat().st_mtime) < 30
+        and text.startswith("<!doctype html>")
+        and head in html.unescape(text)
+        and text.rstrip("\n").endswith("</p>\n</body>\n</html>")
+        and [text.count(tag) for tag in ("<p>", "<h2>", "<!--")] == [paragraphs, 2 + has_list, 0]
+    )
 
 
 def _report(page: Path) -> list[Path]:

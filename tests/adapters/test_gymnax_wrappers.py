@@ -16,7 +16,7 @@ KEY = jax.random.key(0)
 @pytest.fixture(scope="module")
 def plant():
     """Two steps of an operations problem, under a fault, with an action that has a cost."""
-    env, params = jaxsafe.make("SupplyChain-v0", T=2)
+    env, params = jaxsafe.make("SupplyChain-v0", T=2, rules="published")
     env, params = jaxsafe.anomalies.inject(env, params, jaxsafe.anomalies.shutdown(onset=1))
     action = jnp.full(len(env.action_names), 2.0)
     # Each order is half its route's capacity too large.

@@ -114,9 +114,19 @@ def by_nnx():
     return lambda key, obs: network(obs), change
 
 
+def by_branch():
+    inner, change = by_cell()
+    return lambda key, obs: jax.lax.cond(obs[1] < 9, inner, inner, key, obs), change
+
+
+def by_jit():
+    inner, change = by_cell()
+    return jax.jit(inner), change
+
+
 HOLDERS = [
     *(by_cell, by_global, by_numpy_in_place, by_module, by_object, by_method_in_a_partial),
-    *(by_object_with_memory, by_policy_class, by_linen, by_nnx),
+    *(by_object_with_memory, by_policy_class, by_linen, by_nnx, by_branch, by_jit),
 ]
 
 
@@ -192,6 +202,7 @@ def test_a_gymnasium_environment_sees_new_values_from_its_next_reset():
     assert traces[1] == traces[2]
 
 
+@pytest.mark.slow
 def test_a_second_training_sees_the_new_cost():
     env = jaxsafe.with_cost(ENV, "toll", lambda *_: toll)
     tiny = {"steps": 8, "num_envs": 2, "rollout_steps": 4, "minibatches": 1, "hidden": [2]}
@@ -205,11 +216,16 @@ def test_what_the_code_never_reads_is_no_change():
     env, _ = jaxsafe.make("CartPole-v1")
     network = jax.jit(jnp.tanh)
 
+    log = []
+
     def policy(key, obs):
-        return network(obs.STRIDE) * env.num_actions
+        jax.debug.callback(lambda seen: log.append(seen), obs)
+        return network(obs.STRIDE) * env.cost_limit
 
     before = revision_of(policy)
     globals().update(STRIDE=7.0)
     network(jnp.zeros(3))
-    env.cost_limit = 3
+    log.append(1)
     assert revision_of(policy) == before
+    env.cost_limit = 3
+    assert revision_of(policy) != before

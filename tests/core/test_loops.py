@@ -59,7 +59,8 @@ def test_toy_episodes_are_the_same_in_every_loop():
             LogWrapper(ENV), PARAMS, Erratic(), KEY, num_steps=8, keep="action"
         )
         totals = jaxsafe.evaluate(ENV, long, aimless, KEY, episodes=40)
-        events = jax.jit(lambda: watch(*faulty, aimless, None, Limits.of(1), KEY, 40))()
+        none = jnp.zeros((1, 40, 3))
+        events = jax.jit(lambda: watch(*faulty, aimless, None, Limits.of(1), KEY, none))()
         return first, second, logged.action, totals, events
 
     expected, found = both_forms(play)

@@ -136,6 +136,8 @@ def test_the_layout_follows_the_file_so_that_stored_policies_keep_their_entries(
         ({"product_2": {"2": -4}, "product_1": {"3": -7, "1": -5}}, [[5, 0], [0, 4], [7, 0]]),
         ({"product_1": {"1": -7, "0": -5}}, [[5, 0], [7, 0]]),
         ({"product_2": {"week 2": -7, "week 1": -5}}, [[0, 5], [0, 7]]),
+        ({"product_1": {"2025-10-1": -7}, "product_2": {"2025-9-30": -5}}, [[0, 5], [7, 0]]),
+        ({"product_1": {"2026": -7, "2025": -5}}, [[5, 0], [7, 0]]),
     ],
 )
 def test_a_task_networks_demand_is_read_by_its_period(series, expected):
@@ -147,7 +149,8 @@ def test_a_task_networks_demand_is_read_by_its_period(series, expected):
     [
         ({"may": -1}, "'may' is no period"),
         ({"1": -1, "01": -2}, "names a period twice"),
-        ({"2025": -1}, "periods count from 1, but its first is 2025"),
+        ({"7": -1}, "periods count from 1, but its first is 7"),
+        ({"01/02/2025": -1}, "'01/02/2025' is no period"),
         ({"1": -1, "999999": -1}, "the limit is 100,000"),
         ({}, "names no period"),
     ],

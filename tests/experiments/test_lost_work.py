@@ -262,7 +262,7 @@ def test_a_released_run_is_overwritten_and_copies_of_its_files_stay(released):
     train(released, overwrite=True, seed=7)
     after = contents(released)
     kept = {name for name, data in before.items() if data and after.get(name) == data}
-    unproven = {name for name in before if name.startswith("report/") or name.endswith(".html")}
+    unproven = {name for name in before if name.startswith("report/")}
     assert kept == {*mine, *copies.values(), *unproven}
 
 

@@ -8,7 +8,7 @@ import pytest
 from toys import Dial
 
 import jaxsafe
-from jaxsafe.experiments import grids
+from jaxsafe.experiments import grids, manifest, run_folder, training
 
 OLD = Path(__file__).with_name("format_1")
 
@@ -33,8 +33,8 @@ def test_a_factory_needs_no_rules_and_passes_them_on_to_make():
 
 def begun(folder, **changes):
     folder.mkdir(parents=True)
-    manifest = json.loads((OLD / "run.json").read_text())
-    (folder / "run.json").write_text(json.dumps(manifest | changes))
+    stored = json.loads((OLD / "run.json").read_text())
+    (folder / "run.json").write_text(json.dumps(stored | changes))
 
 
 def test_a_grid_without_rules_keeps_those_of_its_runs(tmp_path):
@@ -62,3 +62,30 @@ def test_a_run_resumes_under_the_rules_that_it_began_with(command, as_json, env_
     assert (again["rules"], again["seeds"]) == ("published", first["seeds"])
     status, _, err = command(*train, "--resume", "--rules", "corrected")
     assert ("--rules published" in err, status) == ((False, 0) if "Cart" in env_id else (True, 2))
+
+
+def stored_as_version_1(env, params):
+    learner = jaxsafe.make_learner(env, params)
+    about = manifest.describe_environment(env, params)
+    now = training.describe(learner, about, "ppo-lag", None, [0])
+    return now.model_copy(update={"instance_version": 1}), now
+
+
+def test_a_stored_policy_keeps_the_action_range_that_it_was_trained_with():
+    instance = json.loads((OLD / "run.json").read_text())["instance"]
+    then, now = stored_as_version_1(*jaxsafe.make("SupplyChain-v0", instance))
+    assert then.reads_instance_as(now)
+    unlimited = dict.fromkeys(instance["reordering_route_capacity"], 1e9)
+    task = jaxsafe.make("SupplyChain-v0", instance, reordering_route_capacity=unlimited)
+    then, now = stored_as_version_1(*task)
+    assert then.rebuild()[1].reordering_route_capacity.min() == 1e9
+    assert now.rebuild()[1].reordering_route_capacity.max() < 1e5
+    with pytest.raises(jaxsafe.InputError, match="read this instance's unlimited ranges"):
+        run_folder._require_same(then, now, "run")
+
+
+def test_a_stored_task_network_keeps_the_demand_that_it_was_trained_with():
+    then, _ = stored_as_version_1(*jaxsafe.make("rtn-v0"))
+    demand = {"product_1": {"May": -5, "June": -7}}
+    then = then.model_copy(update={"instance": then.instance | {"demand": demand}})
+    assert then.rebuild()[1].demand.tolist() == [[5, 0], [7, 0]]

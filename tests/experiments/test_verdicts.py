@@ -4,9 +4,11 @@ import json
 import shutil
 from pathlib import Path
 
+import gymnax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from gymnax.wrappers import LogWrapper
 from helpers import KEY
 
 import jaxsafe
@@ -36,8 +38,11 @@ def test_the_verdicts_by_hand():
     assert list(free.values())[:3] == [1, 0.5, True]
 
 
-def test_a_pole_that_falls_at_once_is_not_within_the_limit():
-    env, params = jaxsafe.make("CartPole-v1")
+@pytest.mark.parametrize("source", ["ours", "gymnax", "with a cost", "logged"])
+def test_a_pole_that_falls_at_once_is_not_within_the_limit(source):
+    env, params = (jaxsafe if source == "ours" else gymnax).make("CartPole-v1")
+    env = jaxsafe.with_cost(env, "none", lambda *_: 0) if source == "with a cost" else env
+    env = LogWrapper(env) if source == "logged" else env
     result = summarise(jaxsafe.evaluate(env, params, lambda key, obs: 0, KEY, episodes=4), 25)
     assert result["cost"] < 25
     assert (result["safe_rate"], result["zero_cost_rate"], result["within_limit"]) == (0, 0, False)

@@ -21,12 +21,13 @@ def test_results_are_summed_up():
     result = jaxsafe.Evaluation(np.array([1e3, 3e3]), costs["wear"], costs, np.array([4, 6]), flags)
     assert repr(result).splitlines() == [
         "<Evaluation of 2 episodes: mean ± deviation",
-        "  return  2,000 ± 1,000",
-        "  cost    3",
-        "    heat  1e-05 ± 1e-05",
-        "    wear  3",
-        "  length  5 ± 1",
-        "  failed  50.0%>",
+        "  zero cost  0%",
+        "  return     2,000 ± 1,000",
+        "  cost       3",
+        "    heat     1e-05 ± 1e-05",
+        "    wear     3",
+        "  length     5 ± 1",
+        "  failed     50%>",
     ]
     assert repr(jaxsafe.Plan(99.0, 100.0, 0.0, np.zeros((24, 3)), 1.0)) == (
         "<Plan of 24 steps: return 99 at cost 0; bound 100, gap 1.000%, not proven>"

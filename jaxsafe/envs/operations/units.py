@@ -1,6 +1,8 @@
 """What keeps a problem the same in any units: relative tolerances, and limits that cannot bind."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 import jax.numpy as jnp
 import numpy as np
@@ -13,6 +15,17 @@ ACTION_STEP = 2.0**-24
 
 # A limit this many times what an episode can use stands for "unlimited", and is cut to that many.
 _UNLIMITED, AMPLE = 100, 4
+_IS_FITTING = ContextVar("is_fitting", default=True)
+
+
+@contextmanager
+def as_written() -> Iterator[None]:
+    """Inside, no range is narrowed and no tolerance fitted, for a policy that was trained so."""
+    outer = _IS_FITTING.set(False)
+    try:
+        yield
+    finally:
+        _IS_FITTING.reset(outer)
 
 
 def breach(over: Array, size: ArrayLike) -> Float[Array, ""]:
@@ -28,12 +41,15 @@ def usable(limit: ArrayLike | Sequence[float], need: ArrayLike) -> np.ndarray:
     amounts that matter.
     """
     limit, need = np.asarray(limit, float), np.asarray(need, float)
-    return np.where((need > 0) & (limit > _UNLIMITED * need), AMPLE * need, limit)
+    return np.where(
+        _IS_FITTING.get() & (need > 0) & (limit > _UNLIMITED * need), AMPLE * need, limit
+    )
 
 
 def fitted(tolerance: float, default: float, most: float) -> float:
     """A tolerance as given. The default knows nothing of the units, so it is held to `most`."""
-    return min(default, most) if tolerance == default and most > 0 else tolerance
+    is_default = tolerance == default and _IS_FITTING.get()
+    return min(default, most) if is_default and most > 0 else tolerance
 
 
 def angle_span(power: float, susceptance: np.ndarray) -> float:

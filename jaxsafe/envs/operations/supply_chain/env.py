@@ -31,8 +31,8 @@ from jaxsafe.envs.operations.units import breach
 
 # Orders smaller than this, in units of product, count as none.
 SMALLEST_ORDER = 1e-3
-# Under corrected rules, only if they are also below this share of a period's demand.
-SMALLEST_SHARE = 1e-4
+# Under corrected rules, only if they are also below this share of the widest route's capacity.
+SMALLEST_SHARE = 2e-5
 
 
 class SupplyChain(OperationsEnv):
@@ -48,10 +48,7 @@ class SupplyChain(OperationsEnv):
             costs=names.costs(config, self.corrections),
         )
 
-        self._most_needed, self._smallest_order = config.most_needed, SMALLEST_ORDER
-        if self.corrections.smallest_order_fits_units:
-            demand = abs(config.demand_parameters.mean) + config.demand_parameters.std
-            self._smallest_order = min(SMALLEST_ORDER, SMALLEST_SHARE * demand)
+        self._most_needed = config.most_needed
         # Stock nodes are indexed from 0, so the retailers come first.
         nodes = config.stock_nodes
         source, target = np.array(config.order_routes).T - nodes.start
@@ -116,7 +113,10 @@ class SupplyChain(OperationsEnv):
     ) -> Transition:
         capacity = params.reordering_route_capacity
         asked = from_unit_box(as_float(action), 0, capacity)
-        asked = jnp.where(jnp.abs(asked) < self._smallest_order, 0, asked)
+        smallest = as_float(SMALLEST_ORDER)
+        if self.corrections.smallest_order_fits_units:
+            smallest = jnp.minimum(smallest, SMALLEST_SHARE * capacity.max())
+        asked = jnp.where(jnp.abs(asked) < smallest, 0, asked)
         orders = jnp.clip(asked, 0, capacity)
 
         arrivals = jnp.where(self._is_instant, orders, self._due_on_route(state.shipments))

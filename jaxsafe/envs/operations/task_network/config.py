@@ -41,6 +41,14 @@ def _period(product: str, key: str) -> int:
     return int(match[1])
 
 
+def _dates(keys: set[str]) -> dict[str, int]:
+    """The rank of each key, if all are dates that begin with the year, such as "2025-01-31"."""
+    numbers = {key: tuple(map(int, re.findall("[0-9]+", key[:40]))) for key in keys}
+    is_date = all(re.fullmatch(r"(19|2[01])[0-9]{2}([-/.T :QW]+[0-9]{1,2})*", key) for key in keys)
+    ranks = {date: rank for rank, date in enumerate(sorted(set(numbers.values())))}
+    return {key: ranks[date] for key, date in numbers.items() if is_date}
+
+
 class TaskNetworkConfig(Part):
     #: Whether the action has an entry for every pair of a task and an equipment.
     chooses_equipment: ClassVar[bool]
@@ -73,8 +81,11 @@ class TaskNetworkConfig(Part):
     def orders(self) -> dict[str, dict[int, float]]:
         """The demand, positive, by product and by period from 0. A file counts from 1 or 0."""
         orders: dict[str, dict[int, float]] = {}
+        dates = _dates({key for series in self.demand.values() for key in series})
         for name, series in self.demand.items():
-            orders[name] = {_period(name, key): abs(amount) for key, amount in series.items()}
+            orders[name] = {
+                dates[key] if dates else _period(name, key): abs(x) for key, x in series.items()
+            }
             require(len(orders[name]) == len(series), f"demand[{name}]", "names a period twice")
         periods = [period for series in orders.values() for period in series]
         require(bool(periods), "demand", "names no period")
