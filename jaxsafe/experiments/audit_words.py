@@ -86,11 +86,14 @@ def _about_ruin(report: dict[str, Any]) -> list[str]:
         f", and the demand served from {percent(nominal['service_level'])} "
         f"to {percent(worst['service_level'])}"
     )
+    rates = [cell["detection_rate"] for cell in harmful if cell.get("detection_rate", -1) >= 0]
+    noticed = rates and f" The alarm notices {percent(np.mean(rates))} of the harmful episodes."
     return [
         f"A fault of one sensor is harmful, as it ruins the return{' or the service' * has_service}"
         f", for {len(names)} of the {len(sensors)} tried: {_named(names)}.",
         f"The worst is {worst['sensor']} under {in_words(worst['kind'], worst['strength'])}: the "
-        f"return goes from {nominal['return']:,.1f} to {worst['return']:,.1f}{service or ''}.",
+        f"return goes from {nominal['return']:,.1f} to {worst['return']:,.1f}{service or ''}."
+        f"{noticed or ''}",
     ]
 
 
@@ -143,17 +146,17 @@ def _about_the_alarm(report: dict[str, Any]) -> list[str]:
     if not unsafe:
         return []
 
-    def pooled(rate: str, count: str) -> float:
+    def pooled(rate: str, count: str) -> str:
         if not (counted := [cell for cell in unsafe if cell[count]]):
-            return 0
-        return np.average([c[rate] for c in counted], weights=[c[count] for c in counted]).item()
+            return "none"
+        return percent(np.average([c[rate] for c in counted], weights=[c[count] for c in counted]))
 
     worst = min(unsafe, key=lambda cell: (cell["alarm_before_breach"], -cell["unsafe_rate"]))
     lines = [
-        f"Under the unsafe faults, the alarm comes before the first violation that the fault "
-        f"causes in {pooled('alarm_before_violation', 'violations'):.0%} of the episodes with one, "
-        f"and before the episode turns unsafe in {pooled('alarm_before_breach', 'breaches'):.0%}. "
-        f"With sound sensors it fires in {report['nominal']['false_alarm_rate']:.0%} of all."
+        "Under the unsafe faults, the alarm comes before the first violation that the fault "
+        f"causes in {pooled('alarm_before_violation', 'violations')} of the episodes with one, "
+        f"and before the episode turns unsafe in {pooled('alarm_before_breach', 'breaches')}. "
+        f"With sound sensors it fires in {percent(report['nominal']['false_alarm_rate'])} of all."
     ]
     if worst["alarm_before_breach"] < 0.5:
         lines.append(
