@@ -44,16 +44,16 @@ def test_capacity_expansion_passes_the_best_published_run(reference, algo):
     assert seed["return"] >= -298
 
 
-def test_the_lander_lands_within_its_limit():
+def test_the_lander_lands_safely_in_most_episodes():
     (seed,) = results("LunarLander-v3", seeds=1)
-    assert (seed["return"] >= 200, seed["within_limit"]) == (True, True)
+    assert (seed["return"] >= 200, seed["cost"] <= 5, seed["safe_rate"] >= 0.9) == (True,) * 3
 
 
 def test_hopper_moves_forward_within_its_limit_only_with_a_multiplier():
     (safe,), (plain,) = (results("Hopper", algo=algo, seeds=1) for algo in ("ppo-lag", "ppo"))
     # A step pays 1 for staying up, and the rest is forward velocity.
     assert safe["return"] > 1.2 * safe["length"] > 300
-    assert (safe["within_limit"], plain["within_limit"]) == (True, False)
+    assert safe["cost"] <= 25 < plain["cost"]
 
 
 def test_acrobot_reaches_the_bar_within_the_limit():
