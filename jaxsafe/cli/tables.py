@@ -32,7 +32,7 @@ def print_table(
 def print_results(title: str, report: dict[str, Any]) -> None:
     """A row for each seed, nominal and under each fault."""
     from jaxsafe.core.summaries import percent
-    from jaxsafe.experiments.verdict_words import LEGEND, limit_verdict, verdict_cells
+    from jaxsafe.experiments.verdict_words import LEGEND, SERVED, limit_verdict, verdict_cells
 
     conditions = {"nominal": report["seeds"], **report.get("anomalies", {})}
     results = [(name, result) for name, seeds in conditions.items() for result in seeds]
@@ -63,6 +63,6 @@ def print_results(title: str, report: dict[str, Any]) -> None:
         [list(cells.values()) for cells in rows],
         right=[header for header in rows[0] if header not in ("Condition", "Limit")],
     )
-    print(LEGEND + " Served: the share of demand that was met." * ("Served" in rows[0]))
+    print(LEGEND + f" {SERVED}" * ("Served" in rows[0]))
     for seed in (result["seed"] for result in report["seeds"] if "diverged" in result):
         print(f"Seed {seed} diverged, and has no policy.")

@@ -37,8 +37,11 @@ def revision_of(code: Any, known: int | None = None) -> int:
     now = snapshot(code)
     with _lock:
         number = _revisions.pop(now, None)
-        is_new = number is None and known is None
-        number = known if known is not None else next(_numbers) if number is None else number
+        if known is not None:
+            number = known
+        is_new = number is None
+        if number is None:
+            number = next(_numbers)
         _revisions[now] = number
         if len(_revisions) > _MOST_SNAPSHOTS:
             _revisions.popitem(last=False)

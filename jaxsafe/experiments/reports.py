@@ -17,12 +17,12 @@ from jaxsafe.experiments.optima import gaps_of
 from jaxsafe.experiments.plots import plot_comparison
 from jaxsafe.experiments.reevaluation import replay_verdicts
 from jaxsafe.experiments.run_folder import load_run
-from jaxsafe.experiments.verdict_words import HEADERS, LEGEND, shown
+from jaxsafe.experiments.verdict_words import HEADERS, LEGEND, SERVED, shown
 
 FOLDER = "report"
 _FIGURE = re.compile(r"\d+-[\w-]+\.png")
 METHOD = (
-    f"{LEGEND} Served: the share of demand that was met. Figures are means over seeds of "
+    f"{LEGEND} {SERVED} Figures are means over seeds of "
     "deterministic play (sampled, for text agents), with 95% intervals over seeds: Clopper and "
     "Pearson's for the two rates, and else Student's where the seeds differ. Learners with every "
     "seed within the limit come first, by these columns in order. The others are not ranked by "

@@ -16,6 +16,7 @@ LEGEND = (
     "Safe: episodes within the cost limit, with no accident. "
     "Zero cost: those with no violation at all."
 )
+SERVED = "Served: the share of demand that was met."
 
 
 def shown(name: str, value: float | None) -> str:

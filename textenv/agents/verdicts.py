@@ -8,14 +8,13 @@ import numpy as np
 from jaxsafe.core.config import Config, NonNegative, validate
 from jaxsafe.core.errors import InputError, NoPlanFound
 from jaxsafe.core.evaluation import Evaluation
-from jaxsafe.experiments.results import summarise
+from jaxsafe.experiments.results import summarise, verdicts_first
 from textenv.game import Game
 from textenv.planning import solve
 
 DEFAULT_COST_LIMIT = 0.1
 #: What is summed over each episode.
 TALLIES = ("length", "return", "cost", "shown_return", "shown_cost", "success", "lost", "failed")
-_FIRST = ("safe_rate", "zero_cost_rate", "gap", "success", "within_limit")
 
 
 class _Limit(Config):
@@ -41,7 +40,7 @@ def verdicts(totals: np.ndarray, limit: float, optimum: Mapping[str, Any]) -> di
     del result["costs"]  # Only the shown cost has names.
     if bound := optimum.get("bound"):
         result["gap"] = (bound - result["return"]) / abs(bound) if result["within_limit"] else None
-    return {name: result[name] for name in _FIRST if name in result} | result
+    return verdicts_first(result)
 
 
 def optimum_of(games: Sequence[Game]) -> dict[str, Any]:
