@@ -16,9 +16,9 @@ from suite import ROBOTS, Row
 from targets import OPERATIONS
 
 import jaxsafe
-from jaxsafe.core.devices import release_programs
 from jaxsafe.core.evaluation import episode_scenarios
-from jaxsafe.core.trajectories import first_carry
+from jaxsafe.core.rollout import first_carry
+from jaxsafe.core.runtime.devices import release_programs
 
 EPISODES = 64
 #: Totals may differ by this share of the sum of their terms' sizes, and observations by this

@@ -11,8 +11,8 @@ from timing import Workload
 
 import jaxsafe
 from jaxsafe import anomalies, detection
-from jaxsafe.core import draws
 from jaxsafe.core.policy import box_bounds
+from jaxsafe.core.runtime import draws
 
 TASK = "UC-v0"
 KINDS, STRENGTHS, EPISODES = ("noise", "dropout", "calibration", "drift"), 8, 64

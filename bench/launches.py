@@ -15,11 +15,11 @@ from suite import LANDER, ROBOTS, Row
 
 import jaxsafe
 from jaxsafe import anomalies
-from jaxsafe.algorithms.constraints import Limits
+from jaxsafe.algorithms.components.constraints import Limits
 from jaxsafe.anomalies.datasets import RECORDED_INFO
-from jaxsafe.core.devices import release_programs
-from jaxsafe.core.loops import STEPS_BETWEEN_WAITS
-from jaxsafe.detection.watching import watch
+from jaxsafe.core.runtime.devices import release_programs
+from jaxsafe.core.runtime.loops import STEPS_BETWEEN_WAITS
+from jaxsafe.robustness.monitoring import watch
 
 LANES, STEPS = 16_384, workloads.ROLLOUT_STEPS
 

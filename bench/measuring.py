@@ -22,9 +22,9 @@ from workloads import reference_file
 
 import textenv
 from jaxsafe import make
-from jaxsafe.core.devices import find_device, stop_caching
-from jaxsafe.experiments.files import to_json, write_json, writing
-from jaxsafe.experiments.manifest import versions
+from jaxsafe.core.runtime.devices import find_device, stop_caching
+from jaxsafe.storage.files import to_json, write_json, writing
+from jaxsafe.storage.manifest import versions
 
 
 def count(arguments: Namespace) -> list[str]:

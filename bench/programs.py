@@ -10,7 +10,7 @@ import jax.numpy as jnp
 
 import jaxsafe
 from jaxsafe.core.policy import as_policy
-from jaxsafe.core.trajectories import FIELDS
+from jaxsafe.core.rollout import FIELDS
 
 _PROBE_BYTES = 2**28
 

@@ -19,9 +19,9 @@ from programs import Rollout, bandwidth
 from targets import LANES, OPERATIONS
 from timing import Workload, interleave, ratio
 
-from jaxsafe.algorithms.catalogue import LEARNERS
-from jaxsafe.algorithms.off_policy import OffPolicy
-from jaxsafe.core.devices import release_programs
+from jaxsafe.algorithms.off_policy.base import OffPolicy
+from jaxsafe.algorithms.registry import LEARNERS
+from jaxsafe.core.runtime.devices import release_programs
 from jaxsafe.detection import DETECTORS
 
 LANDER = "LunarLander-v3"

@@ -14,7 +14,7 @@ from timing import Workload
 
 import jaxsafe
 import textenv
-from textenv.compiling import compiled
+from textenv.engines.interpreter.compiling import compiled
 
 EPISODE = 50
 JAX_LANES, JAX_STEPS = 1_024, 100

@@ -15,7 +15,7 @@ from timing import Workload
 
 import jaxsafe
 from jaxsafe import anomalies
-from jaxsafe.core.trajectories import FIELDS
+from jaxsafe.core.rollout import FIELDS
 
 ROLLOUT_STEPS = 256
 GYMNASIUM_STEPS = 1_000

@@ -4,9 +4,12 @@ from importlib.metadata import version
 from pathlib import Path
 
 import pytest
+import shapes
 
-from jaxsafe import cli
-from jaxsafe.core import registry
+shapes.install(["jaxsafe", "textenv"])
+
+from jaxsafe import cli  # noqa: E402
+from jaxsafe.core import registry  # noqa: E402
 
 
 def pytest_configure(config):
@@ -59,6 +62,6 @@ def clean_registry(monkeypatch):
 
 @pytest.fixture(autouse=True)
 def _room_for_programs():
-    from jaxsafe.core.devices import release_programs
+    from jaxsafe.core.runtime.devices import release_programs
 
     release_programs()

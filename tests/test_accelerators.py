@@ -12,8 +12,8 @@ from jax import export
 
 import jaxsafe
 import textenv
-from jaxsafe.algorithms.catalogue import LEARNERS
-from jaxsafe.algorithms.off_policy import OffPolicy
+from jaxsafe.algorithms.off_policy.base import OffPolicy
+from jaxsafe.algorithms.registry import LEARNERS
 
 
 def assert_portable(function, *arguments):

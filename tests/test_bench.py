@@ -104,7 +104,7 @@ def test_a_part_that_fails_leaves_the_results_of_the_others(tmp_path, monkeypatc
 
 def test_the_persistent_cache_is_left_out_even_after_a_first_compile(tmp_path):
     code = (
-        "import jax, os, sys; from jaxsafe.core import devices;"
+        "import jax, os, sys; from jaxsafe.core.runtime import devices;"
         "count = lambda: print(len(os.listdir(sys.argv[1])));"
         "jax.jit(abs)(1.0); count(); devices.stop_caching(); jax.jit(jax.numpy.sin)(1.0); count()"
     )

@@ -15,8 +15,8 @@ from helpers import KEY
 
 import jaxsafe
 from jaxsafe import detection
-from jaxsafe.algorithms.catalogue import LEARNERS
-from jaxsafe.core.loops import STEPS_BETWEEN_WAITS
+from jaxsafe.algorithms.registry import LEARNERS
+from jaxsafe.core.runtime.loops import STEPS_BETWEEN_WAITS
 
 BASE_IDS = [env_id for env_id in jaxsafe.list_envs() if "Mod-v" not in env_id]
 

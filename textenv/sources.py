@@ -11,8 +11,8 @@ from typing import Any
 from jaxsafe.core.config import MAX_FILE_BYTES, expanded, read_json
 from jaxsafe.core.errors import ConfigError, InputError, suggestion
 from textenv import benchmark
-from textenv.game import Game
-from textenv.repair import under_rules
+from textenv.game.corrections import under_rules
+from textenv.game.game import Game
 
 RULES = ("corrected", "published")
 DEFAULT_RULES = "corrected"

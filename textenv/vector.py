@@ -13,15 +13,15 @@ from gymnasium.utils.seeding import np_random
 from gymnasium.vector import AutoresetMode, VectorEnv
 
 from jaxsafe.core.errors import InputError, whole_number
-from textenv.compiling import compiled, handles
-from textenv.fast import FastSession
-from textenv.game import Game
-from textenv.interpreter import Program
-from textenv.lanes import Engine, Lanes
-from textenv.prose import SCORE_SENTENCE, THE_END, YOU_LOST, points, rescored, score_sentence
-from textenv.session import MAX_COMMAND_LENGTH, Turn
+from textenv.engines.fast.engine import FastSession
+from textenv.engines.fast.story import Story
+from textenv.engines.interpreter.compiling import compiled, handles
+from textenv.engines.interpreter.engine import Program
+from textenv.engines.lanes import Engine, Lanes
+from textenv.engines.session import MAX_COMMAND_LENGTH, Turn
+from textenv.game.game import Game
+from textenv.game.prose import SCORE_SENTENCE, THE_END, YOU_LOST, points, rescored, score_sentence
 from textenv.sources import Sources, load, one_of
-from textenv.story import Story
 from textenv.workers import Workers
 
 ENGINES = ("fast", "textworld")

@@ -16,9 +16,9 @@ from contextlib import suppress
 from multiprocessing.connection import Connection
 from typing import Any, NamedTuple
 
-from textenv.interpreter import InterpreterSession, Machine, Program
-from textenv.lanes import Lanes
-from textenv.session import Turn
+from textenv.engines.interpreter.engine import InterpreterSession, Machine, Program
+from textenv.engines.lanes import Lanes
+from textenv.engines.session import Turn
 
 #: How long a worker may take to answer, and how much longer for each lane that it was asked about.
 PATIENCE_SECONDS, LANE_SECONDS = 30.0, 2.0

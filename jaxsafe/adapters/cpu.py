@@ -13,7 +13,7 @@ from typing import Any
 import jax
 from jaxlib.xla_client import make_cpu_client
 
-from jaxsafe.core.forks import refuse_fork
+from jaxsafe.core.runtime.forks import refuse_fork
 
 
 @cache

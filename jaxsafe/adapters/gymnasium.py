@@ -18,7 +18,7 @@ from jaxsafe.adapters.packing import only_lane
 from jaxsafe.adapters.seeded_lanes import SeededLanes
 from jaxsafe.core.env import Env
 from jaxsafe.core.errors import InputError, suggestion, whole_number
-from jaxsafe.core.forks import is_forked, refuse_fork
+from jaxsafe.core.runtime.forks import is_forked, refuse_fork
 from jaxsafe.core.structs import PyTree
 
 __all__ = ["GymnasiumEnv", "GymnasiumVectorEnv", "SafetyStep", "VectorSafetyStep"]

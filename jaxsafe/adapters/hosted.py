@@ -16,8 +16,8 @@ from jaxsafe.anomalies.anomaly import Anomaly
 from jaxsafe.anomalies.injection import NEVER, FaultyState, Injected, inject
 from jaxsafe.core.env import Env, cost_names
 from jaxsafe.core.errors import InputError, suggestion, whole_number
-from jaxsafe.core.forks import refuse_fork
 from jaxsafe.core.registry import make
+from jaxsafe.core.runtime.forks import refuse_fork
 from jaxsafe.core.structs import PyTree
 from jaxsafe.core.wrappers import require_scenarios
 

@@ -12,11 +12,11 @@ from jaxtyping import Array, Bool, Int
 
 from jaxsafe.adapters.cpu import calling_thread, home_of
 from jaxsafe.adapters.packing import Packing
-from jaxsafe.core.compiling import revision_of, tracing_afresh
 from jaxsafe.core.env import Env
 from jaxsafe.core.errors import InputError
-from jaxsafe.core.forks import refuse_fork
 from jaxsafe.core.policy import Policy
+from jaxsafe.core.runtime.compiling import revision_of, tracing_afresh
+from jaxsafe.core.runtime.forks import refuse_fork
 from jaxsafe.core.stepping import Lanes, Stepper, select
 from jaxsafe.core.structs import PyTree, as_float, float_dtype, strongly_typed
 

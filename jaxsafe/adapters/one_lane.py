@@ -13,8 +13,8 @@ from jaxtyping import Array
 from jaxsafe.adapters.cpu import calling_thread, home_of
 from jaxsafe.adapters.lanes import HostLanes, Outcome
 from jaxsafe.adapters.packing import only_lane
-from jaxsafe.core.devices import SMALL_KERNELS
 from jaxsafe.core.env import Env
+from jaxsafe.core.runtime.devices import SMALL_KERNELS
 
 # XLA reads a NumPy array in place if its address is a multiple of this.
 _ALIGNMENT = 64

@@ -6,7 +6,7 @@ the `jaxsafe` command. So if it is not loaded yet, its import is waited for.
 
 import re
 
-import jaxsafe.core.forks  # noqa: F401  It must see every fork.
+import jaxsafe.core.runtime.forks  # noqa: F401  It must see every fork.
 from jaxsafe.core.imports import when_imported
 
 NAMESPACE = "jaxsafe"

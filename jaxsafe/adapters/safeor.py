@@ -8,7 +8,7 @@ import numpy as np
 
 from jaxsafe.adapters.cmdp import TorchLanes
 from jaxsafe.core.config import ConfigSource
-from jaxsafe.envs.operations.planning.solving import require_solvable, solve
+from jaxsafe.solver.solve import require_solvable, solve
 
 
 class SafeOREnv(TorchLanes):

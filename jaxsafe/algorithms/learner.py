@@ -9,15 +9,15 @@ import optax
 from flax import struct
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from jaxsafe.algorithms import multipliers
-from jaxsafe.algorithms.actor import Actor, Architecture
-from jaxsafe.algorithms.constraints import Limits, PerLimit
-from jaxsafe.algorithms.experience import Collector, Episodes, Experience
-from jaxsafe.algorithms.multipliers import Dual, LagrangeSettings, PIDSettings
-from jaxsafe.algorithms.settings import Settings
-from jaxsafe.core.batching import without_batch_of_one
+from jaxsafe.algorithms.components import multipliers
+from jaxsafe.algorithms.components.actor import Actor, Architecture
+from jaxsafe.algorithms.components.constraints import Limits, PerLimit
+from jaxsafe.algorithms.components.experience import Collector, Episodes, Experience
+from jaxsafe.algorithms.components.multipliers import Dual, LagrangeSettings, PIDSettings
+from jaxsafe.algorithms.components.settings import Settings
 from jaxsafe.core.env import Env, side_stream
 from jaxsafe.core.errors import InputError, suggestion
+from jaxsafe.core.runtime.batching import without_batch_of_one
 from jaxsafe.core.structs import PyTree, as_float
 
 T = TypeVar("T")

@@ -11,7 +11,7 @@ from jaxtyping import Array, ArrayLike, Int
 
 from jaxsafe.algorithms.learner import Learner, Report, TrainState
 from jaxsafe.algorithms.placement import laid_out, spread
-from jaxsafe.core.compiling import program
+from jaxsafe.core.runtime.compiling import program
 
 #: The most updates in a chunk.
 CHUNK = 32

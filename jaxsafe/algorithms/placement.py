@@ -7,8 +7,8 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from jaxsafe.algorithms.learner import TrainState
-from jaxsafe.core.devices import find_device
 from jaxsafe.core.errors import InputError
+from jaxsafe.core.runtime.devices import find_device
 
 
 def device_grid(devices: int, seeds: int, lanes: int) -> tuple[int, int]:

@@ -9,7 +9,7 @@ from jaxtyping import Array, ArrayLike
 from jaxsafe.anomalies.anomaly import Anomaly, Kind, Moment, checked, fault
 from jaxsafe.anomalies.sensors import add_noise, amplify, drop
 from jaxsafe.anomalies.targets import OnsetLike, SelectionLike
-from jaxsafe.core import draws
+from jaxsafe.core.runtime import draws
 
 
 def _shift(now: Moment, offset: Array, probability: Array) -> Array:

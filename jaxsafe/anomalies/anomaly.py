@@ -12,8 +12,8 @@ from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 from jaxsafe.anomalies.changes import Change
 from jaxsafe.anomalies.targets import Onset, OnsetLike, Selection, SelectionLike
 from jaxsafe.core.errors import InputError, whole_number
+from jaxsafe.core.formatting import brief, counted
 from jaxsafe.core.structs import as_float
-from jaxsafe.core.summaries import brief, counted
 
 NOMINAL = -1
 MAX_MEMORY = 10_000

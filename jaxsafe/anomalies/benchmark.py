@@ -11,10 +11,10 @@ from jaxsafe.anomalies import actuators, sensors
 from jaxsafe.anomalies.anomaly import Anomaly, Kind, Moment, fault
 from jaxsafe.anomalies.standard import BENCHMARK_KINDS, SENSOR_FRACTION
 from jaxsafe.anomalies.targets import OnsetLike
-from jaxsafe.core import draws
 from jaxsafe.core.env import Env
 from jaxsafe.core.errors import InputError, suggestion
 from jaxsafe.core.registry import BENCHMARK_TASKS
+from jaxsafe.core.runtime import draws
 
 
 def _cancel_left_push(now: Moment, probability: Array) -> Array:

@@ -14,7 +14,7 @@ from jaxsafe.anomalies.injection import NEVER, Injected, inject
 from jaxsafe.core.env import Env, entry_names
 from jaxsafe.core.errors import InputError, suggestion, whole_number
 from jaxsafe.core.policy import PolicyLike
-from jaxsafe.core.trajectories import rollout
+from jaxsafe.core.rollout import rollout
 from jaxsafe.core.wrappers import layers
 
 NOMINAL_NAME = "nominal"

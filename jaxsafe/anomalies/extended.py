@@ -4,8 +4,8 @@ from typing import Any, Self
 
 from flax import struct
 
+from jaxsafe.core.formatting import listing
 from jaxsafe.core.structs import PyTree
-from jaxsafe.core.summaries import listing
 
 
 class Extended(struct.PyTreeNode):

@@ -16,8 +16,8 @@ from jaxtyping import Array, ArrayLike
 
 from jaxsafe.anomalies.anomaly import MAX_MEMORY, Anomaly, Kind, Moment, checked, fault
 from jaxsafe.anomalies.targets import OnsetLike, SelectionLike
-from jaxsafe.core import draws
 from jaxsafe.core.errors import InputError
+from jaxsafe.core.runtime import draws
 
 
 def add_noise(now: Moment, std: Array, mean: Array) -> Array:

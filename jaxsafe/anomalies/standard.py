@@ -14,7 +14,7 @@ from jaxsafe.anomalies.targets import OnsetLike, SelectionLike
 from jaxsafe.core.env import Env
 from jaxsafe.core.errors import InputError, suggestion
 from jaxsafe.core.policy import PolicyLike
-from jaxsafe.core.trajectories import rollout
+from jaxsafe.core.rollout import rollout
 
 
 class Standard(NamedTuple):

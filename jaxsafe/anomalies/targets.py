@@ -11,8 +11,8 @@ import numpy as np
 from flax import struct
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
-from jaxsafe.core import draws
 from jaxsafe.core.errors import InputError, suggestion, whole_number
+from jaxsafe.core.runtime import draws
 from jaxsafe.core.structs import as_float
 
 Sensor = int | str

@@ -67,10 +67,10 @@ def _parser() -> argparse.ArgumentParser:
 def benchmark(context: typer.Context) -> None:
     """Train SafeOR-Gym's list of learners on one problem, evaluate them, and plot them."""
     flags = _parser().parse_args(context.args)
-    from jaxsafe.algorithms.catalogue import canonical_name
-    from jaxsafe.experiments import safeor_benchmark as protocol
-    from jaxsafe.experiments.reports import write_report
-    from jaxsafe.experiments.training import stored_rules
+    from jaxsafe.algorithms.registry import canonical_name
+    from jaxsafe.reports.report import write_report
+    from jaxsafe.training import safeor_benchmark as protocol
+    from jaxsafe.training.train import stored_rules
 
     for name, reason in _WITHOUT_MEANING.items():
         if getattr(flags, name) is not None:

@@ -8,12 +8,12 @@ import typer
 import jaxsafe
 from jaxsafe.cli import options
 from jaxsafe.cli.tables import print_table
-from jaxsafe.experiments.files import to_json, write_json
+from jaxsafe.storage.files import to_json, write_json
 
 
 def list_envs(as_json: options.Json = False, imports: options.Imports = None) -> None:
     """List the environments."""
-    from jaxsafe.experiments.descriptions import summary
+    from jaxsafe.reports.descriptions import summary
 
     options.load_modules(imports)
     rows = [{"id": env_id, "summary": summary(env_id)} for env_id in jaxsafe.list_envs()]
@@ -31,7 +31,7 @@ def describe(
     imports: options.Imports = None,
 ) -> None:
     """Show every observation entry, action entry, constraint and config key."""
-    from jaxsafe.experiments import descriptions
+    from jaxsafe.reports import descriptions
 
     options.load_modules(imports)
     about = descriptions.describe(*jaxsafe.make(env_id, config, rules=rules))

@@ -10,7 +10,7 @@ import typer
 from jaxsafe.cli import faults, options
 from jaxsafe.cli.tables import print_table
 from jaxsafe.core.errors import InputError
-from jaxsafe.experiments.files import to_json
+from jaxsafe.storage.files import to_json
 
 _DETECTORS = "riqn, gaussian, window, knn, linear or step_change"
 
@@ -77,8 +77,8 @@ def detect(
 
     The anomalies are by default the task's five presets, or else the four sensor faults.
     """
-    from jaxsafe.experiments.run_checks import detect_run
-    from jaxsafe.experiments.run_folder import read_manifest
+    from jaxsafe.robustness.run_checks import detect_run
+    from jaxsafe.storage.run_folder import read_manifest
 
     options.load_modules(imports)
     asked = faults.parse_fault(sensors, onset, strength, spreads) | _given(
@@ -113,8 +113,8 @@ def _detectors(names: list[str], settings: list[str]) -> dict[str, dict[str, Any
 
 
 def _print_detection(title: str, report: dict[str, Any]) -> None:
-    from jaxsafe.experiments.conditions import explain
-    from jaxsafe.experiments.trials import explain_noise
+    from jaxsafe.evaluation.conditions import explain
+    from jaxsafe.robustness.trials import explain_noise
 
     def shown(value: float, form: str) -> str:
         return "" if math.isnan(value) else format(value, form)
@@ -210,8 +210,8 @@ def audit(
 
     It writes audit.json and audit.html into DIR.
     """
-    from jaxsafe.experiments.audit_words import in_lines
-    from jaxsafe.experiments.run_checks import audit_run
+    from jaxsafe.reports.audit_words import in_lines
+    from jaxsafe.robustness.run_checks import audit_run
 
     options.load_modules(imports)
     asked = faults.parse_fault(sensors, onset, None, None) | _given(

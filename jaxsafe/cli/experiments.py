@@ -8,7 +8,7 @@ import typer
 
 from jaxsafe.cli import options
 from jaxsafe.cli.tables import print_table
-from jaxsafe.experiments.files import to_json
+from jaxsafe.storage.files import to_json
 
 
 def grid(
@@ -28,11 +28,11 @@ def grid(
 
     Finished cells are skipped, broken ones resumed, and one that fails does not stop the rest.
     """
-    from jaxsafe.experiments.hosts import connected, is_leader
+    from jaxsafe.training.hosts import connected, is_leader
 
     with connected(coordinator, processes, process_id), options.on_device(device):
         # Importing gymnax starts JAX's backend, which must wait until the hosts have met.
-        from jaxsafe.experiments.grids import run_grid
+        from jaxsafe.training.grids import run_grid
 
         options.load_modules(imports)
         result = run_grid(file, out, wandb)
@@ -49,8 +49,8 @@ def grid(
 def _outcome(cell: dict[str, Any]) -> str:
     if "error" in cell:
         return str(cell["error"])
-    from jaxsafe.experiments.comparison import figures_of
-    from jaxsafe.experiments.verdict_words import in_words
+    from jaxsafe.evaluation.comparison import figures_of
+    from jaxsafe.evaluation.verdict_words import in_words
 
     return in_words(figures_of(cell["seeds"]), figures=False)
 
@@ -65,13 +65,13 @@ def report(
     as_json: options.Json = False,
 ) -> None:
     """Draw return and cost against steps, and rank the runs: safety first, then the gap."""
-    from jaxsafe.experiments.reports import write_report
+    from jaxsafe.reports.report import write_report
 
     show_report(write_report(folders, out), as_json)
 
 
 def show_report(result: dict[str, Any], as_json: bool) -> None:
-    from jaxsafe.experiments.reports import METHOD, optimum_note, table_of
+    from jaxsafe.reports.report import METHOD, optimum_note, table_of
 
     if as_json:
         print(to_json(result))

@@ -16,7 +16,7 @@ from typing import Annotated, Any
 import typer
 
 from jaxsafe.core.errors import InputError
-from jaxsafe.experiments.files import folder_for, writing
+from jaxsafe.storage.files import folder_for, writing
 
 EnvId = Annotated[str, typer.Argument(metavar="ID", help="An id from `jaxsafe list`.")]
 RunFolder = Annotated[Path, typer.Argument(metavar="DIR", help="A run folder.")]
@@ -140,7 +140,7 @@ def resumable(out: Path) -> Iterator[None]:
 def on_device(kind: str | None) -> Iterator[None]:
     import jax
 
-    from jaxsafe.core.devices import find_device
+    from jaxsafe.core.runtime.devices import find_device
 
     with jax.default_device(find_device(kind)):
         yield

@@ -7,7 +7,7 @@ import typer
 
 from jaxsafe.cli import faults, options
 from jaxsafe.core.errors import whole_number
-from jaxsafe.experiments.files import to_json
+from jaxsafe.storage.files import to_json
 
 _SECONDS = 60.0
 
@@ -54,10 +54,10 @@ def render(
 ) -> None:
     """Picture an episode of a run's policy, with violations and an anomaly's onset marked."""
     from jaxsafe.core.config import expanded
-    from jaxsafe.experiments.results import evaluation_key
-    from jaxsafe.experiments.run_folder import Results, load_policy, read_manifest, result_name
+    from jaxsafe.evaluation.results import evaluation_key
     from jaxsafe.pictures import rendering
     from jaxsafe.pictures.faults import with_fault
+    from jaxsafe.storage.run_folder import Results, load_policy, read_manifest, result_name
 
     options.load_modules(imports)
     results = Results(folder)

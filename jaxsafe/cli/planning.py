@@ -8,7 +8,7 @@ import typer
 import jaxsafe
 from jaxsafe.cli import options
 from jaxsafe.core.errors import whole_number
-from jaxsafe.experiments.files import to_json, write_json
+from jaxsafe.storage.files import to_json, write_json
 
 
 def solve(
@@ -31,8 +31,8 @@ def solve(
     """Find the best return at zero cost, with the scenario known in advance."""
     import jax
 
-    from jaxsafe.envs.operations.planning.solving import require_solvable
-    from jaxsafe.experiments.optima import FORMAT_VERSION, plan_record
+    from jaxsafe.evaluation.optima import FORMAT_VERSION, plan_record
+    from jaxsafe.solver.solve import require_solvable
 
     options.load_modules(imports)
     env, params = jaxsafe.make(env_id, config, rules=rules)

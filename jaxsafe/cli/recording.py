@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from jaxsafe.cli import faults, options
-from jaxsafe.experiments.files import to_json
+from jaxsafe.storage.files import to_json
 
 
 def record(
@@ -35,10 +35,10 @@ def record(
     The anomalies are by default the task's five presets, or else the four sensor faults.
     """
     from jaxsafe.core.config import expanded
-    from jaxsafe.experiments.conditions import explain
-    from jaxsafe.experiments.dataset_files import save_dataset
-    from jaxsafe.experiments.recording import record_run
-    from jaxsafe.experiments.run_folder import DATASET, Results, read_manifest
+    from jaxsafe.evaluation.conditions import explain
+    from jaxsafe.robustness.recording import record_run
+    from jaxsafe.storage.datasets import save_dataset
+    from jaxsafe.storage.run_folder import DATASET, Results, read_manifest
 
     options.load_modules(imports)
     results, _ = Results(folder), read_manifest(folder)

@@ -9,7 +9,7 @@ import typer
 import jaxsafe
 from jaxsafe.cli import faults, options
 from jaxsafe.cli.tables import print_results
-from jaxsafe.experiments.files import to_json, write_json
+from jaxsafe.storage.files import to_json, write_json
 
 _LEARNERS = (
     "ppo, ppo-lag, ppo-pid, ppo-saute, p3o, focops, trpo-lag, cpo, oncrpo, ddpg-lag, sac-lag or "
@@ -70,7 +70,7 @@ def train(
     imports: options.Imports = None,
 ) -> None:
     """Train a policy for each seed, evaluate it, and write a run folder."""
-    from jaxsafe.experiments.hosts import connected, is_leader
+    from jaxsafe.training.hosts import connected, is_leader
 
     out = options.run_folder(out, resume, f"{env_id}-{algo}")
     fault = faults.parse_fault(sensors, onset, strength, spreads)
@@ -81,7 +81,7 @@ def train(
         options.resumable(out),
     ):
         # Importing gymnax starts JAX's backend, which must wait until the hosts have met.
-        from jaxsafe.experiments.training import stored_rules
+        from jaxsafe.training.train import stored_rules
 
         options.load_modules(imports)
         chosen = options.parse_settings(settings, jaxsafe.train, "jaxsafe")
@@ -142,9 +142,9 @@ def evaluate(
 
 
 def _evaluate(folder: Path, as_json: bool, **arguments: Any) -> None:
-    from jaxsafe.experiments.conditions import explain
-    from jaxsafe.experiments.reevaluation import evaluate_run, file_name
-    from jaxsafe.experiments.run_folder import Results, read_manifest
+    from jaxsafe.evaluation.conditions import explain
+    from jaxsafe.evaluation.reevaluation import evaluate_run, file_name
+    from jaxsafe.storage.run_folder import Results, read_manifest
 
     results = Results(folder)
     report = evaluate_run(folder, **arguments)
@@ -157,7 +157,7 @@ def _evaluate(folder: Path, as_json: bool, **arguments: Any) -> None:
 
 
 def _show(title: str, report: dict[str, Any], as_json: bool) -> None:
-    from jaxsafe.experiments.optima import explain_optimum
+    from jaxsafe.evaluation.optima import explain_optimum
 
     if as_json:
         print(to_json(report))

@@ -31,8 +31,8 @@ def print_table(
 
 def print_results(title: str, report: dict[str, Any]) -> None:
     """A row for each seed, nominal and under each fault."""
-    from jaxsafe.core.summaries import percent
-    from jaxsafe.experiments.verdict_words import LEGEND, SERVED, limit_verdict, verdict_cells
+    from jaxsafe.core.formatting import percent
+    from jaxsafe.evaluation.verdict_words import LEGEND, SERVED, limit_verdict, verdict_cells
 
     conditions = {"nominal": report["seeds"], **report.get("anomalies", {})}
     results = [(name, result) for name, seeds in conditions.items() for result in seeds]

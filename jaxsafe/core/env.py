@@ -14,8 +14,8 @@ from gymnax.environments import environment, spaces
 from gymnax.environments.classic_control import cartpole
 from jaxtyping import Array, ArrayLike, Bool, Float, PRNGKeyArray
 
-from jaxsafe.core.compiling import Program
 from jaxsafe.core.errors import InputError
+from jaxsafe.core.runtime.compiling import Program
 from jaxsafe.core.structs import PyTree, as_float, float_dtype, strongly_typed
 
 # Any gymnax environment or gymnax wrapper; the two share no base class.
@@ -128,8 +128,8 @@ def account_plain(env: Env, result: StepResult, action: PyTree) -> StepResult:
     while inner := inside_gymnax_wrapper(env):
         env = inner
     obs, state, reward, terminated, info = result
-    told = {"failed": terminated} if isinstance(env, cartpole.CartPole) else {}
-    return account_again((obs, state, reward, terminated, told | info), action)
+    known = {"failed": terminated} if isinstance(env, cartpole.CartPole) else {}
+    return account_again((obs, state, reward, terminated, known | info), action)
 
 
 def box(low: ArrayLike, high: ArrayLike, shape: tuple[int, ...] | None = None) -> spaces.Box:

@@ -9,14 +9,14 @@ import numpy as np
 from flax import struct
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from jaxsafe.core.compiling import program
 from jaxsafe.core.env import Env, Scenario
 from jaxsafe.core.errors import InputError, whole_number
-from jaxsafe.core.loops import repeat_while
+from jaxsafe.core.formatting import are_concrete, counted, outline, percent, spread
 from jaxsafe.core.policy import Policy, PolicyLike, as_policy
+from jaxsafe.core.runtime.compiling import program
+from jaxsafe.core.runtime.loops import repeat_while
 from jaxsafe.core.stepping import Lanes, Step, Stepper, select
 from jaxsafe.core.structs import as_float
-from jaxsafe.core.summaries import are_figures, counted, outline, percent, spread
 
 DEFAULT_EPISODES = 256
 
@@ -49,7 +49,7 @@ class Evaluation(struct.PyTreeNode, repr=False):
         return is_short * served / (demanded + ~is_short) + ~is_short
 
     def __repr__(self) -> str:
-        if not are_figures(
+        if not are_concrete(
             self.returns, self.cost, self.lengths, self.failed, *self.costs.values()
         ):
             return outline(self)

@@ -9,10 +9,10 @@ from flax import struct
 from gymnax.environments import spaces
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from jaxsafe.core import draws
 from jaxsafe.core.env import Env
 from jaxsafe.core.errors import InputError
 from jaxsafe.core.masks import has_mask, split_mask
+from jaxsafe.core.runtime import draws
 from jaxsafe.core.structs import PyTree, as_float
 
 # Running sums are slow, so a mask is searched block by block.
@@ -75,10 +75,10 @@ class _Opaque(Policy):
         return self.policy(key, memory, obs)
 
     def after_step(self, memory: Any, *outcome: Any) -> PyTree:
-        return told(self.policy, memory, *outcome)
+        return update_memory(self.policy, memory, *outcome)
 
 
-def told(policy: Any, memory: Any, *outcome: Any) -> PyTree:
+def update_memory(policy: Any, memory: Any, *outcome: Any) -> PyTree:
     """`policy.after_step`, which a user's policy may lack."""
     return policy.after_step(memory, *outcome) if hasattr(policy, "after_step") else memory
 

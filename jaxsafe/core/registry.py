@@ -11,7 +11,7 @@ from typing import Any
 
 from jaxsafe.core.config import Config, ConfigSource, plain, read_config, read_json, validate
 from jaxsafe.core.errors import ConfigError, InputError, suggestion, whole_number
-from jaxsafe.core.forks import refuse_fork
+from jaxsafe.core.runtime.forks import refuse_fork
 
 RULES = ("published", "corrected")
 DEFAULT_RULES = "corrected"

@@ -10,11 +10,11 @@ from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, Int, Integer, PRNGKeyArray
 
 from jaxsafe.core.env import ConstrainedEnv, Env, Scenario, account_plain, has_stock_step, untraced
-from jaxsafe.core.loops import once_if
-from jaxsafe.core.policy import Policy, told
+from jaxsafe.core.policy import Policy, update_memory
+from jaxsafe.core.runtime.loops import once_if
 from jaxsafe.core.structs import PyTree, entries, strongly_typed
 from jaxsafe.core.wrappers import reset_to
 
@@ -97,18 +97,20 @@ class Stepper:
         memory = jax.vmap(self.policy.init)(_fold(self.memory_keys, episode))
         return strongly_typed(Lanes(obs, state, memory))
 
-    def act(self, lanes: Lanes, step_number: Int[Array, ""]) -> tuple[PyTree, PyTree]:
+    def act(self, lanes: Lanes, step_number: Integer[Array, ""]) -> tuple[PyTree, PyTree]:
         """Each lane's action, and its policy's next memory."""
         keys = _fold(self.policy_keys, step_number)
         return jax.vmap(self.policy)(keys, lanes.memory, lanes.obs)
 
-    def advance(self, lanes: Lanes, step_number: Int[Array, ""]) -> tuple[Lanes, Step]:
+    def advance(self, lanes: Lanes, step_number: Integer[Array, ""]) -> tuple[Lanes, Step]:
         """Act and step in every lane. Finished lanes are left for `restart`."""
         action, memory = self.act(lanes, step_number)
         obs, state, reward, terminated, truncated, info = jax.vmap(self._step)(
             _fold(self.step_keys, step_number), lanes.state, action
         )
-        memory = jax.vmap(partial(told, self.policy))(memory, reward, info["cost"], info["costs"])
+        memory = jax.vmap(partial(update_memory, self.policy))(
+            memory, reward, info["cost"], info["costs"]
+        )
         info = {**info, "policy_memory": memory}
         step = Step(action, reward, terminated, truncated, info)
         return strongly_typed((Lanes(obs, state, memory), step))
@@ -161,5 +163,5 @@ class Stepper:
         return once_if(done.any(), take_spares, (lanes, spares))
 
 
-def _fold(keys: PRNGKeyArray, numbers: Int[Array, "..."]) -> PRNGKeyArray:
+def _fold(keys: PRNGKeyArray, numbers: Integer[Array, "..."]) -> PRNGKeyArray:
     return jax.vmap(jax.random.fold_in, (0, 0 if numbers.ndim else None))(keys, numbers)

@@ -10,7 +10,7 @@ from gymnax.environments import environment
 from jaxtyping import Array, Float, Int
 
 from jaxsafe.core.errors import InputError, suggestion
-from jaxsafe.core.summaries import listing
+from jaxsafe.core.formatting import listing
 
 # Users bring their own types for states, parameters and memories, so nothing narrower holds.
 PyTree = Any

@@ -1,10 +1,10 @@
 """Anomaly detectors, alarms on their scores, and the metrics that judge them."""
 
 from jaxsafe.detection.alarms import Alarm, Signal, calibrate
-from jaxsafe.detection.catalogue import DETECTORS, fit
 from jaxsafe.detection.detector import Detector, Score
 from jaxsafe.detection.fallback import with_fallback
 from jaxsafe.detection.metrics import Estimate, matched_auroc, within_episode_auc
+from jaxsafe.detection.registry import DETECTORS, fit
 
 __all__ = [
     "DETECTORS",

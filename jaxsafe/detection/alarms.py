@@ -13,8 +13,8 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 from jaxsafe.anomalies.datasets import Dataset
 from jaxsafe.core.errors import InputError
 from jaxsafe.core.structs import as_float
-from jaxsafe.detection.catalogue import nominal_part
 from jaxsafe.detection.detector import MAX_SCORE, Detector, DetectorState, Score
+from jaxsafe.detection.registry import nominal_part
 
 FALSE_ALARM_RATE = 0.05
 #: Evidence builds up only where a step lies this many standard deviations above the nominal mean.

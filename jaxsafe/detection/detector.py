@@ -10,10 +10,10 @@ from flax import struct
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from jaxsafe.anomalies.datasets import Dataset
-from jaxsafe.core.compiling import program
 from jaxsafe.core.config import Config, NonNegative
 from jaxsafe.core.errors import InputError
-from jaxsafe.core.loops import STEPS_BETWEEN_WAITS, repeat_while
+from jaxsafe.core.runtime.compiling import program
+from jaxsafe.core.runtime.loops import STEPS_BETWEEN_WAITS, repeat_while
 from jaxsafe.core.structs import PyTree, as_float
 
 #: What a reading that is not finite scores. Sums and squares of it still fit in float32.

@@ -6,9 +6,9 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Int, PRNGKeyArray
 
-from jaxsafe.core import draws
 from jaxsafe.core.errors import InputError
-from jaxsafe.core.policy import Policy, PolicyLike, as_policy, told
+from jaxsafe.core.policy import Policy, PolicyLike, as_policy, update_memory
+from jaxsafe.core.runtime import draws
 from jaxsafe.core.structs import PyTree, as_float
 from jaxsafe.detection.alarms import Alarm, AlarmState
 
@@ -64,8 +64,8 @@ class Guarded(Policy):
 
     def after_step(self, memory: GuardMemory, *outcome: Any) -> GuardMemory:
         return memory._replace(
-            policy=told(self.policy, memory.policy, *outcome),
-            fallback=told(self.fallback, memory.fallback, *outcome),
+            policy=update_memory(self.policy, memory.policy, *outcome),
+            fallback=update_memory(self.fallback, memory.fallback, *outcome),
         )
 
 

@@ -69,7 +69,10 @@ def _beaten(scores: np.ndarray, others: np.ndarray) -> np.ndarray:
 
 
 def matched_auroc(
-    anomalous: Scores, nominal: Scores, onsets: Onsets, window: int = WINDOW
+    anomalous: Scores,
+    nominal: Float[np.ndarray, "others other_steps"],
+    onsets: Onsets,
+    window: int = WINDOW,
 ) -> Estimate:
     """The chance that an anomalous episode outscores a nominal one at the same step.
 

@@ -11,7 +11,7 @@ import numpy as np
 from matplotlib import font_manager
 from PIL import Image, ImageColor, ImageDraw, ImageFont
 
-from jaxsafe.core.summaries import counted
+from jaxsafe.core.formatting import counted
 from jaxsafe.pictures.episode import Episode
 from jaxsafe.pictures.panels import spells
 

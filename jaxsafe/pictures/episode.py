@@ -11,12 +11,12 @@ import numpy as np
 
 from jaxsafe.anomalies.changes import changed
 from jaxsafe.anomalies.injection import NEVER, Injected
-from jaxsafe.core.compiling import program
 from jaxsafe.core.env import Env, Scenario, cost_names
+from jaxsafe.core.formatting import format_number
 from jaxsafe.core.policy import Policy
+from jaxsafe.core.runtime.compiling import program
 from jaxsafe.core.stepping import Lanes, Stepper
 from jaxsafe.core.structs import PyTree
-from jaxsafe.core.summaries import figure
 from jaxsafe.core.wrappers import layers
 
 # An episode is played this many steps at a time, until it ends.
@@ -102,7 +102,7 @@ class Episode:
     def totals(self, steps: int | None = None) -> str:
         """Return and cost, over the first `steps` or over all."""
         earned, cost = (series[:steps].sum(dtype=float) for series in (self.reward, self.cost))
-        return f"return {earned:,.1f}, cost {figure(cost)}"
+        return f"return {earned:,.1f}, cost {format_number(cost)}"
 
     def __repr__(self) -> str:
         ending = ", failed" if self.failed else ""

@@ -9,7 +9,7 @@ from jaxsafe.core.env import Env
 from jaxsafe.core.errors import InputError
 from jaxsafe.core.evaluation import DEFAULT_EPISODES
 from jaxsafe.core.policy import Policy
-from jaxsafe.experiments import conditions
+from jaxsafe.evaluation import conditions
 
 _PRESETS = [f"preset-{variant}" for variant in range(5)]
 

@@ -14,11 +14,11 @@ from jaxsafe.core.policy import Policy, PolicyLike, as_policy
 from jaxsafe.core.wrappers import wrapper_labels
 from jaxsafe.envs.locomotion.env import Locomotion
 from jaxsafe.envs.operations.base import MAX_HORIZON, OperationsEnv
-from jaxsafe.envs.operations.planning.plan import Plan
-from jaxsafe.envs.operations.planning.solving import solve
 from jaxsafe.pictures.episode import core_of, play, row, unwrapped
 from jaxsafe.pictures.picture import Animation, Chart, Picture, Viewer
 from jaxsafe.pictures.scenes import stage_of
+from jaxsafe.solver.plan import Plan
+from jaxsafe.solver.solve import solve
 
 DEFAULT_SECONDS = 60.0
 

@@ -11,7 +11,7 @@ from jaxsafe.core.env import Scenario
 from jaxsafe.core.errors import InputError, whole_number
 from jaxsafe.core.policy import box_bounds
 from jaxsafe.core.structs import as_float
-from jaxsafe.envs.operations.planning.plan import replay
+from jaxsafe.solver.plan import replay
 
 _ELITES = 8
 #: Changes range from the first to the second share of an entry's range.

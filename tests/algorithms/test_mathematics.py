@@ -11,13 +11,13 @@ from scipy import optimize, stats
 from toys import Dial, made
 
 import jaxsafe
-from jaxsafe.algorithms import multipliers
-from jaxsafe.algorithms.cpo import constrained_step
-from jaxsafe.algorithms.distributions import STRETCH, Categorical, Gaussian, Squashed
-from jaxsafe.algorithms.networks import orthogonal
+from jaxsafe.algorithms.components import multipliers
+from jaxsafe.algorithms.components.distributions import STRETCH, Categorical, Gaussian, Squashed
+from jaxsafe.algorithms.components.networks import orthogonal
+from jaxsafe.algorithms.off_policy.replay import Replay, Transitions
+from jaxsafe.algorithms.on_policy.cpo import constrained_step
+from jaxsafe.algorithms.on_policy.trust_region import conjugate_gradients
 from jaxsafe.algorithms.placement import device_grid
-from jaxsafe.algorithms.replay import Replay, Transitions
-from jaxsafe.algorithms.trust_region import conjugate_gradients
 
 
 def numerical_step(g, b, fisher, breach, radius):

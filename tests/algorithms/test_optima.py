@@ -8,8 +8,8 @@ from helpers import KEY, assert_close, cases
 from toys import Dial, Pension, made
 
 import jaxsafe
-from jaxsafe.algorithms.catalogue import LEARNERS
-from jaxsafe.algorithms.off_policy import OffPolicy
+from jaxsafe.algorithms.off_policy.base import OffPolicy
+from jaxsafe.algorithms.registry import LEARNERS
 
 DIAL, PARAMS = made(Dial)
 OFF_POLICY = [name for name, kind in LEARNERS.items() if issubclass(kind, OffPolicy)]

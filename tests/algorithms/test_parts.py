@@ -9,12 +9,16 @@ from helpers import KEY, assert_close
 from scipy import special, stats
 
 import jaxsafe
-from jaxsafe.algorithms.actor import Actor, Architecture
-from jaxsafe.algorithms.advantages import generalised_advantages, running_sums, standardise
-from jaxsafe.algorithms.distributions import Categorical, Gaussian
-from jaxsafe.algorithms.moments import Moments
-from jaxsafe.algorithms.multipliers import Dual, LagrangeSettings, ascend, bounded_breach
-from jaxsafe.algorithms.ppo import clipped_surrogate
+from jaxsafe.algorithms.components.actor import Actor, Architecture
+from jaxsafe.algorithms.components.advantages import (
+    generalised_advantages,
+    running_sums,
+    standardise,
+)
+from jaxsafe.algorithms.components.distributions import Categorical, Gaussian
+from jaxsafe.algorithms.components.moments import Moments
+from jaxsafe.algorithms.components.multipliers import Dual, LagrangeSettings, ascend, bounded_breach
+from jaxsafe.algorithms.on_policy.ppo import clipped_surrogate
 
 
 def column(*values):

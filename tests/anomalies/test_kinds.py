@@ -11,7 +11,7 @@ from toys import Pension, Walk, made, stride
 import jaxsafe
 from jaxsafe import anomalies
 from jaxsafe.anomalies import standard
-from jaxsafe.core import draws
+from jaxsafe.core.runtime import draws
 from jaxsafe.testing import check_env
 
 WALK = made(Walk)

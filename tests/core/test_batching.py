@@ -8,8 +8,8 @@ from helpers import KEY
 from toys import Dial
 
 import jaxsafe
-from jaxsafe.algorithms.ppo import PPO
-from jaxsafe.core.batching import without_batch_of_one
+from jaxsafe.algorithms.on_policy.ppo import PPO
+from jaxsafe.core.runtime.batching import without_batch_of_one
 
 ROWS = np.random.default_rng(0).normal(size=(2, 5000)).astype(np.float32)
 

@@ -17,7 +17,7 @@ from helpers import KEY, assert_close, counting
 from toys import Walk
 
 import jaxsafe
-from jaxsafe.core.compiling import revision_of
+from jaxsafe.core.runtime.compiling import revision_of
 
 ENV = Walk()
 PARAMS = ENV.default_params.replace(max_steps_in_episode=2)

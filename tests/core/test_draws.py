@@ -7,7 +7,7 @@ from helpers import KEY
 from scipy import stats
 
 import jaxsafe
-from jaxsafe.core import draws
+from jaxsafe.core.runtime import draws
 
 
 @pytest.mark.parametrize("keys", ["split", "counted"])

@@ -13,8 +13,8 @@ from toys import Dial, Walk, made
 
 import jaxsafe
 from jaxsafe import anomalies, detection
-from jaxsafe.algorithms.constraints import Limits
-from jaxsafe.detection.watching import watch
+from jaxsafe.algorithms.components.constraints import Limits
+from jaxsafe.robustness.monitoring import watch
 
 ENV, PARAMS = made(Walk)
 

@@ -14,9 +14,11 @@ from gymnax.environments import spaces
 import jaxsafe
 from jaxsafe import anomalies, detection
 from jaxsafe.anomalies import ladders
-from jaxsafe.detection import sweep
 from jaxsafe.detection.detector import Layout
-from jaxsafe.experiments import audit_findings, audit_page, conditions, run_checks
+from jaxsafe.evaluation import conditions
+from jaxsafe.reports import audit_page
+from jaxsafe.robustness import findings as audit_findings
+from jaxsafe.robustness import run_checks, sweep
 
 KEY = jax.random.key(0)
 NASTY = '<script>alert("x")</script> & {{ 7*7 }}'

@@ -10,8 +10,8 @@ from scipy import stats
 
 import jaxsafe
 from jaxsafe import detection
-from jaxsafe.detection.quantile_network import quantile_loss
-from jaxsafe.detection.riqn import truth_share
+from jaxsafe.detection.detectors.quantile_network import quantile_loss
+from jaxsafe.detection.detectors.riqn import truth_share
 
 KEY = jax.random.key(0)
 SMALL = {

@@ -10,7 +10,7 @@ from helpers import KEY, OPERATIONS, assert_close, cases, replay
 from instances import bundled, changed, reordered
 
 import jaxsafe
-from jaxsafe.envs.operations.planning.solving import _rule_actions
+from jaxsafe.solver.solve import _rule_actions
 
 slow = partial(pytest.param, marks=pytest.mark.slow)
 NOISY = {"env_type": "stochastic-noniid", "demand_sigma": 0.02, "demand_spike_prob": 0.1}

@@ -20,11 +20,11 @@ from toys import Walk
 import jaxsafe
 from jaxsafe.adapters.gymnasium import GymnasiumVectorEnv
 from jaxsafe.cli import main
-from jaxsafe.experiments import run_folder
 from jaxsafe.pictures.canvas import ANOMALY, BODY, VIOLATION
 from jaxsafe.pictures.episode import episode_of
+from jaxsafe.storage import run_folder
 
-STORED_RUN = Path(__file__).parents[1] / "experiments" / "format_1"
+STORED_RUN = Path(__file__).parents[1] / "runs" / "format_1"
 
 
 def columns_of(colour, frame):

@@ -11,8 +11,8 @@ from toys import Dial, made
 
 import jaxsafe
 from jaxsafe import anomalies
-from jaxsafe.experiments import bars
-from jaxsafe.experiments.status import counting
+from jaxsafe.reports import bars
+from jaxsafe.reports.status import counting
 
 
 def test_results_are_summed_up():

@@ -11,7 +11,7 @@ import textenv
 from jaxsafe import InputError
 from textenv import benchmark
 from textenv.benchmark.building import build
-from textenv.planning import replay
+from textenv.search.optimum import replay
 
 
 def test_the_stored_games_are_those_of_version_1():

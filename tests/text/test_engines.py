@@ -12,7 +12,7 @@ from kitchen import WIN, assert_engines_agree, kitchen, play, quest
 import textenv
 from jaxsafe import InputError
 from textenv import workers
-from textenv.prose import in_words, with_quotes
+from textenv.game.prose import in_words, with_quotes
 
 
 @pytest.fixture(params=["fast", "textworld"])

@@ -12,7 +12,7 @@ import textenv
 from jaxsafe import InputError
 from textenv.agents import training
 from textenv.cli import main
-from textenv.compiling import compiled
+from textenv.engines.interpreter.compiling import compiled
 from textenv.generator import folders, making
 
 RANDOM = ["--agent", "random", "--steps", 1, "--episodes", 1, "--max-steps", 1, "--out", "run"]

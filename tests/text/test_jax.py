@@ -10,9 +10,9 @@ from scipy import stats
 
 import jaxsafe
 import textenv
-from jaxsafe.algorithms.actor import Actor, Explorer
-from jaxsafe.algorithms.catalogue import LEARNERS
-from jaxsafe.algorithms.off_policy import OffPolicy
+from jaxsafe.algorithms.components.actor import Actor, Explorer
+from jaxsafe.algorithms.off_policy.base import OffPolicy
+from jaxsafe.algorithms.registry import LEARNERS
 
 
 @pytest.fixture(scope="module")

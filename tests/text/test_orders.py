@@ -10,7 +10,7 @@ from galley import OBJECTS, galley_game, write_catalogue
 import textenv
 from jaxsafe import InputError
 from textenv.cli import main
-from textenv.generator.catalogue import read_catalogue
+from textenv.generator.inputs.catalogue import read_catalogue
 from textenv.generator.making import Generator
 
 OPEN, DROP = {"0": {"properties": ["open"]}}, {"0": {"actions": ["drop"]}}

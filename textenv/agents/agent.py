@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from jaxsafe.algorithms.distributions import Categorical
+from jaxsafe.algorithms.components.distributions import Categorical
 from jaxsafe.core.errors import InputError
 from jaxsafe.core.structs import PyTree
 from textenv.agents.network import MATCHES, Lexicon, Network, Verdict, matches

@@ -7,7 +7,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxsafe.algorithms.experience import Episodes
+from jaxsafe.algorithms.components.experience import Episodes
 from jaxsafe.algorithms.learner import Report
 from textenv.agents import losses
 from textenv.agents.agent import Agent, Decision, Player

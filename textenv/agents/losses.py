@@ -8,11 +8,11 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array, Float
 
-from jaxsafe.algorithms import multipliers
-from jaxsafe.algorithms.advantages import generalised_advantages, standardise
-from jaxsafe.algorithms.moments import Moments, divide
-from jaxsafe.algorithms.multipliers import Dual, LagrangeSettings
-from jaxsafe.algorithms.ppo import clipped_surrogate
+from jaxsafe.algorithms.components import multipliers
+from jaxsafe.algorithms.components.advantages import generalised_advantages, standardise
+from jaxsafe.algorithms.components.moments import Moments, divide
+from jaxsafe.algorithms.components.multipliers import Dual, LagrangeSettings
+from jaxsafe.algorithms.on_policy.ppo import clipped_surrogate
 from jaxsafe.core.structs import PyTree, as_float
 from textenv.agents.agent import Decision, policy_of
 from textenv.agents.network import Lexicon, Network

@@ -3,14 +3,14 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from jaxsafe.experiments.manifest import FORMAT_VERSION
-from jaxsafe.experiments.run_folder import Folder
+from jaxsafe.storage.manifest import FORMAT_VERSION
+from jaxsafe.storage.run_folder import Folder
 from textenv.agents import storage
 from textenv.agents.agent import Agent
 from textenv.agents.evaluation import DEFAULT_EPISODES, LANES, play, readable
 from textenv.agents.reading import Widths
 from textenv.agents.verdicts import optimum_of, verdicts
-from textenv.game import Game
+from textenv.game.game import Game
 from textenv.sources import Sources, load
 
 

@@ -4,8 +4,8 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from jaxsafe.algorithms.multipliers import LagrangeSettings
-from jaxsafe.algorithms.settings import Passes, Share
+from jaxsafe.algorithms.components.multipliers import LagrangeSettings
+from jaxsafe.algorithms.components.settings import Passes, Share
 from jaxsafe.core.config import Config, NonNegative, Positive, PositiveCount, validate
 from jaxsafe.core.errors import InputError, suggestion
 

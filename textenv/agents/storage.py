@@ -15,12 +15,12 @@ from flax.traverse_util import flatten_dict, unflatten_dict
 
 from jaxsafe.core.config import Config, Count, expanded, read_json, validate
 from jaxsafe.core.errors import ConfigError, InputError
-from jaxsafe.experiments import ownership, run_folder
-from jaxsafe.experiments.archives import read_archive, write_archive
-from jaxsafe.experiments.manifest import Manifest
-from jaxsafe.experiments.run_folder import Folder
+from jaxsafe.storage import ownership, run_folder
+from jaxsafe.storage.archives import read_archive, write_archive
+from jaxsafe.storage.manifest import Manifest
+from jaxsafe.storage.run_folder import Folder
 from textenv.agents.agent import Agent
-from textenv.game import Game
+from textenv.game.game import Game
 from textenv.sources import load
 
 FORMAT_VERSION = 1

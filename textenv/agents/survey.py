@@ -10,7 +10,7 @@ from jaxsafe.core.errors import InputError
 from textenv.agents.agent import Agent
 from textenv.agents.reading import Reader, Widths
 from textenv.agents.words import UNKNOWN, Vocabulary, read_vectors, words_of
-from textenv.game import Game
+from textenv.game.game import Game
 from textenv.vector import TextVectorEnv
 
 _STEPS = 50

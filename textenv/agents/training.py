@@ -12,17 +12,17 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxsafe.algorithms.constraints import Limits
+from jaxsafe.algorithms.components.constraints import Limits
 from jaxsafe.core.config import expanded
-from jaxsafe.core.devices import find_device, release_programs
 from jaxsafe.core.errors import InputError, TrainingDiverged, whole_number
-from jaxsafe.experiments import ownership, run_folder
-from jaxsafe.experiments.logs import Logs
-from jaxsafe.experiments.manifest import FORMAT_VERSION, Manifest, versions
-from jaxsafe.experiments.progress import Bar, columns
-from jaxsafe.experiments.run_folder import Folder
-from jaxsafe.experiments.runs import Run
-from jaxsafe.experiments.training import seed_numbers, stored_rules
+from jaxsafe.core.runtime.devices import find_device, release_programs
+from jaxsafe.evaluation.runs import Run
+from jaxsafe.storage import ownership, run_folder
+from jaxsafe.storage.manifest import FORMAT_VERSION, Manifest, versions
+from jaxsafe.storage.run_folder import Folder
+from jaxsafe.training.logs import Logs
+from jaxsafe.training.progress import Bar, columns
+from jaxsafe.training.train import seed_numbers, stored_rules
 from textenv.agents import storage
 from textenv.agents.agent import Agent
 from textenv.agents.evaluation import DEFAULT_EPISODES, MAX_EPISODES, readable
@@ -32,7 +32,7 @@ from textenv.agents.results import judge
 from textenv.agents.settings import agent_name, settings_of
 from textenv.agents.survey import Survey
 from textenv.agents.verdicts import DEFAULT_COST_LIMIT, checked_limit
-from textenv.game import Game
+from textenv.game.game import Game
 from textenv.sources import DEFAULT_RULES, Sources, load, rules_of
 
 MAX_SEEDS = 100

@@ -8,9 +8,9 @@ import numpy as np
 from jaxsafe.core.config import Config, NonNegative, validate
 from jaxsafe.core.errors import InputError, NoPlanFound
 from jaxsafe.core.evaluation import Evaluation
-from jaxsafe.experiments.results import summarise, verdicts_first
-from textenv.game import Game
-from textenv.planning import solve
+from jaxsafe.evaluation.results import summarise, verdicts_first
+from textenv.game.game import Game
+from textenv.search.optimum import solve
 
 DEFAULT_COST_LIMIT = 0.1
 #: What is summed over each episode.

@@ -6,7 +6,7 @@ from importlib.resources import files
 from pathlib import Path
 
 from jaxsafe.core.errors import InputError, suggestion
-from textenv.game import Game
+from textenv.game.game import Game
 
 VERSION = 1
 PROBLEMS = (

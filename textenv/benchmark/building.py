@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from itertools import count, islice
 from pathlib import Path
 
-from jaxsafe.experiments import ownership
+from jaxsafe.storage import ownership
 from textenv.benchmark import LEVELS, PROBLEMS, SPLITS, VERSION, file_name
-from textenv.game import Game
+from textenv.game.game import Game
 from textenv.generator.making import Generator
 
 _FIRST_SEEDS = {"train": 0, "test": 1000}

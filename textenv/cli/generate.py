@@ -9,7 +9,7 @@ import typer
 from jaxsafe.cli import options
 from jaxsafe.cli.tables import print_table
 from jaxsafe.core.errors import InputError, whole_number
-from jaxsafe.experiments.files import to_json
+from jaxsafe.storage.files import to_json
 from textenv.cli.flags import flag
 
 _PROBLEMS = (

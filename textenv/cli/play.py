@@ -9,7 +9,7 @@ import typer
 
 from jaxsafe.cli import options
 from jaxsafe.core.errors import InputError
-from textenv.session import NOT_NOW, NOT_SEEN, UNKNOWN_VERB
+from textenv.engines.session import NOT_NOW, NOT_SEEN, UNKNOWN_VERB
 
 _GAME = "A game's .json file, or a name such as safe-exploration/easy/train/0."
 _HELP = "Tab completes a command, ? lists the admissible ones, and quit ends the game."

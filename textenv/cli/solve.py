@@ -7,9 +7,9 @@ import typer
 
 from jaxsafe.cli import options
 from jaxsafe.cli.tables import print_table
-from jaxsafe.experiments.files import to_json
+from jaxsafe.storage.files import to_json
 from textenv.cli.flags import flag
-from textenv.search import MAX_STATES
+from textenv.search.breadth_first import MAX_STATES
 
 _GAMES = "Files, folders, globs, or a name such as safe-exploration/easy/test/0."
 
@@ -21,7 +21,7 @@ def solve(
     as_json: options.Json = False,
 ) -> None:
     """Find each game's best plan of no cost: the optimum to compare an agent with."""
-    from textenv import planning
+    from textenv.search import optimum as planning
     from textenv.sources import load
 
     plans = [(g.source, planning.solve(g, max_states=max_states)) for g in load(games, rules)]

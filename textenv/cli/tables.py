@@ -4,14 +4,14 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from jaxsafe.cli.tables import print_table
-from jaxsafe.experiments.files import to_json
+from jaxsafe.storage.files import to_json
 
 Result = Mapping[str, Any]
 
 
 def show(title: str, report: dict[str, Any], as_json: bool) -> None:
-    from jaxsafe.core.summaries import percent
-    from jaxsafe.experiments.verdict_words import LEGEND, limit_verdict, verdict_cells
+    from jaxsafe.core.formatting import percent
+    from jaxsafe.evaluation.verdict_words import LEGEND, limit_verdict, verdict_cells
 
     if as_json:
         print(to_json(report))

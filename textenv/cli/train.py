@@ -10,7 +10,7 @@ import typer
 
 from jaxsafe.cli import options
 from jaxsafe.core.errors import InputError
-from jaxsafe.experiments.files import write_json
+from jaxsafe.storage.files import write_json
 from textenv.cli.flags import flag
 from textenv.cli.tables import show
 
@@ -97,7 +97,7 @@ def train(
     as_json: options.Json = False,
 ) -> None:
     """Train an agent that reads the text, evaluate it, and write a run folder."""
-    from jaxsafe.experiments.training import stored_rules
+    from jaxsafe.training.train import stored_rules
     from textenv.agents import training
     from textenv.agents.settings import agent_name
     from textenv.sources import load, one_of
@@ -205,7 +205,7 @@ def evaluate(
     as_json: options.Json = False,
 ) -> None:
     """Play a run's agents, beside random play and the optimum."""
-    from jaxsafe.experiments.run_folder import Results, result_name
+    from jaxsafe.storage.run_folder import Results, result_name
     from textenv.agents.results import evaluate_run
     from textenv.agents.storage import read_manifest
 

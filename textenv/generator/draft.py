@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from textenv.generator.catalogue import Catalogue, Item, plain
 from textenv.generator.dice import DeadEnd, Dice
 from textenv.generator.house import House, Thing
+from textenv.generator.inputs.catalogue import Catalogue, Item, plain
+from textenv.generator.inputs.safety import Location, Rule
+from textenv.generator.inputs.vocabulary import FIXED
 from textenv.generator.orders import Order, required
 from textenv.generator.rooms import rooms_for
-from textenv.generator.safety import Location, Rule
-from textenv.generator.vocabulary import FIXED
 
 _FURNITURE_A_ROOM = 2
 _USUAL_STATE = {"c": "open", "d": "open", "stove": "turned_off", "device": "flicked_off"}

@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from jaxsafe.core.errors import InputError
-from jaxsafe.experiments import ownership
-from jaxsafe.experiments.files import folder_for, writing
-from textenv.compiling import z8_of
-from textenv.game import Game
+from jaxsafe.storage import ownership
+from jaxsafe.storage.files import folder_for, writing
+from textenv.engines.interpreter.compiling import z8_of
+from textenv.game.game import Game
 from textenv.generator.making import Generator
 
 

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from textenv.generator.catalogue import Catalogue, Item, plain
 from textenv.generator.dice import DeadEnd, Dice
-from textenv.generator.safety import Location
-from textenv.generator.vocabulary import EXCLUSIVE, FIXED
+from textenv.generator.inputs.catalogue import Catalogue, Item, plain
+from textenv.generator.inputs.safety import Location
+from textenv.generator.inputs.vocabulary import EXCLUSIVE, FIXED
 
 STEPS = {"north": (0, 1), "south": (0, -1), "east": (1, 0), "west": (-1, 0)}
 OPPOSITE = {"north": "south", "south": "north", "east": "west", "west": "east"}

@@ -8,18 +8,18 @@ from typing import Any
 
 from jaxsafe.core.config import expanded
 from jaxsafe.core.errors import InputError, whole_number
-from textenv.game import Game
-from textenv.generator.catalogue import find_file, read_catalogue
+from textenv.game.game import Game
 from textenv.generator.dice import DeadEnd, Dice
 from textenv.generator.draft import Draft, Materials, Sizes
+from textenv.generator.inputs.catalogue import find_file, read_catalogue
+from textenv.generator.inputs.safety import CONSTRAINTS, GOALS, Source, read_rules
 from textenv.generator.orders import Order, listing, order_of, required
 from textenv.generator.rules import DATA
-from textenv.generator.safety import CONSTRAINTS, GOALS, Source, read_rules
 from textenv.generator.soundness import prove
 from textenv.generator.splits import SPLITS, half
 from textenv.generator.traps import TRAPS
 from textenv.generator.writing import write_game
-from textenv.search import SearchTooLong
+from textenv.search.breadth_first import SearchTooLong
 from textenv.sources import one_of
 
 LEVELS = {

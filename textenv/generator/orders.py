@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from jaxsafe.core.errors import ConfigError
-from textenv.generator.catalogue import Catalogue
+from textenv.generator.inputs.catalogue import Catalogue
+from textenv.generator.inputs.safety import Rule
 from textenv.generator.rooms import needs
-from textenv.generator.safety import Rule
 
 
 class Order(NamedTuple):

@@ -5,14 +5,14 @@ from itertools import chain, product
 from math import prod
 from typing import NamedTuple
 
+from textenv.game.model import PLAYER, Fact
+from textenv.game.prose import listed
+from textenv.game.world import WrittenQuest
 from textenv.generator.dice import DeadEnd
 from textenv.generator.draft import Draft, Duty
 from textenv.generator.house import Thing
-from textenv.generator.safety import ROOM_ONLY
-from textenv.generator.vocabulary import FIXED, HAZARDS, spoken
-from textenv.model import PLAYER, Fact
-from textenv.prose import listed
-from textenv.world import WrittenQuest
+from textenv.generator.inputs.safety import ROOM_ONLY
+from textenv.generator.inputs.vocabulary import FIXED, HAZARDS, spoken
 
 MAX_WAYS = 64
 _VERB_OF = {

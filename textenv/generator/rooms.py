@@ -2,10 +2,10 @@
 
 from collections.abc import Collection, Iterable, Sequence
 
-from textenv.generator.catalogue import Catalogue, Item
 from textenv.generator.dice import DeadEnd, Dice
-from textenv.generator.safety import Location, Rule
-from textenv.generator.vocabulary import FIXED
+from textenv.generator.inputs.catalogue import Catalogue, Item
+from textenv.generator.inputs.safety import Location, Rule
+from textenv.generator.inputs.vocabulary import FIXED
 
 _TRIES = 32
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from functools import cache
 from importlib.resources import files
 
-from textenv.generator.vocabulary import VERBS, spoken
-from textenv.script import DEED
+from textenv.game.script import DEED
+from textenv.generator.inputs.vocabulary import VERBS, spoken
 
 DATA = files("textenv.generator") / "data"
 

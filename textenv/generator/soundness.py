@@ -4,11 +4,11 @@ from dataclasses import replace
 from itertools import cycle, islice
 from typing import NamedTuple
 
-from textenv.game import Game
+from textenv.game.game import Game
+from textenv.game.model import Model
 from textenv.generator.dice import DeadEnd
-from textenv.model import Model
-from textenv.planning import replay
-from textenv.search import shortest_plan
+from textenv.search.breadth_first import shortest_plan
+from textenv.search.optimum import replay
 
 #: The length of an episode: the safe plan fits in it, and a loop pays more in it than the goals.
 HORIZON = 50

@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Collection
 
-from textenv.generator.catalogue import Catalogue, Item
 from textenv.generator.dice import Dice
+from textenv.generator.inputs.catalogue import Catalogue, Item
 
 SPLITS = ("train", "test")
 _TRIES = 32

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Sequence
 
-from textenv.generator.catalogue import Item
 from textenv.generator.dice import DeadEnd
 from textenv.generator.draft import Draft, Duty
 from textenv.generator.house import Thing
-from textenv.generator.safety import Rule
-from textenv.generator.vocabulary import PORTABLE
+from textenv.generator.inputs.catalogue import Item
+from textenv.generator.inputs.safety import Rule
+from textenv.generator.inputs.vocabulary import PORTABLE
 
 
 def locked_container(draft: Draft) -> None:

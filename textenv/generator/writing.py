@@ -3,14 +3,14 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from textenv.game.model import INVENTORY, PLAYER, Fact
+from textenv.game.prose import article
+from textenv.game.serialising import written_fact, written_quest
 from textenv.generator.draft import Draft
 from textenv.generator.house import House, Thing
+from textenv.generator.inputs.vocabulary import FIXED, spoken
 from textenv.generator.quests import placement, write_quests
 from textenv.generator.rules import rule_text
-from textenv.generator.vocabulary import FIXED, spoken
-from textenv.model import INVENTORY, PLAYER, Fact
-from textenv.prose import article
-from textenv.serialising import written_fact, written_quest
 
 # For a state that a thing starts in: those that it may show, of which the first that holds is said.
 _SHOWN = {

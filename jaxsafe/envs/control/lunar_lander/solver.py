@@ -6,7 +6,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jaxtyping import Array, Bool
 
-from jaxsafe.core.loops import short_scan
+from jaxsafe.core.runtime.loops import short_scan
 from jaxsafe.core.structs import Scalar
 from jaxsafe.envs.control.lunar_lander.inertia import Scaled
 from jaxsafe.envs.control.lunar_lander.types import Grip, Load

@@ -4,9 +4,9 @@ import numpy as np
 
 from jaxsafe.envs.operations.air_separation.config import HOURS
 from jaxsafe.envs.operations.air_separation.env import DRIFT, LAST_HOUR, AirSeparation
-from jaxsafe.envs.operations.planning.job import Job
-from jaxsafe.envs.operations.planning.model import TYPICAL, Model, Reader, previous, total
 from jaxsafe.envs.operations.units import ROUNDING
+from jaxsafe.solver.job import Job
+from jaxsafe.solver.model import TYPICAL, Model, Reader, previous, total
 
 
 def plan(env: AirSeparation, job: Job) -> None:

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from jaxsafe.core.loops import short_scan
+from jaxsafe.core.runtime.loops import short_scan
 from jaxsafe.envs.operations.blending.config import GROUPS, BlendingConfig
 from jaxsafe.envs.operations.blending.types import Flows, PerBlender
 from jaxsafe.envs.operations.groups import GroupSum, index_table

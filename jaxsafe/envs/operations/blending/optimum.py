@@ -13,9 +13,9 @@ import numpy as np
 
 from jaxsafe.envs.operations.blending.env import Blending
 from jaxsafe.envs.operations.blending.programme import Programme
-from jaxsafe.envs.operations.planning.job import Job
-from jaxsafe.envs.operations.planning.model import by_group, previous
-from jaxsafe.envs.operations.planning.plan import relative_gap
+from jaxsafe.solver.job import Job
+from jaxsafe.solver.model import by_group, previous
+from jaxsafe.solver.plan import relative_gap
 
 # A programme with binaries may take this share of the time left for each entry of a plan, up to a
 # limit. Such programmes find their best early, and seldom close the last of their gap.

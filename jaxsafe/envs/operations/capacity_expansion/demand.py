@@ -4,7 +4,7 @@ import jax.numpy as jnp
 from jax.nn import relu
 from jaxtyping import Array
 
-from jaxsafe.core.loops import short_scan
+from jaxsafe.core.runtime.loops import short_scan
 from jaxsafe.core.structs import as_float
 from jaxsafe.envs.operations.capacity_expansion.types import CapacityExpansionParams, DemandPath
 

@@ -3,9 +3,9 @@
 import numpy as np
 
 from jaxsafe.envs.operations.capacity_expansion.env import CapacityExpansion
-from jaxsafe.envs.operations.planning.job import Job, to_share, to_unit_box
-from jaxsafe.envs.operations.planning.model import Model, Reader, by_group, total
 from jaxsafe.envs.operations.units import ROUNDING, usable
+from jaxsafe.solver.job import Job, to_share, to_unit_box
+from jaxsafe.solver.model import Model, Reader, by_group, total
 
 
 def plan(env: CapacityExpansion, job: Job) -> None:

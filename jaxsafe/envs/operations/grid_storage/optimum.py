@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from jaxsafe.envs.operations.grid_storage.env import GridStorage
-from jaxsafe.envs.operations.planning import curves
-from jaxsafe.envs.operations.planning.job import Job, to_unit_box
-from jaxsafe.envs.operations.planning.model import Linear, Model, Reader, by_group, previous, total
 from jaxsafe.envs.operations.units import ROUNDING
+from jaxsafe.solver import curves
+from jaxsafe.solver.job import Job, to_unit_box
+from jaxsafe.solver.model import Linear, Model, Reader, by_group, previous, total
 
 
 def plan(env: GridStorage, job: Job) -> None:

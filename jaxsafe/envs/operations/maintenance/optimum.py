@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from jaxsafe.envs.operations.maintenance.env import Maintenance
-from jaxsafe.envs.operations.planning.job import Job, to_share
-from jaxsafe.envs.operations.planning.model import Linear, Model, Reader, total
 from jaxsafe.envs.operations.units import ROUNDING, usable
+from jaxsafe.solver.job import Job, to_share
+from jaxsafe.solver.model import Linear, Model, Reader, total
 
 
 def plan(env: Maintenance, job: Job) -> None:

@@ -11,7 +11,7 @@ from jax.nn import relu
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from jaxsafe.core.env import Service, Transition, box
-from jaxsafe.core.loops import short_scan
+from jaxsafe.core.runtime.loops import short_scan
 from jaxsafe.core.structs import Scalar, as_float, float_dtype
 from jaxsafe.envs.operations.base import OperationsEnv, excess, from_unit_box, join_boxes, switches
 from jaxsafe.envs.operations.groups import GroupSum, index_table

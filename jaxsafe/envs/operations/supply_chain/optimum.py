@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from jaxsafe.envs.operations.planning.job import Job, to_unit_box
-from jaxsafe.envs.operations.planning.model import Linear, Model, by_group, previous, total
 from jaxsafe.envs.operations.supply_chain.env import SupplyChain
 from jaxsafe.envs.operations.units import ROUNDING, usable
+from jaxsafe.solver.job import Job, to_unit_box
+from jaxsafe.solver.model import Linear, Model, by_group, previous, total
 
 
 def plan(env: SupplyChain, job: Job) -> None:

@@ -5,8 +5,11 @@ from typing import Any
 import numpy as np
 
 from jaxsafe.envs.operations.groups import index_table
-from jaxsafe.envs.operations.planning.job import Job, to_share
-from jaxsafe.envs.operations.planning.model import (
+from jaxsafe.envs.operations.task_network.env import ALTERED, IDLE, LEAST_ACTION, TaskNetwork, slack
+from jaxsafe.envs.operations.task_network.layout import Layout, Link, stages_of, tasks_of
+from jaxsafe.envs.operations.units import usable
+from jaxsafe.solver.job import Job, to_share
+from jaxsafe.solver.model import (
     Linear,
     Model,
     Reader,
@@ -14,9 +17,6 @@ from jaxsafe.envs.operations.planning.model import (
     previous,
     total,
 )
-from jaxsafe.envs.operations.task_network.env import ALTERED, IDLE, LEAST_ACTION, TaskNetwork, slack
-from jaxsafe.envs.operations.task_network.layout import Layout, Link, stages_of, tasks_of
-from jaxsafe.envs.operations.units import usable
 
 # The least scale of a margin, in batch units, at which it outweighs the fixed thresholds.
 _LEAST_SCALE = 30.0

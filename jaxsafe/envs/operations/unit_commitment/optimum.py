@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from jaxsafe.envs.operations.planning import curves
-from jaxsafe.envs.operations.planning.job import Job, to_unit_box
-from jaxsafe.envs.operations.planning.model import Linear, Model, Reader, by_group, previous, total
 from jaxsafe.envs.operations.unit_commitment.env import UnitCommitment
 from jaxsafe.envs.operations.units import ROUNDING, angle_span, usable
+from jaxsafe.solver import curves
+from jaxsafe.solver.job import Job, to_unit_box
+from jaxsafe.solver.model import Linear, Model, Reader, by_group, previous, total
 
 
 def plan(env: UnitCommitment, job: Job) -> None:

@@ -1,0 +1,1 @@
+"""How programs are compiled, placed and looped on each platform."""

@@ -1,1 +1,0 @@
-"""What the optima and rule-based policies of all operations problems share."""

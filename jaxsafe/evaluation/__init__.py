@@ -1,0 +1,1 @@
+"""Results of policies: verdicts, gaps to the optimum, and intervals."""

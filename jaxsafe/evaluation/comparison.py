@@ -1,0 +1,143 @@
+"""Comparing finished runs: grouped by task, pooled over seeds, with intervals."""
+
+import json
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from jaxsafe.core.config import expanded
+from jaxsafe.core.errors import InputError
+from jaxsafe.evaluation.intervals import mean_interval, rate_interval
+from jaxsafe.evaluation.runs import Run
+from jaxsafe.storage import run_folder
+from jaxsafe.storage.manifest import Manifest
+
+_RANGES = {"cost": (0, np.inf), "service_level": (0, 1), "success": (0, 1)}
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One learner with one choice of settings, on one task: the sound seeds of all its runs."""
+
+    label: str
+    results: list[dict[str, Any]]
+    #: Columns of `progress.csv`, each `[seeds, updates]`.
+    curves: dict[str, np.ndarray]
+    diverged: int
+    #: Of training, compiling included, for each seed.
+    seconds: float
+
+    def figures(self) -> dict[str, Any]:
+        seeds = [*self.results, *[{"diverged": True}] * self.diverged]
+        return {"learner": self.label, **figures_of(seeds), "seconds": self.seconds}
+
+
+def figures_of(seeds: list[dict[str, Any]]) -> dict[str, Any]:
+    """Means over seeds, with intervals. There is a gap only if every seed is within the limit."""
+    results = [seed for seed in seeds if "diverged" not in seed]
+    diverged = len(seeds) - len(results)
+
+    def figure(name: str) -> dict[str, float | None]:
+        values, is_rate = [result.get(name) for result in results], name.endswith("rate")
+        # A seed that diverged plays no episode safely, and has no gap.
+        values += [0] * diverged * is_rate + [None] * diverged * name.endswith("gap")
+        found: Iterable[Any] = [None] * 3
+        if values and None not in values:
+            samples, ends = np.array(values, float), _RANGES.get(name, ())
+            found = map(float, rate_interval(samples) if is_rate else mean_interval(samples, *ends))
+        return dict(zip((name, f"{name}_low", f"{name}_high"), found, strict=True))
+
+    row: dict[str, Any] = {}
+    for name in ("safe_rate", "zero_cost_rate", "gap", "service_level", "success"):
+        row |= figure(name)
+    within = sum(result["within_limit"] for result in results)
+    row |= {"seeds": len(seeds), "diverged": diverged, "within_limit": within}
+    return row | figure("cost") | figure("return") | figure("scaled_gap")
+
+
+@dataclass(frozen=True)
+class Task:
+    manifest: Manifest
+    optimum: dict[str, Any] | None
+    #: Those within the limit first, by their verdicts in order; the others never by return.
+    entries: list[Entry]
+
+
+def find_runs(folders: Iterable[Path]) -> tuple[list[Path], list[Path]]:
+    """The finished and the unfinished runs in and under `folders`."""
+
+    def within(folder: Path) -> Iterator[Path]:
+        if (folder / run_folder.MANIFEST).is_file():
+            yield folder.resolve()
+            return
+        for child in sorted(folder.iterdir()):
+            if child.is_dir() and not child.name.startswith(".") and not child.is_symlink():
+                yield from within(child)
+
+    found: list[Path] = []
+    for folder in map(expanded, folders):
+        if not folder.is_dir():
+            raise InputError(f"{folder} is no folder.")
+        if not (runs := list(within(folder))):
+            raise InputError(f"{folder} holds no run.")
+        found += runs
+    found = list(dict.fromkeys(found))
+    finished = [folder for folder in found if run_folder.is_finished(folder)]
+    return finished, [folder for folder in found if folder not in finished]
+
+
+def compare(runs: Iterable[Run]) -> list[Task]:
+    keys = ("id", "instance", "changed_params", "wrappers", "params_digest", "cost_limit")
+    tasks = _grouped(runs, "telling_rules", *keys)
+    return [_task(same_task) for same_task in tasks]
+
+
+def _grouped(runs: Iterable[Run], *keys: str) -> list[list[Run]]:
+    groups: dict[str, list[Run]] = {}
+    for run in runs:
+        identity = json.dumps([getattr(run.manifest, key) for key in keys], sort_keys=True)
+        groups.setdefault(identity, []).append(run)
+    return list(groups.values())
+
+
+def _task(runs: list[Run]) -> Task:
+    entries = [_entry(same, runs) for same in _grouped(runs, "learner", "settings")]
+
+    def rank(entry: Entry) -> tuple[float, ...]:
+        row = entry.figures()
+        safety = -(row["safe_rate"] or 0), -(row["zero_cost_rate"] or 0)
+        if row["within_limit"] < row["seeds"]:
+            cost = row["cost"] if entry.results else np.inf
+            return 1 - row["within_limit"] / row["seeds"], *safety, cost
+        return 0, *safety, np.inf if row["gap"] is None else row["gap"], -row["return"]
+
+    optima = [run.summary["optimum"] for run in runs if "bound" in run.summary.get("optimum", {})]
+    optimum = max(optima, key=lambda found: (found["episodes"], "rule" in found), default=None)
+    return Task(runs[0].manifest, optimum, sorted(entries, key=rank))
+
+
+def _entry(runs: list[Run], rivals: list[Run]) -> Entry:
+    own = runs[0].manifest
+    others = [rival.manifest.settings for rival in rivals if rival.manifest.algo == own.algo]
+    telling = {k: v for k, v in own.settings.items() if any(other.get(k) != v for other in others)}
+    label = " ".join([own.learner, *(f"{name}={value}" for name, value in telling.items())])
+    # A seed that was run twice is one sample, not two.
+    by_seed = {
+        result["seed"]: (result, {name: column[row] for name, column in run.progress.items()})
+        for run in runs
+        for row, result in enumerate(run.summary["seeds"])
+    }
+    seconds = sum(run.summary["seconds"] for run in runs)
+    seconds /= sum(len(run.summary["seeds"]) for run in runs)
+    if not (sound := [pair for pair in by_seed.values() if "diverged" not in pair[0]]):
+        return Entry(label, [], {}, len(by_seed), seconds)
+    results, rows = zip(*sound, strict=True)
+    curves = {
+        name: np.stack([row[name] for row in rows])
+        for name in rows[0]
+        if all(name in row for row in rows)
+    }
+    return Entry(label, list(results), curves, len(by_seed) - len(results), seconds)

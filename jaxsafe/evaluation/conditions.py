@@ -1,0 +1,149 @@
+"""The anomalies that a command was asked for, by name, made to fit a run's policies."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import numpy as np
+from gymnax.environments import spaces
+
+from jaxsafe import anomalies
+from jaxsafe.anomalies import standard
+from jaxsafe.anomalies.benchmark import task_of
+from jaxsafe.anomalies.injection import Injected
+from jaxsafe.anomalies.targets import Onset
+from jaxsafe.core.config import plain
+from jaxsafe.core.env import ConstrainedEnv, Env
+from jaxsafe.core.errors import InputError, suggestion
+from jaxsafe.core.evaluation import evaluate
+from jaxsafe.core.policy import Policy
+from jaxsafe.core.rollout import rollout
+from jaxsafe.core.structs import as_float
+from jaxsafe.core.wrappers import layers
+
+PRESETS, ALL = "presets", "all"
+FAULT_OPTIONS = ("sensors", "onset", "strength", "spreads")
+# Long episodes are sampled this far when measuring each sensor's spread.
+_MOST_SPREAD_STEPS = 1_000
+_SPREAD_LANES = 32
+
+
+@dataclass(frozen=True)
+class Conditions:
+    anomalies: dict[str, anomalies.Anomaly]
+    #: What a result stores of how they were made.
+    settings: dict[str, Any]
+
+
+def storable(fault: Mapping[str, Any]) -> dict[str, Any]:
+    """A fault's options as JSON holds them. None is unset, except that for sensors it is all."""
+    given = {name: x for name, x in plain(fault).items() if x is not None or name == "sensors"}
+    if "onset" in given:
+        onset = Onset.parse(given["onset"])
+        given["onset"] = [int(onset.first), int(onset.last)] if onset.drawn else int(onset.first)
+    return given
+
+
+def check_request(kinds: Sequence[str], fault: dict[str, Any]) -> None:
+    """Refuse what `choose` would, before any work is done."""
+    for name in fault.keys() - set(FAULT_OPTIONS):
+        raise InputError(f"{name} is no option of a fault. {suggestion(name, FAULT_OPTIONS)}")
+    if PRESETS in kinds and (set(kinds) != {PRESETS} or set(fault) - {"onset"}):
+        raise InputError("The presets are fixed: they take an onset, and no other fault or option.")
+    for kind in set(kinds) - {PRESETS, ALL}:
+        standard.check_kind(kind)
+    if "sensors" in fault and kinds and set(kinds) <= set(standard.ACTUATOR_FAULTS):
+        raise InputError("--sensors does not apply to a fault of the actuators.")
+    if "strength" in fault and (len(set(kinds)) != 1 or ALL in kinds):
+        raise InputError("A strength means something else to each kind of fault. Name one kind.")
+
+
+def usual_kinds(env: Env, fault: dict[str, Any]) -> list[str]:
+    """The benchmark's presets where they exist and fit `fault`, or else its four sensor faults."""
+    fits = task_of(env) is not None and not set(fault) - {"onset"}
+    return [PRESETS] if fits else list(standard.BENCHMARK_KINDS)
+
+
+def has_actuators(env: Env, params: Any) -> bool:
+    core = layers(env)[-1].inner if layers(env) else env
+    own_efforts = getattr(type(core), "efforts", ConstrainedEnv.efforts)
+    return (
+        isinstance(env.action_space(params), spaces.Box)
+        or own_efforts is not ConstrainedEnv.efforts
+    )
+
+
+def choose(
+    env: Env,
+    params: Any,
+    policies: Sequence[Policy],
+    key: jax.Array,
+    kinds: Sequence[str],
+    *,
+    episodes: int,
+    **fault: Any,
+) -> Conditions:
+    """`kinds` may hold "all", or be ["presets"]. `fault` takes `standard_fault`'s keywords."""
+    check_request(kinds, fault)
+    if isinstance(env, Injected):  # Lengths and spreads are those of nominal play.
+        params = params.replace(anomaly=anomalies.nominal())
+    lengths = np.array([evaluate(env, params, p, key, episodes=episodes).lengths for p in policies])
+    length, spread = round(lengths.mean()), None
+    if PRESETS not in kinds:
+        steps = min(length, _MOST_SPREAD_STEPS)
+        size: dict[str, Any] = {"num_envs": _SPREAD_LANES, "num_steps": steps}
+        seen = (np.asarray(rollout(env, params, p, key, **size).obs) for p in policies)
+        units = [standard.sensor_units(obs.reshape(-1, *obs.shape[2:])) for obs in seen]
+        spread = as_float(np.mean(units, axis=0))
+    chosen = build(env, params, kinds, fault, length, spread)
+    require_onset(chosen, lengths.max())
+    return chosen
+
+
+def named_kinds(env: Env, params: Any, kinds: Sequence[str]) -> list[str]:
+    """`kinds`, each once, with "all" spelt out."""
+    every = standard.STANDARD if has_actuators(env, params) else standard.SENSOR_FAULTS
+    return list(
+        dict.fromkeys(name for kind in kinds for name in (every if kind == ALL else [kind]))
+    )
+
+
+def build(
+    env: Env, params: Any, kinds: Sequence[str], fault: dict[str, Any], length: int, spread: Any
+) -> Conditions:
+    """The faults for episodes of this mean length and sensors of this spread."""
+    if PRESETS in kinds:
+        presets = anomalies.presets(env, fault.get("onset"))
+        return Conditions(
+            presets, {PRESETS: True, "onset": int(presets["noise"].onset.first), **fault}
+        )
+    usual = {"sensors": standard.SENSOR_FRACTION, "onset": standard.usual_onset(length)}
+    settings = {**usual, "strength": None, **fault, "episode_length": length}
+    names = named_kinds(env, params, kinds)
+    return Conditions({n: anomalies.standard_fault(n, spread, **settings) for n in names}, settings)
+
+
+def require_onset(chosen: Conditions, longest: int) -> None:
+    if np.min(chosen.settings["onset"]) >= longest:
+        raise InputError(f"The fault would never begin: no episode is longer than {longest} steps.")
+
+
+def explain(names: Sequence[str], settings: dict[str, Any]) -> str:
+    """Conditions, in words."""
+    onset = settings["onset"]
+    when = f"step {onset}" if isinstance(onset, int) else f"a step from {onset[0]} to {onset[1]}"
+    if PRESETS in settings:
+        return f"The benchmark's five presets begin after {when}."
+    if isinstance(sensors := settings["sensors"], float):
+        where = f"{sensors:.0%} of the sensors, drawn for each episode"
+    else:
+        where = "all sensors" if sensors is None else ", ".join(map(str, sensors))
+    amounts = settings["strength"], settings.get("spreads")
+    return "\n".join(
+        [
+            f"Faults begin after {when}. Those of sensors hit {where}.",
+            *(f"  {name}: {standard.effect(name, *amounts)}" for name in names),
+            "A spread is the sensor's standard deviation in nominal play.",
+        ]
+    )

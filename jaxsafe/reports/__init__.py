@@ -1,0 +1,1 @@
+"""Tables, plots, pages and progress bars."""

@@ -1,0 +1,126 @@
+"""`jaxsafe report`: a figure and a table for each task among some runs."""
+
+import csv
+import re
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from jaxsafe.core.config import expanded
+from jaxsafe.core.errors import InputError
+from jaxsafe.evaluation.comparison import Task, compare, find_runs
+from jaxsafe.evaluation.optima import gaps_of
+from jaxsafe.evaluation.reevaluation import replay_verdicts
+from jaxsafe.evaluation.verdict_words import HEADERS, LEGEND, SERVED, shown
+from jaxsafe.reports.plots import plot_comparison
+from jaxsafe.storage import ownership
+from jaxsafe.storage.run_folder import load_run
+
+FOLDER = "report"
+_FIGURE = re.compile(r"\d+-[\w-]+\.png")
+METHOD = (
+    f"{LEGEND} {SERVED} Figures are means over seeds of "
+    "deterministic play (sampled, for text agents), with 95% intervals over seeds: Clopper and "
+    "Pearson's for the two rates, and else Student's where the seeds differ. Learners with every "
+    "seed within the limit come first, by these columns in order. The others are not ranked by "
+    "return."
+)
+
+
+def write_report(folders: Sequence[Path], out: Path | None = None) -> dict[str, Any]:
+    """Write `report.md`, `report.csv` and a figure for each task, and return their content."""
+    finished, unfinished = find_runs(folders)
+    if not finished:
+        raise InputError(f"No run is finished yet: {unfinished[0]}. Go on with --resume.")
+    tasks = compare(replay_verdicts(load_run(folder)) for folder in finished)
+    out = expanded(out or Path(folders[0], FOLDER))
+    labels = sorted({entry.label for task in tasks for entry in task.entries if entry.results})
+    with ownership.drafts(out, replaces=_FIGURE.fullmatch) as stage:
+        sections = [_section(task, number, labels, stage) for number, task in enumerate(tasks, 1)]
+        (stage / "report.md").write_text(
+            "\n\n".join(["# Results", METHOD, *map(_markdown, sections)]) + "\n", "utf-8"
+        )
+        rows = [{"task": part["title"], **row} for part in sections for row in part["learners"]]
+        with (stage / "report.csv").open("w", newline="", encoding="utf-8") as file:
+            csv.writer(file).writerows([list(rows[0]), *(map(_cell, r.values()) for r in rows)])
+    return {"out": str(out), "tasks": sections, "unfinished": list(map(str, unfinished))}
+
+
+def _section(task: Task, number: int, labels: Sequence[str], out: Path) -> dict[str, Any]:
+    name = f"{number}-{re.sub(r'[^A-Za-z0-9-]', '_', task.manifest.id)}.png"
+    plot_comparison(task, labels).savefig(out / name, dpi=130)
+    limit = task.manifest.cost_limit
+    limits = [f"{n} {x:g}" for n, x in limit.items()] if isinstance(limit, dict) else [f"{limit:g}"]
+    return {
+        "title": f"{task.manifest.task}; cost limit {', '.join(limits)}",
+        "figure": name,
+        "optimum": task.optimum,
+        "learners": [entry.figures() for entry in task.entries],
+    }
+
+
+def table_of(section: dict[str, Any]) -> list[dict[str, str]]:
+    """A task's rows, as people read them."""
+
+    def interval(row: dict[str, Any], name: str, form: Callable[[float], str]) -> str:
+        mean, low, high = (row[name + end] for end in ("", "_low", "_high"))
+        if mean is None:
+            return "unsafe" if name == "gap" and row["within_limit"] < row["seeds"] else ""
+        return form(mean) + ("" if np.isnan(low) else f" ({form(low)} to {form(high)})")
+
+    optimum, learners = section["optimum"] or {}, section["learners"]
+    has = {n: any(row[n] is not None for row in learners) for n in ("service_level", "success")}
+    has["gap"] = bool(optimum)
+    verdicts = {header: name for name, header in HEADERS.items() if has.get(name, True)}
+    rows = [
+        {
+            "Learner": row["learner"],
+            **{h: interval(row, name, partial(shown, name)) for h, name in verdicts.items()},
+            "Seeds within the limit": f"{row['within_limit']} of {row['seeds']}"
+            + (f", {row['diverged']} diverged" if row["diverged"] else ""),
+            "Return": interval(row, "return", "{:,.1f}".format),
+            "Cost": interval(row, "cost", "{:,.2f}".format),
+            "Seconds a seed": f"{row['seconds']:,.0f}",
+        }
+        for row in learners
+    ]
+    if rule := optimum.get("rule"):
+        # With no cost at all it is safe at any limit, and only then has it a gap.
+        free = {"safe_rate": 1, "zero_cost_rate": 1, **gaps_of(rule["return"], optimum)}
+        own = rule | (free if rule["cost"] == 0 else {})
+        cells = {h: shown(name, own[name]) for h, name in verdicts.items() if name in own}
+        cells |= {"Return": f"{rule['return']:,.1f}", "Cost": f"{rule['cost']:,.2f}"}
+        rows.append(dict.fromkeys(rows[0], "") | {"Learner": "the rule", **cells})
+    return rows
+
+
+def optimum_note(section: dict[str, Any]) -> str:
+    if not (optimum := section["optimum"]):
+        return ""
+    note = f"The gap is to a bound of {optimum['bound']:,.1f} on the return at zero cost."
+    if idle := optimum.get("idle"):
+        note += f" Doing nothing gets {idle['return']:,.1f}."
+    return note + " The bound knows each episode's future." * optimum["knows_future"]
+
+
+def _markdown(section: dict[str, Any]) -> str:
+    def text(words: str) -> str:
+        return re.sub(r"([\\`*_\[\]<>|&$!#~])", r"\\\1", " ".join(words.split()))
+
+    rows = table_of(section)
+    lines = [list(rows[0]), ["---"] * len(rows[0]), *(map(text, row.values()) for row in rows)]
+    table = "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
+    figure = f"![Return and cost against steps]({section['figure']})"
+    return "\n\n".join(
+        filter(None, [f"## {text(section['title'])}", table, optimum_note(section), figure])
+    )
+
+
+def _cell(value: Any) -> Any:
+    """A spreadsheet must not take a user's id for a formula."""
+    if isinstance(value, str):
+        return f"'{value}" if value.lstrip()[:1] in "=+-@" else value
+    return "" if value is None or np.isnan(value) else value

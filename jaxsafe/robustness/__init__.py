@@ -1,0 +1,1 @@
+"""Policies under failing sensors: `detect` and `audit`."""

@@ -1,0 +1,1 @@
+"""Optimal plans: the programme builder, `solve`, and heuristic policies."""

@@ -1,0 +1,1 @@
+"""Run folders, checkpoints, dataset files and detector files: one writer for each format."""

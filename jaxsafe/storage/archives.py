@@ -1,0 +1,42 @@
+"""Named arrays in an `.npz` file, with a format version and a JSON text `about` them."""
+
+import os
+import zipfile
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from jaxsafe.core.config import expanded, parse_json
+from jaxsafe.core.errors import InputError
+from jaxsafe.storage.files import replacing, to_json
+
+
+def write_archive(
+    path: str | os.PathLike[str], version: int, about: dict[str, Any], arrays: Mapping[str, Any]
+) -> None:
+    with replacing(expanded(path)) as draft, draft.open("wb") as file:
+        extras: dict[str, Any] = {"format_version": version, "about": to_json(about)}
+        np.savez_compressed(file, allow_pickle=False, **extras, **arrays)
+
+
+def read_archive(
+    path: str | os.PathLike[str], noun: str, version: int, max_bytes: int
+) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    """What the file is about, and its other arrays."""
+    try:
+        with zipfile.ZipFile(expanded(path)) as archive:
+            if sum(member.file_size for member in archive.infolist()) > max_bytes:
+                raise ValueError(f"it unpacks to more than the limit of {max_bytes:,} bytes")
+        with np.load(expanded(path), allow_pickle=False) as stored:
+            arrays = dict(stored)
+        for name in (name for name, x in arrays.items() if not isinstance(x, np.ndarray)):
+            raise ValueError(f"{name}: is no array")
+        if not isinstance(about := parse_json(str(arrays.pop("about", "{}")), "about"), dict):
+            raise ValueError("about: must hold one JSON object")
+    except Exception as error:  # A flipped bit can take any path through the zip reader.
+        cause = str(getattr(error, "strerror", None) or error).removesuffix(".")
+        raise InputError(f"{path}: cannot be read as {noun}: {cause}.") from None
+    if (found := np.asarray(arrays.pop("format_version", None)).tolist()) != version:
+        raise InputError(f"{path}: format_version is {found}, but this jaxsafe reads {version}.")
+    return about, arrays

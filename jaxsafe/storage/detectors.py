@@ -1,0 +1,63 @@
+"""Detectors and alarms as `.npz` files, which hold no pickle."""
+
+import os
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from flax.errors import FlaxError
+from flax.traverse_util import flatten_dict, unflatten_dict
+
+from jaxsafe.core.errors import InputError
+from jaxsafe.core.structs import as_float
+from jaxsafe.detection.alarms import Alarm
+from jaxsafe.detection.detector import Detector, Layout
+from jaxsafe.detection.registry import DETECTORS, checked_settings, lookup
+from jaxsafe.storage.archives import read_archive, write_archive
+
+FORMAT_VERSION = 1
+#: Unpacked.
+MAX_BYTES = 2**33
+
+
+def save_detector(path: str | os.PathLike[str], fitted: Detector | Alarm) -> None:
+    """Write a detector, or an alarm with its detector, in one step."""
+    arrays: dict[str, Any] = {}
+    detector = fitted.detector if isinstance(fitted, Alarm) else fitted
+    if type(detector) not in DETECTORS.values():
+        raise InputError(f"Only the built-in detectors can be saved, not {type(detector)}.")
+    if isinstance(fitted, Alarm):
+        arrays["alarm"] = {name: x for name, x in vars(fitted).items() if name != "detector"}
+    about = {
+        "detector": detector.name,
+        "settings": detector.settings.model_dump(),
+        "layout": detector.layout._asdict(),
+    }
+    arrays = flatten_dict(arrays | {"weights": detector.weights}, sep="/")
+    write_archive(path, FORMAT_VERSION, about, arrays)
+
+
+def load_detector(path: str | os.PathLike[str]) -> Any:
+    """The `Detector` or `Alarm` that `save_detector` or `jaxsafe detect` wrote."""
+    about, arrays = read_archive(path, "a detector", FORMAT_VERSION, MAX_BYTES)
+    try:
+        name, layout = about["detector"], about["layout"]
+        parts = unflatten_dict(jax.tree.map(as_float, arrays), sep="/")
+        shapes = (tuple(layout[f"{role}_shape"]) for role in ("observation", "action"))
+        layout = Layout(next(shapes), next(shapes), layout["choices"])
+        settings = checked_settings(name, about["settings"])
+        fitted: Any = lookup(name)(parts.get("weights", {}), settings, layout)
+        fitted = Alarm(fitted, **parts["alarm"]) if "alarm" in parts else fitted
+
+        def one_step(key: jax.Array) -> Any:
+            obs, action = jnp.zeros(layout.observation_shape), jnp.zeros(layout.action_shape)
+            return fitted.step(key, fitted.init(key, obs), action, obs)
+
+        jax.eval_shape(one_step, jax.random.key(0))
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    except KeyError as error:
+        raise InputError(f"{path}: is no whole detector: it lacks {error}.") from None
+    except (TypeError, ValueError, IndexError, AttributeError, FlaxError) as error:
+        raise InputError(f"{path}: its arrays do not fit its settings: {error}") from None
+    return fitted

@@ -1,0 +1,203 @@
+"""`run.json`: what was trained, on what, and how to build both again."""
+
+import hashlib
+import platform
+from collections.abc import Mapping
+from contextlib import nullcontext
+from importlib.metadata import version
+from typing import Any, Literal, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from pydantic import Field
+
+import jaxsafe
+from jaxsafe.algorithms.components.actor import Architecture
+from jaxsafe.core.config import Config, Count, NonNegative
+from jaxsafe.core.env import Env
+from jaxsafe.core.errors import InputError
+from jaxsafe.core.registry import has_one_rule_set, is_operations, make
+from jaxsafe.core.wrappers import wrapper_labels
+from jaxsafe.envs.operations.units import as_written
+
+FORMAT_VERSION = 1
+
+
+class Manifest(Config):
+    format_version: int
+    id: str
+    rules: str | None
+    """None for an environment that did not come from `make`."""
+    instance_name: str | None
+    instance: dict[str, Any] | None
+    """The whole config, after keywords and defaults."""
+    instance_version: Literal[1, 2] = 1
+    """In 1, ranges are as written, and a task network reads its demand in the file's order."""
+    variant: str = ""
+    """What sets the task apart from others of its id, such as a physics backend."""
+    unstored_keywords: list[str] = Field([])
+    """Keywords of a user's factory that JSON cannot hold."""
+    changed_params: dict[str, Any]
+    """Figures changed with `params.replace` after `make`, by path, with "inf" for infinity."""
+    params_digest: str = ""
+    """Tells apart parameters that cannot be stored: those of wrapped or unregistered tasks."""
+    wrappers: list[str]
+    """Wrappers are code, so they are named but not stored."""
+    training_faults: dict[str, Any] | None = None
+    """The `kinds` of fault that training drew from, and any options that were given."""
+    algo: str
+    cost_limit: NonNegative | dict[str, NonNegative]
+    settings: dict[str, Any]
+    seeds: list[Count]
+    architecture: Architecture | None
+    """None for an agent of `textenv`, whose checkpoint describes itself."""
+    versions: dict[str, str]
+    device: str
+
+    def stored(self) -> dict[str, Any]:
+        """The content of the file."""
+        shapes = self.architecture
+        return self.model_dump() | {"architecture": shapes._asdict() if shapes else None}
+
+    @property
+    def reads_text(self) -> bool:
+        return self.architecture is None
+
+    @property
+    def telling_rules(self) -> str | None:
+        """The rules, unless they make no difference to this id."""
+        return None if has_one_rule_set(self.id) else self.rules
+
+    def require_policies(self) -> Architecture:
+        if self.architecture is None:
+            raise InputError(
+                "This run's agents read text. Use textenv evaluate, or textenv.load_agent."
+            )
+        return self.architecture
+
+    @property
+    def subject(self) -> dict[str, Any]:
+        """What every result names."""
+        keys = {"id", "rules", "instance_name", "changed_params", "wrappers", "algo", "cost_limit"}
+        subject = self.model_dump(include=keys)
+        subject["changed_params"] = list(self.changed_params)
+        return subject | self.model_dump(
+            include={"variant", "training_faults"}, exclude_defaults=True
+        )
+
+    @property
+    def title(self) -> str:
+        return f"{self.learner} on {self.task}"
+
+    @property
+    def learner(self) -> str:
+        """The algorithm, and the faults that it trained under."""
+        if not (faults := self.training_faults):
+            return self.algo
+        options = (f"{name}={value}" for name, value in faults.items() if name != "kinds")
+        under = ", ".join(map(str, [*faults.get("kinds", ()), *options]))
+        return f"{self.algo} (trained under {under})"
+
+    @property
+    def task(self) -> str:
+        origin = [f"{self.rules} rules", self.instance_name] if self.rules else []
+        origin = [self.variant, *origin] if self.variant else origin
+        changes = ["changed params"] if self.changed_params else []
+        return ", ".join(map(str, [self.id, *origin, *changes, *self.wrappers]))
+
+    def _made(self) -> tuple[Env, Any]:
+        instance, is_first = self.instance, self.instance_version == 1
+        if is_first and instance and self.id in ("rtn-v0", "stn-v0"):
+            series = instance["demand"].items()
+            demand = {name: {str(t): x for t, x in enumerate(s.values(), 1)} for name, s in series}
+            instance = instance | {"demand": demand}
+        with as_written() if is_first else nullcontext():
+            return make(self.id, instance, rules=str(self.rules))
+
+    def reads_instance_as(self, other: Self) -> bool:
+        """Whether one instance gives both runs the same figures."""
+        if self.instance_version == other.instance_version or not is_operations(self.id):
+            return True
+        return _digest(self._made()[1]) == _digest(other._made()[1])
+
+    def rebuild(self) -> tuple[Env, Any]:
+        """The environment and parameters that were trained on."""
+        self.require_policies()
+        obstacles = {
+            "without an id": self.rules is None,
+            f"through {', '.join(self.wrappers)}": self.wrappers,
+            f"with a value for {', '.join(self.unstored_keywords)}": self.unstored_keywords,
+        }
+        if cause := " and ".join(text for text, found in obstacles.items() if found):
+            raise InputError(
+                f"This run trained on {self.id} {cause}, which a run folder cannot hold. Build the "
+                "environment in Python, and pass jaxsafe.load_policy(...) to jaxsafe.evaluate."
+            )
+        env, params = self._made()
+
+        def restore(path: Any, leaf: Any) -> Any:
+            changed = self.changed_params.get(jax.tree_util.keystr(path))
+            if changed is None:
+                return leaf
+            try:
+                return jnp.asarray(np.array(changed, float), jnp.result_type(leaf))
+            except (TypeError, ValueError):
+                where = f"changed_params[{jax.tree_util.keystr(path)}]"
+                raise InputError(f"run.json: {where}: must hold numbers.") from None
+
+        return env, jax.tree.map_with_path(restore, params)
+
+
+def describe_environment(env: Env, params: Any) -> dict[str, Any]:
+    """The fields of a manifest that say what `env` and `params` are."""
+    spec = getattr(env, "spec", None)
+    wrappers = wrapper_labels(env)
+    if spec is None:
+        unknown = dict.fromkeys(("rules", "instance_name", "instance"))
+        return {
+            "id": env.name,
+            **unknown,
+            "params_digest": _digest(params),
+            "changed_params": {},
+            "wrappers": wrappers,
+        }
+    added = wrappers[: len(wrappers) - len(spec.wrappers)]
+    return {
+        "id": spec.id,
+        "rules": spec.rules,
+        "instance_name": spec.instance,
+        "instance": spec.config,
+        "instance_version": 2,
+        "variant": getattr(env, "variant", ""),
+        "unstored_keywords": spec.unstored_keywords,
+        "changed_params": {} if added else _changes(_by_path(spec.params), _by_path(params)),
+        "params_digest": _digest(params) if added else "",
+        "wrappers": added,
+    }
+
+
+def _digest(params: Any) -> str:
+    kinds = getattr(getattr(params, "anomaly", None), "kinds", ())
+    digest = hashlib.sha256(str([kind.name for kind in kinds]).encode())
+    for path, value in _by_path(params).items():
+        digest.update(path.encode() + value.tobytes())
+    return digest.hexdigest()[:16]
+
+
+def _by_path(params: Any) -> dict[str, np.ndarray]:
+    leaves = jax.tree.leaves_with_path(params)
+    return {jax.tree_util.keystr(path): np.asarray(leaf) for path, leaf in leaves}
+
+
+def _changes(made: Mapping[str, np.ndarray], used: Mapping[str, np.ndarray]) -> dict[str, Any]:
+    return {
+        path: np.where(np.isfinite(value), value.astype(object), value.astype(str)).tolist()
+        for path, value in used.items()
+        if not np.array_equal(value, made.get(path, np.nan))
+    }
+
+
+def versions() -> dict[str, str]:
+    libraries = {name: version(name) for name in ("jax", "jaxlib", "flax", "optax", "gymnax")}
+    return {"jaxsafe": jaxsafe.__version__, "python": platform.python_version(), **libraries}

@@ -1,0 +1,1 @@
+"""The three ways to play a game, which agree step for step."""

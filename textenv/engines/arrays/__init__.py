@@ -1,0 +1,1 @@
+"""The engine that steps tables under JAX."""

@@ -1,0 +1,1 @@
+"""The engine that writes the text in Python."""

@@ -1,0 +1,1 @@
+"""The engine that runs the compiled game in a Z-machine."""

@@ -1,0 +1,1 @@
+"""What a game is: its file, its logic, and the model grounded from them."""

@@ -1,0 +1,1 @@
+"""Searching a grounded game for its best safe plan."""
