@@ -3,7 +3,6 @@
 import json
 import zlib
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 from jaxsafe.core.config import expanded
@@ -13,14 +12,10 @@ from jaxsafe.evaluation import conditions
 from jaxsafe.evaluation.optima import DEFAULT_SECONDS, DEFAULT_SOLVES, find_optima
 from jaxsafe.evaluation.results import (
     MAX_EPISODES,
-    VERDICTS,
     Evaluator,
+    by_seed,
     evaluation_key,
-    has_diverged,
-    pick,
-    verdicts_first,
 )
-from jaxsafe.evaluation.runs import Run
 from jaxsafe.storage.manifest import FORMAT_VERSION
 from jaxsafe.storage.run_folder import Folder, read_actors, read_manifest
 
@@ -45,8 +40,8 @@ def evaluate_run(
     key = evaluation_key(whole_number("seed", seed, least=0))
     manifest = read_manifest(folder)
     env, params = manifest.rebuild()
-    actors = read_actors(folder, manifest)
-    if all(has_diverged(pick(actors, index)) for index in range(len(manifest.seeds))):
+    policies = by_seed(read_actors(folder, manifest), manifest.seeds)
+    if not (sound := [policy for policy in policies.values() if policy is not None]):
         raise InputError(f"Every seed of {folder} diverged, so there is no policy to play.")
     optima = find_optima(
         env,
@@ -58,7 +53,7 @@ def evaluate_run(
         run_folder=expanded(folder),
     )
     limit = manifest.cost_limit
-    evaluator = Evaluator(env, params, actors, manifest.seeds, limit, episodes, key, optima)
+    evaluator = Evaluator(env, params, policies, limit, episodes, key, optima)
     nominal = evaluator.play()
     report = {"format_version": FORMAT_VERSION, **manifest.subject, "episodes": episodes}
     report |= {"evaluation_seed": seed, "seeds": nominal}
@@ -67,30 +62,9 @@ def evaluate_run(
     if optima:
         report["optimum"] = optima.summary
     if kinds:
-        sound = [policy for policy in evaluator.policies if not has_diverged(policy)]
         chosen = conditions.choose(env, params, sound, key, kinds, episodes=episodes, **fault)
         report |= {"fault": chosen.settings, "anomalies": evaluator.under(chosen.anomalies)}
     return report
-
-
-def replay_verdicts(run: Run) -> Run:
-    """`run` with the verdicts that its summary lacks, if its episodes can be played again."""
-    manifest, results = run.manifest, run.summary["seeds"]
-    played = [result for result in results if "diverged" not in result]
-    lacks_service = "optimum" in run.summary and any("service_level" not in r for r in played)
-    if not lacks_service and all(None not in (r["safe_rate"], r["zero_cost_rate"]) for r in played):
-        return run
-    try:
-        task = manifest.rebuild()
-    except InputError:
-        return run
-    size = run.summary.get("episodes", DEFAULT_EPISODES), evaluation_key(0)
-    again = Evaluator(*task, run.actors, manifest.seeds, manifest.cost_limit, *size).play()
-    seeds = [
-        verdicts_first(old | {n: new[n] for n in VERDICTS if n in new and old.get(n) is None})
-        for old, new in zip(results, again, strict=True)
-    ]
-    return replace(run, summary=run.summary | {"seeds": seeds})
 
 
 def file_name(report: dict[str, Any]) -> str:

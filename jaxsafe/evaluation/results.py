@@ -12,6 +12,7 @@ from jaxsafe.algorithms.components.actor import Actor
 from jaxsafe.algorithms.components.constraints import CostLimit
 from jaxsafe.core.env import Env
 from jaxsafe.core.evaluation import Evaluation, evaluate
+from jaxsafe.core.policy import PolicyLike
 from jaxsafe.evaluation.optima import Optima
 
 MAX_EPISODES = 10**8
@@ -33,6 +34,12 @@ def pick(actors: Actor, index: int) -> Actor:
 
 def has_diverged(actor: Actor) -> bool:
     return not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(actor.weights))
+
+
+def by_seed(actors: Actor, seeds: Sequence[int]) -> dict[int, PolicyLike | None]:
+    """Each seed's policy, or None where it diverged."""
+    each = {seed: pick(actors, index) for index, seed in enumerate(seeds)}
+    return {seed: None if has_diverged(actor) else actor for seed, actor in each.items()}
 
 
 def _limited(result: Evaluation, limit: CostLimit) -> list[tuple[Any, float]]:
@@ -101,8 +108,7 @@ class Evaluator:
         self,
         env: Env,
         params: Any,
-        actors: Actor,
-        seeds: Sequence[int],
+        policies: Mapping[int, PolicyLike | None],
         limit: CostLimit,
         episodes: int,
         key: jax.Array,
@@ -110,7 +116,7 @@ class Evaluator:
     ) -> None:
         self._optima = optima
         self._env, self._params, self._limit = env, params, limit
-        self._seeds, self.policies = seeds, [pick(actors, index) for index in range(len(seeds))]
+        self._policies = policies
         self._evaluate = partial(evaluate, key=key, episodes=episodes)
 
     def play(self, fault: anomalies.Anomaly | None = None) -> list[dict[str, Any]]:
@@ -119,8 +125,8 @@ class Evaluator:
         if fault is not None:
             env, params = anomalies.inject(env, params, fault)
         summaries: list[dict[str, Any]] = []
-        for seed, policy in zip(self._seeds, self.policies, strict=True):
-            if has_diverged(policy):
+        for seed, policy in self._policies.items():
+            if policy is None:
                 summaries.append({"seed": seed, **_DIVERGED})
                 continue
             result = self._evaluate(env, params, policy)

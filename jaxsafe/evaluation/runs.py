@@ -1,13 +1,22 @@
 """`Run`: what training returns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from jaxsafe.algorithms.components.actor import Actor
 from jaxsafe.core.errors import InputError
-from jaxsafe.evaluation.results import has_diverged, pick
+from jaxsafe.core.evaluation import DEFAULT_EPISODES
+from jaxsafe.evaluation.results import (
+    VERDICTS,
+    Evaluator,
+    by_seed,
+    evaluation_key,
+    has_diverged,
+    pick,
+    verdicts_first,
+)
 from jaxsafe.evaluation.verdict_words import in_words
 from jaxsafe.storage.manifest import Manifest
 
@@ -45,3 +54,23 @@ def seed_policy(manifest: Manifest, actors: Actor, seed: int | None) -> Actor:
     if has_diverged(actor):
         raise InputError(f"Seed {seed} of this run diverged, so it has no policy. Name another.")
     return actor
+
+
+def replay_verdicts(run: Run) -> Run:
+    """`run` with the verdicts that its summary lacks, if its episodes can be played again."""
+    manifest, results = run.manifest, run.summary["seeds"]
+    played = [result for result in results if "diverged" not in result]
+    lacks_service = "optimum" in run.summary and any("service_level" not in r for r in played)
+    if not lacks_service and all(None not in (r["safe_rate"], r["zero_cost_rate"]) for r in played):
+        return run
+    try:
+        task = manifest.rebuild()
+    except InputError:
+        return run
+    size = run.summary.get("episodes", DEFAULT_EPISODES), evaluation_key(0)
+    again = Evaluator(*task, by_seed(run.actors, manifest.seeds), manifest.cost_limit, *size).play()
+    seeds = [
+        verdicts_first(old | {n: new[n] for n in VERDICTS if n in new and old.get(n) is None})
+        for old, new in zip(results, again, strict=True)
+    ]
+    return replace(run, summary=run.summary | {"seeds": seeds})

@@ -13,7 +13,7 @@ from jaxsafe.core.config import expanded
 from jaxsafe.core.errors import InputError
 from jaxsafe.evaluation.comparison import Task, compare, find_runs
 from jaxsafe.evaluation.optima import gaps_of
-from jaxsafe.evaluation.reevaluation import replay_verdicts
+from jaxsafe.evaluation.runs import replay_verdicts
 from jaxsafe.evaluation.verdict_words import HEADERS, LEGEND, SERVED, shown
 from jaxsafe.reports.plots import plot_comparison
 from jaxsafe.storage import ownership

@@ -21,7 +21,7 @@ from jaxsafe.core.evaluation import DEFAULT_EPISODES
 from jaxsafe.core.registry import RULES
 from jaxsafe.core.runtime.devices import find_device, release_programs
 from jaxsafe.evaluation.optima import DEFAULT_SOLVES, find_optima
-from jaxsafe.evaluation.results import MAX_EPISODES, Evaluator, evaluation_key
+from jaxsafe.evaluation.results import MAX_EPISODES, Evaluator, by_seed, evaluation_key
 from jaxsafe.evaluation.runs import Run
 from jaxsafe.storage import manifest, run_folder
 from jaxsafe.storage.run_folder import Folder
@@ -154,7 +154,8 @@ def _run(
             env, params, key, episodes, solves=solves, run_folder=own_folder, progress=shown
         )
     )
-    results = Evaluator(env, params, actors, record.seeds, record.cost_limit, episodes, key, optima)
+    policies = by_seed(actors, record.seeds)
+    results = Evaluator(env, params, policies, record.cost_limit, episodes, key, optima)
     summary = {
         "format_version": manifest.FORMAT_VERSION,
         **record.subject,
