@@ -16,6 +16,7 @@ from .core.errors import NoPlanFound as NoPlanFound
 from .core.errors import TrainingDiverged as TrainingDiverged
 from .core.evaluation import Evaluation as Evaluation
 from .core.evaluation import evaluate as evaluate
+from .core.host import host_policy as host_policy
 from .core.policy import Policy as Policy
 from .core.policy import random_policy as random_policy
 from .core.registry import generate as generate
