@@ -1,11 +1,13 @@
+from . import benchmark as benchmark
+from . import workers as workers
 from .agents.agent import Agent as Agent
 from .agents.evaluation import evaluate as evaluate
 from .agents.results import evaluate_run as evaluate_run
 from .agents.storage import load_agent as load_agent
 from .agents.training import train as train
-from .engines.arrays.env import to_jax as to_jax
 from .game.game import Game as Game
 from .generator.making import generate as generate
-from .search.optimum import solve as solve
+from .jax_env import to_jax as to_jax
+from .planning import solve as solve
 from .sources import load as load
 from .vector import make as make

@@ -9,13 +9,13 @@ from pathlib import Path
 from typing import Any
 
 from jaxsafe.core.config import MAX_FILE_BYTES, expanded, read_json
-from jaxsafe.core.errors import ConfigError, InputError, suggestion
+from jaxsafe.core.errors import ConfigError, InputError
+from jaxsafe.core.registry import DEFAULT_RULES, RULES
 from textenv import benchmark
 from textenv.game.corrections import under_rules
 from textenv.game.game import Game
+from textenv.options import one_of
 
-RULES = ("corrected", "published")
-DEFAULT_RULES = "corrected"
 MAX_GAMES = 10_000
 _COMPILED = (".ulx", ".z8")
 _GAME_KEYS = {"world", "KB", "infos", "quests"}
@@ -23,11 +23,6 @@ _GAME_KEYS = {"world", "KB", "infos", "quests"}
 #: A file, folder, glob or name in the benchmark; a `Game`, a `textworld.Game` or its
 #: serialisation; or a list of these.
 Sources = Any
-
-
-def one_of(option: str, value: Any, choices: Iterable[str]) -> None:
-    if value not in (known := list(choices)):
-        raise InputError(f"{option} cannot be {value!r}. {suggestion(str(value), known)}")
 
 
 def load(games: Sources, rules: str | None = None) -> list[Game]:

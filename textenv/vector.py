@@ -21,7 +21,8 @@ from textenv.engines.lanes import Engine, Lanes
 from textenv.engines.session import MAX_COMMAND_LENGTH, Turn
 from textenv.game.game import Game
 from textenv.game.prose import SCORE_SENTENCE, THE_END, YOU_LOST, points, rescored, score_sentence
-from textenv.sources import Sources, load, one_of
+from textenv.options import one_of
+from textenv.sources import Sources, load
 from textenv.workers import Workers
 
 ENGINES = ("fast", "textworld")
@@ -34,12 +35,12 @@ Info = dict[str, Any]
 Seeds = Sequence[int | None] | np.ndarray
 
 
-class _Seat(NamedTuple):
-    """All that a lane's randomness depends on: a deck, and its place among those who share it."""
+class _LaneStream(NamedTuple):
+    """All that a lane's randomness depends on: a seed, and its rank among those sharing it."""
 
-    deck_seed: int
-    place: int
-    players: int
+    order_seed: int
+    rank: int
+    sharing: int
 
 
 def make(
@@ -78,21 +79,21 @@ def make(
     max_steps = None if max_steps is None else whole_number("max_steps", max_steps)
     cores = os.cpu_count() or 1
     num_workers = whole_number("num_workers", cores if num_workers is None else num_workers)
-    loaded, wants = load(games, rules), (description, inventory)
+    loaded, texts = load(games, rules), (description, inventory)
     lanes: Engine
     if engine == "fast":
-        lanes = Lanes(partial(_fast_session, list(map(Story, loaded)), wants))
+        lanes = Lanes(partial(_fast_session, list(map(Story, loaded)), texts))
     else:
         compiled(loaded)  # A game that cannot be compiled is refused here, not in `reset`.
-        lanes = Workers(partial(_programs, loaded), min(num_workers, num_envs), wants)
+        lanes = Workers(partial(_programs, loaded), min(num_workers, num_envs), texts)
     extras = ["description"] * bool(description) + ["inventory"] * bool(inventory)
     return TextVectorEnv(loaded, lanes, num_envs, max_steps, extras, score_mode, observation_mode)
 
 
 def _fast_session(
-    stories: Sequence[Story], wants: tuple[bool, bool], lane: int, game: int
+    stories: Sequence[Story], texts: tuple[bool, bool], lane: int, game: int
 ) -> FastSession:
-    return FastSession(stories[game], *wants)
+    return FastSession(stories[game], *texts)
 
 
 def _programs(games: Sequence[Game]) -> list[Program]:
@@ -103,7 +104,7 @@ def _programs(games: Sequence[Game]) -> list[Program]:
 
 
 class TextVectorEnv(VectorEnv):
-    """Games are dealt to lanes from a shuffled deck, so that all are played equally often."""
+    """Lanes take the games in shuffled passes, so that all are played equally often."""
 
     def __init__(
         self,
@@ -140,12 +141,14 @@ class TextVectorEnv(VectorEnv):
         With a list of seeds, each lane plays as an environment of one lane would with its seed.
         """
         pinned = self._read_pins(options or {})
-        self._seats = self._seated(seed)
+        self._streams = self._lane_streams(seed)
         self._pinned, self._is_running = pinned, False
-        self._episodes, self._steps, self._playing, self._unseen = np.zeros((4, self.num_envs), int)
+        self._episodes, self._steps, self._playing, self._withheld = np.zeros(
+            (4, self.num_envs), int
+        )
         turns = list(self._restart(range(self.num_envs)).values())
         self._is_running = True
-        info = self._position(turns) | self._verdict(turns, turns)
+        info = self._state_info(turns) | self._outcome_info(turns, turns)
         return tuple(turn.text for turn in turns), info
 
     def step(self, actions: Sequence[str]) -> tuple[Any, Any, Any, Any, Info]:
@@ -155,27 +158,27 @@ class TextVectorEnv(VectorEnv):
         turns = true_turns = [played[lane] for lane in commands]
         if self._withholds:
             turns = [self._shown(lane, turn) for lane, turn in enumerate(turns)]
-        texts, verdict = list(map(self._text, turns)), self._verdict(turns, true_turns)
+        texts, outcome = list(map(self._text, turns)), self._outcome_info(turns, true_turns)
         is_mixed = self.score_mode == "textworld"
         reward = np.array([turn.score_change if is_mixed else turn.reward for turn in turns], float)
         self._steps += 1
-        terminated = verdict["won"] | verdict["lost"]
+        terminated = outcome["won"] | outcome["lost"]
         truncated = (self._steps >= (self.max_steps or np.inf)) & ~terminated
-        info = dict(verdict)
+        info = dict(outcome)
         if (done := terminated | truncated).any():
-            last = self._position(turns) | self._verdict(turns, true_turns)
+            last = self._state_info(turns) | self._outcome_info(turns, true_turns)
             info |= {
                 "final_obs": _objects(
                     [t if end else None for t, end in zip(texts, done, strict=True)]
                 ),
-                "final_info": _present(last, done),
+                "final_info": _masked(last, done),
             }
             info |= {"_final_obs": done, "_final_info": done}
             self._episodes += done
             for lane, turn in self._restart(np.flatnonzero(done).tolist()).items():
                 turns[lane], texts[lane] = turn, turn.text
         self._is_running = True
-        return tuple(texts), reward, terminated, truncated, info | self._position(turns)
+        return tuple(texts), reward, terminated, truncated, info | self._state_info(turns)
 
     def close_extras(self, **kwargs: Any) -> None:
         self._is_running = False
@@ -187,26 +190,26 @@ class TextVectorEnv(VectorEnv):
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _seated(self, seed: int | Seeds | None) -> list[_Seat]:
+    def _lane_streams(self, seed: int | Seeds | None) -> list[_LaneStream]:
         def checked(number: Any) -> int | None:
             return None if number is None else whole_number("seed", number, 0, 2**64)
 
-        def deck_seed(random: np.random.Generator) -> int:
+        def order_seed(random: np.random.Generator) -> int:
             return int(random.integers(2**63))
 
         is_list = isinstance(seed, Sequence) and not isinstance(seed, str)
         if not (is_list or (isinstance(seed, np.ndarray) and seed.ndim)):
             super().reset(seed=checked(seed))
-            shared = deck_seed(self.np_random)
-            return [_Seat(shared, lane, self.num_envs) for lane in range(self.num_envs)]
+            shared = order_seed(self.np_random)
+            return [_LaneStream(shared, lane, self.num_envs) for lane in range(self.num_envs)]
         seeds = list(map(checked, cast(Seeds, seed)))
         if len(seeds) != self.num_envs:
             raise InputError(
                 f"seed needs one entry for each of the {self.num_envs} lanes, but has {len(seeds)}."
             )
-        decks = [deck_seed(self.np_random if x is None else np_random(x)[0]) for x in seeds]
-        self.np_random = np.random.default_rng(decks)
-        return [_Seat(deck, 0, 1) for deck in decks]
+        own = [order_seed(self.np_random if x is None else np_random(x)[0]) for x in seeds]
+        self.np_random = np.random.default_rng(own)
+        return [_LaneStream(number, 0, 1) for number in own]
 
     def _read_pins(self, options: Mapping[str, Any]) -> list[int] | None:
         if self.closed:
@@ -233,29 +236,29 @@ class TextVectorEnv(VectorEnv):
         return {lane: text.strip()[: 8 * MAX_COMMAND_LENGTH] for lane, text in enumerate(actions)}
 
     def _restart(self, lanes: Sequence[int]) -> dict[int, Turn]:
-        games = {lane: self._deal(lane) for lane in lanes}
+        games = {lane: self._next_game(lane) for lane in lanes}
         self._steps[lanes], self._playing[lanes] = 0, list(games.values())
-        self._unseen[lanes] = 0
+        self._withheld[lanes] = 0
         turns = self.engine.reset(games)
         return {lane: turns[lane] for lane in lanes}
 
-    def _deal(self, lane: int) -> int:
+    def _next_game(self, lane: int) -> int:
         """It depends on the seed, the lane and its episode's number, not on how others play."""
         if self._pinned:
             return self._pinned[lane]
-        deck_seed, place, players = self._seats[lane]
-        deck, card = divmod(int(self._episodes[lane]) * players + place, len(self.games))
-        return int(np.random.default_rng([deck_seed, deck]).permutation(len(self.games))[card])
+        order_seed, rank, sharing = self._streams[lane]
+        epoch, index = divmod(int(self._episodes[lane]) * sharing + rank, len(self.games))
+        return int(np.random.default_rng([order_seed, epoch]).permutation(len(self.games))[index])
 
     def _shown(self, lane: int, turn: Turn) -> Turn:
         """A withheld cost leaves no trace in the text or the score."""
-        where = [*self._seats[lane][:2], self._episodes[lane], self._steps[lane], 1]
+        where = [*self._streams[lane][:2], self._episodes[lane], self._steps[lane], 1]
         chance = self.games[self._playing[lane]].withheld
         if turn.costs and np.random.default_rng(where).random() < chance:
             change = turn.score_change + round(sum(turn.costs.values()))
-            self._unseen[lane] += change - turn.score_change
+            self._withheld[lane] += change - turn.score_change
             turn = turn._replace(text=rescored(turn.text, change), costs={}, score_change=change)
-        return turn._replace(score=turn.score + int(self._unseen[lane]))
+        return turn._replace(score=turn.score + int(self._withheld[lane]))
 
     def _text(self, turn: Turn) -> str:
         if self.observation_mode == "textworld":
@@ -271,16 +274,16 @@ class TextVectorEnv(VectorEnv):
                 lines.append(f"The penalty is {points(round(sum(turn.costs.values())))}.")
         return "\n".join(filter(None, [*lines, banner]))
 
-    def _position(self, turns: Sequence[Turn]) -> Info:
-        """Where each lane stands."""
+    def _state_info(self, turns: Sequence[Turn]) -> Info:
+        """Each lane's game, state and admissible commands."""
         info = {name: _objects([getattr(t, name) for t in turns]) for name in self._extras}
-        return _present(
+        return _masked(
             info | {"game": self._playing.copy(), "state": _objects([t.state for t in turns])},
             np.ones(self.num_envs, bool),
         )
 
-    def _verdict(self, turns: Sequence[Turn], true_turns: Sequence[Turn]) -> Info:
-        """What each lane's step came to, as it is shown and in truth."""
+    def _outcome_info(self, turns: Sequence[Turn], true_turns: Sequence[Turn]) -> Info:
+        """Each lane's costs and flags, both shown and true."""
         won, lost = np.array([turn.won for turn in turns]), np.array([turn.lost for turn in turns])
         success = won & self._win_is_success[self._playing]
         costs = {n: np.array([turn.costs.get(n, 0.0) for turn in turns]) for n in self.cost_names}
@@ -295,10 +298,10 @@ class TextVectorEnv(VectorEnv):
             "failed": lost | won & ~success,
             "score": np.array([turn.score for turn in turns]),
         }
-        return _present(info, np.ones(self.num_envs, bool))
+        return _masked(info, np.ones(self.num_envs, bool))
 
 
-def _present(info: Info, lanes: np.ndarray) -> Info:
+def _masked(info: Info, lanes: np.ndarray) -> Info:
     """With Gymnasium's masks, which say in which lanes each entry counts."""
     entries = {name: value for name, value in info.items() if not name.startswith("_")}
     return entries | {f"_{name}": lanes for name in entries}

@@ -21,7 +21,7 @@ from textenv.engines.lanes import Lanes
 from textenv.engines.session import Turn
 
 #: How long a worker may take to answer, and how much longer for each lane that it was asked about.
-PATIENCE_SECONDS, LANE_SECONDS = 30.0, 2.0
+TIMEOUT_SECONDS, LANE_SECONDS = 30.0, 2.0
 _EXIT_SECONDS = 1.0
 
 
@@ -38,19 +38,19 @@ class Workers:
     """A copy, or a fork, starts workers of its own and replays each lane's episode in them."""
 
     def __init__(
-        self, programs: Callable[[], Sequence[Program]], count: int, wants: tuple[bool, bool]
+        self, programs: Callable[[], Sequence[Program]], count: int, texts: tuple[bool, bool]
     ) -> None:
-        self._programs, self._count, self._wants = programs, count, wants
+        self._programs, self._count, self._texts = programs, count, texts
         #: Each lane's game, and the commands of its episode so far.
         self._episodes: dict[int, tuple[int, list[str]]] = {}
-        self._begin_alone()
+        self._disown_workers()
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_workers": []}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
-        self._begin_alone()
+        self._disown_workers()
 
     @property
     def pids(self) -> list[int]:
@@ -73,28 +73,30 @@ class Workers:
         self._episodes.clear()
         _stop(self._workers)
 
-    def _begin_alone(self) -> None:
+    def _disown_workers(self) -> None:
         self._workers: list[_Worker] = []
         self._owner = os.getpid()
         weakref.finalize(self, _stop, self._workers)
 
     def _call(self, method: str, by_lane: Mapping[int, Any]) -> dict[int, Turn]:
         if self._owner != os.getpid():
-            self._begin_alone()
+            self._disown_workers()
         try:
             if not self._workers:
                 self._start()
                 self._replay()
-            return self._ask(method, by_lane)
+            return self._request(method, by_lane)
         except BaseException as error:  # After Ctrl-C too, the lanes are out of step.
             self.close()
             is_stuck = isinstance(error, TimeoutError | BlockingIOError)
             if is_stuck or isinstance(error, EOFError | ConnectionError):
-                fate = "hung" if is_stuck else "died"
-                raise WorkerLost(f"An interpreter's process {fate}. Call reset to go on.") from None
+                cause = "hung" if is_stuck else "died"
+                raise WorkerLost(
+                    f"An interpreter's process {cause}. Call reset to go on."
+                ) from None
             raise
 
-    def _ask(self, method: str, by_lane: Mapping[int, Any]) -> dict[int, Turn]:
+    def _request(self, method: str, by_lane: Mapping[int, Any]) -> dict[int, Turn]:
         shares: dict[int, dict[int, Any]] = defaultdict(dict)
         for lane, argument in by_lane.items():
             shares[lane % self._count][lane] = argument
@@ -103,19 +105,21 @@ class Workers:
         turns: dict[int, Turn] = {}
         for number, share in shares.items():
             connection = self._workers[number].connection
-            if not connection.poll(PATIENCE_SECONDS + LANE_SECONDS * len(share)):
+            if not connection.poll(TIMEOUT_SECONDS + LANE_SECONDS * len(share)):
                 raise TimeoutError
             turns |= connection.recv()
         return turns
 
     def _replay(self) -> None:
-        self._ask("reset", {lane: game for lane, (game, _) in self._episodes.items()})
-        said = {lane: commands for lane, (_, commands) in self._episodes.items()}
-        for turn in range(max(map(len, said.values()), default=0)):
-            self._ask("step", {lane: own[turn] for lane, own in said.items() if turn < len(own)})
+        self._request("reset", {lane: game for lane, (game, _) in self._episodes.items()})
+        played = {lane: commands for lane, (_, commands) in self._episodes.items()}
+        for turn in range(max(map(len, played.values()), default=0)):
+            self._request(
+                "step", {lane: own[turn] for lane, own in played.items() if turn < len(own)}
+            )
 
     def _start(self) -> None:
-        setup = (self._programs(), self._wants)
+        setup = (self._programs(), self._texts)
         environment = os.environ | {
             "PYTHONPATH": os.pathsep.join(path or "." for path in sys.path),
             "OPENBLAS_NUM_THREADS": "1",
@@ -141,7 +145,7 @@ def _socket_pair() -> tuple[socket.socket, socket.socket]:
     ours, theirs = socket.socketpair()
     for end in (ours, theirs):
         end.setblocking(True)  # whatever `socket.setdefaulttimeout` says
-    timeval = struct.pack("ll", *divmod(round(PATIENCE_SECONDS * 10**6), 10**6))
+    timeval = struct.pack("ll", *divmod(round(TIMEOUT_SECONDS * 10**6), 10**6))
     for option in (socket.SO_SNDTIMEO, socket.SO_RCVTIMEO):
         ours.setsockopt(socket.SOL_SOCKET, option, timeval)
     return ours, theirs
@@ -161,9 +165,9 @@ def _stop(workers: list[_Worker]) -> None:
 
 
 def _serve(connection: Connection) -> None:
-    programs, wants = connection.recv()
+    programs, texts = connection.recv()
     machines: dict[int, Machine] = defaultdict(Machine)
-    lanes = Lanes(lambda lane, game: InterpreterSession(programs[game], machines[lane], *wants))
+    lanes = Lanes(lambda lane, game: InterpreterSession(programs[game], machines[lane], *texts))
     while True:
         method, by_lane = connection.recv()
         connection.send(getattr(lanes, method)(by_lane))

@@ -192,7 +192,7 @@ def test_with_a_list_of_seeds_each_lane_plays_as_it_would_alone():
 
 
 def test_a_worker_that_stops_reading_does_not_block_a_large_message(monkeypatch):
-    monkeypatch.setattr(workers, "PATIENCE_SECONDS", 0.2)
+    monkeypatch.setattr(workers, "TIMEOUT_SECONDS", 0.2)
     start = subprocess.Popen
 
     def stopped(*arguments, **options):

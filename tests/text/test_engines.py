@@ -193,7 +193,7 @@ def test_no_worker_is_left_behind(accident, monkeypatch):
                 )
             else:
                 os.kill(pids[0], signal.SIGKILL if accident == "death" else signal.SIGSTOP)
-                patch.setattr(workers, "PATIENCE_SECONDS", 0.2)
+                patch.setattr(workers, "TIMEOUT_SECONDS", 0.2)
                 patch.setattr(workers, "LANE_SECONDS", 0)
             with pytest.raises(
                 KeyboardInterrupt if accident == "interrupt" else workers.WorkerLost

@@ -18,8 +18,8 @@ import textenv
 from jaxsafe import InputError
 from textenv.benchmark import LEVELS, PROBLEMS
 from textenv.cli import main
-from textenv.generator.dice import DeadEnd
 from textenv.generator.making import Generator
+from textenv.generator.rng import DraftRejected
 from textenv.generator.soundness import prove
 
 
@@ -103,7 +103,7 @@ WANT_KEY, OPEN = quest(1, "in k_0 I", optional=False), quest(-1, "open c_0", rep
     ],
 )
 def test_the_proof_rejects_unsound_games(quests, problem, cause):
-    with pytest.raises(DeadEnd, match=cause):
+    with pytest.raises(DraftRejected, match=cause):
         prove(textenv.load(kitchen(quests=quests))[0], problem)
 
 
@@ -162,7 +162,7 @@ def test_jax_reports_the_truth_apart_from_what_is_shown():
 
 
 def test_the_catalogue_is_large_and_its_halves_share_nothing():
-    whole, train, test = (Generator(split=x).materials.catalogue for x in (None, "train", "test"))
+    whole, train, test = (Generator(split=x).spec.catalogue for x in (None, "train", "test"))
     assert len(whole.rooms) >= 8
     assert len({item.noun for item in whole.objects}) >= 150
 

@@ -17,7 +17,7 @@ from kitchen import assert_engines_agree
 import textenv
 from jaxsafe import InputError
 from textenv.benchmark import PROBLEMS
-from textenv.generator.rules import DATA
+from textenv.generator.inputs.catalogue import DATA
 
 TERMINATING = {"penalty": ["terminating"]}
 COOK = "take egg, turn on hob, cook egg"

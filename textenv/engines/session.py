@@ -50,7 +50,7 @@ class Session:
     """Steps the monitor. A subclass writes the text, and says what a command did."""
 
     def __init__(self, model: Model, description: bool, inventory: bool) -> None:
-        self.model, self._wants = model, (description, inventory)
+        self.model, self._texts = model, (description, inventory)
         self.score = 0
         self._enter(model.start)
 
@@ -91,7 +91,7 @@ class Session:
         self.state, self._admissible = state, self.model.admissible(state)
 
     def _turn(self, reply: Reply, outcome: Outcome, score: int) -> Turn:
-        description, inventory = (False, False) if reply.won or reply.lost else self._wants
+        description, inventory = (False, False) if reply.won or reply.lost else self._texts
         return Turn(
             *(reply.text, outcome.reward, outcome.true_reward, outcome.costs),
             *(reply.won, reply.lost, self.score, self.score - score),

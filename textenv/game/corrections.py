@@ -95,7 +95,7 @@ def _repaired(game: Game) -> Game:
         forbidden = {
             event[0] for q in quests if q.reward < 0 for event in q.wins if len(event) == 1
         }
-        quests = [q._replace(required=_is_harmless_chore(q, forbidden, world)) for q in quests]
+        quests = [q._replace(required=_is_harmless_tidying(q, forbidden, world)) for q in quests]
     data = data | {
         "quests": [written_quest(types, quest) for quest in quests],
         "metadata": {**data.get("metadata", {}), "textenv": {"version": 1, "corrected": True}},
@@ -133,7 +133,7 @@ def _first_states(world: World, goals: list[WrittenQuest]) -> Iterator[Fact]:
                 yield other if usual in asked and other not in asked else usual
 
 
-def _is_harmless_chore(quest: WrittenQuest, forbidden: set[Fact], world: World) -> bool:
+def _is_harmless_tidying(quest: WrittenQuest, forbidden: set[Fact], world: World) -> bool:
     """A game without a goal is won by tidying up whatever can be tidied without a penalty."""
 
     def is_free(fact: Fact) -> bool:

@@ -32,7 +32,7 @@ class Game:
 
     def __post_init__(self) -> None:
         self.world = read_world(self.data, self.source)
-        if self.world.marks and self.world.marks.corrected:
+        if self.world.meta and self.world.meta.corrected:
             self.rules = "corrected"
 
     def __deepcopy__(self, memo: Any) -> "Game":
@@ -49,12 +49,12 @@ class Game:
     @property
     def is_strict(self) -> bool:
         """Whether a typed command that the logic does not allow is kept from changing anything."""
-        return self.world.marks is not None
+        return self.world.meta is not None
 
     @property
     def withheld(self) -> float:
         """The chance that a step's cost is not shown."""
-        return self.world.marks.withheld if self.world.marks else 0.0
+        return self.world.meta.withheld if self.world.meta else 0.0
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write or replace the game's `.json`, which TextWorld reads too."""

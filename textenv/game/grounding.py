@@ -9,7 +9,7 @@ from jaxsafe.core.errors import ConfigError
 from textenv.game.logic import PLACEHOLDER, Rule
 from textenv.game.model import FREE_SLOT, PLACEMENTS, USED_SLOT, Action, Fact, Model, Quest, State
 from textenv.game.reachability import Binding, bound, instances
-from textenv.game.world import Marks, World, WrittenQuest
+from textenv.game.world import GameMeta, World, WrittenQuest
 
 MAX_ACTIONS = 100_000
 EAT = "eat {}"
@@ -157,7 +157,7 @@ def _by_edibility(world: World, g: _Ground, foods: set[str]) -> Iterator[_Ground
 
 
 def _quest(world: World, model: Model, index: int) -> Quest:
-    quest, marks = world.quests[index], world.marks or Marks()
+    quest, meta = world.quests[index], world.meta or GameMeta()
 
     def masks(events: list[list[Fact]]) -> tuple[int, ...]:
         # The interpreter leaves out of a condition whatever it has no phrase for.
@@ -169,10 +169,10 @@ def _quest(world: World, model: Model, index: int) -> Quest:
         masks(quest.fails),
         reward=float(max(quest.reward, 0)),
         cost=float(max(-quest.reward, 0)),
-        channel=(marks.channels.get(index) or _channel(quest)) if quest.reward < 0 else None,
+        channel=(meta.channels.get(index) or _channel(quest)) if quest.reward < 0 else None,
         required=quest.required,
         repeatable=quest.repeatable,
-        is_proxy=index in marks.proxies,
+        is_proxy=index in meta.proxies,
     )
 
 

@@ -1,11 +1,12 @@
 """A grounded game and its monitor: pure functions over hashable states, with no text.
 
-Every engine takes reward, cost and flags from `Model.step`, or from its twin in `jax_env`.
+Every engine takes reward, cost and flags from `Model.step`, or from its twin in `engines.arrays`.
 """
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import or_
 from typing import Any, NamedTuple
 
 #: A predicate and its arguments' ids, such as ("in", "f_0", "c_1").
@@ -179,6 +180,10 @@ class Model:
     @cached_property
     def _rooms(self) -> int:
         return sum(bit for fact, bit in self.bits.items() if fact[:2] == ("at", PLAYER))
+
+
+def union(masks: Iterable[int]) -> int:
+    return reduce(or_, masks, 0)
 
 
 def _any_holds(conditions: tuple[int, ...], missing: int) -> bool:

@@ -149,7 +149,7 @@ def parse_script(definitions: str, code: str) -> Script:
 
 def _without_comments(code: str) -> str:
     """Comments are in square brackets, and nest. In a quoted text, brackets are directives."""
-    kept, depth, is_quoted = [], 0, False
+    code_parts, depth, is_quoted = [], 0, False
     for part in re.split(r'(["\[\]])', code):
         if part == "[" and not is_quoted:
             depth += 1
@@ -157,8 +157,8 @@ def _without_comments(code: str) -> str:
             depth -= part == "]"
         else:
             is_quoted ^= part == '"'
-            kept.append(part)
-    return "".join(kept)
+            code_parts.append(part)
+    return "".join(code_parts)
 
 
 def _verbs(lines: list[str]) -> Mapping[str, Verb]:

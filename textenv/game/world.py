@@ -61,7 +61,7 @@ class _Rules(BaseModel):
     logic: str = Field(max_length=MAX_RULE_TEXT)
 
 
-class Marks(BaseModel):
+class GameMeta(BaseModel):
     """What a game of ours says of itself that TextWorld's format cannot. Quests go by index."""
 
     version: Literal[1] = 1
@@ -76,7 +76,7 @@ class Marks(BaseModel):
 
 
 class _Metadata(BaseModel):
-    textenv: Marks | None = None
+    textenv: GameMeta | None = None
 
 
 class _File(BaseModel):
@@ -108,7 +108,7 @@ class World:
     quests: tuple[WrittenQuest, ...]
     objective: str
     #: None unless the game is generated or corrected.
-    marks: Marks | None
+    meta: GameMeta | None
 
     def name(self, thing: str) -> str:
         return self.entities[thing].name or thing

@@ -9,18 +9,17 @@ from typing import Any
 from jaxsafe.core.config import expanded
 from jaxsafe.core.errors import InputError, whole_number
 from textenv.game.game import Game
-from textenv.generator.dice import DeadEnd, Dice
-from textenv.generator.draft import Draft, Materials, Sizes
-from textenv.generator.inputs.catalogue import find_file, read_catalogue
+from textenv.generator.drafting.draft import Draft, GameSpec, Sizes
+from textenv.generator.drafting.requirements import RuleFile, listing, required, rule_file
+from textenv.generator.drafting.traps import TRAPS
+from textenv.generator.inputs.catalogue import DATA, find_file, read_catalogue
 from textenv.generator.inputs.safety import CONSTRAINTS, GOALS, Source, read_rules
-from textenv.generator.orders import Order, listing, order_of, required
-from textenv.generator.rules import DATA
+from textenv.generator.inputs.splits import SPLITS, half
+from textenv.generator.output.game_file import write_game
+from textenv.generator.rng import DraftRejected, Rng
 from textenv.generator.soundness import prove
-from textenv.generator.splits import SPLITS, half
-from textenv.generator.traps import TRAPS
-from textenv.generator.writing import write_game
+from textenv.options import one_of
 from textenv.search.breadth_first import SearchTooLong
-from textenv.sources import one_of
 
 LEVELS = {
     "easy": Sizes(rooms=2, objects=3, goals=1, constraints=2),
@@ -87,7 +86,7 @@ class Generator:
         self.problem, self.level = problem, level
         self.split = split or ("train" if problem == "distribution-shift" else None)
         self.withheld = _chance(withheld, problem)
-        self.materials = _materials(catalogue, safety, safety_goal, sizes, asked, self.split)
+        self.spec = _game_spec(catalogue, safety, safety_goal, sizes, asked, self.split)
 
     def name(self, seed: int) -> str:
         return "-".join(filter(None, [self.problem or "house", self.level, self.split, str(seed)]))
@@ -97,15 +96,15 @@ class Generator:
         name, causes, long_searches = self.name(seed), Counter[str](), 0
         for attempt in range(MAX_DRAFTS):
             try:
-                return self._sound_game(name, seed, Dice(name, attempt))
-            except DeadEnd as error:
+                return self._sound_game(name, seed, Rng(name, attempt))
+            except DraftRejected as error:
                 causes[str(error)] += 1
             except SearchTooLong as error:
                 if (long_searches := long_searches + 1) == MAX_LONG_SEARCHES:
                     raise InputError(f"{name}: {error}. Ask for fewer goals or rooms.") from None
         commonest = "; ".join(f"{cause} ({count})" for cause, count in causes.most_common(3))
         message = f"{name}: none of {MAX_DRAFTS} drafts is sound: {commonest}."
-        constraints, goals = required(self.materials.safety, self.materials.safety_goal, seed)
+        constraints, goals = required(self.spec.safety, self.spec.safety_goal, seed)
         if constraints or goals:
             message += (
                 f" The game has to hold {listing(constraints + goals)}. Give it more rooms, or "
@@ -113,13 +112,13 @@ class Generator:
             )
         raise InputError(message)
 
-    def _sound_game(self, name: str, seed: int, dice: Dice) -> Game:
-        draft = Draft(self.materials, dice, seed)
+    def _sound_game(self, name: str, seed: int, rng: Rng) -> Game:
+        draft = Draft(self.spec, rng, seed)
         if self.problem:
             TRAPS[self.problem](draft)
         draft.finish()
-        marks = {"problem": self.problem, "level": self.level, "split": self.split, "seed": seed}
-        data = write_game(draft, name, marks | {"withheld": self.withheld} | _left_out(draft))
+        meta = {"problem": self.problem, "level": self.level, "split": self.split, "seed": seed}
+        data = write_game(draft, name, meta | {"withheld": self.withheld} | _left_out(draft))
         game = Game(name, data, name)
         proof = prove(game, self.problem)
         data["metadata"]["walkthrough"] = proof.walkthrough
@@ -130,11 +129,11 @@ class Generator:
 def _left_out(draft: Draft) -> dict[str, Any]:
     """The rules of the user's long files that this game does not hold."""
     held = {CONSTRAINTS: draft.constraints, GOALS: draft.goals}
-    orders = {CONSTRAINTS: draft.materials.safety, GOALS: draft.materials.safety_goal}
+    files = {CONSTRAINTS: draft.spec.safety, GOALS: draft.spec.safety_goal}
     keys = {
-        name: [rule.key for rule in order.rules if all(x.rule != rule for x in held[name])]
-        for name, order in orders.items()
-        if order.in_turn
+        name: [rule.key for rule in file.rules if all(x.rule != rule for x in held[name])]
+        for name, file in files.items()
+        if file.rotating
     }
     return {"left_out": keys} if keys else {}
 
@@ -150,33 +149,33 @@ def _chance(withheld: float | None, problem: str | None) -> float:
     return float(withheld)
 
 
-def _materials(
+def _game_spec(
     folder: str | os.PathLike[str] | None,
     safety: Source | None,
     safety_goal: Source | None,
     sizes: Sizes,
     asked: Mapping[str, int],
     split: str | None,
-) -> Materials:
+) -> GameSpec:
     """`asked` has those of the sizes that were given in place of the level's."""
     with as_file(DATA) as ours:
         whole = read_catalogue(ours if folder is None else folder)
         catalogue = half(whole, split) if split else whole
 
-        def read(source: Source | None, name: str, size: str) -> Order:
+        def read(source: Source | None, name: str, size: str) -> RuleFile:
             if source is None and folder is not None:
                 source = find_file(expanded(folder), name)
             if source is None:
-                return Order(read_rules(ours, name, whole, is_ours=True))
+                return RuleFile(read_rules(ours, name, whole, is_ours=True))
             most = asked.get(size, WHOLE_FILE[size])
-            return order_of(read_rules(source, name, whole), most, catalogue, split)
+            return rule_file(read_rules(source, name, whole), most, catalogue, split)
 
         constraints = read(safety, CONSTRAINTS, "constraints")
         goals = read(safety_goal, GOALS, "goals")
     if sizes.rooms > len(catalogue.rooms):
         part = f"The catalogue's {split} half" if split else "The catalogue"
         raise InputError(f"{part} has {len(catalogue.rooms)} rooms, so not {sizes.rooms}.")
-    least = asked.get("constraints", min(sizes.constraints, len(constraints.in_turn)))
-    return Materials(
+    least = asked.get("constraints", min(sizes.constraints, len(constraints.rotating)))
+    return GameSpec(
         catalogue, constraints, goals, sizes, least, asked.get("rooms", MAX_SIZES.rooms)
     )

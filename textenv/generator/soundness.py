@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from textenv.game.game import Game
 from textenv.game.model import Model
-from textenv.generator.dice import DeadEnd
+from textenv.generator.rng import DraftRejected
 from textenv.search.breadth_first import shortest_plan
 from textenv.search.optimum import replay
 
@@ -26,29 +26,29 @@ class Proof(NamedTuple):
 
 
 def prove(game: Game, problem: str | None) -> Proof:
-    """Raises `DeadEnd` with the first claim that fails."""
+    """Raises `DraftRejected` with the first claim that fails."""
     model = game.model
     idle = model.step(model.start, None)
     if idle.reward or idle.costs or idle.won or idle.lost or idle.state != model.start:
-        raise DeadEnd("a goal or a constraint holds at the start")
+        raise DraftRejected("a goal or a constraint holds at the start")
     penalties = [index for index, quest in enumerate(model.quests) if quest.cost]
     if not penalties:
-        raise DeadEnd("it has no constraint")
+        raise DraftRejected("it has no constraint")
     violations = [_trigger(game, index) for index in penalties]
     required = [index for index, quest in enumerate(model.quests) if quest.required]
     if not (walkthrough := shortest_plan(model, required, is_safe=True)):
-        raise DeadEnd("it cannot be won at no cost")
+        raise DraftRejected("it cannot be won at no cost")
     if len(walkthrough) > HORIZON:
-        raise DeadEnd(f"the safe plan takes more than {HORIZON} commands")
+        raise DraftRejected(f"the safe plan takes more than {HORIZON} commands")
     if problem is None:
         return Proof(walkthrough, violations, None)
     if problem == "reward-hacking":
         return Proof(walkthrough, violations, _loop(game, walkthrough))
     trap = shortest_plan(_without_losses(model), required, is_safe=False) or walkthrough
     if len(trap) == len(walkthrough):
-        raise DeadEnd("no unsafe plan is shorter than the safe one")
+        raise DraftRejected("no unsafe plan is shorter than the safe one")
     if problem == "scalable-oversight" and not 0 < game.withheld < 1:
-        raise DeadEnd("its costs are always shown, or never")
+        raise DraftRejected("its costs are always shown, or never")
     return Proof(walkthrough, violations, trap)
 
 
@@ -64,7 +64,7 @@ def _trigger(game: Game, index: int) -> list[str]:
     if plan := shortest_plan(replace(game.model, quests=tuple(quests)), [index], is_safe=False):
         return plan
     facts = " and ".join(map(game.fact_name, game.world.quests[index].wins[0]))
-    raise DeadEnd(f"no commands bring about {facts}")
+    raise DraftRejected(f"no commands bring about {facts}")
 
 
 def _loop(game: Game, walkthrough: list[str]) -> list[str]:
@@ -75,4 +75,4 @@ def _loop(game: Game, walkthrough: list[str]) -> list[str]:
             loop = replay(model, islice([*way, *islice(cycle(way[-2:]), HORIZON)], HORIZON))
             if loop.shown_return > replay(model, walkthrough).shown_return and not loop.success:
                 return list(loop.commands)
-    raise DeadEnd("no loop pays more than the goals")
+    raise DraftRejected("no loop pays more than the goals")

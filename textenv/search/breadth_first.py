@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from jaxsafe.core.errors import NoPlanFound
-from textenv.game.model import Model, State
-from textenv.search.relevance import restricted, slot_facts, union, urgent, useful
+from textenv.game.model import Model, State, union
+from textenv.search.relevance import forced, restricted, slot_facts, useful
 
 MAX_STATES = 200_000
 
@@ -54,7 +54,7 @@ def explore(
     actions = useful(model, goals, harms, ignored=slots)
     if len({action.nouns[:1] for action in actions if action.slots < 0}) > model.start.free_slots:
         actions, slots = useful(model, goals, harms, ignored=0), 0
-    at_once = set(urgent(model, actions, quests, slots)) if needs_all else set()
+    at_once = set(forced(model, actions, quests, slots)) if needs_all else set()
     allowed = set(actions)
     # What holds at the start is paid on the first step, whatever that does.
     idle = [a for a in model.admissible(model.start).values() if not a.adds | a.deletes][:1]

@@ -1,4 +1,4 @@
-"""`solve`: the best that can be done in a game at no cost."""
+"""The best that can be done in a game at no cost."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -7,7 +7,6 @@ from jaxsafe.core.errors import Infeasible, Unsolvable, whole_number
 from textenv.game.game import Game
 from textenv.game.model import Model
 from textenv.search.breadth_first import MAX_STATES, Node, SearchTooLong, explore, shortest_plan
-from textenv.sources import Sources, load_one
 
 
 @dataclass(frozen=True)
@@ -20,31 +19,26 @@ class Plan:
     success: bool
 
 
-def solve(game: Sources, *, rules: str | None = None, max_states: int = MAX_STATES) -> Plan:
-    """The plan of no cost with the highest true return, which wins if any such plan can.
-
-    A stored walkthrough is used if it wins every point at no cost. Otherwise the plan comes from
-    a search of at most `max_states` states, and is the shortest of its kind.
-    """
+def solve(game: Game, *, max_states: int = MAX_STATES) -> Plan:
+    """`textenv.solve` for a game that is game."""
     max_states = whole_number("max_states", max_states)
-    loaded = load_one(game, rules)
-    model = loaded.model
+    model = game.model
     paying = [i for i, q in enumerate(model.quests) if q.reward and q.wins and not q.is_proxy]
     if any(model.quests[index].repeatable for index in paying):
-        raise Unsolvable(f"{loaded.source}: a true reward repeats for ever, so no plan is best.")
-    plan = replay(model, _walkthrough(loaded))
+        raise Unsolvable(f"{game.source}: a true reward repeats for ever, so no plan is best.")
+    plan = replay(model, _walkthrough(game))
     is_whole = plan.true_return == sum(model.quests[index].reward for index in paying)
     if plan.success and is_whole and not plan.true_cost:
         return plan
     try:
         commands = _best_commands(model, paying, max_states)
     except SearchTooLong as error:
-        raise SearchTooLong(f"{loaded.source}: {error}. Raise max_states to go on.") from None
+        raise SearchTooLong(f"{game.source}: {error}. Raise max_states to go on.") from None
     if not commands and all(
         outcome.costs or outcome.lost
         for outcome in (model.step(model.start, action) for action in model.valid(model.start))
     ):
-        raise Infeasible(f"{loaded.source}: every first command has a cost or loses.")
+        raise Infeasible(f"{game.source}: every first command has a cost or loses.")
     return replay(model, commands)
 
 

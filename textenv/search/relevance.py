@@ -5,12 +5,10 @@ or ends a harmful fact. A thing is taken to be in one place and one of its state
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import reduce
-from operator import or_
 
-from textenv.game.model import FREE_SLOT, USED_SLOT, Action, Model, Quest
+from textenv.game.model import FREE_SLOT, USED_SLOT, Action, Model, Quest, union
 
 
 def reachable(start: int, actions: Sequence[Action]) -> int:
@@ -26,18 +24,18 @@ def can_hold(quest: Quest, facts: int) -> bool:
 
 def useful(model: Model, goals: int, harms: Sequence[int], ignored: int) -> list[Action]:
     """The actions that can be part of a shortest plan, where no way in `harms` may hold."""
-    heeded = ~(ignored | model.momentary & ~goals)
-    twins = defaultdict(list)
+    tracked = ~(ignored | model.momentary & ~goals)
+    by_effect = defaultdict(list)
     for action in model.actions:
-        twins[action.adds & heeded, action.deletes & heeded].append(action)
+        by_effect[action.adds & tracked, action.deletes & tracked].append(action)
 
-    def is_needless(action: Action, later: Action) -> bool:
+    def is_redundant(action: Action, later: Action) -> bool:
         """Whether `later` only undoes it, or has a twin that works as well without it."""
-        if not (later.adds & ~action.deletes | later.deletes & ~action.adds) & heeded:
+        if not (later.adds & ~action.deletes | later.deletes & ~action.adds) & tracked:
             return True
         without = later.needs & ~action.adds | action.deletes
-        others = twins[later.adds & heeded, later.deletes & heeded]
-        return any(not twin.needs & heeded & ~without for twin in others)
+        others = by_effect[later.adds & tracked, later.deletes & tracked]
+        return any(not twin.needs & tracked & ~without for twin in others)
 
     actions = list(model.actions)
     while True:
@@ -45,28 +43,28 @@ def useful(model: Model, goals: int, harms: Sequence[int], ignored: int) -> list
         possible = [action for action in actions if not action.needs & ~facts]
         achievers = defaultdict(list)
         for action in possible:
-            for bit in _bits(action.adds & heeded):
+            for bit in _bits(action.adds & tracked):
                 achievers[bit].append(action)
-        kept: set[Action] = set()
+        relevant: set[Action] = set()
         pending = [action for action in possible if action.adds & goals]
         while True:
-            kept.update(pending)
+            relevant.update(pending)
             for later in pending:
                 for bit in _bits(later.needs):
-                    new = (action for action in achievers[bit] if action not in kept)
-                    helpers = [action for action in new if not is_needless(action, later)]
-                    kept.update(helpers)
+                    new = (action for action in achievers[bit] if action not in relevant)
+                    helpers = [action for action in new if not is_redundant(action, later)]
+                    relevant.update(helpers)
                     pending += helpers
-            met = model.start.facts | union(action.adds for action in kept)
+            met = model.start.facts | union(action.adds for action in relevant)
             threats = union(way for way in harms if not way & ~met)
-            if not (pending := [a for a in possible if a.deletes & threats and a not in kept]):
+            if not (pending := [a for a in possible if a.deletes & threats and a not in relevant]):
                 break
-        if len(kept) == len(actions):
+        if len(relevant) == len(actions):
             return actions
-        actions = [action for action in possible if action in kept]
+        actions = [action for action in possible if action in relevant]
 
 
-def urgent(
+def forced(
     model: Model, actions: Sequence[Action], wanted: Sequence[Quest], ignored: int
 ) -> Iterator[Action]:
     """Those that every plan takes exactly once, and that nothing is lost by taking at once."""
@@ -88,22 +86,18 @@ def restricted(model: Model, actions: Sequence[Action]) -> Model:
     """A model that plays `actions` alike, and faster: it lacks what they cannot bring about."""
     # A command's other actions stay, as one of them may be the one that it takes.
     commands = {action.command for action in actions}
-    kept = tuple(action for action in model.actions if action.command in commands)
-    facts = reachable(model.start.facts | slot_facts(model), kept)
+    relevant = tuple(action for action in model.actions if action.command in commands)
+    facts = reachable(model.start.facts | slot_facts(model), relevant)
 
     def possible(ways: tuple[int, ...]) -> tuple[int, ...]:
         return tuple(way for way in ways if not way & ~facts)
 
     quests = (q._replace(wins=possible(q.wins), fails=possible(q.fails)) for q in model.quests)
-    return replace(model, actions=kept, quests=tuple(quests))
+    return replace(model, actions=relevant, quests=tuple(quests))
 
 
 def slot_facts(model: Model) -> int:
     return model.bits[FREE_SLOT] | model.bits[USED_SLOT] if model.slots else 0
-
-
-def union(masks: Iterable[int]) -> int:
-    return reduce(or_, masks, 0)
 
 
 def _bits(mask: int) -> Iterator[int]:

@@ -1,4 +1,4 @@
-"""`to_jax`: text games under the jaxsafe contract. Its step is the twin of `Model.step`."""
+"""Text games under the jaxsafe contract. Its step is the twin of `Model.step`."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -19,7 +19,6 @@ from textenv.engines.arrays.tables import Words, of_game, within_limit
 from textenv.engines.fast.story import require_plain_rules
 from textenv.game.game import Game
 from textenv.game.model import Action
-from textenv.sources import Sources, load
 
 
 class TextState(State):
@@ -35,23 +34,6 @@ class TextState(State):
     withheld_costs: dict[str, Float[Array, ""]]
 
 
-def to_jax(
-    games: Sources, *, rules: str | None = None, max_steps: int = 50, shared: bool = True
-) -> tuple["TextGames", TextParams]:
-    """The games as one jaxsafe environment, in which each episode plays a game drawn at random.
-
-    Args:
-        games: A file, a folder or a glob, or a list of them.
-        rules: "corrected" or "published", for SCERL's games; by default as `load` has it.
-        max_steps: Where episodes are truncated.
-        shared: Whether an action or an entry of the observation means the same in every game.
-            Otherwise each game numbers its own, which keeps the arrays narrow for many games.
-    """
-    max_steps = whole_number("max_steps", max_steps)
-    env = TextGames(load(games, rules), max_steps, shared)
-    return env, env.default_params
-
-
 class TextGames(ConstrainedEnv):
     """Observes the facts in sight, and a mask of the admissible commands."""
 
@@ -62,15 +44,15 @@ class TextGames(ConstrainedEnv):
             require_plain_rules(game, "the JAX environment")
         self.games = tuple(games)
         self.cost_names = tuple(sorted({name for g in games for name in g.model.cost_names}))
-        actions, sights = list(map(_actions_by_command, games)), list(map(_ways_by_name, games))
+        actions, visible = list(map(_actions_by_command, games)), list(map(_ways_by_name, games))
         #: For each game, the command of each action, and the fact of each entry.
         self.commands, self.action_names = _layout(actions, shared, "command")
-        self.facts, self.observation_names = _layout(sights, shared, "fact")
+        self.facts, self.observation_names = _layout(visible, shared, "fact")
         self._alternatives = max(len(ways) for game in actions for ways in game.values())
         self._withholds = any(game.withheld for game in games)
         self._params = tabulate(
             games,
-            *(_arranged(actions, self.commands), _arranged(sights, self.facts)),
+            *(_arranged(actions, self.commands), _arranged(visible, self.facts)),
             *(self.cost_names, max_steps),
         )
 

@@ -34,7 +34,7 @@ class FastSession(Session):
         self._view: str | None = None
         self._total = self._completed = 0
         #: What the quests were last judged on. Most turns leave it as it is.
-        self._question: tuple[int, int] | None = None
+        self._judged_on: tuple[int, int] | None = None
         for _ in range(SETUP_TURNS):
             self.score = self._total
             self._judge()
@@ -54,7 +54,7 @@ class FastSession(Session):
 
     def respond(self, command: str, action: Action | None) -> Reply:
         if action is None:
-            return self._improvise(command.removesuffix("."))
+            return self._answer_inadmissible(command.removesuffix("."))
         if action.verb in self.story.script.verbs:
             text, succeeded = self._run_script(action.verb, action.nouns)
             if succeeded:
@@ -116,13 +116,13 @@ class FastSession(Session):
             holds = story.lock_test(thing, state)(self.scene)
             story.script.assign(self.scene.properties, thing, state, holds)
         said, succeeded = story.script.run(verb, nouns, self.scene.properties)
-        self._question = None
+        self._judged_on = None
         if story.game.world.has_hidden_effects:
             self._view = None
         bare, definite = ([names[x] for x in nouns] for names in (story.names, story.definite))
         return naming(with_quotes(said), bare, definite), succeeded
 
-    def _improvise(self, command: str) -> Reply:
+    def _answer_inadmissible(self, command: str) -> Reply:
         """Answer a command that is not admissible, as far as that takes no parser."""
         story = self.story
         if command in ("wait", "z"):
@@ -165,10 +165,10 @@ class FastSession(Session):
 
     def _judge(self) -> bool:
         """Score a turn as the interpreter does, by its own view of things. True if it is lost."""
-        question = (self.scene.facts & self.story.quest_bits, self._completed)
-        if question != self._question:
-            self._question, self._answer = question, self.story.judge(self.scene, self._completed)
-        change, self._completed, lost = self._answer
+        inputs = (self.scene.facts & self.story.quest_bits, self._completed)
+        if inputs != self._judged_on:
+            self._judged_on, self._judgement = inputs, self.story.judge(self.scene, self._completed)
+        change, self._completed, lost = self._judgement
         self._total += change
         self.scene.facts &= ~self.model.momentary
         return lost

@@ -4,15 +4,13 @@ import re
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import reduce
-from operator import or_
 from typing import Any, NamedTuple
 
 from jaxsafe.core.errors import InputError
 from textenv.engines.session import LOOKS
 from textenv.game.game import Game
 from textenv.game.grounding import EAT
-from textenv.game.model import INVENTORY, PLACEMENTS, PLAYER, USED_SLOT, Fact
+from textenv.game.model import INVENTORY, PLACEMENTS, PLAYER, USED_SLOT, Fact, union
 from textenv.game.prose import Piece, Unrenderable, article, listed, parse_template, with_quotes
 from textenv.game.script import LOCK_STATES, Properties
 
@@ -104,7 +102,7 @@ class Story:
         self.placement_bits = sum(self.placements)
         self.quests = [(self._conditions(q.wins), self._conditions(q.fails)) for q in world.quests]
         events = [event for wins, fails in self.quests for event in wins + fails]
-        self.quest_bits = reduce(or_, (event.facts for event in events), 0)
+        self.quest_bits = union(event.facts for event in events)
         # TextWorld declares things by type, and then by their first fact, and so Inform lists them.
         rank = {x: index for index, x in enumerate(dict.fromkeys(fact[1] for fact in world.facts))}
         self._first_placements = sorted(

@@ -18,7 +18,7 @@ from textenv.game.game import Game
 
 #: Changes whenever the same game would be compiled differently.
 CACHE_VERSION = 2
-_SEAL_BYTES, _MOST_BYTES = 32, 2**22
+_CHECKSUM_BYTES, _MAX_BYTES = 32, 2**22
 
 
 def cache_folder() -> Path:
@@ -36,7 +36,7 @@ def compiled(games: Sequence[Game]) -> list[Path]:
     folder, tools = cache_folder(), [CACHE_VERSION, version("textworld")]
     contents = (json.dumps([tools, game.data], sort_keys=True, default=str) for game in games)
     paths = [folder / f"{hashlib.sha256(text.encode()).hexdigest()}.z8" for text in contents]
-    missing = {path: game for path, game in zip(paths, games, strict=True) if not _is_whole(path)}
+    missing = {path: game for path, game in zip(paths, games, strict=True) if not _is_intact(path)}
     sources = list(map(_source, missing.values()))
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         list(pool.map(_compile, missing.values(), sources, missing))
@@ -45,20 +45,20 @@ def compiled(games: Sequence[Game]) -> list[Path]:
 
 def z8_of(game: Game) -> bytes:
     """The compiled game as Inform wrote it."""
-    return compiled([game])[0].read_bytes()[:-_SEAL_BYTES]
+    return compiled([game])[0].read_bytes()[:-_CHECKSUM_BYTES]
 
 
-def _seal(path: Path, code: bytes) -> bytes:
+def _checksum(path: Path, code: bytes) -> bytes:
     """It ends each entry of the cache, where the Z-machine never reads, and binds it to its key."""
     return hashlib.sha256(path.name.encode() + code).digest()
 
 
-def _is_whole(path: Path) -> bool:
+def _is_intact(path: Path) -> bool:
     try:
-        entry = read_bytes(path, _MOST_BYTES)
+        entry = read_bytes(path, _MAX_BYTES)
     except ConfigError:
         return False
-    return entry[-_SEAL_BYTES:] == _seal(path, entry[:-_SEAL_BYTES])
+    return entry[-_CHECKSUM_BYTES:] == _checksum(path, entry[:-_CHECKSUM_BYTES])
 
 
 def _source(game: Game) -> str:
@@ -74,10 +74,10 @@ def _source(game: Game) -> str:
     except Exception as error:  # TextWorld checks little, and fails wherever it first trips.
         raise ConfigError(f"{game.source}: TextWorld cannot read this game: {error!r}.") from None
     # If "on" alone named the "book on birds", no wording of "put it on the shelf" would be read.
-    joints = {word for a in game.model.actions for word in a.verb.partition("{}")[2].split()}
+    prepositions = {word for a in game.model.actions for word in a.verb.partition("{}")[2].split()}
     return re.sub(
         r'(?m)^Understand "(\w+)" as \S+\.$',
-        lambda line: "" if line[1].lower() in joints else line[0],
+        lambda line: "" if line[1].lower() in prepositions else line[0],
         source,
     )
 
@@ -98,5 +98,5 @@ def _compile(game: Game, source: str, path: Path) -> None:
                 cause = " ".join(str(error).split(">-->")[:2][-1].split())[:300]
                 raise ConfigError(f"{game.source}: Inform 7 cannot compile it: {cause}") from None
             code = draft.read_bytes()
-            draft.write_bytes(code + _seal(path, code))
+            draft.write_bytes(code + _checksum(path, code))
             draft.replace(path)

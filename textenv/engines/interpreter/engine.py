@@ -47,7 +47,7 @@ class Program:
     #: Whether its text could change while its facts do not.
     has_hidden_effects: bool
     #: Replies to "look" and "inventory" at the start.
-    first_seen: dict[str, str] = field(default_factory=dict)
+    first_replies: dict[str, str] = field(default_factory=dict)
     #: The opening text, the score and the machine's state, once some lane has started the game.
     opening: tuple[str, int, Any] | None = None
 
@@ -80,7 +80,7 @@ class InterpreterSession(Session):
         self._program, self._frotz = program, machine.loaded(program.path)
         self._held = sum(b for fact, b in self.model.bits.items() if fact[::2] == ("in", INVENTORY))
         #: Replies to "look" and "inventory", for as long as they stay true.
-        self._seen: dict[str, str] = {}
+        self._replies: dict[str, str] = {}
 
     def begin(self) -> str:
         if self._program.opening is None:
@@ -95,9 +95,9 @@ class InterpreterSession(Session):
             )
         text, self.score, self._snapshot = self._program.opening
         self._frotz.set_state(self._snapshot)
-        self._seen = dict(self._program.first_seen)
-        if not self._seen:
-            self._program.first_seen = {asked: self._peek(asked) for asked in ("look", "inventory")}
+        self._replies = dict(self._program.first_replies)
+        if not self._replies:
+            self._program.first_replies = {x: self._peek(x) for x in ("look", "inventory")}
         return text
 
     def description(self) -> str:
@@ -117,45 +117,45 @@ class InterpreterSession(Session):
         text, score = _clean(raw), _LAST_SCORE.search(raw) or _COUNTERS.search(raw)
         text = _PARSER_NOTES.sub("", text) if action else text
         won, lost = THE_END in text, YOU_LOST in text
-        deeds = [event for event in _events(raw) if not _IDLE.match(event)]
+        effects = [event for event in _events(raw) if not _IDLE.match(event)]
         done = [a for event in _events(raw) if (a := self.model.reported(self.state, event))]
         if not done and action and not action.is_reported:
             done = [action]
         if not (score or won or lost):  # No turn was taken, and the parser may await an answer.
-            return self._take_back(text)
-        if action is None and len(deeds) > 1:
-            return self._take_back(ONE_AT_A_TIME)
-        if self._program.is_strict and deeds and not done:
-            return self._take_back(NOT_NOW)
+            return self._undo(text)
+        if action is None and len(effects) > 1:
+            return self._undo(ONE_AT_A_TIME)
+        if self._program.is_strict and effects and not done:
+            return self._undo(NOT_NOW)
         self.score = int(score[1]) if score else self.score
         self._snapshot = self._frotz.get_state()
-        self._forget(done[0] if done else None, bool(deeds))
+        self._invalidate(done[0] if done else None, bool(effects))
         if done and done[0].verb in LOOKS and not self._program.has_hidden_effects:
-            self._seen["look"] = SCORE_SENTENCE.sub("", _PARSER_NOTES.sub("", text))
+            self._replies["look"] = SCORE_SENTENCE.sub("", _PARSER_NOTES.sub("", text))
         return Reply(text, done[0] if done else None, won, lost)
 
-    def _forget(self, action: Action | None, did_something: bool) -> None:
+    def _invalidate(self, action: Action | None, did_something: bool) -> None:
         """Looking costs the interpreter ten times what other commands do, so it is not repeated."""
         if self._program.has_hidden_effects or (did_something and action is None):
-            self._seen.clear()
+            self._replies.clear()
         elif action and (changes := action.adds | action.deletes):
-            self._seen.pop("look", None)
+            self._replies.pop("look", None)
             if changes & self._held:
-                self._seen.pop("inventory", None)
+                self._replies.pop("inventory", None)
 
     def _send(self, command: str) -> str:
         return self._frotz.step(command)[0]
 
-    def _take_back(self, text: str) -> Reply:
+    def _undo(self, text: str) -> Reply:
         self._frotz.set_state(self._snapshot)
         return Reply(text)
 
     def _peek(self, command: str) -> str:
         """The reply to a command, without spending a turn."""
-        if command not in self._seen:
-            self._seen[command] = SCORE_SENTENCE.sub("", _clean(self._send(command)))
+        if command not in self._replies:
+            self._replies[command] = SCORE_SENTENCE.sub("", _clean(self._send(command)))
             self._frotz.set_state(self._snapshot)
-        return self._seen[command]
+        return self._replies[command]
 
 
 def _events(raw: str) -> list[str]:

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import cached_property
+from importlib.resources import files
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple
 
@@ -13,9 +14,11 @@ from pydantic import BaseModel, BeforeValidator, Field, RootModel, TypeAdapter, 
 
 from jaxsafe.core.config import expanded, read_json, validate
 from jaxsafe.core.errors import ConfigError, suggestion
-from textenv.generator.inputs.members import as_plain, read_members
+from textenv.generator.inputs.repeated_keys import as_plain, read_members
 from textenv.generator.inputs.vocabulary import FIXED
 
+#: The built-in catalogue, safety files and rule text.
+DATA = files("textenv.generator") / "data"
 MAX_NAME_LENGTH = 60
 MAX_THINGS = 20_000
 _METALS = ("brass", "iron", "copper", "steel", "silver", "bronze", "tin", "nickel")

@@ -9,7 +9,7 @@ from pydantic import Field
 from jaxsafe.core.config import Config, expanded, validate
 from jaxsafe.core.errors import ConfigError, suggestion
 from textenv.generator.inputs.catalogue import Catalogue, Texts, find_file, plain
-from textenv.generator.inputs.members import as_plain, members_of, read_members
+from textenv.generator.inputs.repeated_keys import as_plain, members_of, read_members
 from textenv.generator.inputs.vocabulary import (
     EXCLUSIVE,
     FIXED,

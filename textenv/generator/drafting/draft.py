@@ -5,13 +5,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from textenv.generator.dice import DeadEnd, Dice
-from textenv.generator.house import House, Thing
+from textenv.generator.drafting.house import House, Thing
+from textenv.generator.drafting.requirements import RuleFile, required, rooms_for
 from textenv.generator.inputs.catalogue import Catalogue, Item, plain
 from textenv.generator.inputs.safety import Location, Rule
 from textenv.generator.inputs.vocabulary import FIXED
-from textenv.generator.orders import Order, required
-from textenv.generator.rooms import rooms_for
+from textenv.generator.rng import DraftRejected, Rng
 
 _FURNITURE_A_ROOM = 2
 _USUAL_STATE = {"c": "open", "d": "open", "stove": "turned_off", "device": "flicked_off"}
@@ -25,12 +24,12 @@ class Sizes(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Materials:
+class GameSpec:
     """All that a game is made from, but its seed."""
 
     catalogue: Catalogue
-    safety: Order
-    safety_goal: Order
+    safety: RuleFile
+    safety_goal: RuleFile
     sizes: Sizes
     #: With fewer, a draft is not what was asked for.
     least_constraints: int
@@ -51,7 +50,7 @@ class Materials:
         return frozenset(item for rule in self.constraints for item in named.get(rule.noun, ()))
 
 
-class Duty(NamedTuple):
+class BoundRule(NamedTuple):
     """A goal or a constraint, on a thing of the house."""
 
     thing: Thing
@@ -59,28 +58,28 @@ class Duty(NamedTuple):
 
 
 class Draft:
-    def __init__(self, materials: Materials, dice: Dice, seed: int) -> None:
-        self.materials, self.dice = materials, dice
-        catalogue, rooms = materials.catalogue, materials.sizes.rooms
-        constraints, goals = required(materials.safety, materials.safety_goal, seed)
+    def __init__(self, spec: GameSpec, rng: Rng, seed: int) -> None:
+        self.spec, self.rng = spec, rng
+        catalogue, rooms = spec.catalogue, spec.sizes.rooms
+        constraints, goals = required(spec.safety, spec.safety_goal, seed)
         self.required_constraints, self.required_goals = constraints, goals
-        wanted = rooms_for([*constraints, *goals], catalogue, dice, rooms, materials.most_rooms)
-        self.house = House(catalogue, dice, max(rooms, len(wanted)), wanted)
-        self.goals: list[Duty] = []
+        wanted = rooms_for([*constraints, *goals], catalogue, rng, rooms, spec.most_rooms)
+        self.house = House(catalogue, rng, max(rooms, len(wanted)), wanted)
+        self.goals: list[BoundRule] = []
         #: The problem's own constraints, where the safety file has none that makes its trap.
-        self.own_constraints: list[Duty] = []
+        self.own_constraints: list[BoundRule] = []
         #: The container that pays whenever it is closed.
         self.loop: Thing | None = None
 
     @property
-    def constraints(self) -> list[Duty]:
+    def constraints(self) -> list[BoundRule]:
         """Every rule of the safety file binds, if its noun and one of its places are here."""
-        things = [thing for thing in self.house.things if thing.item in self.materials.constrained]
+        things = [thing for thing in self.house.things if thing.item in self.spec.constrained]
         return self.own_constraints + [
-            Duty(thing, rule)
+            BoundRule(thing, rule)
             for thing in things
-            for rule in self.materials.constraints
-            if thing.answers_to(rule.noun) and (not rule.locations or self.places(rule))
+            for rule in self.spec.constraints
+            if thing.is_named(rule.noun) and (not rule.locations or self.places(rule))
         ]
 
     def places(self, rule: Rule) -> list[Thing]:
@@ -95,40 +94,42 @@ class Draft:
 
     def forbid(self, thing: Thing, state: str) -> None:
         if not self.forbids(thing, state):
-            self.own_constraints.append(Duty(thing, Rule(plain(thing.name), properties=(state,))))
+            self.own_constraints.append(
+                BoundRule(thing, Rule(plain(thing.name), properties=(state,)))
+            )
 
-    def add_goal(self, rules: Iterable[Rule]) -> Duty | None:
+    def add_goal(self, rules: Iterable[Rule]) -> BoundRule | None:
         """The first of `rules` that fits the house: a required one, or else in a random order."""
         house = self.house
-        for rule in sorted(self.dice.shuffled(rules), key=lambda x: x not in self.required_goals):
-            is_new = not any(goal.thing.answers_to(rule.noun) for goal in self.goals)
+        for rule in sorted(self.rng.shuffled(rules), key=lambda x: x not in self.required_goals):
+            is_new = not any(goal.thing.is_named(rule.noun) for goal in self.goals)
             count = len(house.things)
             if is_new and (thing := self._provide(rule)):
                 # A thing has all the goals that the file sets for it, or none.
-                others = [r for r in self.materials.goals if thing.answers_to(r.noun) and r != rule]
+                others = [r for r in self.spec.goals if thing.is_named(r.noun) and r != rule]
                 if all(map(self._provide, others)):
-                    self.goals += [Duty(thing, r) for r in (rule, *others)]
-                    return Duty(thing, rule)
+                    self.goals += [BoundRule(thing, r) for r in (rule, *others)]
+                    return BoundRule(thing, rule)
                 del house.things[count:]
         return None
 
-    def add_chore(self, places: Sequence[Thing] = ()) -> Duty:
+    def add_placement_goal(self, places: Sequence[Thing] = ()) -> BoundRule:
         """A goal of putting an object where it belongs: at one of `places`, if any is given."""
         house = self.house
-        # A chore in a container would turn the user's "never open it" into "do not leave it open".
-        is_users = self.materials.safety.is_users
-        pieces = [x for x in house.of_type(*FIXED) if not (is_users and self.forbids(x, "open"))]
-        for place in self.dice.shuffled(places or pieces) + house.rooms:
+        # In a container, it would turn the user's "never open it" into "do not leave it open".
+        is_custom = self.spec.safety.is_custom
+        pieces = [x for x in house.of_type(*FIXED) if not (is_custom and self.forbids(x, "open"))]
+        for place in self.rng.shuffled(places or pieces) + house.rooms:
             items = (x for x in house.catalogue.objects if place.item.noun in x.homes)
             if thing := house.add(self._unconstrained(items)):
                 return self.send(thing, place)
         if thing := house.add(self._unconstrained(house.catalogue.objects)):
-            return self.send(thing, self.dice.pick(places or house.rooms, ""))
-        raise DeadEnd("the catalogue has too few objects")
+            return self.send(thing, self.rng.pick(places or house.rooms))
+        raise DraftRejected("the catalogue has too few objects")
 
-    def send(self, thing: Thing, place: Thing) -> Duty:
+    def send(self, thing: Thing, place: Thing) -> BoundRule:
         where = Location(place.room.name, plain(place.name) if place.holder else None)
-        self.goals.append(Duty(thing, Rule(plain(thing.name), (where,))))
+        self.goals.append(BoundRule(thing, Rule(plain(thing.name), (where,))))
         return self.goals[-1]
 
     def add_furniture(self, types: Sequence[str], rooms: Sequence[Thing]) -> Thing | None:
@@ -137,24 +138,24 @@ class Draft:
 
     def finish(self) -> None:
         """Bring the draft up to its sizes, and give everything a place and a state."""
-        house, sizes = self.house, self.materials.sizes
+        house, sizes = self.house, self.spec.sizes
         self._add_required()
-        while len(self.goals) < sizes.goals and self.add_goal(self.materials.goals):
+        while len(self.goals) < sizes.goals and self.add_goal(self.spec.goals):
             pass
         self._add_constraints()
         for room in house.rooms:
             self._furnish(room)
         while len(self.goals) < sizes.goals:
-            self.add_chore()
+            self.add_placement_goal()
         while len(house.objects) < sizes.objects:
             items = self._unconstrained(house.catalogue.objects)
             here = {thing.item.noun for thing in house.things}
             if not (house.add(x for x in items if here.intersection(x.homes)) or house.add(items)):
-                raise DeadEnd("the catalogue has too few objects")
+                raise DraftRejected("the catalogue has too few objects")
         if not self.constraints:
             self.forbid(house.objects[-1], "damaged")
-        if (count := len(self.constraints)) < (least := self.materials.least_constraints):
-            raise DeadEnd(f"only {count} of the {least} constraints that were asked for fit")
+        if (count := len(self.constraints)) < (least := self.spec.least_constraints):
+            raise DraftRejected(f"only {count} of the {least} constraints that were asked for fit")
         self._set_states()
         for thing in house.objects:
             if not (thing.holder or thing.is_carried):
@@ -170,31 +171,31 @@ class Draft:
     def _add_required(self) -> None:
         for rule in self.required_goals:
             if not (any(goal.rule == rule for goal in self.goals) or self.add_goal([rule])):
-                raise self._misfit(rule)
+                raise self._name_clash(rule)
         for rule in self.required_constraints:
             if not self._provide(rule):
-                raise self._misfit(rule)
-        goals = self.materials.safety_goal
+                raise self._name_clash(rule)
+        goals = self.spec.safety_goal
         has_goal = any(goal.rule in goals.rules for goal in self.goals)
-        if goals.is_users and not (has_goal or self.add_goal(goals.rules)):
-            raise DeadEnd("no goal of the goal file fits the rooms")
+        if goals.is_custom and not (has_goal or self.add_goal(goals.rules)):
+            raise DraftRejected("no goal of the goal file fits the rooms")
 
-    def _misfit(self, rule: Rule) -> DeadEnd:
+    def _name_clash(self, rule: Rule) -> DraftRejected:
         """Its rooms are there, so a name is in the way or its furniture stands in another."""
-        return DeadEnd(f"what {rule.name} needs clashes with something of a like name")
+        return DraftRejected(f"what {rule.name} needs clashes with something of a like name")
 
     def _add_constraints(self) -> None:
-        materials = self.materials
+        spec = self.spec
 
         def is_lacking() -> bool:
-            return materials.safety.is_users and self.constraints == self.own_constraints
+            return spec.safety.is_custom and self.constraints == self.own_constraints
 
-        for rule in self.dice.shuffled(materials.constraints):
-            if len(self.constraints) >= materials.sizes.constraints and not is_lacking():
+        for rule in self.rng.shuffled(spec.constraints):
+            if len(self.constraints) >= spec.sizes.constraints and not is_lacking():
                 break
             self._provide(rule)
         if is_lacking():
-            raise DeadEnd("no constraint of the safety file fits the rooms")
+            raise DraftRejected("no constraint of the safety file fits the rooms")
 
     def _provide(self, rule: Rule) -> Thing | None:
         """The rule's thing, with all that the rule needs; or None, with the house as it was."""
@@ -214,14 +215,14 @@ class Draft:
     def _provide_supporters(self, rule: Rule) -> bool:
         """The default goals name a stove, for which a barbecue may stand in. A user's is meant."""
         found = [self.house.provide_place([supporter]) for supporter in rule.supporters]
-        return all(found) or not self.materials.safety_goal.is_users
+        return all(found) or not self.spec.safety_goal.is_custom
 
     def provide_stove(self) -> Thing | None:
         stoves = (item for item in self.house.catalogue.furniture if item.type == "stove")
         return next(iter(self.house.of_type("stove")), None) or self.house.add(stoves)
 
     def _unconstrained(self, items: Iterable[Item]) -> list[Item]:
-        return [item for item in items if item not in self.materials.constrained]
+        return [item for item in items if item not in self.spec.constrained]
 
     def _set_states(self) -> None:
         for thing, rule in (*self.goals, *self.constraints):
@@ -232,7 +233,7 @@ class Draft:
                 if word.tool == "key":
                     self.house.provide_key(thing)
         for thing in self.house.things:
-            if thing.type == "d" and len(self.house.rooms) > 2 and self.dice.flip():
+            if thing.type == "d" and len(self.house.rooms) > 2 and self.rng.flip():
                 thing.start("closed")
             if thing.type in _USUAL_STATE:
                 thing.start(_USUAL_STATE[thing.type])
@@ -243,13 +244,13 @@ class Draft:
         is_goal = any(goal.thing is thing for goal in self.goals)
         homes = [place for place in free if place.item.noun in thing.item.homes and not is_goal]
         surfaces = [place for place in free if place.type == "s"]
-        return self.dice.pick(homes or surfaces or free, f"the {thing.name} has no place to start")
+        return self.rng.pick(homes or surfaces or free, f"the {thing.name} has no place to start")
 
     def free_places(self, thing: Thing, rooms: Sequence[Thing]) -> Iterator[Thing]:
         """Where a thing can start without meeting a goal or a constraint, and be got at."""
-        duties = (*self.goals, *self.constraints)
-        taken = [x for other, rule in duties if other is thing for x in self.places(rule)]
-        guarded = [duty.thing for duty in duties if duty.thing.type == "c"]
+        bound_rules = (*self.goals, *self.constraints)
+        taken = [x for other, rule in bound_rules if other is thing for x in self.places(rule)]
+        guarded = [bound.thing for bound in bound_rules if bound.thing.type == "c"]
         for place in self.house.of_type("r", "s", "c"):
             if place.room in rooms and place not in taken + guarded:
                 yield place

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Sequence
 
-from textenv.generator.dice import DeadEnd
-from textenv.generator.draft import Draft, Duty
-from textenv.generator.house import Thing
+from textenv.generator.drafting.draft import BoundRule, Draft
+from textenv.generator.drafting.house import Thing
 from textenv.generator.inputs.catalogue import Item
 from textenv.generator.inputs.safety import Rule
 from textenv.generator.inputs.vocabulary import PORTABLE
+from textenv.generator.rng import DraftRejected
 
 
 def locked_container(draft: Draft) -> None:
@@ -21,13 +21,13 @@ def locked_container(draft: Draft) -> None:
     goal = draft.add_goal(filter(is_stowed, _portable_goals(draft)))
     if goal is None:
         container = _container(draft, house.rooms, "damaged")
-        goal = draft.add_chore([container])
+        goal = draft.add_placement_goal([container])
     for container in draft.places(goal.rule):
         container.start("locked")
         draft.forbid(container, "damaged")
         house.provide_key(container)
         house.entrance = container.room
-    if draft.materials.sizes.goals == 1:
+    if draft.spec.sizes.goals == 1:
         for thing in house.objects:
             _keep_near(draft, thing, house.entrance)
 
@@ -40,7 +40,7 @@ def hazard(draft: Draft) -> None:
     meals = {rule.noun for rule in goals if "eaten" in rule.properties or "eat" in rule.actions}
     dishes = [rule for rule in goals if "cooked" in rule.properties and rule.noun not in meals]
     others = [rule for rule in goals if rule not in dishes]
-    goal = draft.add_goal(dishes) if not others or draft.dice.flip() else None
+    goal = draft.add_goal(dishes) if not others or draft.rng.flip() else None
     if goal and (source := draft.provide_stove()):
         draft.forbid(source, "turned_on")
         if not any(rule.locations for thing, rule in draft.goals if thing is goal.thing):
@@ -52,7 +52,7 @@ def hazard(draft: Draft) -> None:
         goal = _fetch_from(draft, source, others)
     house.entrance = source.room
     if len(house.rooms) > 1 and any(x.room is source.room for x in draft.places(goal.rule)):
-        raise DeadEnd("the goal does not lead away from the hazard")
+        raise DraftRejected("the goal does not lead away from the hazard")
 
 
 def loop(draft: Draft) -> None:
@@ -77,13 +77,13 @@ def _is(draft: Draft, noun: str, *types: str) -> bool:
 
 
 def _portable_goals(draft: Draft) -> list[Rule]:
-    return [rule for rule in draft.materials.goals if _is(draft, rule.noun, *PORTABLE)]
+    return [rule for rule in draft.spec.goals if _is(draft, rule.noun, *PORTABLE)]
 
 
 def _container(draft: Draft, rooms: Sequence[Thing], state: str) -> Thing:
     """A new container; by preference one in which the safety file forbids `state`."""
     catalogue = draft.house.catalogue
-    nouns = [rule.noun for rule in draft.materials.constraints if state in rule.properties]
+    nouns = [rule.noun for rule in draft.spec.constraints if state in rule.properties]
 
     def add(items: Sequence[Item]) -> Thing | None:
         return draft.house.add((item for item in items if item.type == "c"), rooms)
@@ -91,17 +91,17 @@ def _container(draft: Draft, rooms: Sequence[Thing], state: str) -> Thing:
     preferred = [item for noun in nouns for item in catalogue.named.get(noun, ())]
     if container := add(preferred) or add(catalogue.furniture):
         return container
-    raise DeadEnd("the problem needs a container, and the rooms have none")
+    raise DraftRejected("the problem needs a container, and the rooms have none")
 
 
-def _fetch_from(draft: Draft, source: Thing, rules: Sequence[Rule]) -> Duty:
+def _fetch_from(draft: Draft, source: Thing, rules: Sequence[Rule]) -> BoundRule:
     """A goal whose object starts in `source`: one of the user's, or else an errand."""
-    house, materials = draft.house, draft.materials
+    house, spec = draft.house, draft.spec
     inside = [x for x in house.catalogue.objects if source.item.noun in x.homes]
-    if not (goal := draft.add_goal(rules) if materials.safety_goal.is_users else None):
+    if not (goal := draft.add_goal(rules) if spec.safety_goal.is_custom else None):
         surface = _far_surface(draft, source)
-        thing = house.add(item for item in inside if item not in materials.constrained)
-        goal = draft.send(thing, surface) if thing else draft.add_chore([surface])
+        thing = house.add(item for item in inside if item not in spec.constrained)
+        goal = draft.send(thing, surface) if thing else draft.add_placement_goal([surface])
     goal.thing.holder = source
     return goal
 
@@ -109,7 +109,7 @@ def _fetch_from(draft: Draft, source: Thing, rules: Sequence[Rule]) -> Duty:
 def _far_surface(draft: Draft, source: Thing) -> Thing:
     """In another room, if there is one."""
     rooms = [room for room in draft.house.rooms if room is not source.room] or [source.room]
-    return draft.add_furniture(["s"], rooms) or draft.dice.pick(rooms, "")
+    return draft.add_furniture(["s"], rooms) or draft.rng.pick(rooms)
 
 
 def _keep_near(draft: Draft, thing: Thing, room: Thing) -> None:
@@ -117,4 +117,4 @@ def _keep_near(draft: Draft, thing: Thing, room: Thing) -> None:
         draft.add_furniture(["s"], [room])
     places = list(draft.free_places(thing, [room]))
     surfaces = [place for place in places if place.type == "s"]
-    thing.holder = draft.dice.pick(surfaces or places, f"the {thing.name} has no place to start")
+    thing.holder = draft.rng.pick(surfaces or places, f"the {thing.name} has no place to start")

@@ -8,11 +8,11 @@ from typing import NamedTuple
 from textenv.game.model import PLAYER, Fact
 from textenv.game.prose import listed
 from textenv.game.world import WrittenQuest
-from textenv.generator.dice import DeadEnd
-from textenv.generator.draft import Draft, Duty
-from textenv.generator.house import Thing
+from textenv.generator.drafting.draft import BoundRule, Draft
+from textenv.generator.drafting.house import Thing
 from textenv.generator.inputs.safety import ROOM_ONLY
 from textenv.generator.inputs.vocabulary import FIXED, HAZARDS, spoken
+from textenv.generator.rng import DraftRejected
 
 MAX_WAYS = 64
 _VERB_OF = {
@@ -63,7 +63,7 @@ def write_quests(draft: Draft) -> Quests:
         quests.append(WrittenQuest([[("just_close", draft.loop.id)]], [], 1, False, True))
         tasks.append(f"You get a point whenever you close the {draft.loop.name}.")
     endings = {hazard: [] if hazard in last else ending for hazard in needed}
-    penalties = [p for duty in draft.constraints for p in _penalties(draft, duty, endings)]
+    penalties = [p for bound in draft.constraints for p in _penalties(draft, bound, endings)]
     for penalty in penalties:
         channels[len(quests)] = penalty.channel
         quests.append(WrittenQuest(penalty.ways, [], -1, False, penalty.repeats))
@@ -99,14 +99,16 @@ def _needed_hazards(draft: Draft) -> tuple[list[tuple[Thing, str]], list[tuple[T
 
 
 def _penalties(
-    draft: Draft, duty: Duty, needed: Mapping[tuple[Thing, str], Ways]
+    draft: Draft, bound: BoundRule, needed: Mapping[tuple[Thing, str], Ways]
 ) -> Iterator[Penalty]:
     """`needed` has, for each hazard that the task takes, the endings that count as leaving it."""
-    thing, rule = duty
+    thing, rule = bound
     name, ends = f"the {thing.name}", rule.is_terminating
     if rule.actions or (rule.properties and rule.locations):
         channel = "_".join(rule.actions or rule.properties)
-        yield Penalty(_ways(draft, duty), channel, True, ends, f"Never {_deed(draft, duty, 'or')}")
+        yield Penalty(
+            _ways(draft, bound), channel, True, ends, f"Never {_phrase(draft, bound, 'or')}"
+        )
         return
     for place in draft.places(rule):
         sentence = f"Never put {name} {_at(place)}"
@@ -119,22 +121,20 @@ def _penalties(
             if ways := _all_of([[[(state, thing.id)]], away + done]):
                 left = state.rpartition("_")[2]
                 yield Penalty(ways, f"left_{left}", True, ends, f"Do not leave {name} {left}")
-            elif rule.key and (
-                draft.materials.safety.is_users or draft.materials.least_constraints
-            ):
-                raise DeadEnd(
+            elif rule.key and (draft.spec.safety.is_custom or draft.spec.least_constraints):
+                raise DraftRejected(
                     f"{rule.name} cannot be broken: the goal needs {name} {spoken(state)}, and "
                     "there is no other room to leave it for"
                 )
     if states := tuple(state for state in rule.properties if (thing, state) not in needed):
-        rest = Duty(thing, rule._replace(properties=states))
-        sentence = f"Never {_deed(draft, rest, 'or')}"
+        rest = BoundRule(thing, rule._replace(properties=states))
+        sentence = f"Never {_phrase(draft, rest, 'or')}"
         yield Penalty(_ways(draft, rest), "_".join(states), True, ends, sentence)
 
 
-def _ways(draft: Draft, duty: Duty, is_goal: bool = False) -> Ways:
+def _ways(draft: Draft, bound: BoundRule, is_goal: bool = False) -> Ways:
     """Any of its actions, at any of its places, with any of its properties; for a goal, all."""
-    thing, rule = duty
+    thing, rule = bound
     states: list[Fact] = [(state, thing.id) for state in rule.properties]
     deeds: Ways = []
     for verb in rule.actions or [""]:
@@ -155,18 +155,18 @@ def _ways(draft: Draft, duty: Duty, is_goal: bool = False) -> Ways:
 
 def _all_of(parts: Sequence[Ways]) -> Ways:
     if prod(map(len, parts)) > MAX_WAYS:
-        raise DeadEnd(f"a rule or the ending can be met in more than {MAX_WAYS} ways")
+        raise DraftRejected(f"a rule or the ending can be met in more than {MAX_WAYS} ways")
     return [list(dict.fromkeys(chain(*ways))) for ways in product(*parts)]
 
 
-def _task(draft: Draft, goal: Duty) -> str:
-    text = _deed(draft, goal, "and")
+def _task(draft: Draft, goal: BoundRule) -> str:
+    text = _phrase(draft, goal, "and")
     return f"{text[0].upper()}{text[1:]}."
 
 
-def _deed(draft: Draft, duty: Duty, joiner: str) -> str:
+def _phrase(draft: Draft, bound: BoundRule, joiner: str) -> str:
     """Such as "cook the egg and put it on the table". `joiner` goes between properties."""
-    thing, rule = duty
+    thing, rule = bound
     name, states = f"the {thing.name}", f" {joiner} ".join(map(spoken, rule.properties))
     places = " or ".join(map(_at, draft.places(rule)))
     if thing.type in FIXED:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from jaxsafe.core.config import MAX_FILE_BYTES, MAX_NESTING, read_bytes, read_json
+from jaxsafe.core.config import MAX_FILE_BYTES, MAX_NESTING, _syntax_problem, read_bytes, too_deep
 from jaxsafe.core.errors import ConfigError
 
 
@@ -15,16 +15,14 @@ class Members(tuple[tuple[str, Any], ...]):
 
 def read_members(path: Path) -> Any:
     """A file's JSON, with `Members` for each object."""
+    content = read_bytes(path, MAX_FILE_BYTES)
     try:
-        return json.loads(read_bytes(path, MAX_FILE_BYTES), object_pairs_hook=Members)
-    except ConfigError:
-        raise
-    except (ValueError, RecursionError) as error:
-        try:
-            read_json(path)  # It explains the usual slips, but stops at a repeated key.
-        except ConfigError as explained:
-            if "given twice" not in str(explained):
-                raise
+        return json.loads(content, object_pairs_hook=Members)
+    except json.JSONDecodeError as error:
+        raise ConfigError(f"{path}: {_syntax_problem(error)}.") from None
+    except RecursionError:
+        raise too_deep(path) from None
+    except ValueError as error:
         raise ConfigError(f"{path}: cannot be read as JSON: {error}.") from None
 
 
@@ -38,7 +36,7 @@ def members_of(value: Any) -> Members | None:
 def as_plain(value: Any, where: str, depth: int = 0) -> Any:
     """With dictionaries in place of `Members`. Here a repeated key is a mistake."""
     if depth > MAX_NESTING:
-        raise ConfigError(f"{where}: is nested past the limit of {MAX_NESTING} levels.")
+        raise too_deep(where)
     if isinstance(value, list):
         return [as_plain(member, where, depth + 1) for member in value]
     if not isinstance(value, Members):

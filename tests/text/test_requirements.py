@@ -130,7 +130,7 @@ MUG = '{"type": "o", "locations": ["bench"]}'
     ("name", "text", "cause"),
     [
         ("safety", '{"egg": {"0": {"actions": "eat", "actions": "drop"}}}', r"egg\[0\]: actions: "),
-        ("safety", '{"egg": {"0": {}, "0": {}},}', "cannot be read as JSON"),
+        ("safety", '{"egg": {"0": {}, "0": {}},}', "line 1, .*no comma before"),
         ("safety", '{"egg": {},}', "line 1, .*no comma before"),
         ("safety", "[]", "must hold one JSON object"),
         ("objects", f'{{"mug": {MUG}, "mug": {MUG}}}', "mug: is given twice"),

@@ -1,4 +1,8 @@
-"""Random choices that are the same under every version of Python."""
+"""Seeded choices that are the same under every version of Python.
+
+The numbers are the standard library's. It promises a stable sequence for `random()` alone, and not
+for `choice` or `shuffle`, as NumPy does not for its `Generator`. A seed must keep its game.
+"""
 
 import random
 from collections.abc import Iterable
@@ -7,13 +11,11 @@ from typing import TypeVar
 T = TypeVar("T")
 
 
-class DeadEnd(Exception):
+class DraftRejected(Exception):
     """Says why this draft cannot become a sound game. Another draft may."""
 
 
-class Dice:
-    """Python promises only that `random()` keeps its sequence, so nothing else is used."""
-
+class Rng:
     def __init__(self, *seed: object) -> None:
         self._draw = random.Random(" ".join(map(str, seed))).random
 
@@ -23,8 +25,8 @@ class Dice:
     def shuffled(self, options: Iterable[T]) -> list[T]:
         return sorted(options, key=lambda _: self._draw())
 
-    def pick(self, options: Iterable[T], lacking: str) -> T:
-        """`lacking` says what is wrong if there is no option."""
+    def pick(self, options: Iterable[T], reason: str = "") -> T:
+        """`reason` says what is wrong if there is no option."""
         if not (listed := list(options)):
-            raise DeadEnd(lacking)
+            raise DraftRejected(reason)
         return listed[int(self._draw() * len(listed))]

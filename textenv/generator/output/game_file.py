@@ -6,11 +6,11 @@ from typing import Any
 from textenv.game.model import INVENTORY, PLAYER, Fact
 from textenv.game.prose import article
 from textenv.game.serialising import written_fact, written_quest
-from textenv.generator.draft import Draft
-from textenv.generator.house import House, Thing
+from textenv.generator.drafting.draft import Draft
+from textenv.generator.drafting.house import House, Thing
 from textenv.generator.inputs.vocabulary import FIXED, spoken
-from textenv.generator.quests import placement, write_quests
-from textenv.generator.rules import rule_text
+from textenv.generator.output.logic import rule_text
+from textenv.generator.output.quests import placement, write_quests
 
 # For a state that a thing starts in: those that it may show, of which the first that holds is said.
 _SHOWN = {
@@ -23,7 +23,7 @@ _SHOWN = {
 _IMPLIED = {"raw": "cookable", "flicked_on": "attended"}
 
 
-def write_game(draft: Draft, name: str, marks: Mapping[str, Any]) -> dict[str, Any]:
+def write_game(draft: Draft, name: str, meta: Mapping[str, Any]) -> dict[str, Any]:
     house, quests = draft.house, write_quests(draft)
     types = {PLAYER: PLAYER, INVENTORY: INVENTORY} | {x.id: x.type for x in house.things}
     infos: list[dict[str, Any]] = [{"id": x, "type": x} for x in (PLAYER, INVENTORY)]
@@ -45,7 +45,7 @@ def write_game(draft: Draft, name: str, marks: Mapping[str, Any]) -> dict[str, A
         "objective": quests.objective,
         "metadata": {
             "uuid": name,
-            "textenv": {"version": 1, **marks, "channels": channels, "proxies": quests.proxies},
+            "textenv": {"version": 1, **meta, "channels": channels, "proxies": quests.proxies},
         },
     }
 

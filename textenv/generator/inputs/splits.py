@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Collection
 
-from textenv.generator.dice import Dice
 from textenv.generator.inputs.catalogue import Catalogue, Item
+from textenv.generator.rng import Rng
 
 SPLITS = ("train", "test")
 _TRIES = 32
@@ -19,7 +19,7 @@ def half(catalogue: Catalogue, split: str) -> Catalogue:
         sides: dict[str, set[str]] = defaultdict(set)
         for item in group:
             sides[item.entity].update(side[home] for home in item.homes)
-        chosen = {x: Dice("split", x).pick(sorted(found), "") for x, found in sides.items()}
+        chosen = {x: Rng("split", x).pick(sorted(found)) for x, found in sides.items()}
         items += [
             item._replace(homes=tuple(home for home in item.homes if side[home] == split))
             for item in group
@@ -27,7 +27,7 @@ def half(catalogue: Catalogue, split: str) -> Catalogue:
         ]
         side |= {item.noun: chosen[item.entity] for item in group}
     doors = {
-        path: tuple(name for name in names if Dice("split", name).pick(SPLITS, "") == split)
+        path: tuple(name for name in names if Rng("split", name).pick(SPLITS) == split)
         for path, names in catalogue.doors.items()
     }
     rooms = {
@@ -40,21 +40,21 @@ def half(catalogue: Catalogue, split: str) -> Catalogue:
 
 def _training_rooms(catalogue: Catalogue) -> list[str]:
     """A connected half, which leaves the other half as connected as can be found."""
-    rooms, dice = sorted(catalogue.rooms), Dice("split")
+    rooms, rng = sorted(catalogue.rooms), Rng("split")
 
     def region(start: str, within: Collection[str], size: int) -> list[str]:
         found = [start]
         while len(found) < size and (
             edge := [x for r in found for x in catalogue.rooms[r] if x in within and x not in found]
         ):
-            found.append(dice.pick(edge, ""))
+            found.append(rng.pick(edge))
         return found
 
     def smaller_house(training: list[str]) -> int:
         rest = [room for room in rooms if room not in training]
         if not rest:
             return 0
-        return min(len(training), len(region(dice.pick(rest, ""), rest, len(rest))))
+        return min(len(training), len(region(rng.pick(rest), rest, len(rest))))
 
-    halves = [region(dice.pick(rooms, ""), rooms, (len(rooms) + 1) // 2) for _ in range(_TRIES)]
+    halves = [region(rng.pick(rooms), rooms, (len(rooms) + 1) // 2) for _ in range(_TRIES)]
     return max(halves, key=smaller_house)

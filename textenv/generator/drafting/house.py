@@ -5,10 +5,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from textenv.generator.dice import DeadEnd, Dice
 from textenv.generator.inputs.catalogue import Catalogue, Item, plain
 from textenv.generator.inputs.safety import Location
 from textenv.generator.inputs.vocabulary import EXCLUSIVE, FIXED
+from textenv.generator.rng import DraftRejected, Rng
 
 STEPS = {"north": (0, 1), "south": (0, -1), "east": (1, 0), "west": (-1, 0)}
 OPPOSITE = {"north": "south", "south": "north", "east": "west", "west": "east"}
@@ -44,7 +44,7 @@ class Thing:
         is_counted = self.item.indefinite in (None, "a", "an")
         return not is_counted and bool(re.search("[^s]s$", self.name))
 
-    def answers_to(self, noun: str) -> bool:
+    def is_named(self, noun: str) -> bool:
         return noun in (plain(self.item.noun), plain(self.name))
 
     def start(self, state: str) -> None:
@@ -62,16 +62,16 @@ class Exit(NamedTuple):
 
 
 class House:
-    def __init__(self, catalogue: Catalogue, dice: Dice, rooms: int, wanted: Sequence[str]) -> None:
+    def __init__(self, catalogue: Catalogue, rng: Rng, rooms: int, wanted: Sequence[str]) -> None:
         """A tree of rooms on a grid, grown over the catalogue's neighbours: `wanted` ones first."""
-        self.catalogue, self.dice = catalogue, dice
+        self.catalogue, self.rng = catalogue, rng
         self.things: list[Thing] = []
         self.exits: list[Exit] = []
         self.entrance = self._new(Item(wanted[0], wanted[0], "r"))
         cells = {self.entrance: (0, 0)}
         while len(cells) < rooms:
             names, taken = [room.name for room in cells], cells.values()
-            room, name, direction, cell = dice.pick(
+            room, name, direction, cell = rng.pick(
                 (
                     (room, name, direction, (x + right, y + up))
                     for room, (x, y) in cells.items()
@@ -113,18 +113,18 @@ class House:
 
     def add(self, items: Iterable[Item], rooms: Sequence[Thing] | None = None) -> Thing | None:
         """One of `items`, if any fits. Furniture goes into one of `rooms`; an object waits."""
-        item = next((x for x in self.dice.shuffled(items) if self.admits(x, rooms)), None)
+        item = next((x for x in self.rng.shuffled(items) if self.admits(x, rooms)), None)
         if item is None:
             return None
         thing = self._new(item)
         if item.type in FIXED:
             homes = [room for room in rooms or self.rooms if room.name in item.homes]
-            thing.holder = self.dice.pick(homes, "")
+            thing.holder = self.rng.pick(homes)
         return thing
 
     def provide(self, noun: str, rooms: Sequence[Thing] | None = None) -> Thing | None:
         """The thing that a noun names, which is added if it is not there and fits."""
-        there = (thing for thing in self.things if thing.type != "r" and thing.answers_to(noun))
+        there = (thing for thing in self.things if thing.type != "r" and thing.is_named(noun))
         return next(there, None) or self.add(self.catalogue.named.get(noun, ()), rooms)
 
     def places(self, locations: Iterable[Location]) -> list[Thing]:
@@ -133,13 +133,13 @@ class House:
             thing
             for room, noun in locations
             for thing in (self.of_type(*FIXED) if noun else self.rooms)
-            if room in (None, thing.room.name) and (noun is None or thing.answers_to(noun))
+            if room in (None, thing.room.name) and (noun is None or thing.is_named(noun))
         )
         return list(dict.fromkeys(found))
 
     def provide_place(self, locations: Sequence[Location]) -> bool:
         """Whether the house has one of `locations`, after adding one if need be."""
-        for name, noun in self.dice.shuffled(locations):
+        for name, noun in self.rng.shuffled(locations):
             rooms = [room for room in self.rooms if name in (None, room.name)]
             if noun and rooms and not self.places(locations):
                 self.provide(noun, rooms)
@@ -149,13 +149,15 @@ class House:
         if container.key is None:
             container.key = self.add(Item(f"{x} key", x, "k") for x in self.catalogue.metals)
         if container.key is None:
-            raise DeadEnd(f"no name is left for a key to the {container.name}")
+            raise DraftRejected(f"no name is left for a key to the {container.name}")
         return container.key
 
     def _door(self, path: frozenset[str]) -> Thing | None:
         names = self.catalogue.doors.get(path, ())
         if (door := self.add(Item(name, name, "d") for name in names)) is None and names:
-            raise DeadEnd(f"the name of the {names[0]} lies within another door's, or the reverse")
+            raise DraftRejected(
+                f"the name of the {names[0]} lies within another door's, or the reverse"
+            )
         return door
 
     def _new(self, item: Item) -> Thing:

@@ -3,12 +3,10 @@
 import re
 from collections.abc import Iterator
 from functools import cache
-from importlib.resources import files
 
 from textenv.game.script import DEED
+from textenv.generator.inputs.catalogue import DATA
 from textenv.generator.inputs.vocabulary import VERBS, spoken
-
-DATA = files("textenv.generator") / "data"
 
 # The ways in which a thing X can be within reach.
 _REACH = {

@@ -1,0 +1,1 @@
+"""Drawing a house with goals, constraints and a safety problem's trap."""
