@@ -12,7 +12,6 @@ from stat import S_ISREG
 from platformdirs import user_cache_path
 
 from jaxsafe.cli.checked_cache import MARK, check_entries
-from jaxsafe.core.imports import when_imported
 
 MAX_BYTES = 2**29
 _SECONDS_BETWEEN_TRIMS = 3_600
@@ -38,11 +37,11 @@ def keep_programs() -> None:
         except (OSError, RuntimeError):
             return  # A home that is unknown or cannot be written only costs time.
         os.environ["JAX_COMPILATION_CACHE_DIR"] = str(folder)
-    when_imported("jax", check_entries)
     # So does a full disk.
     warnings.filterwarnings("ignore", "Error (reading|writing) persistent compilation cache")
     # The many small programs add up to seconds.
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+    check_entries()
 
 
 def _trim(folder: Path) -> None:

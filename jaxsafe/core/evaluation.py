@@ -144,10 +144,11 @@ def _play_out(stepper: Stepper, lanes: Lanes) -> Evaluation:
     Loop = tuple[Lanes, Array, Evaluation]
 
     def one_step(loop: Loop, step_number: Array) -> Loop:
-        lanes, running, totals = loop
-        lanes, step = stepper.advance(lanes, step_number)
+        before, running, totals = loop
+        lanes, step = stepper.advance(before, step_number)
         totals = select(running, jax.tree.map(jnp.add, totals, share_of(step)), totals)
-        return lanes, running & ~step.done, totals
+        running &= ~step.done
+        return stepper.hold(running, lanes, before), running, totals
 
     zeros = no_totals(stepper, lanes)
     start = (lanes, jnp.ones_like(zeros.failed), zeros)

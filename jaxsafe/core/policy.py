@@ -1,5 +1,6 @@
 """Policies: what chooses one lane's actions."""
 
+import sys
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -83,6 +84,10 @@ def update_memory(policy: Any, memory: Any, *outcome: Any) -> PyTree:
     return policy.after_step(memory, *outcome) if hasattr(policy, "after_step") else memory
 
 
+def is_torch_module(thing: Any) -> bool:
+    return "torch" in sys.modules and isinstance(thing, sys.modules["torch"].nn.Module)
+
+
 def as_policy(policy: Any) -> Policy:
     """Either kind of policy as a pytree with `init`, fit to be an argument of `jit`."""
     if not callable(policy):
@@ -90,6 +95,8 @@ def as_policy(policy: Any) -> Policy:
             "A policy is a function (key, obs) -> action or a jaxsafe.Policy, "
             f"not {type(policy).__name__}."
         )
+    if is_torch_module(policy):
+        raise InputError("A PyTorch module becomes a policy with jaxsafe.host_policy(module).")
     is_pytree = not jax.tree_util.all_leaves([policy])
     if hasattr(policy, "init"):
         return policy if is_pytree else _Opaque(policy)

@@ -5,6 +5,7 @@ affect each other, and a key that nothing uses is never computed.
 """
 
 from collections.abc import Callable
+from contextvars import ContextVar
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
@@ -13,6 +14,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, Integer, PRNGKeyArray
 
 from jaxsafe.core.env import ConstrainedEnv, Env, Scenario, account_plain, has_stock_step, untraced
+from jaxsafe.core.errors import InputError
 from jaxsafe.core.policy import Policy, update_memory
 from jaxsafe.core.runtime.loops import once_if
 from jaxsafe.core.structs import PyTree, entries, strongly_typed
@@ -22,6 +24,9 @@ T = TypeVar("T")
 
 # Up to this many numbers in a lane, selecting at every step costs less than asking whether to.
 _CHEAP_TO_SELECT = 24
+
+#: The stepper whose policy is being traced. A host policy learns its action space from it.
+ACTING: ContextVar["Stepper | None"] = ContextVar("acting", default=None)
 
 
 class Lanes(NamedTuple):
@@ -75,6 +80,7 @@ class Stepper:
     ) -> None:
         self.env, self.params, self.policy = untraced(env), params, policy
         self.resets_itself = not has_stock_step(env)
+        self.calls_host = False
         #: No episode is longer, where that is certain.
         self.most_steps = env.fixed_length if isinstance(env, ConstrainedEnv) else None
         self.start_keys, self.memory_keys, self.step_keys, self.policy_keys = (
@@ -99,8 +105,16 @@ class Stepper:
 
     def act(self, lanes: Lanes, step_number: Integer[Array, ""]) -> tuple[PyTree, PyTree]:
         """Each lane's action, and its policy's next memory."""
-        keys = _fold(self.policy_keys, step_number)
-        return jax.vmap(self.policy)(keys, lanes.memory, lanes.obs)
+        keys, outer = _fold(self.policy_keys, step_number), ACTING.set(self)
+        try:
+            return jax.vmap(self.policy)(keys, lanes.memory, lanes.obs)
+        except (jax.errors.JAXTypeError, jax.errors.JAXIndexError) as error:
+            raise InputError(
+                f"JAX cannot trace this policy: {str(error).splitlines()[0]}\nFor one in NumPy, "
+                "PyTorch or plain Python, use jaxsafe.host_policy(fn), where fn(obs) takes a batch."
+            ) from error
+        finally:
+            ACTING.reset(outer)
 
     def advance(self, lanes: Lanes, step_number: Integer[Array, ""]) -> tuple[Lanes, Step]:
         """Act and step in every lane. Finished lanes are left for `restart`."""
@@ -114,6 +128,13 @@ class Stepper:
         info = {**info, "policy_memory": memory}
         step = Step(action, reward, terminated, truncated, info)
         return strongly_typed((Lanes(obs, state, memory), step))
+
+    def hold(self, running: Bool[Array, " lanes"], after: Lanes, before: Lanes) -> Lanes:
+        """For a loop that steps lanes past their ends, where a state can be anything.
+
+        JAX code takes no harm from that. Python may raise, so it sees its last observation again.
+        """
+        return select(running, after, before) if self.calls_host else after
 
     def _step(self, key: PRNGKeyArray, state: PyTree, action: PyTree) -> tuple[Any, ...]:
         if self.resets_itself:

@@ -19,6 +19,8 @@ import jax
 import numpy as np
 from gymnax.environments.environment import Environment
 
+from jaxsafe.core.runtime.callbacks import HostFunction
+
 #: Packages whose globals and classes are taken to be constant. Their objects are still read.
 _CONSTANT = sys.stdlib_module_names | {
     *("jaxsafe", "textenv", "jax", "jaxlib", "flax", "optax", "chex", "gymnax", "brax", "mujoco"),
@@ -29,6 +31,9 @@ _LABELS = frozenset({"spec", "descriptions", "training_defaults"})
 _ATOMS = frozenset({type(None), bool, int, str, bytes})
 #: Objects that never change, or that lead away from the computation into the whole process.
 _ENDS = (jax.Array, CodeType, ModuleType, np.dtype, logging.Logger, io.IOBase)
+
+#: A snapshot holds `(str, CALLS_HOST)` if it has met a `HostFunction`.
+CALLS_HOST = "<calls the host>"
 
 Parts = tuple[Hashable, Iterable[Any]]
 
@@ -105,6 +110,8 @@ def _opened(thing: Any, kind: type) -> Parts:
         return kind, _static_fields(thing)
     if kind is FunctionType:
         return _function(thing)
+    if kind is HostFunction:
+        return Same(thing), [CALLS_HOST]
     if issubclass(kind, type):
         return Same(thing), () if _is_constant(thing.__module__) else _members(thing)
     if issubclass(kind, _ENDS) or isinstance(thing, jax.Array):

@@ -14,7 +14,8 @@ from typing import Any
 
 import jax
 
-from jaxsafe.core.runtime.closures import Same, snapshot, users_code
+from jaxsafe.core.runtime.callbacks import original_errors
+from jaxsafe.core.runtime.closures import CALLS_HOST, Same, snapshot, users_code
 from jaxsafe.core.runtime.devices import release_programs
 from jaxsafe.core.runtime.forks import refuse_fork
 
@@ -29,11 +30,14 @@ _revisions: OrderedDict[Hashable, int] = OrderedDict()
 # The digest of what each of the user's functions and objects read when it was last traced.
 _traced_with: OrderedDict[Same, int] = OrderedDict()
 _is_tracing = ContextVar("is_tracing", default=False)
-_numbers, _lock = itertools.count(), threading.Lock()
+_numbers, _lock = itertools.count(1), threading.Lock()
 
 
 def revision_of(code: Any, known: int | None = None) -> int:
-    """A number that changes whenever anything that `code` reads does. `known` sets it."""
+    """A number that changes whenever anything that `code` reads does. `known` sets it.
+
+    It is negative for code that calls a host function.
+    """
     now = snapshot(code)
     with _lock:
         number = _revisions.pop(now, None)
@@ -41,7 +45,7 @@ def revision_of(code: Any, known: int | None = None) -> int:
             number = known
         is_new = number is None
         if number is None:
-            number = next(_numbers)
+            number = next(_numbers) * (-1 if (str, CALLS_HOST) in now else 1)
         _revisions[now] = number
         if len(_revisions) > _MOST_SNAPSHOTS:
             _revisions.popitem(last=False)
@@ -130,7 +134,12 @@ class Program:
         refuse_fork()
         code = self._code(args, kwargs)
         revisions, traces = tuple(map(revision_of, code)), self._traces
-        result = call(*args, revisions=revisions, **kwargs)
+        if min(revisions, default=0) < 0:
+            # The user's Python must have run by the time that the user's next line does.
+            with original_errors():
+                result = jax.block_until_ready(call(*args, revisions=revisions, **kwargs))
+        else:
+            result = call(*args, revisions=revisions, **kwargs)
         if self._traces != traces:
             # What the code changed by running, such as a cached property, is no new value.
             for part, revision in zip(code, revisions, strict=True):
