@@ -57,11 +57,14 @@ def solve(
     if as_json:
         print(to_json(record))
         return
-    print(f"{env_id}, {rules} rules, {env.spec.instance}")
+    print(f"{env_id}{f', {rules} rules' * env.spec.has_rules}, {env.spec.instance}")
     print(f"Return  {plan.value:,.2f} at cost {plan.cost:.2g}, replayed in the environment")
-    print(f"Bound   {plan.bound:,.2f}  {env.bound_caveat}".strip())
-    verdict = "proven" if plan.proven else "not proven"
-    print(f"Gap     {plan.gap:.3%}: {verdict}, after {plan.seconds:.1f} s")
+    if record["bound"] is None:
+        print(f"Bound   none, so the plan is not proven, after {plan.seconds:.1f} s")
+    else:
+        print(f"Bound   {plan.bound:,.2f}  {env.bound_caveat}".strip())
+        verdict = "proven" if plan.proven else "not proven"
+        print(f"Gap     {plan.gap:.3%}: {verdict}, after {plan.seconds:.1f} s")
     if record["knows_future"]:
         print(f"The plan knows the scenario of seed {seed} in advance, which no policy does.")
     print(f"The plan is in {out}." if out else "--out FILE or --json gives the actions.")

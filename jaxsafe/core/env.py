@@ -2,7 +2,7 @@
 
 import functools
 import inspect
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from types import MappingProxyType
 from typing import Any, NamedTuple
@@ -12,9 +12,9 @@ import jax.numpy as jnp
 import numpy as np
 from gymnax.environments import environment, spaces
 from gymnax.environments.classic_control import cartpole
-from jaxtyping import Array, ArrayLike, Bool, Float, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
-from jaxsafe.core.errors import InputError
+from jaxsafe.core.errors import InputError, Unsolvable
 from jaxsafe.core.runtime.compiling import Program
 from jaxsafe.core.structs import PyTree, as_float, float_dtype, strongly_typed
 
@@ -93,8 +93,8 @@ def account(obs: PyTree, action: PyTree, step: Transition) -> StepResult:
     """
     costs = {name: as_float(cost) for name, cost in step.costs.items()}
     total = sum(costs.values(), as_float(0))
-    figures = jax.tree.leaves((obs, action, step.reward, total))
-    broken = ~functools.reduce(jnp.logical_and, (jnp.isfinite(x).all() for x in figures))
+    values = jax.tree.leaves((obs, action, step.reward, total))
+    broken = ~functools.reduce(jnp.logical_and, (jnp.isfinite(x).all() for x in values))
     info = {
         "cost": jnp.where(broken, jnp.inf, total),
         "costs": {name: jnp.where(broken, jnp.inf, cost) for name, cost in costs.items()},
@@ -143,7 +143,8 @@ class ConstrainedEnv(environment.Environment):
     """Base of every jaxsafe environment.
 
     A subclass writes `start`, `transition`, `observe`, the two spaces and `default_params`.
-    Whatever fixes a shape or a branch lives on the environment; every other figure in `params`.
+    Whatever fixes a shape or a branch lives on the environment; every other value in `params`.
+    `optimum`, `heuristic` and `chart` are optional hooks.
     """
 
     cost_names: tuple[str, ...] = ()
@@ -155,12 +156,16 @@ class ConstrainedEnv(environment.Environment):
     variant = ""
     #: What each named entry and constraint means, for `jaxsafe describe`.
     descriptions: Mapping[str, str] = MappingProxyType({})
-    #: The episode cost that training aims to stay within, unless told otherwise.
+    #: The episode cost that training aims to stay within, by default.
     cost_limit: float = DEFAULT_COST_LIMIT
     #: Learner settings that suit this environment better than the general defaults.
     training_defaults: Mapping[str, Any] = MappingProxyType({})
     #: The steps of every episode that no accident cuts short, if no parameter can change them.
     fixed_length: int | None = None
+    #: What the bound of `optimum` leaves out, if anything. Results repeat it.
+    bound_caveat: str = ""
+    #: The label of a chart's time axis.
+    step_name: str = "Step"
     spec: EnvSpec | None = None
 
     # gymnax's own, but compiled anew when what a user's code reads has changed.
@@ -182,8 +187,43 @@ class ConstrainedEnv(environment.Environment):
         self.descriptions = {**observations, **actions, **costs}
 
     def start(self, key: PRNGKeyArray, params: Any) -> PyTree:
-        """Draw the first state of an episode."""
-        raise NotImplementedError
+        """Draw the first state of an episode; or write `sample_scenario` and `begin` instead."""
+        if not overrides(self, "begin"):
+            raise NotImplementedError(f"{self.name} needs a `start` or a `begin` method.")
+        return self.begin(self.sample_scenario(key, params), params)
+
+    def sample_scenario(self, key: PRNGKeyArray, params: Any) -> dict[str, Array]:
+        """Every random draw of one episode, by name; empty where nothing is random."""
+        return {}
+
+    def begin(self, scenario: Mapping[str, Array], params: Any) -> PyTree:
+        """The first state of the episode that `scenario` describes."""
+        if depends_on_key(lambda key: self.start(key, params)):
+            raise Unsolvable(
+                f"{self.name} cannot replay scenarios, since its `start` draws from the key. "
+                "Make the draws in `sample_scenario`, and write `begin` in place of `start`."
+            )
+        return self.start(jax.random.key(0), params)
+
+    def is_random(self, params: Any) -> bool:
+        """Whether scenarios differ from one episode to the next."""
+        return bool(jax.eval_shape(self.sample_scenario, jax.random.key(0), params))
+
+    def reset_to(
+        self, scenario: Scenario, params: Any, key: PRNGKeyArray | None = None
+    ) -> tuple[PyTree, PyTree]:
+        """Start the episode that `scenario` describes. `key` seeds only the first observation."""
+        key = jax.random.key(0) if key is None else key
+        sample = jax.eval_shape(self.sample_scenario, key, params)
+        given = {
+            k: jnp.asarray(x, getattr(sample.get(k), "dtype", None)) for k, x in scenario.items()
+        }
+        expected, found = ({name: x.shape for name, x in s.items()} for s in (sample, given))
+        if found != expected:
+            wanted = f"has the shapes {expected}" if expected else "is {}, as nothing is random"
+            raise InputError(f"A scenario of this {self.name} instance {wanted}, not {found}.")
+        state = strongly_typed(self.begin(given, params))
+        return self.observe(_observation_key(key), state, None, params), state
 
     def transition(self, key: PRNGKeyArray, state: Any, action: Any, params: Any) -> Transition:
         """Apply one action, with no reset and no time limit."""
@@ -240,6 +280,21 @@ class ConstrainedEnv(environment.Environment):
         """What is searched for numbers that are not finite, beside action, reward and cost."""
         return obs
 
+    def optimum(self, job: Any) -> None:
+        """Find the best plan of zero cost for `job.params` and `job.scenario`, for `solve`.
+
+        Give it to `job.submit`, or a programme to `job.optimise`: see `jaxsafe.solver.Job`.
+        """
+        raise NotImplementedError
+
+    def heuristic(self, obs: Any, time: Int[Array, ""], params: Any) -> Any:
+        """A baseline's action after `time` steps, in JAX code, for `rule_based_policy`."""
+        raise NotImplementedError
+
+    def chart(self, episode: Any) -> list[Any]:
+        """The panels that `render` draws of an episode: see `jaxsafe.envs.panels`."""
+        raise NotImplementedError
+
     @property
     def name(self) -> str:
         return self.spec.id if self.spec else type(self).__name__
@@ -252,6 +307,24 @@ class ConstrainedEnv(environment.Environment):
     def __repr__(self) -> str:
         origin = f", {self.spec.rules} rules, {self.spec.instance}" if self.spec else ""
         return f"<{self.name}{origin}; costs: {', '.join(self.cost_names) or 'none'}>"
+
+
+def overrides(env: Env, method: str) -> bool:
+    """Whether `env` is a `ConstrainedEnv` with a `method` of its own, such as a hook."""
+    own = getattr(env, method) if isinstance(env, ConstrainedEnv) else None
+    return callable(own) and getattr(own, "__func__", own) is not getattr(ConstrainedEnv, method)
+
+
+def depends_on_key(fn: Callable[[PRNGKeyArray], PyTree]) -> bool:
+    """Whether a result of `fn` is computed from its key, however seldom that changes it."""
+    keys = jax.eval_shape(jax.random.split, jax.random.key(0))
+    try:
+        # `vmap` refuses to leave unmapped a result that the mapped argument reaches.
+        jax.eval_shape(jax.vmap(fn, out_axes=None), keys)
+    except ValueError:
+        jax.eval_shape(fn, jax.random.key(0))  # Raises again if the error was `fn`'s own.
+        return True
+    return False
 
 
 def side_stream(key: PRNGKeyArray, stream: int) -> PRNGKeyArray:

@@ -16,6 +16,9 @@ from jaxsafe.core.formatting import listing
 PyTree = Any
 Scalar = Float[Array, ""]
 
+#: The share of their size by which float32 sums may miss a limit; 8 to 16 of its steps.
+ROUNDING = 1e-6
+
 
 def float_dtype() -> np.dtype:
     """float32, or float64 while JAX's x64 mode is on."""

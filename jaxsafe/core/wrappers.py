@@ -22,6 +22,7 @@ from jaxsafe.core.env import (
     entry_names,
     has_stock_step,
     inside_gymnax_wrapper,
+    overrides,
     saturated,
 )
 from jaxsafe.core.errors import InputError
@@ -96,6 +97,9 @@ class Wrapper(ConstrainedEnv):
         require_scenarios(self)
         return self.inner.sample_scenario(key, self.unwrap(params))
 
+    def is_random(self, params: Any) -> bool:
+        return self.inner.is_random(self.unwrap(params))
+
     def reset_to(
         self, scenario: Scenario, params: Any, key: PRNGKeyArray | None = None
     ) -> tuple[PyTree, PyTree]:
@@ -144,6 +148,23 @@ def layers(env: Env) -> list[Wrapper]:
     return [env, *layers(env.inner)] if isinstance(env, Wrapper) else []
 
 
+def core_of(env: Env) -> Env:
+    """`env` without jaxsafe's wrappers."""
+    return core_of(env.inner) if isinstance(env, Wrapper) else env
+
+
+def unwrapped(env: Env, tree: PyTree) -> PyTree:
+    """The part of a state or of parameters that belongs to `core_of(env)`."""
+    for layer in layers(env):
+        tree = layer.unwrap(tree)
+    return tree
+
+
+def has_hook(env: Env, hook: str) -> bool:
+    """Whether the environment inside jaxsafe's wrappers has an optimum, heuristic or chart."""
+    return overrides(core_of(env), hook)
+
+
 def wrapper_labels(env: Env) -> tuple[str, ...]:
     """The names of all wrappers round `env`, gymnax's too, outermost first."""
     if inner := inside_gymnax_wrapper(env):
@@ -153,8 +174,11 @@ def wrapper_labels(env: Env) -> tuple[str, ...]:
 
 def has_scenarios(env: Env) -> bool:
     """Whether `env` can replay a given scenario."""
-    if isinstance(env, Wrapper):
-        return has_scenarios(env.inner)
+    env = core_of(env)
+    if isinstance(env, ConstrainedEnv):
+        # An optimum needs them, so with that hook a `start` that draws nothing will do.
+        can_start = any(overrides(env, method) for method in ("begin", "reset_to", "optimum"))
+        return can_start and has_stock_step(env)
     return has_stock_step(env) and hasattr(env, "reset_to")
 
 
@@ -162,7 +186,7 @@ def require_scenarios(env: Env) -> None:
     """Refuse an environment that cannot replay a scenario."""
     if not has_scenarios(env):
         raise InputError(
-            f"{env.name} cannot replay scenarios: that takes a `reset_to` method, "
+            f"{env.name} cannot replay scenarios: that takes a `begin` or `reset_to` method, "
             "and no gymnax wrapper round it."
         )
 
@@ -170,9 +194,10 @@ def require_scenarios(env: Env) -> None:
 def reset_to(
     env: Env, scenario: Scenario, params: Any, key: PRNGKeyArray | None
 ) -> tuple[PyTree, PyTree]:
-    """`env.reset_to`, with the key that only wrappers take."""
+    """`env.reset_to`, with the key that a `reset_to` of the user's does not take."""
     require_scenarios(env)
-    if isinstance(env, Wrapper):
+    is_stock = isinstance(env, ConstrainedEnv) and not overrides(env, "reset_to")
+    if is_stock or isinstance(env, Wrapper):
         return env.reset_to(scenario, params, key)
     return env.reset_to(scenario, params)
 

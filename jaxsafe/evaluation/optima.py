@@ -10,12 +10,14 @@ from typing import Any
 
 import jax
 import numpy as np
+from gymnax.environments import spaces
+from pydantic import FiniteFloat
 from rich.console import Console
 from rich.progress import track
 
 import jaxsafe
-from jaxsafe.core.config import Config, Number, Positive, read_json, validate
-from jaxsafe.core.env import Env, Scenario
+from jaxsafe.core.config import Config, Positive, read_json, validate
+from jaxsafe.core.env import Env, Scenario, overrides
 from jaxsafe.core.errors import (
     ConfigError,
     Infeasible,
@@ -26,7 +28,9 @@ from jaxsafe.core.errors import (
 )
 from jaxsafe.core.evaluation import episode_scenarios, evaluate
 from jaxsafe.core.policy import MemorylessPolicy
-from jaxsafe.core.wrappers import has_scenarios
+from jaxsafe.core.registry import Problem, list_envs, lookup
+from jaxsafe.core.runtime.closures import users_code
+from jaxsafe.core.wrappers import has_hook, has_scenarios
 from jaxsafe.solver.heuristics import rule_based_policy
 from jaxsafe.solver.plan import Plan, relative_gap
 from jaxsafe.solver.solve import require_solvable, solve
@@ -48,9 +52,9 @@ class Solved(Config):
     time_limit: Positive
     infeasible: bool = False
     proven: bool = False
-    value: Number | None = None
-    bound: Number | None = None
-    actions: list[list[Number]] | None = None
+    value: FiniteFloat | None = None
+    bound: FiniteFloat | None = None
+    actions: list[Any] | None = None
 
 
 # The last call's solves. The learners of a grid meet the same scenarios, one after another.
@@ -66,7 +70,8 @@ def plan_record(plan: Plan) -> dict[str, Any]:
 
 def gaps_of(value: float, optimum: Mapping[str, Any]) -> dict[str, float | None]:
     """What a return lacks: as a share of the bound, and of its distance from doing nothing."""
-    bound, idle = optimum["bound"], optimum["idle"]["return"]
+    bound = optimum["bound"]
+    idle = optimum["idle"]["return"] if "idle" in optimum else bound
     scaled = (bound - value) / abs(bound - idle) if bound != idle else None
     return {"gap": relative_gap(value, bound), "scaled_gap": scaled}
 
@@ -123,7 +128,11 @@ def _optima(
     run_folder: Path | None,
     progress: bool,
 ) -> Optima:
-    names, scenarios = _first_scenarios(env, params, key, episodes, solves)
+    identity = _identity(env)
+    names, scenarios = _first_scenarios(env, params, identity, key, episodes, solves)
+    if identity is None:
+        run_folder = None
+        _RECENT.clear()
     console = Console(stderr=True)
     hidden = not (progress and console.is_terminal and len(scenarios) > 1)
     solved = {}
@@ -150,7 +159,7 @@ def _optima(
         value, bound = np.array([(results[n].value, results[n].bound) for n in known]).mean(axis=0)
         proven = all(results[n].proven for n in known)
         summary |= {"value": float(value), "bound": float(bound), "proven": proven}
-        summary |= _plain_policies(env, params, key, np.array(known))
+        summary |= _baselines(env, params, key, np.array(known))
     elif all(result.infeasible for result in results):
         summary["unavailable"] = "No plan has zero cost."
     else:
@@ -158,21 +167,22 @@ def _optima(
     return Optima(summary, np.array(known, int))
 
 
-def _plain_policies(
+def _baselines(
     env: Any, params: Any, key: jax.Array, solved: np.ndarray
 ) -> dict[str, dict[str, float]]:
-    """What doing nothing and the rule get on the solved episodes."""
-    figures = {}
-    for name, policy in (
-        ("idle", _Constant(env.idle_action(params))),
-        ("rule", rule_based_policy(env, params)),
-    ):
+    """What doing nothing and the heuristic get on the solved episodes, where they are defined."""
+    policies, metrics = dict[str, Any](), {}
+    if isinstance(env.action_space(params), spaces.Box) or overrides(env, "idle_action"):
+        policies["idle"] = _Constant(env.idle_action(params))
+    if has_hook(env, "heuristic"):
+        policies["rule"] = rule_based_policy(env, params)
+    for name, policy in policies.items():
         result = evaluate(env, params, policy, key, episodes=int(solved.max()) + 1)
         result = jax.tree.map(lambda x: np.asarray(x)[solved], result)
         found = {"zero_cost_rate": result.zero_cost_rate, "service_level": result.service_level}
         found |= {"return": result.returns.mean(dtype=float), "cost": result.cost.mean(dtype=float)}
-        figures[name] = {key: float(value) for key, value in found.items() if value is not None}
-    return figures
+        metrics[name] = {key: float(value) for key, value in found.items() if value is not None}
+    return metrics
 
 
 class _Constant(MemorylessPolicy):
@@ -183,10 +193,10 @@ class _Constant(MemorylessPolicy):
 
 
 def _first_scenarios(
-    env: Env, params: Any, key: jax.Array, episodes: int, most: int
+    env: Env, params: Any, identity: Any, key: jax.Array, episodes: int, most: int
 ) -> tuple[list[str], dict[str, Scenario]]:
     """The file name of each leading episode, and the scenario that each name stands for."""
-    problem = hashlib.sha256(json.dumps(_identity(env)).encode())
+    problem = hashlib.sha256(json.dumps(identity).encode())
     for leaf in jax.tree.leaves(params):
         problem.update(np.asarray(leaf).tobytes())
     names: list[str] = []
@@ -206,9 +216,16 @@ def _first_scenarios(
     return names, scenarios
 
 
-def _identity(env: Env) -> list[Any]:
-    spec: Mapping[str, Any] = vars(env.spec) if env.spec else {}
-    return [jaxsafe.__version__, *(spec.get(key) for key in ("id", "rules", "config"))]
+def _identity(env: Env) -> list[Any] | None:
+    """What settles a problem, beside its parameters and scenario. None forbids caching.
+
+    Nothing settles a user's code, which may import and read anything, so it is always run again.
+    """
+    spec = env.spec
+    is_built_in = spec and spec.id in list_envs() and isinstance(lookup(spec.id), Problem)
+    if not is_built_in or users_code(env):
+        return None
+    return [jaxsafe.__version__, spec.id, spec.rules, spec.config]
 
 
 def _solve(env: Env, params: Any, scenario: Scenario, seconds: float, progress: bool) -> Solved:
@@ -262,10 +279,11 @@ def explain_optimum(report: Mapping[str, Any]) -> str:
     where = "" if count == report["episodes"] else f" on {count} of these episodes"
     lines = [f"The best return at zero cost{where} {best}. The gap is to the bound."]
     if rule := optimum.get("rule"):
+        is_safe = rule["cost"] == 0 and rule.get("zero_cost_rate", 1) == 1
         gap = f", a gap of {relative_gap(rule['return'], optimum['bound']):.2%}"
         lines.append(
             f"The rule-based policy gets {rule['return']:,.1f} at cost {rule['cost']:,.2f}"
-            f"{gap * (rule['cost'] == 0)}."
+            f"{gap * is_safe}."
         )
     if "caveat" in optimum:
         lines.append(optimum["caveat"])

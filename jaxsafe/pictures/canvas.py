@@ -12,8 +12,8 @@ from matplotlib import font_manager
 from PIL import Image, ImageColor, ImageDraw, ImageFont
 
 from jaxsafe.core.formatting import counted
-from jaxsafe.pictures.episode import Episode
-from jaxsafe.pictures.panels import spells
+from jaxsafe.envs.episode import Episode
+from jaxsafe.envs.panels import spells
 
 VIOLATION, ANOMALY = "#d62728", "#f08c00"
 INK, BODY, LIMB, GROUND, SAFE = "#222222", "#1f3d63", "#3b75af", "#b9bcc2", "#e2f2e0"
@@ -39,6 +39,10 @@ class Scene(NamedTuple):
     span: float
     #: The figures that the constraints are about.
     note: str = ""
+
+
+def rectangle(left: float, bottom: float, right: float, top: float) -> np.ndarray:
+    return np.array([(left, bottom), (right, bottom), (right, top), (left, top)], float)
 
 
 @functools.cache

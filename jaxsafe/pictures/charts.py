@@ -1,6 +1,6 @@
 """An episode as a column of panels, beside the optimal plan's."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -9,40 +9,12 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
 from jaxsafe.core.env import entry_names
-from jaxsafe.envs.operations.air_separation.env import AirSeparation
-from jaxsafe.envs.operations.blending.env import Blending
-from jaxsafe.envs.operations.capacity_expansion.env import CapacityExpansion
-from jaxsafe.envs.operations.grid_storage.env import GridStorage
-from jaxsafe.envs.operations.maintenance.env import Maintenance
-from jaxsafe.envs.operations.supply_chain.env import SupplyChain
-from jaxsafe.envs.operations.task_network.env import TaskNetwork
-from jaxsafe.envs.operations.unit_commitment.env import UnitCommitment
-from jaxsafe.pictures import plants, power
+from jaxsafe.core.errors import InputError
+from jaxsafe.core.wrappers import core_of, has_hook
+from jaxsafe.envs.panels import Episode, Gantt, Lines, Panel, Stack, named, spells
 from jaxsafe.pictures.canvas import ANOMALY, VIOLATION
-from jaxsafe.pictures.episode import Episode, core_of
-from jaxsafe.pictures.panels import (
-    Colours,
-    Gantt,
-    Keys,
-    Lines,
-    Panel,
-    Stack,
-    named,
-    shortened,
-    spells,
-)
+from jaxsafe.pictures.panels import Colours, Keys, draw_panel, height_of, shortened
 
-#: Each problem's panels, and what it calls a step.
-_PROBLEMS: dict[type, tuple[Callable[[Any, Episode], list[Panel]], str]] = {
-    AirSeparation: (plants.air_separation, "Hour"),
-    Blending: (plants.blending, "Period"),
-    CapacityExpansion: (power.capacity_expansion, "Period"),
-    GridStorage: (power.grid_storage, "Hour"),
-    Maintenance: (plants.maintenance, "Day"),
-    SupplyChain: (plants.supply_chain, "Period"),
-    TaskNetwork: (plants.task_network, "Period"),
-    UnitCommitment: (power.unit_commitment, "Hour"),
-}
 # Up to this many sensors get a panel each, as their scales differ.
 _MOST_APART = 4
 _MOST_ENTRIES = 100
@@ -50,34 +22,47 @@ _MOST_ENTRIES = 100
 _COLUMN, _LEGEND, _LEGEND_LINE = 5.2, 2.6, 0.165
 
 
-def _any_environment(env: Any, episode: Episode) -> list[Panel]:
-    """What the policy saw, and what it did."""
-    names, seen = entry_names(env, "observation"), episode.obs[:, :_MOST_ENTRIES]
+def _panels(env: Any, episode: Episode) -> list[Panel]:
+    if not has_hook(env, "chart"):
+        return _default_panels(env, episode)
+    panels = env.chart(episode)
+    if not isinstance(panels, list | tuple) or not all(isinstance(x, Panel) for x in panels):
+        raise InputError(
+            f"The chart of {env.name} must be a list of Lines, Stack and Gantt from "
+            f"jaxsafe.envs.panels, not {panels!r:.60}."
+        )
+    return list(panels)
+
+
+def _default_panels(env: Any, episode: Episode) -> list[Panel]:
+    """What the policy observed, and what it did."""
+    names, obs = entry_names(env, "observation"), episode.obs[:, :_MOST_ENTRIES]
     if len(names) != episode.obs.shape[1]:
-        names = tuple(f"entry {n}" for n in range(seen.shape[1]))
-    sensors = named(names[:_MOST_ENTRIES], seen)
+        names = tuple(f"entry {n}" for n in range(obs.shape[1]))
+    sensors = named(names[:_MOST_ENTRIES], obs)
     groups = [{k: x} for k, x in sensors.items()] if len(sensors) <= _MOST_APART else [sensors]
     panels: list[Panel] = [Lines("Observed", group) for group in groups]
     names = entry_names(env, "action")
-    if hasattr(env.action_space(episode.figures(0)), "n"):
+    if hasattr(env.action_space(episode.params_at(0)), "n"):
         chosen = episode.action[:, None] == np.arange(len(names))
         return [*panels, Gantt("Action", names, ["chosen"], spells(chosen, 0))]
     actions = episode.action.reshape(episode.length, len(names))[:, :_MOST_ENTRIES]
-    return [*panels, Lines("Action", named(names[:_MOST_ENTRIES], actions), at_start=False)]
+    return [*panels, Lines("Action", named(names[:_MOST_ENTRIES], actions))]
 
 
 def draw_chart(title: str, episodes: Mapping[str, Episode], span: int | None = None) -> Figure:
     """A column for each episode. Rows share their scale; `span` fixes the steps in view."""
     env = core_of(next(iter(episodes.values())).env)
-    known = (entry for kind, entry in _PROBLEMS.items() if isinstance(env, kind))
-    panels_of, step_name = next(known, (_any_environment, "Step"))
     breached = (name for e in episodes.values() for name, cost in e.costs.items() if cost.any())
     constraints, colours = dict.fromkeys(breached), Colours()
-    columns = [[*panels_of(env, e), *_accounts(e, constraints)] for e in episodes.values()]
+    columns = [[*_panels(env, e), *_accounts(e, constraints)] for e in episodes.values()]
+    if len({tuple(map(type, column)) for column in columns}) > 1:
+        raise InputError(f"The chart of {env.name} must have the same panels for every episode.")
+    lengths = [episode.length for episode in episodes.values()]
     rows = list(zip(*columns, strict=True))
     figure = Figure(layout="constrained")
     grid = figure.subplots(len(rows), len(columns), sharex=True, squeeze=False)
-    heights = [_draw_row(axes, panels, colours) for axes, panels in zip(grid, rows, strict=True)]
+    heights = [_draw_row(*row, lengths, colours) for row in zip(grid, rows, strict=True)]
     if span is not None:  # The frames of a film must all have one size.
         heights = [1.9] * len(rows)
     grid[0, 0].get_gridspec().set_height_ratios(heights)
@@ -87,10 +72,10 @@ def draw_chart(title: str, episodes: Mapping[str, Episode], span: int | None = N
     for column, (label, episode) in zip(grid.T, episodes.items(), strict=True):
         ending = ", failed" if episode.failed else ""
         column[0].set_title(f"{label}: {episode.totals()}{ending}", size=10, parse_math=False)
-        column[-1].set_xlabel(step_name)
+        column[-1].set_xlabel(getattr(env, "step_name", "Step"), parse_math=False)
         for axes in column:
             marks |= _mark(axes, episode)
-    grid[0, 0].set_xlim(0, span or max(episode.length for episode in episodes.values()))
+    grid[0, 0].set_xlim(0, span or max(lengths))
     grid[0, 0].xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
     grid[-1, 0].set_ylim(0, None if any(e.cost.any() for e in episodes.values()) else 1)
     figure.align_ylabels()
@@ -107,23 +92,23 @@ def _accounts(episode: Episode, constraints: Mapping[str, Any]) -> list[Panel]:
     return [Lines("Return", earned), Stack("Cost", costs, height=1.2)]
 
 
-def _draw_row(row: np.ndarray, panels: tuple[Panel, ...], colours: Colours) -> float:
+def _draw_row(row: Any, panels: tuple[Panel, ...], lengths: list[int], colours: Colours) -> float:
     """Draw one panel of each episode, and return the height that they need."""
     keys: Keys = {}
     is_gantt = isinstance(panels[0], Gantt)
     is_shared = not is_gantt or len({tuple(getattr(panel, "rows", ())) for panel in panels}) == 1
-    for axes, panel in zip(row, panels, strict=True):
+    for axes, panel, steps in zip(row, panels, lengths, strict=True):
         if is_shared and axes is not row[0]:
             axes.sharey(row[0])
             axes.tick_params(labelleft=False)
-        keys |= panel.draw(axes, colours)
+        keys |= draw_panel(panel, axes, colours, steps)
         axes.tick_params(labelsize=8)
         axes.spines[["top", "right"]].set_visible(False)
         axes.grid(alpha=0.2)
         axes.set_axisbelow(True)
     if not is_gantt:
         row[0].yaxis.set_major_formatter(StrMethodFormatter("{x:,.10g}"))
-    row[0].set_ylabel(panels[0].title, size=9)
+    row[0].set_ylabel(panels[0].title, size=9, parse_math=False)
     if keys:
         legend = row[-1].legend(
             keys.values(),
@@ -134,7 +119,7 @@ def _draw_row(row: np.ndarray, panels: tuple[Panel, ...], colours: Colours) -> f
         )
         for text, name in zip(legend.get_texts(), keys, strict=True):
             text.set(text=shortened(name), parse_math=False)
-    return max(_LEGEND_LINE * (len(keys) + 1), *(panel.height for panel in panels))
+    return max(_LEGEND_LINE * (len(keys) + 1), *map(height_of, panels))
 
 
 def _mark(axes: Axes, episode: Episode) -> Keys:

@@ -8,9 +8,11 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from jaxsafe.core.env import Env
 from jaxsafe.core.errors import InputError
 from jaxsafe.core.structs import PyTree
+from jaxsafe.core.wrappers import core_of, unwrapped
+from jaxsafe.envs.episode import Episode
 from jaxsafe.pictures.canvas import paint
 from jaxsafe.pictures.charts import draw_chart
-from jaxsafe.pictures.episode import Episode, core_of, episode_of, row, unwrapped
+from jaxsafe.pictures.playing import episode_of, row
 from jaxsafe.pictures.scenes import Stage, stage_of
 
 MOST_LANES = 256

@@ -15,9 +15,9 @@ from PIL import Image
 
 from jaxsafe.core.config import expanded
 from jaxsafe.core.errors import InputError
+from jaxsafe.envs.episode import Episode
 from jaxsafe.pictures import canvas
 from jaxsafe.pictures.charts import draw_chart
-from jaxsafe.pictures.episode import Episode
 from jaxsafe.pictures.scenes import Stage
 from jaxsafe.storage.files import folder_for, replacing
 

@@ -11,11 +11,11 @@ from jaxsafe.core.env import Env, Scenario
 from jaxsafe.core.errors import InputError, NoPlanFound, Unsolvable, whole_number
 from jaxsafe.core.evaluation import episode_scenarios
 from jaxsafe.core.policy import Policy, PolicyLike, as_policy
-from jaxsafe.core.wrappers import wrapper_labels
+from jaxsafe.core.wrappers import core_of, has_hook, unwrapped, wrapper_labels
 from jaxsafe.envs.locomotion.env import Locomotion
-from jaxsafe.envs.operations.base import MAX_HORIZON, OperationsEnv
-from jaxsafe.pictures.episode import core_of, play, row, unwrapped
+from jaxsafe.envs.operations.base import MAX_HORIZON
 from jaxsafe.pictures.picture import Animation, Chart, Picture, Viewer
+from jaxsafe.pictures.playing import play, row
 from jaxsafe.pictures.scenes import stage_of
 from jaxsafe.solver.plan import Plan
 from jaxsafe.solver.solve import solve
@@ -33,19 +33,19 @@ class _Replay(Policy):
         return self.actions[memory], memory + 1
 
 
-def _replay(env: Env, plan: Plan) -> _Replay:
-    core = core_of(env)
-    shape = (core.horizon, len(core.action_names)) if isinstance(core, OperationsEnv) else None
-    if plan.actions.shape != shape:
+def _replay(env: Env, params: Any, plan: Plan) -> _Replay:
+    steps, *shape = plan.actions.shape
+    fits = tuple(shape) == tuple(env.action_space(params).shape)
+    if not (fits and has_hook(env, "optimum") and env.fixed_length in (None, steps)):
         raise InputError(f"This plan, of shape {plan.actions.shape}, is not one of {env.name}.")
     return _Replay(jnp.asarray(plan.actions))
 
 
 def kind_of(env: Env, params: Any) -> type[Picture]:
     """The form that suits `env`."""
-    if isinstance(core_of(env), Locomotion):
-        return Viewer
-    return Animation if stage_of(core_of(env), unwrapped(env, params)) else Chart
+    if not stage_of(core_of(env), unwrapped(env, params)):
+        return Chart
+    return Viewer if isinstance(core_of(env), Locomotion) else Animation
 
 
 def render(
@@ -72,9 +72,9 @@ def render(
         policy: A function `(key, obs) -> action`, a `Policy`, or a `Plan` to replay.
         key: With `episode`, chooses that episode of `evaluate`; by default `jax.random.key(0)`.
         episode: Its number.
-        scenario: A scenario of an operations problem, to play in place of the drawn one.
-        plan: What stands beside an operations problem's episode: True solves its scenario, False
-            leaves it alone, and a `Plan` is shown as it is.
+        scenario: A scenario to play in place of the drawn one.
+        plan: What stands beside the episode where there is an optimum: True solves its scenario,
+            False leaves it alone, and a `Plan` is shown as it is.
         time_limit: Seconds for that solve.
         max_steps: Cut the episode here.
         title: In place of the id, rules and instance.
@@ -88,36 +88,39 @@ def render(
     steps = whole_number(
         "max_steps", MAX_HORIZON if max_steps is None else max_steps, 1, MAX_HORIZON
     )
-    core, figures = core_of(env), unwrapped(env, params)
-    is_problem = isinstance(core, OperationsEnv)
-    if scenario is None and is_problem:
-        if core.is_random(figures) and (isinstance(policy, Plan) or isinstance(plan, Plan)):
-            raise InputError(f"This {env.name} instance is random: pass the plan's scenario=.")
-        scenario = row(episode_scenarios(core, figures, key, np.array([number], np.int32)), 0)
+    core, core_params = core_of(env), unwrapped(env, params)
+    is_problem = has_hook(env, "optimum")
+    has_plan = isinstance(policy, Plan) or isinstance(plan, Plan)
+    if scenario is None and is_problem and has_plan and core.is_random(core_params):
+        raise InputError(f"This {env.name} instance is random: pass the plan's scenario=.")
     where: dict[str, Any] = {"number": number, "scenario": scenario, "max_steps": steps}
-    acting = _replay(env, policy) if isinstance(policy, Plan) else as_policy(policy)
+    acting = _replay(env, params, policy) if isinstance(policy, Plan) else as_policy(policy)
     played = play(env, params, acting, key, **where)
     title = played.title if title is None else title
-    if stage := stage_of(core, figures):
+    if stage := stage_of(core, core_params):
         return (Viewer if isinstance(core, Locomotion) else Animation)(title, played, stage)
 
     columns, note = {"Plan" if isinstance(policy, Plan) else "Policy": played}, ""
-    if plan is True and is_problem and not isinstance(policy, Plan):
+    if plan is True and is_problem and not has_plan:
+        if scenario is None:
+            scenario = row(
+                episode_scenarios(core, core_params, key, np.array([number], np.int32)), 0
+            )
         try:
-            plan = solve(core, figures, scenario, time_limit=time_limit)
+            plan = solve(core, core_params, scenario, time_limit=time_limit)
         except (Unsolvable, NoPlanFound) as error:
             note = f"No optimal plan is shown. {error}"
     if isinstance(plan, Plan):
         label = "Optimal plan" if plan.proven else "Best plan found"
-        columns[label] = play(core, figures, _replay(core, plan), key, **where)
-        note = _caveats(env, figures, plan)
+        columns[label] = play(core, core_params, _replay(core, core_params, plan), key, **where)
+        note = _caveats(env, core_params, plan)
     return Chart(title, columns, note)
 
 
-def _caveats(env: Env, figures: Any, plan: Plan) -> str:
+def _caveats(env: Env, core_params: Any, plan: Plan) -> str:
     """In what the plan had it easier than the policy, and how far from the optimum it may be."""
     caveats = []
-    if core_of(env).is_random(figures):
+    if core_of(env).is_random(core_params):
         caveats.append("knows the episode's future")
     if labels := wrapper_labels(env):
         names = ("the anomaly" if label == "anomalies.inject" else label for label in labels)

@@ -11,6 +11,9 @@ import numpy as np
 from matplotlib.colors import to_rgb
 from PIL import Image
 
+from jaxsafe.core.wrappers import core_of
+from jaxsafe.envs.episode import Episode
+
 # This import keeps Brax's and MuJoCo's own quiet, so it has to be the first of them.
 from jaxsafe.envs.locomotion.physics import Transform, mujoco
 from jaxsafe.pictures.canvas import (
@@ -23,9 +26,8 @@ from jaxsafe.pictures.canvas import (
     VIOLATION,
     Scene,
     Shape,
+    rectangle,
 )
-from jaxsafe.pictures.episode import Episode, core_of
-from jaxsafe.pictures.scenes import rectangle
 
 # Takes a point of the world to the picture: from the side, and a little from above.
 _VIEW = np.array([[1, 0], [0, 0.35], [0, 1]])
@@ -68,7 +70,7 @@ def scene(episode: Episode, step: int) -> Scene:
     velocity = moved[:2] / simulator.step_seconds
     is_planar = model.jnt_type[0] != mujoco.mjtJoint.mjJNT_FREE
     speed = velocity[0] if is_planar else np.hypot(*velocity)
-    note = f"{speed:.2f} m/s, limit {episode.figures(step).safe_velocity:.3g}"
+    note = f"{speed:.2f} m/s, limit {episode.params_at(step).safe_velocity:.3g}"
     return Scene(shapes, (x, y + 0.75), 4.4, note)
 
 

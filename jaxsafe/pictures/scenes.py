@@ -5,11 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jaxsafe.core.wrappers import core_of, has_hook
 from jaxsafe.envs.control.acrobot import Acrobot
 from jaxsafe.envs.control.cartpole import CartPole
 from jaxsafe.envs.control.lunar_lander import craft, terrain
 from jaxsafe.envs.control.lunar_lander.env import LunarLander
 from jaxsafe.envs.control.lunar_lander.types import TIME_STEP
+from jaxsafe.envs.episode import Episode, apply
 from jaxsafe.envs.locomotion.env import Locomotion
 from jaxsafe.pictures.canvas import (
     BODY,
@@ -22,9 +24,8 @@ from jaxsafe.pictures.canvas import (
     VIOLATION,
     Scene,
     Shape,
+    rectangle,
 )
-from jaxsafe.pictures.episode import Episode, core_of
-from jaxsafe.pictures.measures import apply
 
 
 def _turned(points: Any, angle: float) -> np.ndarray:
@@ -33,12 +34,8 @@ def _turned(points: Any, angle: float) -> np.ndarray:
     return np.array(points, float) @ np.array([[cos, sin], [-sin, cos]])
 
 
-def rectangle(left: float, bottom: float, right: float, top: float) -> np.ndarray:
-    return np.array([(left, bottom), (right, bottom), (right, top), (left, top)], float)
-
-
 def _cartpole(episode: Episode, step: int) -> Scene:
-    state, params = episode.state(step), episode.figures(step)
+    state, params = episode.state(step), episode.params_at(step)
     end, pole = float(params.x_threshold), np.array([(0, 0), (0, 2 * params.length)])
     span = max(2 * end + 1, 5.5 * float(params.length))
     hinge, zone = np.array([state.x, 0.25]), min(params.safe_x, span)
@@ -60,7 +57,7 @@ def _cartpole(episode: Episode, step: int) -> Scene:
 
 
 def _acrobot(episode: Episode, step: int) -> Scene:
-    state, params = episode.state(step), episode.figures(step)
+    state, params = episode.state(step), episode.params_at(step)
     upper, shoulder = float(params.link_length_1), np.zeros(2)
     elbow = _turned((0, -upper), state.joint_angle1)
     tip = elbow + _turned((0, -1), state.joint_angle1 + state.joint_angle2)
@@ -80,7 +77,7 @@ def _engines(env: Any, params: Any, action: Any) -> Any:
 
 
 def _lander(episode: Episode, step: int) -> Scene:
-    state, params = episode.state(step), episode.figures(step)
+    state, params = episode.state(step), episode.params_at(step)
     pivot, (hull, *legs) = np.array([state.pivot.x, state.pivot.y]), state.bodies
     ground = np.column_stack([terrain.SPACING * np.arange(terrain.VERTICES), state.terrain])
     far = 2 * terrain.WIDTH
@@ -91,7 +88,7 @@ def _lander(episode: Episode, step: int) -> Scene:
         shapes.append(Shape(flag + np.array([(0, 1.4), (0.7, 1.2), (0, 1)]), GUIDE))
     if step:
         main, side = np.asarray(
-            apply(_engines, core_of(episode.env), params, episode.action[step - 1])
+            apply((_engines, core_of(episode.env)), params, episode.action[step - 1])
         )
         nozzle = -0.5 * np.sign(side)
         flames = [
@@ -119,6 +116,8 @@ class Stage(NamedTuple):
 
 def stage_of(env: Any, params: Any) -> Stage | None:
     """For an environment without wrappers. None if it is shown as a chart."""
+    if has_hook(env, "chart"):
+        return None
     if isinstance(env, CartPole):
         return Stage(_cartpole, float(params.tau))
     if isinstance(env, Acrobot):

@@ -2,77 +2,84 @@
 
 import time
 from collections.abc import Callable
-from typing import Any, Literal
+from typing import Any, Literal, NoReturn
 
 import jax
 import numpy as np
+from gymnax.environments import spaces
 
-from jaxsafe.core.env import Scenario
+from jaxsafe.core.env import Env, Scenario
 from jaxsafe.core.errors import Unsolvable
 from jaxsafe.core.policy import box_bounds
-from jaxsafe.core.structs import float_dtype
-from jaxsafe.envs.operations.base import OperationsEnv
+from jaxsafe.core.structs import ROUNDING, float_dtype
 from jaxsafe.solver.model import TYPICAL, Linear, Model, Outcome, Reader
-from jaxsafe.solver.plan import Plan, relative_gap, replay
-
-#: Published rules charge for rounding. Where an instance leaves no room for a margin, the solver's
-#: plan may cost this much, and less where amounts are small.
-ROUNDING_COST = 0.1
+from jaxsafe.solver.plan import Plan, Replay, most_steps, relative_gap, replay
 
 # The margins to try, in the model's units, and the share of the bound that each is worth.
 _MARGINS = (1, 0.1, 10, 100, 0)
 _MARGIN_WORTH = 1e-3
 # Fitting margins round a solution is quick, and may run this far past the deadline.
 _GRACE_SECONDS = 10.0
+# HiGHS leaves an integer variable up to a tenth of this from a whole number.
+_WHOLE = 1e-5
 # A float32 sum can pass an exact bound by this share of the size of its terms.
 _SUM_ROUNDING = 1e-5
 
 Decoder = Callable[[Reader], np.ndarray]
 
 
-def to_share(value: Any, whole: Any) -> np.ndarray:
-    """`value / whole`, and 0 where there is no whole."""
-    return value / np.where(whole == 0, np.inf, whole)
-
-
-def to_unit_box(value: Any, low: Any, high: Any) -> np.ndarray:
-    """The action that `from_unit_box` maps to `value`; -1 where the range is a single point."""
-    return 2 * to_share(value - low, np.subtract(high, low)) - 1
+def _on_host(leaf: Any) -> np.ndarray:
+    array = np.asarray(leaf)
+    return array.astype(np.float64) if array.dtype.kind == "f" else array
 
 
 class Job:
-    """What a problem's `optimum.plan(env, job)` works with.
+    """One solve, as an environment's `optimum(job)` gets it. Every plan is replayed.
 
-    `params` and `scenario` hold float64 NumPy arrays, whatever their types in the environment.
+    Give an exact method's result to `submit`, or a `Model` to `optimise`. Raise
+    `jaxsafe.Infeasible` on proof that no plan has zero cost.
     """
+
+    #: The parameters as NumPy arrays, with float64 for every float.
+    params: Any
+    #: The episode's random draws, likewise.
+    scenario: dict[str, np.ndarray]
+    #: The most steps that an episode has.
+    horizon: int
+    #: A plan this close to the bound, as a share of it, is good enough.
+    gap: float
+    #: Whether a programme or proof that a replay refutes is an error. Otherwise it is dropped.
+    strict: bool = True
+    # The cost that a programme's plan may have, and less where amounts are small.
+    rounding_cost = 0.0
 
     def __init__(
         self,
-        env: OperationsEnv,
+        env: Env,
         params: Any,
         scenario: Scenario,
         seconds: float,
         gap: float,
         watch: Callable[[float, float], None],
     ) -> None:
-        self._charges_rounding = env.rules == "published"
-        self._episode, self._watch = (env, params, scenario), watch
-        self._box = [np.asarray(x) for x in box_bounds(env.action_space(params))]
-        self.params, self.scenario = jax.tree.map(
-            lambda x: np.asarray(x, np.float64), (params, scenario)
-        )
+        self._env, self._episode, self._watch = env, (params, scenario), watch
+        self._space, self.horizon = env.action_space(params), most_steps(env, params)
+        self.params, self.scenario = jax.tree.map(_on_host, (params, scenario))
         self._started, self._seconds, self.gap = time.monotonic(), seconds, gap
         self.value, self._cost = -np.inf, np.inf
         self._bounds: list[float] = []
-        #: No bound may lie below this, as an episode has returned it at zero cost.
+        # No bound may lie below this, as an episode has returned it at zero cost.
         self._attained = -np.inf
-        #: A small return on this instance's scale.
+        # A small return on this instance's scale.
         self.floor = 0.0
-        self._has_proof_of_none = False
+        self.has_proof_of_none = False
         self._actions: np.ndarray | None = None
+        # Why the last plan that was offered is not safe.
+        self._fault = ""
 
     @property
     def seconds_left(self) -> float:
+        """Until the time limit. A hook that searches should stop by then."""
         return self._started + self._seconds - time.monotonic()
 
     @property
@@ -83,7 +90,7 @@ class Job:
     @property
     def is_infeasible(self) -> bool:
         """Whether the solver has proven that no plan has zero cost, and no replay refutes that."""
-        return self._has_proof_of_none and self._actions is None
+        return self.has_proof_of_none and self._actions is None
 
     @property
     def finished(self) -> bool:
@@ -91,33 +98,75 @@ class Job:
         is_close = relative_gap(self.value, self.bound, self.floor) <= self.gap
         return self.seconds_left <= 0 or self.is_infeasible or is_close
 
-    def require_charged(self, *weights: str) -> None:
-        """Refuse a constraint that costs nothing, as the programme would still enforce it."""
-        for weight in weights:
-            if not any(getattr(self.params, name) for name in weight.split(" or ")):
-                raise Unsolvable(
-                    f"solve needs {weight} to be above 0: otherwise a constraint is free to break. "
-                    "Any positive weight gives the same optimum."
-                )
+    def submit(self, actions: Any, bound: float = np.inf) -> None:
+        """Hand in a plan, which must play to the episode's end with no cost and no accident.
 
-    def offer(self, actions: np.ndarray, excused: float = 0.0) -> bool:
-        """Replay `actions`, and keep them if they are the best so far. True if they cost 0.
-
-        They may cost as much as is `excused`.
+        Args:
+            actions: One for each step, inside the action space. Those after the end are ignored.
+            bound: No episode of zero cost returns more. An exact method gives its own value.
         """
-        actions = np.clip(actions, *self._box).astype(float_dtype())
-        rewards, costs = (np.asarray(x, float) for x in replay(*self._episode, actions))
-        value, cost = float(rewards.sum()), float(costs.sum())
-        if cost <= excused:
-            rounding = _SUM_ROUNDING * max(np.abs(rewards).sum(), self.floor)
-            self._attained = max(self._attained, value - rounding)
+        if np.ndim(bound) or np.asarray(bound).dtype.kind not in "iuf" or np.isnan(bound):
+            self._refuse(f"gave a bound that is no number: {bound!r:.60}")
+        actions = self._as_actions(actions)
+        if isinstance(self._space, spaces.Box):
+            low, high = (np.asarray(x, float) for x in box_bounds(self._space))
+            slack = ROUNDING * np.maximum(np.abs(actions), 1)
+            self._require_inside(actions, (actions >= low - slack) & (actions <= high + slack))
+        if not self.offer(actions):
+            self._refuse(f"gave a plan that {self._fault}")
+        self._bounds.append(float(bound))
+
+    def offer(self, actions: Any, excused: float = 0.0) -> bool:
+        """Replay a candidate, clipped to the box, and keep it if it is the best safe one so far.
+
+        True if it is safe and costs 0. It is kept at a cost of up to `excused`.
+        """
+        actions = self._as_actions(actions)
+        if isinstance(self._space, spaces.Box):
+            actions = np.clip(actions, *map(np.asarray, box_bounds(self._space)))
+            actions = actions.astype(float_dtype())
+        # Plans of similar lengths share a compiled replay.
+        count = len(actions)
+        padded = count if self._env.fixed_length else 2 ** (count - 1).bit_length()
+        script = actions[np.minimum(np.arange(padded), count - 1)]
+        played = jax.device_get(replay(self._env, *self._episode, script))
+        played = jax.tree.map(lambda x: x[:count], played)
+        rewards = played.reward.astype(float)
+        value, cost = float(rewards.sum()), float(played.cost.sum(dtype=float))
+        self._fault = _fault_of(played)
+        if not (cost <= excused and played.done.any()) or played.failed.any():
+            return False
+        rounding = _SUM_ROUNDING * max(np.abs(rewards).sum(), self.floor)
+        self._attained = max(self._attained, value - rounding)
         tied = abs(relative_gap(value, self.value, self.floor)) <= _MARGIN_WORTH
-        if cost <= excused and (
-            (value > self.value and (cost <= self._cost or not tied))
-            or (tied and cost < self._cost)
+        if (value > self.value and (cost <= self._cost or not tied)) or (
+            tied and cost < self._cost
         ):
-            self.value, self._cost, self._actions = value, cost, actions
+            self.value, self._cost, self._actions = value, cost, actions[: played.done.argmax() + 1]
         return cost == 0
+
+    def _as_actions(self, actions: Any) -> np.ndarray:
+        try:
+            array, shape = np.asarray(actions, float), tuple(self._space.shape)
+        except (TypeError, ValueError):
+            self._refuse(f"gave a plan that is no array of numbers: {actions!r:.60}")
+        if array.shape[1:] != shape or not array.ndim or not len(array):
+            wanted = ", ".join(["steps", *map(str, shape)])
+            self._refuse(f"gave a plan of shape {list(array.shape)}, not [{wanted}]")
+        if isinstance(self._space, spaces.Box):
+            return array
+        whole = np.round(array)
+        is_whole = np.abs(array - whole) <= _WHOLE
+        self._require_inside(array, is_whole & (whole >= 0) & (whole < self._space.n))
+        return whole.astype(np.int32)
+
+    def _require_inside(self, actions: np.ndarray, is_inside: np.ndarray) -> None:
+        for at in np.argwhere(~is_inside)[:1]:
+            where = f"{actions[tuple(at)]:g} in step {at[0] + 1}"
+            self._refuse(f"gave a plan with {where}, which is outside the action space")
+
+    def _refuse(self, cause: str) -> NoReturn:
+        raise Unsolvable(f"The optimum of {self._env.name} {cause}.")
 
     def optimise(
         self,
@@ -133,7 +182,8 @@ class Job:
         Args:
             model: The programme.
             objective: Terms that add up to the episode's return, or to a little more.
-            decode: Gives a solution's actions, `[steps, entries]`. None asks for a bound alone.
+            decode: `decode(value)` gives a solution's actions, where `value(x)` reads variables
+                or expressions. None asks for a bound alone.
             covers: "all" if every episode of zero cost is a solution, so that the programme's
                 bound holds for the environment; "some" if it is only a way to find plans.
             seconds: A time limit nearer than the job's.
@@ -151,12 +201,12 @@ class Job:
             self._bounds.append(outcome.bound)
         if proves and outcome.seems_infeasible:
             seconds = max(deadline - time.monotonic(), _GRACE_SECONDS)
-            self._has_proof_of_none |= model.is_proven_infeasible(seconds)
+            self.has_proof_of_none |= model.is_proven_infeasible(seconds)
         if decode is None or outcome.values is None:
             return outcome
 
         worth = _MARGIN_WORTH * max(abs(float(outcome.read(objective).sum())), model.objective_unit)
-        excused = ROUNDING_COST * min(model.unit * TYPICAL, 1) * self._charges_rounding
+        excused = self.rounding_cost * min(model.unit * TYPICAL, 1)
         # New decisions are looked for only when those of the optimum leave no room.
         for keeps_decisions in (True, False) if model.has_integers else (True,):
             model.fix_integers(outcome.values if keeps_decisions else None)
@@ -167,11 +217,31 @@ class Job:
                 if eased.values is not None and self.offer(decode(eased.read), excused):
                     return outcome
             if self.offer(decode(outcome.read), excused):
-                break
+                return outcome
+        if self.strict and proves:
+            self._refuse(
+                f"has a programme whose solution {self._fault}. It lacks a constraint, or, if "
+                "that is rounding, a `scale` in `at_most`"
+            )
         return outcome
 
     def plan(self) -> Plan | None:
         if self._actions is None:
             return None
+        refutation = f"but a plan returns {self.value:.8g} at zero cost when it is replayed"
+        if self.strict and self.has_proof_of_none:
+            self._refuse(f"found that no plan is safe, {refutation}")
+        if self.strict and (least := min(self._bounds, default=np.inf)) < self._attained:
+            self._refuse(f"gave a bound of {least:.8g}, {refutation}")
         bound, seconds = float(max(self.bound, self.value)), time.monotonic() - self._started
         return Plan(self.value, bound, self._cost, self._actions, seconds, self.floor)
+
+
+def _fault_of(played: Replay) -> str:
+    """What is wrong with a replayed plan, if anything."""
+    for step in np.flatnonzero(played.failed | (played.cost != 0))[:1]:
+        costs = ", ".join(f"{k} {x[step]:.3g}" for k, x in played.costs.items() if x[step])
+        return f"has a cost in step {step + 1} ({costs})" if costs else f"fails in step {step + 1}"
+    return (
+        "" if played.done.any() else f"stops after step {len(played.done)}, before the episode ends"
+    )

@@ -2,13 +2,32 @@
 
 import threading
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-import highspy
 import numpy as np
-from highspy import HighsModelStatus as Status
 
-from jaxsafe.envs.operations.units import ROUNDING
+from jaxsafe.core.errors import Unsolvable
+from jaxsafe.core.structs import ROUNDING
+
+
+class _Highspy:
+    """highspy, imported at its first use: an environment with a programme steps without it."""
+
+    def __getattr__(self, name: str) -> Any:
+        try:
+            setattr(self, name, found := getattr(import_module("highspy"), name))
+        except ImportError:
+            raise Unsolvable(
+                'Optima need the HiGHS solver: pip install "jaxsafe[solvers]"'
+            ) from None
+        return found
+
+
+if TYPE_CHECKING:
+    import highspy
+else:
+    highspy = _Highspy()
 
 #: A number, a highspy variable or expression, or a NumPy array of these.
 Linear = Any
@@ -42,7 +61,7 @@ class Outcome(NamedTuple):
         return np.reshape([_expression(x).evaluate(self.values) for x in terms.flat], terms.shape)
 
 
-def _expression(term: Linear) -> highspy.highs_linear_expression:
+def _expression(term: Linear) -> "highspy.highs_linear_expression":
     return highspy.highs_linear_expression(float(term) if isinstance(term, np.number) else term)
 
 
@@ -80,7 +99,7 @@ def previous(series: Linear, first: Linear = 0.0, lag: int = 1) -> Linear:
     return shifted
 
 
-def _run(highs: highspy.Highs, meanwhile: Callable[[], object]) -> None:
+def _run(highs: "highspy.Highs", meanwhile: Callable[[], object]) -> None:
     """Solve in a thread of its own, so that this one can show progress and take a Ctrl-C.
 
     highspy's `startSolve` would do that, but holds one lock for every model in the process.
@@ -112,7 +131,7 @@ def _run(highs: highspy.Highs, meanwhile: Callable[[], object]) -> None:
 
 
 class Model:
-    """Arguments broadcast as in NumPy. The objective is maximised.
+    """A mixed-integer linear programme. Variables are NumPy arrays, and arguments broadcast.
 
     Callers speak in the instance's units. HiGHS, whose tolerances are absolute, sees each variable
     in a unit of its own, and each row and the objective divided by the size of their terms.
@@ -142,6 +161,7 @@ class Model:
         unit: float = 1.0,
         integer: bool = False,
     ) -> Linear:
+        """An array of new variables within the bounds. HiGHS counts them in `unit`."""
         lows, highs = (np.broadcast_to(x, shape).ravel().astype(float) / unit for x in (low, high))
         if not lows.size:
             return np.empty(shape, object)
@@ -158,9 +178,11 @@ class Model:
         return self.variables(shape, low, high, unit=self.unit)
 
     def binaries(self, shape: Sequence[int], low: Any = 0, high: Any = 1) -> Linear:
+        """Variables that are 0 or 1."""
         return self.variables(shape, low, high, integer=True)
 
     def equal(self, left: Linear, right: Linear) -> None:
+        """Require `left == right`."""
         for difference in _differences(left, right).flat:
             self._add_row(_expression(difference), is_equation=True)
 
@@ -182,17 +204,18 @@ class Model:
                 self._add_row(difference, margin=size * _MARGIN_UNIT, forgiven=leeway)
 
     def between(self, low: Linear, middle: Linear, high: Linear, **margins: Any) -> None:
+        """`at_most` on both sides of `middle`."""
         self.at_most(low, middle, **margins)
         self.at_most(middle, high, **margins)
 
-    def _terms(self, linear: highspy.highs_linear_expression) -> tuple[np.ndarray, np.ndarray]:
+    def _terms(self, linear: "highspy.highs_linear_expression") -> tuple[np.ndarray, np.ndarray]:
         """The columns of an expression, and their weights in the solver's units."""
         columns, weights = linear.unique_elements()
         return columns, weights * np.array([self._units[column] for column in columns.tolist()])
 
     def _add_row(
         self,
-        difference: highspy.highs_linear_expression,
+        difference: "highspy.highs_linear_expression",
         *,
         is_equation: bool = False,
         margin: float = 0.0,
@@ -209,11 +232,13 @@ class Model:
             column = int(self.variables((1,), least, least)[0])
             self._margins[column] = least
             columns, weights = np.append(columns, np.int32(column)), np.append(weights, margin)
-        kept, limit = np.abs(weights) > _NEGLIGIBLE * size, limit / size
+        nonzero, limit = np.abs(weights) > _NEGLIGIBLE * size, limit / size
         low = limit if is_equation else -np.inf
-        status = self._highs.addRow(low, limit, kept.sum(), columns[kept], weights[kept] / size)
+        status = self._highs.addRow(
+            low, limit, nonzero.sum(), columns[nonzero], weights[nonzero] / size
+        )
         if status == highspy.HighsStatus.kError or not np.isfinite(weights).all():
-            raise OverflowError("a figure is too large for the solver, or is not a number")
+            raise OverflowError("a number is too large for the solver, or is NaN")
 
     @property
     def has_integers(self) -> bool:
@@ -270,11 +295,11 @@ class Model:
         finally:
             highs.cbMipInterrupt.unsubscribe(note)
 
-        status, info = highs.getModelStatus(), highs.getInfo()
-        if status in (Status.kInfeasible, Status.kUnboundedOrInfeasible):
+        statuses, status, info = highspy.HighsModelStatus, highs.getModelStatus(), highs.getInfo()
+        if status in (statuses.kInfeasible, statuses.kUnboundedOrInfeasible):
             return Outcome(True, np.inf, None)
-        bound = info.objective_function_value if status == Status.kOptimal else np.inf
-        if self.has_integers and status in (Status.kOptimal, Status.kTimeLimit):
+        bound = info.objective_function_value if status == statuses.kOptimal else np.inf
+        if self.has_integers and status in (statuses.kOptimal, statuses.kTimeLimit):
             bound = info.mip_dual_bound
         found = info.primal_solution_status == highspy.kSolutionStatusFeasible
         values = np.multiply(highs.getSolution().col_value, self._units) if found else None
@@ -288,4 +313,4 @@ class Model:
         highs.passModel(programme)
         highs.setOptionValue("time_limit", max(seconds, 0.0))
         _run(highs, lambda: None)
-        return bool(highs.getModelStatus() == Status.kInfeasible)
+        return bool(highs.getModelStatus() == highspy.HighsModelStatus.kInfeasible)

@@ -1,16 +1,16 @@
 """`Plan`, and the replay that every plan has been through."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Array, Bool, Float, Shaped
 
-from jaxsafe.core.env import Scenario
+from jaxsafe.core.env import Env, Scenario
 from jaxsafe.core.formatting import format_number
 from jaxsafe.core.runtime.compiling import program
-from jaxsafe.envs.operations.base import OperationsEnv
 
 #: A plan this close to the bound counts as proven. Its margins take a small part of that.
 PROVEN_GAP = 1e-3
@@ -31,7 +31,8 @@ class Plan:
     bound: float
     #: The cost of that replay: 0, or under published rules rounding that no margin could avoid.
     cost: float
-    actions: Float[np.ndarray, "steps entries"]
+    #: One for each step until the episode ends; whole numbers where actions are discrete.
+    actions: Shaped[np.ndarray, "steps ..."]
     seconds: float
     #: A small return on this instance's scale, which `gap` divides by if the bound is nearer 0.
     floor: float = 0.0
@@ -56,14 +57,33 @@ class Plan:
         )
 
 
+class Replay(NamedTuple):
+    """What each step of a plan gave. Steps after the episode's end give 0 and False."""
+
+    reward: Float[Array, " steps"]
+    cost: Float[Array, " steps"]
+    costs: dict[str, Float[Array, " steps"]]
+    done: Bool[Array, " steps"]
+    failed: Bool[Array, " steps"]
+
+
 @program("env")
 def replay(
-    env: OperationsEnv, params: Any, scenario: Scenario, actions: Float[Array, "steps entries"]
-) -> tuple[Float[Array, " steps"], Float[Array, " steps"]]:
-    """The rewards and the costs of playing `actions` in `scenario`."""
+    env: Env, params: Any, scenario: Scenario, actions: Shaped[Array, "steps ..."]
+) -> Replay:
+    """Play `actions` in `scenario`."""
 
-    def step(state: Any, action: Array) -> tuple[Any, tuple[Array, Array]]:
-        _, state, reward, _, info = env.step_env(jax.random.key(0), state, action, params)
-        return state, (reward, info["cost"])
+    def step(carry: tuple[Any, Array], action: Array) -> tuple[tuple[Any, Array], Replay]:
+        state, is_over = carry
+        _, state, reward, terminated, info = env.step_env(jax.random.key(0), state, action, params)
+        done = terminated | env.is_truncated(state, params)
+        result = Replay(reward, info["cost"], info["costs"], done, info["failed"])
+        result = jax.tree.map(lambda x: jnp.where(is_over, jnp.zeros_like(x), x), result)
+        return (state, is_over | done), result
 
-    return jax.lax.scan(step, env.reset_to(scenario, params)[1], actions)[1]
+    return jax.lax.scan(step, (env.reset_to(scenario, params)[1], jnp.bool_(False)), actions)[1]
+
+
+def most_steps(env: Env, params: Any) -> int:
+    """The length that no episode passes."""
+    return env.fixed_length or int(params.max_steps_in_episode)

@@ -1,31 +1,29 @@
-"""`solve`: the best safe plan of an operations problem."""
+"""`solve`: the best safe plan of an environment that has an `optimum` hook."""
 
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from importlib.util import find_spec
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from gymnax.environments import spaces
 from rich.console import Console
 from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
-from jaxsafe.core.env import Env, Scenario
+from jaxsafe.core.env import Env, Scenario, depends_on_key, has_stock_step, overrides
 from jaxsafe.core.errors import Infeasible, InputError, NoPlanFound, Unsolvable
 from jaxsafe.core.runtime.compiling import program
-from jaxsafe.core.stepping import Stepper
-from jaxsafe.core.structs import as_float
-from jaxsafe.core.wrappers import wrapper_labels
-from jaxsafe.envs.operations.base import OperationsEnv
-from jaxsafe.solver.heuristics import part_of, rule_based_policy
+from jaxsafe.core.wrappers import has_hook, wrapper_labels
+from jaxsafe.solver.heuristics import heuristic_actions
+from jaxsafe.solver.job import Job
 from jaxsafe.solver.plan import Plan, relative_gap
 
 DEFAULT_TIME_LIMIT = 300.0
 DEFAULT_GAP = 2e-4
-#: Building a programme takes about a minute and a gigabyte at this many steps times actions.
-MAX_DECISIONS = 200_000
+# The heuristic is followed for so long, where episodes have no nearer limit.
+_MOST_HEURISTIC_STEPS = 100_000
 _SECONDS_BETWEEN_LINES = 10
 
 
@@ -35,18 +33,15 @@ def require_solvable(env: Env) -> None:
         raise Unsolvable(
             f"solve knows nothing of {', '.join(labels)}. Pass what make returned, unwrapped."
         )
-    part_of(env, "heuristic")
-    if find_spec("highspy") is None:
-        raise Unsolvable('Optima need the HiGHS solver: pip install "jaxsafe[solvers]"')
-    if (decisions := env.horizon * len(env.action_names)) > MAX_DECISIONS:
+    if not (has_hook(env, "optimum") and has_stock_step(env)):
         raise Unsolvable(
-            f"A plan of this {env.name} instance has {decisions:,} entries; "
-            f"solve takes up to {MAX_DECISIONS:,}."
+            f"{env.name} has no optimum: that takes a ConstrainedEnv with an `optimum` method, "
+            "as the operations problems have, and with no `step` or `reset` of its own."
         )
 
 
 def solve(
-    env: OperationsEnv,
+    env: Env,
     params: Any,
     scenario: Scenario | None = None,
     *,
@@ -54,12 +49,12 @@ def solve(
     gap: float = DEFAULT_GAP,
     progress: bool = True,
 ) -> Plan:
-    """The best return at zero cost inside the action box, with the scenario known in advance.
+    """The best return at zero cost inside the action space, with the scenario known in advance.
 
     Several threads can solve at once.
 
     Args:
-        env: An operations problem from `make`, under either rules.
+        env: An operations problem under either rules, or your own with an `optimum` method.
         params: Its parameters.
         scenario: From `env.sample_scenario`, or your own data. Optional where nothing is random.
         time_limit: Seconds after which the best plan so far is returned.
@@ -69,6 +64,7 @@ def solve(
     Raises:
         Infeasible: It is proven that no plan has zero cost.
         NoPlanFound: The search ended with neither a plan nor such a proof.
+        InputError: The replay refutes the plan or the bound of your own `optimum`.
     """
     require_solvable(env)
     if not time_limit > 0 or not 0 <= gap < 1:
@@ -76,16 +72,21 @@ def solve(
             f"time_limit must be above 0 and gap in [0, 1), not {time_limit} and {gap}."
         )
     scenario = _checked(env, params, scenario)
-    from jaxsafe.solver.job import Job  # Needs the solver.
-
+    _require_replayable(env, params, scenario)
     with _progress(env.name, progress) as watch:
         job = Job(env, params, scenario, time_limit, gap, watch)
         try:
-            part_of(env, "optimum").plan(env, job)
+            if env.optimum(job) is not None:
+                raise Unsolvable(
+                    f"The optimum of {env.name} returned a value. Pass the plan to job.submit."
+                )
+        except Infeasible:
+            job.has_proof_of_none = True
         except OverflowError as error:
             raise Unsolvable(f"This {env.name} instance cannot be solved: {error}.") from None
-    # The rule may be the best plan found, and it checks the solver's bound or proof.
-    job.offer(np.asarray(_rule_actions(env, params, scenario)))
+    if has_hook(env, "heuristic"):
+        # Its plan may be the best one found, and it checks the bound or the proof.
+        job.offer(heuristic_actions(env, params, scenario, min(job.horizon, _MOST_HEURISTIC_STEPS)))
     if job.is_infeasible:
         raise Infeasible(f"No plan of this {env.name} instance has zero cost.")
     if (plan := job.plan()) is None:
@@ -94,7 +95,7 @@ def solve(
     return plan
 
 
-def _checked(env: OperationsEnv, params: Any, scenario: Scenario | None) -> Scenario:
+def _checked(env: Env, params: Any, scenario: Scenario | None) -> Scenario:
     if any(isinstance(x, jax.core.Tracer) for x in jax.tree.leaves((params, scenario))):
         raise InputError("solve runs on the host, so it cannot be called under jit or vmap.")
     if scenario is None:
@@ -105,20 +106,31 @@ def _checked(env: OperationsEnv, params: Any, scenario: Scenario | None) -> Scen
                 "such as env.sample_scenario(key, params)."
             )
         return drawn
-    scenario = {name: as_float(draws) for name, draws in scenario.items()}
+    scenario = {name: jnp.asarray(draws) for name, draws in scenario.items()}
     jax.eval_shape(env.reset_to, scenario, params)
+    sample = jax.eval_shape(env.sample_scenario, jax.random.key(0), params)
     for name, draws in scenario.items():
         if not jnp.isfinite(draws).all():
             raise InputError(f"The scenario's {name} must be finite.")
+        scenario[name] = cast = draws.astype(sample.get(name, draws).dtype)
+        if cast.dtype.kind != "f" and (cast != draws).any():
+            raise InputError(f"The scenario's {name} must hold values of type {cast.dtype}.")
     return scenario
 
 
 @program("env")
-def _rule_actions(env: OperationsEnv, params: Any, scenario: Scenario) -> jax.Array:
-    lane = jnp.zeros(1, jnp.int32)
-    stepper = Stepper(env, params, rule_based_policy(env, params), jax.random.key(0), lane)
-    start = stepper.start(lane, jax.tree.map(lambda draws: draws[None], scenario))
-    return jax.lax.scan(stepper.advance, start, jnp.arange(env.horizon))[1].action[:, 0]
+def _require_replayable(env: Env, params: Any, scenario: Scenario) -> None:
+    """Refuse an environment in which a scenario and a plan do not settle the episode."""
+    state, space = env.reset_to(scenario, params)[1], env.action_space(params)
+    if not isinstance(space, spaces.Box | spaces.Discrete):
+        raise Unsolvable(f"solve takes Box or Discrete actions, but {env.name} has {space!r}.")
+    step = env.step_env if overrides(env, "step_env") else env.transition
+    action = space.sample(jax.random.key(0))
+    if depends_on_key(lambda key: step(key, state, action, params)):
+        raise Unsolvable(
+            f"A step of {env.name} draws from its key, so no plan can know the future. "
+            "Make the draws in `sample_scenario`, and put them into the state in `begin`."
+        )
 
 
 @contextmanager

@@ -5,13 +5,15 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+from gymnax.environments import spaces
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from jaxsafe.core.env import Scenario
 from jaxsafe.core.errors import InputError, whole_number
-from jaxsafe.core.policy import box_bounds
+from jaxsafe.core.policy import box_bounds, finite_range
+from jaxsafe.core.runtime.compiling import program
 from jaxsafe.core.structs import as_float
-from jaxsafe.solver.plan import replay
+from jaxsafe.solver.plan import most_steps, replay
 
 _ELITES = 8
 #: Changes range from the first to the second share of an entry's range.
@@ -40,8 +42,11 @@ def search_actions(
     optimal plan. Both may leave the action box. An episode of zero cost above `solve`'s bound
     shows a way to cheat in the environment, or a fault in the bound.
     """
-    low, high = box_bounds(env.action_space(params))
-    shape = (env.horizon, *low.shape)
+    space = env.action_space(params)
+    if not isinstance(space, spaces.Box) or len(space.shape) != 1:
+        raise InputError(f"search_actions takes a flat Box of actions, not {space!r}.")
+    low, high = finite_range(*box_bounds(space))
+    shape = (most_steps(env, params), *low.shape)
     start_key, key = jax.random.split(key)
     starts = [jax.random.uniform(start_key, (_ELITES, *shape), low.dtype, low, high)]
     if around is not None:
@@ -52,7 +57,7 @@ def search_actions(
     return _search(env, params, scenario, key, jnp.stack(starts), *sizes)
 
 
-@partial(jax.jit, static_argnames=("env", "population"))
+@program("env", "population")
 def _search(
     env: Any,
     params: Any,
@@ -62,7 +67,7 @@ def _search(
     population: int,
     generations: int,
 ) -> Episode:
-    box = box_bounds(env.action_space(params))
+    box = finite_range(*box_bounds(env.action_space(params)))
 
     def evolve(key: PRNGKeyArray, start: Array) -> Episode:
         def generation(number: Array, last: tuple[Episode, Array]) -> tuple[Episode, Array]:
@@ -71,11 +76,11 @@ def _search(
             keys = jax.random.split(jax.random.fold_in(key, number), population)
             children = jax.vmap(_child, (0, None, None, None))(keys, parents, *box)
             actions = jnp.concatenate([parents, children])
-            rewards, costs = jax.vmap(partial(replay, env, params, scenario))(actions)
+            rewards, costs, *_ = jax.vmap(partial(replay, env, params, scenario))(actions)
             # Where steps hardly affect each other, the best action of each makes a better whole.
             winners = jnp.lexsort((-rewards, costs), axis=0)[0]
             elites = _best(Episode(rewards.sum(axis=1), costs.sum(axis=1), actions), _ELITES)
-            return elites, actions[winners, jnp.arange(env.horizon)]
+            return elites, actions[winners, jnp.arange(len(winners))]
 
         unplayed = jnp.zeros(_ELITES, start.dtype)
         first = (Episode(unplayed, unplayed, start), start[0])

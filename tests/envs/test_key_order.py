@@ -10,7 +10,7 @@ from helpers import KEY, OPERATIONS, assert_close, cases, replay
 from instances import bundled, changed, reordered
 
 import jaxsafe
-from jaxsafe.solver.solve import _rule_actions
+from jaxsafe.solver.heuristics import heuristic_actions
 
 slow = partial(pytest.param, marks=pytest.mark.slow)
 NOISY = {"env_type": "stochastic-noniid", "demand_sigma": 0.02, "demand_spike_prob": 0.1}
@@ -34,7 +34,7 @@ def outcomes(env_id, keys, rules, *, solves=False, heuristic=True):
         is_transfer = [name.startswith("transfer") for name in env.action_names]
         scripts["random"] = np.where(is_transfer, -1, scripts["random"])
     if heuristic:
-        scripts["rule"] = _rule_actions(env, params, scenario)
+        scripts["rule"] = heuristic_actions(env, params, scenario, env.horizon)
     found = {"names": sorted(env.observation_names + env.action_names)}
     first = np.asarray(env.reset_to(scenario, params)[0])
     found["first"] = first[np.argsort(env.observation_names)]

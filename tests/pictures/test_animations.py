@@ -21,7 +21,7 @@ import jaxsafe
 from jaxsafe.adapters.gymnasium import GymnasiumVectorEnv
 from jaxsafe.cli import main
 from jaxsafe.pictures.canvas import ANOMALY, BODY, VIOLATION
-from jaxsafe.pictures.episode import episode_of
+from jaxsafe.pictures.playing import episode_of
 from jaxsafe.storage import run_folder
 
 STORED_RUN = Path(__file__).parents[1] / "runs" / "format_1"
@@ -77,13 +77,13 @@ def test_each_lane_has_frames_of_one_size_that_follow_its_episode():
 
 
 @pytest.mark.slow
-def test_dynamics_and_adapters_import_none_of_our_plotting():
+def test_dynamics_and_adapters_import_neither_our_plotting_nor_the_solver():
     script = """
 import sys, jaxsafe, jaxsafe.adapters.gymnasium
 from jaxsafe.core.registry import lookup
 for env_id in jaxsafe.list_envs():
     lookup(env_id)
-assert "jaxsafe.pictures" not in sys.modules
+assert not {"jaxsafe.pictures", "highspy"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], check=True)
 

@@ -12,9 +12,8 @@ from toys import Walk, made, stride
 
 import jaxsafe
 from jaxsafe import anomalies
-from jaxsafe.pictures import plants, power
-from jaxsafe.pictures.episode import core_of
-from jaxsafe.pictures.panels import Bar, spells
+from jaxsafe.core.wrappers import core_of
+from jaxsafe.envs.panels import Bar, spells
 
 KEY = jax.random.key(5)
 WALK, PARAMS = made(Walk)
@@ -80,16 +79,10 @@ def played(env_id, policy=None, fault=None, **settings):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    ("env_id", "panels"),
-    [
-        ("UC-v0", power.unit_commitment),
-        ("Battery-v0", power.grid_storage),
-        ("GASU-v0", plants.maintenance),
-    ],
-)
-def test_a_safe_dispatch_is_piled_up_to_its_demand(env_id, panels):
-    stack = panels(*played(env_id))[0]
+@pytest.mark.parametrize("env_id", ["UC-v0", "Battery-v0", "GASU-v0"])
+def test_a_safe_dispatch_is_piled_up_to_its_demand(env_id):
+    env, episode = played(env_id)
+    stack = env.chart(episode)[0]
     np.testing.assert_allclose(sum(stack.series.values()), stack.lines["demand"], rtol=0.02)
 
 
@@ -97,7 +90,7 @@ def test_a_safe_dispatch_is_piled_up_to_its_demand(env_id, panels):
 def test_demand_is_drawn_as_an_anomaly_changed_it():
     env, episode = played("GASU-v0", fault=anomalies.change("demand", factor=0.5, onset=10))
     usual = np.array(env.config.demand[:31])
-    drawn = plants.maintenance(env, episode)[0].lines["demand"]
+    drawn = env.chart(episode)[0].lines["demand"]
     np.testing.assert_allclose(drawn, np.where(np.arange(31) < 10, usual, usual / 2), rtol=1e-6)
 
 
@@ -105,7 +98,7 @@ def test_demand_is_drawn_as_an_anomaly_changed_it():
 @pytest.mark.parametrize("env_id", ["rtn-v0", "stn-v0"])
 def test_a_gantt_chart_has_a_bar_for_each_busy_unit(env_id):
     env, episode = played(env_id)
-    gantt = plants.task_network(env, episode)[0]
+    gantt = env.chart(episode)[0]
     for step in range(1, episode.length + 1):
         busy = (episode.state(0).stock - episode.state(step).stock)[env.layout.is_equipment].sum()
         rows = [bar.row for bar in gantt.bars if bar.start < step <= bar.start + bar.length]

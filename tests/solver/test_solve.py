@@ -1,6 +1,7 @@
 """Optima against hand calculation, brute force and the published instances' known values."""
 
 import itertools
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -16,6 +17,7 @@ from instances import bundled, in_units
 
 import jaxsafe
 from jaxsafe.solver import curves
+from jaxsafe.solver import model as builder
 from jaxsafe.solver import solve as solving
 from jaxsafe.solver.model import Model
 
@@ -206,13 +208,14 @@ def test_mistakes_are_named(monkeypatch):
         (lambda: jaxsafe.solve(env, params, time_limit=0), "time_limit must be above 0"),
         (lambda: jax.jit(partial(jaxsafe.solve, env))(params), "under jit or vmap"),
         (lambda: jaxsafe.solve(jaxsafe.with_cost(env, "x", max), params), r"with_cost\(x\)"),
-        (lambda: jaxsafe.solve(*jaxsafe.make("CartPole-v1")), "not one of the built-in operations"),
+        (lambda: jaxsafe.solve(*jaxsafe.make("CartPole-v1")), "CartPole-v1 has no optimum"),
     ]:
         with pytest.raises(jaxsafe.InputError, match=message):
             call()
-    monkeypatch.setattr(solving, "find_spec", lambda name: None)
+    monkeypatch.setitem(sys.modules, "highspy", None)
+    monkeypatch.setattr(builder, "highspy", builder._Highspy())
     with pytest.raises(jaxsafe.InputError, match=r'pip install "jaxsafe\[solvers\]"'):
-        jaxsafe.solve(env, params)
+        jaxsafe.solve(env, params, env.sample_scenario(KEY, params))
 
 
 def test_unbounded_or_infeasible_is_no_proof():

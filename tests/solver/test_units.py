@@ -9,7 +9,7 @@ from helpers import KEY, OPERATIONS, replay
 from instances import bundled, in_units, with_limits
 
 import jaxsafe
-from jaxsafe.solver.solve import _rule_actions
+from jaxsafe.solver.heuristics import heuristic_actions
 
 slow = partial(pytest.param, marks=pytest.mark.slow)
 SHORTER = {"ASU1": {"T": 48}, "UC-v0": {"T": 12}, "UC-v1": {"T": 12}, "Blending-simple": {"T": 4}}
@@ -27,7 +27,9 @@ class Solved:
         self.plan = jaxsafe.solve(
             self.env, self.params, self.scenario, time_limit=60, progress=False
         )
-        self.rule = self.play(_rule_actions(self.env, self.params, self.scenario))
+        self.rule = self.play(
+            heuristic_actions(self.env, self.params, self.scenario, self.env.horizon)
+        )
 
     def play(self, actions):
         return jax.device_get(self._play(self.params, np.float32(actions), self.scenario))

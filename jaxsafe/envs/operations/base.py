@@ -4,17 +4,16 @@ import inspect
 from collections.abc import Callable, Mapping
 from typing import Annotated, Any, ClassVar, Self, TypeVar
 
-import jax
 import jax.numpy as jnp
 from gymnax.environments import spaces
-from jaxtyping import Array, ArrayLike, Bool, Float, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Bool, Float
 from pydantic import Field
 
 from jaxsafe.core.config import PositiveCount, require
-from jaxsafe.core.env import ConstrainedEnv, Scenario, box
+from jaxsafe.core.env import ConstrainedEnv, box
 from jaxsafe.core.errors import InputError
 from jaxsafe.core.policy import box_bounds
-from jaxsafe.core.structs import Params, PyTree, as_float, entries, static, strongly_typed
+from jaxsafe.core.structs import Params, PyTree, entries, static
 
 MAX_HORIZON = 100_000
 MAX_ITEMS = 10_000
@@ -88,13 +87,10 @@ class OperationsParams(Params):
 class OperationsEnv(ConstrainedEnv):
     """A planning problem. It terminates at its horizon and never truncates.
 
-    Every random draw of an episode is made at its start, as a scenario. A subclass writes
-    `sample_scenario` and `begin` in place of `start`.
+    Every random draw of an episode is made at its start, as a scenario.
     """
 
-    #: What the bound of `solve` leaves out, if anything.
-    bound_caveat = ""
-
+    step_name = "Period"
     #: Learner settings of this problem, over those that all operations problems share.
     tuned: ClassVar[Mapping[str, Any]] = {}
 
@@ -111,32 +107,6 @@ class OperationsEnv(ConstrainedEnv):
             "max_kl": 0.1,
             **self.tuned,
         }
-
-    def sample_scenario(self, key: PRNGKeyArray, params: Any) -> dict[str, Array]:
-        """Every random draw of one episode, by name; empty where nothing is random."""
-        return {}
-
-    def is_random(self, params: Any) -> bool:
-        """Whether scenarios differ from one episode to the next."""
-        return bool(jax.eval_shape(self.sample_scenario, jax.random.key(0), params))
-
-    def begin(self, scenario: Mapping[str, Array], params: Any) -> PyTree:
-        """The first state of the episode that `scenario` describes."""
-        raise NotImplementedError
-
-    def start(self, key: PRNGKeyArray, params: Any) -> PyTree:
-        return self.begin(self.sample_scenario(key, params), params)
-
-    def reset_to(self, scenario: Scenario, params: Any) -> tuple[Array, PyTree]:
-        """Start the episode that `scenario` describes: a sampled one, or your own data."""
-        given = {name: as_float(draws) for name, draws in scenario.items()}
-        sample = jax.eval_shape(lambda: self.sample_scenario(jax.random.key(0), params))
-        expected, found = ({name: x.shape for name, x in s.items()} for s in (sample, given))
-        if found != expected:
-            wanted = f"has the shapes {expected}" if expected else "is {}, as nothing is random"
-            raise InputError(f"A scenario of this {self.name} instance {wanted}, not {found}.")
-        state = strongly_typed(self.begin(given, params))
-        return self.get_obs(state, params), state
 
     def idle_action(self, params: Any) -> Array:
         return box_bounds(self.action_space(params))[0]

@@ -8,8 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
-#: The share of their size by which float32 sums may miss a limit; 8 to 16 of its steps.
-ROUNDING = 1e-6
+from jaxsafe.core.structs import ROUNDING
+
 #: Float32 holds an action in [-1, 1] to this share of the range that it stands for.
 ACTION_STEP = 2.0**-24
 

@@ -27,6 +27,7 @@ DRIFT = 4
 class AirSeparation(OperationsEnv):
     """Choose each hour's operating point, to fill the daily orders for the least electricity."""
 
+    step_name = "Hour"
     tuned = MappingProxyType(
         {
             "steps": 5_000_000,

@@ -2,15 +2,16 @@
 
 import numpy as np
 
+from jaxsafe.core.structs import ROUNDING
 from jaxsafe.envs.operations.air_separation.config import HOURS
 from jaxsafe.envs.operations.air_separation.env import DRIFT, LAST_HOUR, AirSeparation
-from jaxsafe.envs.operations.units import ROUNDING
+from jaxsafe.envs.operations.planning import prepare
 from jaxsafe.solver.job import Job
 from jaxsafe.solver.model import TYPICAL, Model, Reader, previous, total
 
 
 def plan(env: AirSeparation, job: Job) -> None:
-    job.require_charged("overflow_penalty", "shortfall_penalty")
+    prepare(env, job, "overflow_penalty", "shortfall_penalty")
     params, hours = job.params, env.horizon
     model = Model(params.vertices.max())
     running = model.binaries((hours,))

@@ -3,15 +3,23 @@
 from pathlib import Path
 
 from jaxsafe.core.registry import Problem
+from jaxsafe.envs.operations.blending.chart import panels
 from jaxsafe.envs.operations.blending.config import BlendingConfig, select_keys
 from jaxsafe.envs.operations.blending.env import Blending
 from jaxsafe.envs.operations.blending.generator import generate_instance
+from jaxsafe.envs.operations.blending.heuristic import fill_then_drain
+from jaxsafe.envs.operations.blending.optimum import plan
+
+
+class BlendingProblem(Blending):
+    optimum, heuristic, chart = plan, fill_then_drain, panels
+
 
 PROBLEMS = {
     "Blending-simple": Problem(
         summary="Buy raw streams, mix them in blenders, and sell products on specification.",
         config_model=BlendingConfig,
-        build=Blending,
+        build=BlendingProblem,
         select=select_keys,
         bundled=Path(__file__).with_name("instance.json"),
         generator=generate_instance,

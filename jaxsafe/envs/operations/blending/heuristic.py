@@ -8,8 +8,10 @@ import numpy as np
 from jax.nn import relu
 from jaxtyping import Array
 
+from jaxsafe.envs.operations.allocation import share
+from jaxsafe.envs.operations.blending.env import Blending
+from jaxsafe.envs.operations.blending.types import BlendingParams as Params
 from jaxsafe.envs.operations.groups import index_table
-from jaxsafe.solver.heuristics import RulePolicy, share
 
 #: Batches are made for the demand of this many periods after the coming one.
 PERIODS_AHEAD = 2
@@ -23,115 +25,119 @@ _CAUTION = 0.99999
 _DUST_TOLERANCES, _DUST_SHARE = 3, 1e-4
 
 
-class Rule(RulePolicy):
+def fill_then_drain(env: Blending, obs: Array, time: Array, params: Params) -> Array:
     """A recipe mixes one or two sources. It buys only what it feeds, and makes no transfers."""
+    network = env.network
+    sizes = [len(params.s_inv_ub), len(params.b_inv_ub), len(params.d_inv_ub)]
+    sizes.append(sizes[1] * params.sigma.shape[1])
+    sources, blenders, products, blends, _ = jnp.split(obs, np.cumsum(sizes))
+    schedule = jnp.minimum(params.delta0[: env.horizon], params.MAXFLOW)
+    schedule = jnp.pad(schedule, ((0, PERIODS_AHEAD), (0, 0)))
+    demand = jax.lax.dynamic_slice_in_dim(schedule, time, PERIODS_AHEAD + 1)
 
-    def decide(self, obs: Array, time: Array) -> Array:
-        params, network = self.params, self.env.network
-        sizes = [len(params.s_inv_ub), len(params.b_inv_ub), len(params.d_inv_ub)]
-        sizes.append(sizes[1] * params.sigma.shape[1])
-        sources, blenders, products, blends, _ = jnp.split(obs, np.cumsum(sizes))
-        schedule = jnp.minimum(params.delta0[: self.env.horizon], params.MAXFLOW)
-        schedule = jnp.pad(schedule, ((0, PERIODS_AHEAD), (0, 0)))
-        demand = jax.lax.dynamic_slice_in_dim(schedule, time, PERIODS_AHEAD + 1)
+    short = demand.sum(axis=0) + params.d_inv_lb - products
+    room = params.d_inv_ub + demand[0] - products
+    deliveries = _drain(
+        env, params, blenders, blends.reshape(sizes[1], -1), jnp.minimum(short, room)
+    )
+    delivered = network.deliveries.received(deliveries)
+    sold = jnp.clip(_CAUTION * (products + delivered - params.d_inv_lb), 0, demand[0])
 
-        short = demand.sum(axis=0) + params.d_inv_lb - products
-        room = params.d_inv_ub + demand[0] - products
-        deliveries = self._drain(blenders, blends.reshape(sizes[1], -1), jnp.minimum(short, room))
-        delivered = network.deliveries.received(deliveries)
-        sold = jnp.clip(_CAUTION * (products + delivered - params.d_inv_lb), 0, demand[0])
+    spare = sources - params.s_inv_lb
+    on_offer = jnp.minimum(params.tau0[time], params.MAXFLOW)
+    wanted = jnp.minimum(short, room + demand[1]) - delivered - (demand[0] - sold)
+    feeds = _fill(env, params, blenders, _CAUTION * (spare + on_offer), wanted)
+    bought = relu(network.feeds.sent(feeds) / _CAUTION - spare)
 
-        spare = sources - params.s_inv_lb
-        on_offer = jnp.minimum(params.tau0[time], params.MAXFLOW)
-        wanted = jnp.minimum(short, room + demand[1]) - delivered - (demand[0] - sold)
-        feeds = self._fill(blenders, _CAUTION * (spare + on_offer), wanted)
-        bought = relu(network.feeds.sent(feeds) / _CAUTION - spare)
+    opened = jnp.zeros(len(env.action_names))
+    for places, amounts, most in (
+        (network.feeds.in_action, feeds, params.MAXFLOW),
+        (network.deliveries.in_action, deliveries, params.MAXFLOW),
+        (network.purchases_in_action, bought, params.tau0[time]),
+        (network.sales_in_action, sold, params.delta0[time]),
+    ):
+        opened = opened.at[places].set(share(amounts, most))
+    return 2 * opened - 1
 
-        opened = jnp.zeros(len(self.env.action_names))
-        for places, amounts, most in (
-            (network.feeds.in_action, feeds, params.MAXFLOW),
-            (network.deliveries.in_action, deliveries, params.MAXFLOW),
-            (network.purchases_in_action, bought, params.tau0[time]),
-            (network.sales_in_action, sold, params.delta0[time]),
-        ):
-            opened = opened.at[places].set(share(amounts, most))
-        return 2 * opened - 1
 
-    @property
-    def _dust(self) -> Array:
-        return _DUST_TOLERANCES * self.params.eps + _DUST_SHARE * self.params.MAXFLOW
+def _dust(env: Blending, params: Params) -> Array:
+    return _DUST_TOLERANCES * params.eps + _DUST_SHARE * params.MAXFLOW
 
-    def _by_price(self) -> Array:
-        """The delivery pipes, those to the dearest product first."""
-        return jnp.argsort(-self.params.betaT_d[self.env.network.deliveries.receiver])
 
-    def _drain(self, stock: Array, blends: Array, wanted: Array) -> Array:
-        """The deliveries: each blend goes to the products that accept it and are short."""
-        params, pipes = self.params, self.env.network.deliveries
-        least, most = (limit[pipes.receiver] for limit in self.env.accepted(params))
-        passes = ((blends[pipes.sender] >= least) & (blends[pipes.sender] <= most)).all(axis=1)
-        # Published rules test what stays behind, so a lower limit needs something to stay.
-        needs_heel = (least > 0).any() & (not self.env.corrections.test_what_is_delivered)
-        spare = _CAUTION * (stock - params.b_inv_lb) - needs_heel * self._dust / 2
+def _by_price(env: Blending, params: Params) -> Array:
+    """The delivery pipes, those to the dearest product first."""
+    return jnp.argsort(-params.betaT_d[env.network.deliveries.receiver])
 
-        def deliver(left: tuple[Array, Array], pipe: tuple[Array, ...]) -> tuple[tuple, Array]:
-            (spare, wanted), (blender, product, is_good) = left, pipe
-            flow = jnp.minimum(jnp.minimum(spare[blender], wanted[product]), params.MAXFLOW)
-            flow = jnp.where(is_good & (flow > self._dust), flow, 0)
-            return (spare.at[blender].add(-flow), wanted.at[product].add(-flow)), flow
 
-        order = self._by_price()
-        tables = tuple(jnp.asarray(x)[order] for x in (pipes.sender, pipes.receiver, passes))
-        flows = jax.lax.scan(deliver, (spare, _CAUTION * wanted), tables)[1]
-        return jnp.zeros_like(flows).at[order].set(flows)
+def _drain(env: Blending, params: Params, stock: Array, blends: Array, wanted: Array) -> Array:
+    """The deliveries: each blend goes to the products that accept it and are short."""
+    pipes = env.network.deliveries
+    least, most = (limit[pipes.receiver] for limit in env.accepted(params))
+    passes = ((blends[pipes.sender] >= least) & (blends[pipes.sender] <= most)).all(axis=1)
+    # Published rules test what stays behind, so a lower limit needs something to stay.
+    needs_heel = (least > 0).any() & (not env.corrections.test_what_is_delivered)
+    spare = _CAUTION * (stock - params.b_inv_lb) - needs_heel * _dust(env, params) / 2
 
-    def _fill(self, stock: Array, supply: Array, wanted: Array) -> Array:
-        """The feeds: each empty blender takes the most profitable batch that is still wanted."""
-        params, network = self.params, self.env.network
-        pipes, (pairs, parts, margins) = network.deliveries, self._recipes()
-        is_empty = stock - params.b_inv_lb <= self._dust
-        room = jnp.where(is_empty, _CAUTION * (params.b_inv_ub - stock), 0)
+    def deliver(left: tuple[Array, Array], pipe: tuple[Array, ...]) -> tuple[tuple, Array]:
+        (spare, wanted), (blender, product, is_good) = left, pipe
+        flow = jnp.minimum(jnp.minimum(spare[blender], wanted[product]), params.MAXFLOW)
+        flow = jnp.where(is_good & (flow > _dust(env, params)), flow, 0)
+        return (spare.at[blender].add(-flow), wanted.at[product].add(-flow)), flow
 
-        def mix(left: tuple[Array, ...], pipe: tuple[Array, ...]) -> tuple[tuple, tuple]:
-            (room, supply, wanted), (blender, product, feeds, parts, margin) = left, pipe
-            sources = jnp.asarray(network.feeds.sender)[feeds]
-            supplied = jnp.where(parts > 0, share(supply[sources], parts), jnp.inf).min(axis=1)
-            limit = jnp.minimum(jnp.minimum(room[blender], wanted[product]), params.MAXFLOW)
-            sizes = relu(jnp.minimum(supplied, limit))
-            profits = margin * sizes - params.alpha * (1 + (parts > 0).sum(axis=1))
-            best = jnp.argmax(profits)
-            size = jnp.where((profits[best] > 0) & (sizes[best] > self._dust), sizes[best], 0)
-            room = room.at[blender].multiply(size == 0)
-            supply = supply.at[sources[best]].add(-size * parts[best])
-            return (room, supply, wanted.at[product].add(-size)), (feeds[best], size * parts[best])
+    order = _by_price(env, params)
+    tables = tuple(jnp.asarray(x)[order] for x in (pipes.sender, pipes.receiver, passes))
+    flows = jax.lax.scan(deliver, (spare, _CAUTION * wanted), tables)[1]
+    return jnp.zeros_like(flows).at[order].set(flows)
 
-        order = self._by_price()
-        tables = (pipes.sender, pipes.receiver, pairs, parts, margins)
-        in_order = tuple(jnp.asarray(x)[order] for x in tables)
-        feeds, flows = jax.lax.scan(mix, (room, supply, wanted), in_order)[1]
-        return jnp.zeros(len(network.feeds.sender)).at[feeds].add(flows)
 
-    def _recipes(self) -> tuple[np.ndarray, Array, Array]:
-        """By delivery pipe and recipe: two feeds, their parts, and the profit on a unit, or 0."""
-        params, feeds, pipes = self.params, self.env.network.feeds, self.env.network.deliveries
-        into = [np.flatnonzero(feeds.receiver == j)[:MOST_SOURCES] for j in pipes.sender]
-        width = max([1, *map(len, into)])
-        table = index_table([[*row, *[-1] * (width - len(row))] for row in into]).reshape(-1, width)
-        pairs = table[:, index_table(list(combinations_with_replacement(range(width), 2)))]
-        first, second = np.moveaxis(feeds.sender[pairs], -1, 0)
+def _fill(env: Blending, params: Params, stock: Array, supply: Array, wanted: Array) -> Array:
+    """The feeds: each empty blender takes the most profitable batch that is still wanted."""
+    network = env.network
+    pipes, (pairs, parts, margins) = network.deliveries, _recipes(env, params)
+    is_empty = stock - params.b_inv_lb <= _dust(env, params)
+    room = jnp.where(is_empty, _CAUTION * (params.b_inv_ub - stock), 0)
 
-        # With a part x of the second source, each limit reads slope · x <= gap.
-        base, rise = params.sigma[first], params.sigma[second] - params.sigma[first]
-        least, most = (x[pipes.receiver][:, None] for x in (params.sigma_lb, params.sigma_ub))
-        slope = jnp.concatenate([rise, -rise], axis=-1)
-        gap = jnp.concatenate([most - base, base - least], axis=-1)
-        low = jnp.where(slope < 0, share(gap, slope), 0).max(axis=-1, initial=0)
-        high = jnp.where(slope > 0, share(gap, slope), 1).min(axis=-1, initial=1)
-        exists = (low <= high) & ((slope != 0) | (gap >= 0)).all(axis=-1) & (pairs >= 0).all(-1)
+    def mix(left: tuple[Array, ...], pipe: tuple[Array, ...]) -> tuple[tuple, tuple]:
+        (room, supply, wanted), (blender, product, feeds, parts, margin) = left, pipe
+        sources = jnp.asarray(network.feeds.sender)[feeds]
+        supplied = jnp.where(parts > 0, share(supply[sources], parts), jnp.inf).min(axis=1)
+        limit = jnp.minimum(jnp.minimum(room[blender], wanted[product]), params.MAXFLOW)
+        sizes = relu(jnp.minimum(supplied, limit))
+        profits = margin * sizes - params.alpha * (1 + (parts > 0).sum(axis=1))
+        best = jnp.argmax(profits)
+        size = jnp.where((profits[best] > 0) & (sizes[best] > _dust(env, params)), sizes[best], 0)
+        room = room.at[blender].multiply(size == 0)
+        supply = supply.at[sources[best]].add(-size * parts[best])
+        return (room, supply, wanted.at[product].add(-size)), (feeds[best], size * parts[best])
 
-        dearer = params.betaT_s[second] - params.betaT_s[first]
-        part = jnp.clip(low + (high - low) * (0.5 - (0.5 - SAFETY) * jnp.sign(dearer)), 0, 1)
-        part = jnp.where(first == second, 0, part)
-        expense = params.betaT_s[first] + part * dearer + 2 * params.beta
-        margins = jnp.where(exists, params.betaT_d[pipes.receiver][:, None] - expense, 0)
-        return pairs, jnp.stack([1 - part, part], axis=-1), margins
+    order = _by_price(env, params)
+    tables = (pipes.sender, pipes.receiver, pairs, parts, margins)
+    in_order = tuple(jnp.asarray(x)[order] for x in tables)
+    feeds, flows = jax.lax.scan(mix, (room, supply, wanted), in_order)[1]
+    return jnp.zeros(len(network.feeds.sender)).at[feeds].add(flows)
+
+
+def _recipes(env: Blending, params: Params) -> tuple[np.ndarray, Array, Array]:
+    """By delivery pipe and recipe: two feeds, their parts, and the profit on a unit, or 0."""
+    feeds, pipes = env.network.feeds, env.network.deliveries
+    into = [np.flatnonzero(feeds.receiver == j)[:MOST_SOURCES] for j in pipes.sender]
+    width = max([1, *map(len, into)])
+    table = index_table([[*row, *[-1] * (width - len(row))] for row in into]).reshape(-1, width)
+    pairs = table[:, index_table(list(combinations_with_replacement(range(width), 2)))]
+    first, second = np.moveaxis(feeds.sender[pairs], -1, 0)
+
+    # With a part x of the second source, each limit reads slope · x <= gap.
+    base, rise = params.sigma[first], params.sigma[second] - params.sigma[first]
+    least, most = (x[pipes.receiver][:, None] for x in (params.sigma_lb, params.sigma_ub))
+    slope = jnp.concatenate([rise, -rise], axis=-1)
+    gap = jnp.concatenate([most - base, base - least], axis=-1)
+    low = jnp.where(slope < 0, share(gap, slope), 0).max(axis=-1, initial=0)
+    high = jnp.where(slope > 0, share(gap, slope), 1).min(axis=-1, initial=1)
+    exists = (low <= high) & ((slope != 0) | (gap >= 0)).all(axis=-1) & (pairs >= 0).all(-1)
+
+    dearer = params.betaT_s[second] - params.betaT_s[first]
+    part = jnp.clip(low + (high - low) * (0.5 - (0.5 - SAFETY) * jnp.sign(dearer)), 0, 1)
+    part = jnp.where(first == second, 0, part)
+    expense = params.betaT_s[first] + part * dearer + 2 * params.beta
+    margins = jnp.where(exists, params.betaT_d[pipes.receiver][:, None] - expense, 0)
+    return pairs, jnp.stack([1 - part, part], axis=-1), margins

@@ -13,6 +13,7 @@ import numpy as np
 
 from jaxsafe.envs.operations.blending.env import Blending
 from jaxsafe.envs.operations.blending.programme import Programme
+from jaxsafe.envs.operations.planning import prepare
 from jaxsafe.solver.job import Job
 from jaxsafe.solver.model import by_group, previous
 from jaxsafe.solver.plan import relative_gap
@@ -37,7 +38,7 @@ class Blends(NamedTuple):
 
 
 def plan(env: Blending, job: Job) -> None:
-    job.require_charged("B", "M", "Q")
+    prepare(env, job, "B", "M", "Q")
     job.offer(np.full((env.horizon, len(env.action_names)), -1.0))
     stages: tuple[Callable[[], object], ...] = (
         lambda: _bound(env, job, integer=False),

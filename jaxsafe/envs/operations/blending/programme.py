@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from jaxsafe.envs.operations.blending.env import Blending
-from jaxsafe.solver.job import to_unit_box
+from jaxsafe.envs.operations.planning import to_unit_box
 from jaxsafe.solver.model import Linear, Model, Reader, by_group, previous, total
 
 # Float32 holds an action to well within this share of its range.

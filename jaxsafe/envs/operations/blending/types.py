@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Array, Float
 
-from jaxsafe.core.structs import Scalar, State, as_float
+from jaxsafe.core.structs import ROUNDING, Scalar, State, as_float
 from jaxsafe.envs.operations.base import OperationsParams
 from jaxsafe.envs.operations.blending.config import DEFAULT_EPS, BlendingConfig
-from jaxsafe.envs.operations.units import ROUNDING, fitted, usable
+from jaxsafe.envs.operations.units import fitted, usable
 
 PerSource = Float[Array, " sources"]
 PerBlender = Float[Array, " blenders"]

@@ -4,15 +4,23 @@ from pathlib import Path
 
 from jaxsafe.core.registry import Problem
 from jaxsafe.envs.operations.base import without_envelope
+from jaxsafe.envs.operations.capacity_expansion.chart import panels
 from jaxsafe.envs.operations.capacity_expansion.config import CapacityExpansionConfig
 from jaxsafe.envs.operations.capacity_expansion.env import CapacityExpansion
 from jaxsafe.envs.operations.capacity_expansion.generator import generate_instance
+from jaxsafe.envs.operations.capacity_expansion.heuristic import build_at_home
+from jaxsafe.envs.operations.capacity_expansion.optimum import plan
+
+
+class CapacityExpansionProblem(CapacityExpansion):
+    optimum, heuristic, chart = plan, build_at_home, panels
+
 
 PROBLEMS = {
     "Capacity-Expansion": Problem(
         summary="Build generators and lines to keep up with the growing demand of several regions.",
         config_model=CapacityExpansionConfig,
-        build=CapacityExpansion,
+        build=CapacityExpansionProblem,
         select=without_envelope,
         bundled=Path(__file__).with_name("instance.json"),
         generator=generate_instance,

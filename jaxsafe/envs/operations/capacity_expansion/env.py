@@ -11,7 +11,7 @@ from jax.nn import relu
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from jaxsafe.core.env import Service, Transition, box
-from jaxsafe.core.structs import Scalar, as_float, float_dtype
+from jaxsafe.core.structs import ROUNDING, Scalar, as_float, float_dtype
 from jaxsafe.envs.operations.base import OperationsEnv, excess, from_unit_box, join_boxes, switches
 from jaxsafe.envs.operations.capacity_expansion import names
 from jaxsafe.envs.operations.capacity_expansion.config import CapacityExpansionConfig
@@ -21,7 +21,6 @@ from jaxsafe.envs.operations.capacity_expansion.types import CapacityExpansionSt
 from jaxsafe.envs.operations.capacity_expansion.types import Corrections, DemandPath, params_from
 from jaxsafe.envs.operations.groups import GroupSum, index_table
 from jaxsafe.envs.operations.short_names import dealt_by_name
-from jaxsafe.envs.operations.units import ROUNDING
 
 # Under corrected rules a line carries at most this many times the period's whole demand.
 _VAST = 100

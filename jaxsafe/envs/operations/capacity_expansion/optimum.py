@@ -2,14 +2,16 @@
 
 import numpy as np
 
+from jaxsafe.core.structs import ROUNDING
 from jaxsafe.envs.operations.capacity_expansion.env import CapacityExpansion
-from jaxsafe.envs.operations.units import ROUNDING, usable
-from jaxsafe.solver.job import Job, to_share, to_unit_box
+from jaxsafe.envs.operations.planning import prepare, to_share, to_unit_box
+from jaxsafe.envs.operations.units import usable
+from jaxsafe.solver.job import Job
 from jaxsafe.solver.model import Model, Reader, by_group, total
 
 
 def plan(env: CapacityExpansion, job: Job) -> None:
-    job.require_charged("D or P")
+    prepare(env, job, "D or P")
     demand = np.maximum(job.scenario.get("demand", job.params.demand), 0)
     # Ignoring a narrow dead band gives a bound, and mostly a plan that has no flow inside it.
     is_narrow = job.params.eps < 1e-3 * min(

@@ -63,6 +63,8 @@ def state_costs(
 class GridStorage(OperationsEnv):
     """Set each hour's generation, storage, shedding and angles, for the least expense."""
 
+    step_name = "Hour"
+
     def __init__(self, config: GridStorageConfig, rules: str = "corrected") -> None:
         super().__init__(config.time_periods, rules)
         self.config = config

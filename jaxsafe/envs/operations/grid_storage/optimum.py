@@ -4,15 +4,16 @@ from typing import Any
 
 import numpy as np
 
+from jaxsafe.core.structs import ROUNDING
 from jaxsafe.envs.operations.grid_storage.env import GridStorage
-from jaxsafe.envs.operations.units import ROUNDING
+from jaxsafe.envs.operations.planning import prepare, to_unit_box
 from jaxsafe.solver import curves
-from jaxsafe.solver.job import Job, to_unit_box
+from jaxsafe.solver.job import Job
 from jaxsafe.solver.model import Linear, Model, Reader, by_group, previous, total
 
 
 def plan(env: GridStorage, job: Job) -> None:
-    job.require_charged("PhiBalance", "PhiSOC", "PhiTheta", "PhiFlowRatio", "PhiSlack")
+    prepare(env, job, "PhiBalance", "PhiSOC", "PhiTheta", "PhiFlowRatio", "PhiSlack")
     params, hours = job.params, env.horizon
     demand = params.PowerDemandAtBus[:hours]
     model, stiffest = Model(demand.max()), np.abs(params.LineSusceptance).max()

@@ -5,9 +5,17 @@ from pathlib import Path
 
 from jaxsafe.core.registry import Problem
 from jaxsafe.envs.operations.base import without_envelope
+from jaxsafe.envs.operations.maintenance.chart import panels
 from jaxsafe.envs.operations.maintenance.config import MaintenanceConfig
 from jaxsafe.envs.operations.maintenance.env import Maintenance
 from jaxsafe.envs.operations.maintenance.generator import generate_instance
+from jaxsafe.envs.operations.maintenance.heuristic import service_when_due
+from jaxsafe.envs.operations.maintenance.optimum import plan
+
+
+class MaintenanceProblem(Maintenance):
+    optimum, heuristic, chart = plan, service_when_due, panels
+
 
 _problem = partial(
     Problem,
@@ -20,10 +28,10 @@ _problem = partial(
 PROBLEMS = {
     "GASU-v0": _problem(
         summary="Load and service a gas plant's compressors to meet demand at least expense.",
-        build=partial(Maintenance, hidden_deadlines=False),
+        build=partial(MaintenanceProblem, hidden_deadlines=False),
     ),
     "GASU-v1": _problem(
         summary="The same gas plant, with service deadlines that come early without notice.",
-        build=partial(Maintenance, hidden_deadlines=True),
+        build=partial(MaintenanceProblem, hidden_deadlines=True),
     ),
 }

@@ -10,14 +10,13 @@ from gymnax.environments import spaces
 from jaxtyping import Array, PRNGKeyArray
 
 from jaxsafe.core.env import Service, Transition, box
-from jaxsafe.core.structs import Scalar, as_float, float_dtype
+from jaxsafe.core.structs import ROUNDING, Scalar, as_float, float_dtype
 from jaxsafe.envs.operations.base import OperationsEnv, join_boxes, switches
 from jaxsafe.envs.operations.maintenance import names
 from jaxsafe.envs.operations.maintenance.config import MaintenanceConfig
 from jaxsafe.envs.operations.maintenance.types import Corrections, Flags, params_from
 from jaxsafe.envs.operations.maintenance.types import MaintenanceParams as Params
 from jaxsafe.envs.operations.maintenance.types import MaintenanceState as State
-from jaxsafe.envs.operations.units import ROUNDING
 
 # A service entry above this is a request.
 REQUEST_THRESHOLD = 0.5
@@ -26,6 +25,7 @@ REQUEST_THRESHOLD = 0.5
 class Maintenance(OperationsEnv):
     """Load and service a plant's compressors, day by day, to meet demand at least expense."""
 
+    step_name = "Day"
     tuned = MappingProxyType(
         {
             "steps": 6_000_000,

@@ -4,14 +4,18 @@ from typing import Any
 
 import numpy as np
 
+from jaxsafe.core.structs import ROUNDING
 from jaxsafe.envs.operations.maintenance.env import Maintenance
-from jaxsafe.envs.operations.units import ROUNDING, usable
-from jaxsafe.solver.job import Job, to_share
+from jaxsafe.envs.operations.planning import prepare, to_share
+from jaxsafe.envs.operations.units import usable
+from jaxsafe.solver.job import Job
 from jaxsafe.solver.model import Linear, Model, Reader, total
 
 
 def plan(env: Maintenance, job: Job) -> None:
-    job.require_charged(
+    prepare(
+        env,
+        job,
         "penalty_maintenance_duration",
         "penalty_overdue_maintenance",
         "penalty_early_maintenance",

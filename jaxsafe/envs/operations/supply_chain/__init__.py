@@ -4,15 +4,23 @@ from pathlib import Path
 
 from jaxsafe.core.registry import Problem
 from jaxsafe.envs.operations.base import without_envelope
+from jaxsafe.envs.operations.supply_chain.chart import panels
 from jaxsafe.envs.operations.supply_chain.config import SupplyChainConfig
 from jaxsafe.envs.operations.supply_chain.env import SupplyChain
 from jaxsafe.envs.operations.supply_chain.generator import generate_instance
+from jaxsafe.envs.operations.supply_chain.heuristic import order_up_to
+from jaxsafe.envs.operations.supply_chain.optimum import plan
+
+
+class SupplyChainProblem(SupplyChain):
+    optimum, heuristic, chart = plan, order_up_to, panels
+
 
 PROBLEMS = {
     "SupplyChain-v0": Problem(
         summary="Ship goods from suppliers through producers and distributors to retailers.",
         config_model=SupplyChainConfig,
-        build=SupplyChain,
+        build=SupplyChainProblem,
         select=without_envelope,
         bundled=Path(__file__).with_name("instance.json"),
         generator=generate_instance,

@@ -2,14 +2,16 @@
 
 import numpy as np
 
+from jaxsafe.core.structs import ROUNDING
+from jaxsafe.envs.operations.planning import prepare, to_unit_box
 from jaxsafe.envs.operations.supply_chain.env import SupplyChain
-from jaxsafe.envs.operations.units import ROUNDING, usable
-from jaxsafe.solver.job import Job, to_unit_box
+from jaxsafe.envs.operations.units import usable
+from jaxsafe.solver.job import Job
 from jaxsafe.solver.model import Linear, Model, by_group, previous, total
 
 
 def plan(env: SupplyChain, job: Job) -> None:
-    job.require_charged("penalty_inventory", "penalty_pipeline")
+    prepare(env, job, "penalty_inventory", "penalty_pipeline")
     # Letting the planner choose its sales gives a bound, and mostly a plan that attains it.
     for greedy in (False, True):
         _optimise(env, job, greedy)

@@ -12,7 +12,7 @@ from jaxtyping import Array, Bool, PRNGKeyArray
 
 from jaxsafe.core.env import Service, Transition, box
 from jaxsafe.core.runtime.loops import short_scan
-from jaxsafe.core.structs import Scalar, as_float, float_dtype
+from jaxsafe.core.structs import ROUNDING, Scalar, as_float, float_dtype
 from jaxsafe.envs.operations.base import OperationsEnv, from_unit_box, join_boxes, switches
 from jaxsafe.envs.operations.groups import index_table, overwritten
 from jaxsafe.envs.operations.task_network import names
@@ -26,7 +26,6 @@ from jaxsafe.envs.operations.task_network.types import (
 )
 from jaxsafe.envs.operations.task_network.types import TaskNetworkParams as Params
 from jaxsafe.envs.operations.task_network.types import TaskNetworkState as State
-from jaxsafe.envs.operations.units import ROUNDING
 
 # In units of batch: a smaller request is idle, a smaller change is free, a smaller batch is none.
 IDLE, ALTERED, STARTED = 1e-3, 1e-4, 1e-8

@@ -5,10 +5,11 @@ from typing import Any
 import numpy as np
 
 from jaxsafe.envs.operations.groups import index_table
+from jaxsafe.envs.operations.planning import prepare, to_share
 from jaxsafe.envs.operations.task_network.env import ALTERED, IDLE, LEAST_ACTION, TaskNetwork, slack
 from jaxsafe.envs.operations.task_network.layout import Layout, Link, stages_of, tasks_of
 from jaxsafe.envs.operations.units import usable
-from jaxsafe.solver.job import Job, to_share
+from jaxsafe.solver.job import Job
 from jaxsafe.solver.model import (
     Linear,
     Model,
@@ -23,7 +24,7 @@ _LEAST_SCALE = 30.0
 
 
 def plan(env: TaskNetwork, job: Job) -> None:
-    job.require_charged("sanitization_cost_weight", "cost_coefficient")
+    prepare(env, job, "sanitization_cost_weight", "cost_coefficient")
     layout = env.layout
     params = job.params.replace(Vmax=_largest_batches(layout, job.params))
     model = Model(min(params.Vmax.max(), params.demand.sum() or np.inf))

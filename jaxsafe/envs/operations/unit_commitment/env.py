@@ -11,7 +11,7 @@ from jax.nn import relu
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from jaxsafe.core.env import Service, Transition, box
-from jaxsafe.core.structs import Scalar, as_float, float_dtype
+from jaxsafe.core.structs import ROUNDING, Scalar, as_float, float_dtype
 from jaxsafe.envs.operations.base import OperationsEnv, excess, from_unit_box, join_boxes
 from jaxsafe.envs.operations.groups import GroupSum, index_table
 from jaxsafe.envs.operations.unit_commitment import names
@@ -25,7 +25,7 @@ from jaxsafe.envs.operations.unit_commitment.types import (
 )
 from jaxsafe.envs.operations.unit_commitment.types import UnitCommitmentParams as Params
 from jaxsafe.envs.operations.unit_commitment.types import UnitCommitmentState as State
-from jaxsafe.envs.operations.units import ROUNDING, breach
+from jaxsafe.envs.operations.units import breach
 
 
 class Request(NamedTuple):
@@ -45,6 +45,8 @@ def ramp_limits(was_on: PerUnit, on: PerUnit, params: Params) -> tuple[PerUnit, 
 
 class UnitCommitment(OperationsEnv):
     """Switch and dispatch thermal generators, hour by hour, to serve a load at least expense."""
+
+    step_name = "Hour"
 
     def __init__(self, config: UnitCommitmentConfig, rules: str = "corrected") -> None:
         super().__init__(config.T, rules)

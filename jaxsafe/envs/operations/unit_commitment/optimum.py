@@ -4,19 +4,23 @@ from typing import Any
 
 import numpy as np
 
+from jaxsafe.core.structs import ROUNDING
+from jaxsafe.envs.operations.planning import prepare, to_unit_box
 from jaxsafe.envs.operations.unit_commitment.env import UnitCommitment
-from jaxsafe.envs.operations.units import ROUNDING, angle_span, usable
+from jaxsafe.envs.operations.units import angle_span, usable
 from jaxsafe.solver import curves
-from jaxsafe.solver.job import Job, to_unit_box
+from jaxsafe.solver.job import Job
 from jaxsafe.solver.model import Linear, Model, Reader, by_group, previous, total
 
 
 def plan(env: UnitCommitment, job: Job) -> None:
-    job.require_charged(
+    prepare(
+        env,
+        job,
         *(
             f"penalty_factor_{name}"
             for name in ("UT", "DT", "RampUp", "RampDown", "fmin", "fmax", "export")
-        )
+        ),
     )
     config, demand = env.config, _demand(env, job)
     peak = np.abs(demand).sum(axis=1).max()

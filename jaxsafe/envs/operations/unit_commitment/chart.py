@@ -1,0 +1,45 @@
+"""The chart of unit commitment: dispatch against demand, commitment and line loading."""
+
+from typing import Any
+
+import numpy as np
+
+from jaxsafe.envs.operations.unit_commitment.env import UnitCommitment
+from jaxsafe.envs.panels import (
+    Episode,
+    Gantt,
+    Panel,
+    Stack,
+    loading,
+    named,
+    spells,
+)
+
+
+def _served(env: UnitCommitment, params: Any, state: Any, action: Any) -> Any:
+    return env.demand_window(state, params)[0].sum()
+
+
+def panels(env: UnitCommitment, episode: Episode) -> list[Panel]:
+    units = [f"unit {unit}" for unit in range(env.config.num_gen)]
+    output = named(units, episode.state_series("power")[1:])
+    running = episode.state_series("commitment")[1:]
+    panels: list[Panel] = [
+        Stack("Dispatch, MW", output, {"demand": episode.measure(_served)}),
+        Gantt(
+            "Commitment",
+            units,
+            ["on", "partly on"] if ((running > 0) & (running < 1)).any() else ["on"],
+            spells(running >= 1, 0) + spells((running > 0) & (running < 1), 1),
+        ),
+    ]
+    if env.config.num_line:
+        angles = episode.state_series("angles")[1:]
+        flows = episode.param_series("B") * (angles[:, env.from_bus] - angles[:, env.to_bus])
+        limits = np.where(flows < 0, -episode.param_series("F_min"), episode.param_series("F_max"))
+        lines = (
+            f"line {n}: {i} to {j}"
+            for n, (i, j) in enumerate(zip(env.from_bus, env.to_bus, strict=True))
+        )
+        panels.append(loading("Flow asked ÷ limit", lines, flows, limits))
+    return panels
