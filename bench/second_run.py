@@ -39,9 +39,9 @@ def both_runs(device: str) -> list[dict[str, Any]]:
 
 def _run_and_count() -> None:
     from jaxsafe.cli import app
-    from jaxsafe.cli.caching import keep_programs
+    from jaxsafe.cli.caching import enable_cache
 
-    keep_programs()
+    enable_cache()
     from jax import monitoring
 
     totals: Any = Counter()

@@ -1,18 +1,23 @@
 """JAX's persistent cache of compiled programs, which the commands turn on."""
 
+import hashlib
 import os
 import re
 import sys
 import time
 import warnings
 from contextlib import suppress
+from importlib import import_module
 from pathlib import Path
 from stat import S_ISREG
+from typing import Any
 
 from platformdirs import user_cache_path
 
-from jaxsafe.cli.checked_cache import MARK, check_entries
-
+#: Begins each entry. JAX's own begin with a zlib or a Zstandard header.
+MARK = b"jaxsafe program 1\n"
+#: Ends each key, so that other programs that share the folder never meet these entries.
+_SUFFIX = "-checked"
 MAX_BYTES = 2**29
 _SECONDS_BETWEEN_TRIMS = 3_600
 _NO = {"0", "f", "false", "n", "no", "off"}
@@ -21,7 +26,7 @@ _ENTRY = re.compile(r".+-[0-9a-f]{64}(-checked)?-cache")
 _BEGINNINGS = (MARK, b"\x78\x9c", b"\x28\xb5\x2f\xfd")
 
 
-def keep_programs() -> None:
+def enable_cache() -> None:
     """Set defaults in the environment, which JAX reads when it is first imported.
 
     The user's own `JAX_COMPILATION_CACHE_DIR` or `JAX_ENABLE_COMPILATION_CACHE=0` wins. A program
@@ -67,3 +72,38 @@ def _trim(folder: Path) -> None:
                     is_entry = file.read(len(MARK)).startswith(_BEGINNINGS)
                 if is_entry:
                     path.unlink()
+
+
+def check_entries() -> None:
+    """Add checksums, as JAX trusts an entry and never writes it twice. There is no public way."""
+    module: Any = import_module("jax._src.compilation_cache")
+    plain = module.get_file_cache
+
+    def checked(path: str) -> Any:
+        found = plain(path)
+        return found and (_Checked(found[0]), found[1])
+
+    module.get_file_cache = checked
+
+
+def _header(key: str, value: bytes) -> bytes:
+    digest = hashlib.sha256(key.encode())
+    digest.update(value)
+    return MARK + digest.digest()
+
+
+class _Checked:
+    def __init__(self, inner: Any) -> None:
+        self._inner, self._path = inner, inner._path
+
+    def get(self, key: str) -> bytes | None:
+        if (entry := self._inner.get(key + _SUFFIX)) is None:
+            return None
+        value = entry[len(MARK) + hashlib.sha256().digest_size :]
+        if entry.startswith(_header(key, value)):
+            return value
+        (self._path / f"{key}{_SUFFIX}-cache").unlink(missing_ok=True)
+        return None
+
+    def put(self, key: str, value: bytes) -> None:
+        self._inner.put(key + _SUFFIX, _header(key, value) + value)

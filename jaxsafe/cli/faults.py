@@ -1,9 +1,11 @@
-"""The options that describe faults."""
+"""The options that describe faults and their detection."""
 
+from dataclasses import dataclass
 from typing import Annotated, Any
 
 import typer
 
+from jaxsafe.cli.options import given
 from jaxsafe.core.errors import InputError
 
 Kinds = Annotated[
@@ -41,19 +43,54 @@ Spreads = Annotated[
     float | None,
     typer.Option(metavar="X", help="The fault's size, in units of each sensor's nominal spread."),
 ]
+FalseAlarmRate = Annotated[
+    float | None,
+    typer.Option(metavar="P", help="The share of nominal episodes with an alarm; by default 0.05."),
+]
+SensorNoise = Annotated[
+    float | None,
+    typer.Option(
+        metavar="X",
+        help="Background noise on all sensors, in spreads. By default 0.01 where all nominal "
+        "episodes are the same, and else 0.",
+    ),
+]
+DETECTORS = (
+    "riqn, gaussian, window, knn, linear, step_change, one that --import registers, or FILE.py:NAME"
+)
 
 
-def parse_fault(
-    sensors: str | None, onset: str | None, strength: float | None, spreads: float | None
-) -> dict[str, Any]:
-    """The options that were given, as keywords of `anomalies.standard_fault`."""
-    given: dict[str, tuple[Any, Any]] = {
-        "sensors": (sensors, _parse_sensors),
-        "onset": (onset, _parse_onset),
-        "strength": (strength, float),
-        "spreads": (spreads, float),
-    }
-    return {name: parse(text) for name, (text, parse) in given.items() if text is not None}
+@dataclass(frozen=True)
+class Fault:
+    sensors: Sensors = None
+    onset: Onset = None
+    strength: Strength = None
+    spreads: Spreads = None
+
+    def parse(self) -> dict[str, Any]:
+        """The options that were given, as keywords of `anomalies.standard_fault`."""
+        parsers: dict[str, Any] = {"sensors": _parse_sensors, "onset": _parse_onset}
+        return {name: parsers.get(name, float)(x) for name, x in given(**vars(self)).items()}
+
+    def parse_for(self, kinds: object) -> dict[str, Any]:
+        """For a command that has no fault by default."""
+        if (fault := self.parse()) and not kinds:
+            option = next(iter(fault))
+            raise InputError(f"--{option} describes a fault. Name its kind with --anomaly.")
+        return fault
+
+
+def detector_name(text: str) -> str:
+    """A detector's name. FILE.py:NAME is loaded, and registered as NAME."""
+    from jaxsafe import detection
+    from jaxsafe.evaluation.user_code import load_object, names_object
+
+    if not names_object(text):
+        return text
+    kind, name = load_object(text, "--detector"), text.rpartition(":")[2]
+    is_kind = isinstance(kind, type) and issubclass(kind, detection.Detector)
+    detection.register(name, kind if is_kind else detection.host_detector(kind))
+    return name
 
 
 def _parse_sensors(text: str) -> list[int | str] | float | None:
@@ -72,8 +109,3 @@ def _parse_onset(text: str) -> int | tuple[int, int]:
     if not first.isdecimal() or (dash and not last.isdecimal()):
         raise InputError(f"--onset takes a step such as 10, or a range such as 5-15, not {text!r}.")
     return (int(first), int(last)) if dash else int(first)
-
-
-def require_kind(kinds: object, fault: dict[str, Any]) -> None:
-    if fault and not kinds:
-        raise InputError(f"--{next(iter(fault))} describes a fault. Name its kind with --anomaly.")

@@ -6,17 +6,21 @@ import re
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, redirect_stdout
-from importlib import import_module
-from importlib.machinery import SourceFileLoader
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
-from types import ModuleType
 from typing import Annotated, Any
 
 import typer
 
 from jaxsafe.core.errors import InputError
 from jaxsafe.storage.files import folder_for, writing
+
+
+def flag(names: str, metavar: str, text: str) -> Any:
+    """An option with all the spellings in `names`."""
+    return typer.Option(*names.split(), metavar=metavar, help=text)
+
 
 EnvId = Annotated[str, typer.Argument(metavar="ID", help="An id from `jaxsafe list`.")]
 RunFolder = Annotated[Path, typer.Argument(metavar="DIR", help="A run folder.")]
@@ -51,6 +55,12 @@ Device = Annotated[
     str | None, typer.Option(metavar="D", help="cpu, gpu or tpu; by default the best present.")
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print only JSON on standard output.")]
+MaxSteps = Annotated[int | None, typer.Option(metavar="N", help="Cut episodes here.")]
+SolveSeconds = Annotated[float, typer.Option(metavar="SECONDS", help="For each solve.")]
+ResultsOut = Annotated[
+    Path | None,
+    flag("--out", "DIR", "For the results. By default the run's folder, or a new one in runs."),
+]
 Solves = Annotated[
     int,
     typer.Option(
@@ -58,44 +68,39 @@ Solves = Annotated[
     ),
 ]
 Wandb = Annotated[str | None, typer.Option(metavar="PROJECT", help="Also log to Weights & Biases.")]
-Coordinator = Annotated[
-    str | None,
-    typer.Option(
-        metavar="HOST:PORT",
-        help="Train on several hosts: the address of process 0, or auto on a known cluster.",
-    ),
-]
-Processes = Annotated[int | None, typer.Option(metavar="N", help="How many processes there are.")]
-ProcessId = Annotated[int | None, typer.Option(metavar="I", help="Which this is, from 0.")]
 Imports = Annotated[
     list[str] | None,
-    typer.Option("--import", metavar="MODULE", help="A module that registers an environment."),
+    typer.Option(
+        "--import",
+        metavar="MODULE",
+        help="A module or .py file that registers your environment, learner or detector.",
+    ),
 ]
 
 
 def load_modules(names: list[str] | None) -> None:
-    """Import modules by name or by path, looking in the working directory too."""
+    from jaxsafe.evaluation.user_code import load_module
+
     for name in names or ():
-        path = Path(name)
-        is_file = path.suffix == ".py"
-        if is_file and not path.is_file():
-            raise InputError(f"--import {name}: there is no such file.")
-        if not is_file and (not name or name.startswith(".")):
-            raise InputError(f"--import {name}: name a module, or a file that ends in .py.")
-        sys.path.append(str((path.parent if is_file else Path()).absolute()))
-        try:
-            with redirect_stdout(sys.stderr):
-                _import_file(path) if is_file else import_module(name)
-        except ModuleNotFoundError as error:
-            raise InputError(f"--import {name}: {error}.") from None
+        load_module(name, "--import")
 
 
-def _import_file(path: Path) -> None:
-    """Under a name of its own, as the file's may be no identifier or belong to another module."""
-    loader = SourceFileLoader(f"jaxsafe_import_{len(sys.modules)}", str(path))
-    module = sys.modules[loader.name] = ModuleType(loader.name)
-    module.__file__ = str(path)
-    loader.exec_module(module)
+@dataclass(frozen=True)
+class Hosts:
+    coordinator: Annotated[
+        str | None,
+        flag(
+            "--coordinator",
+            "HOST:PORT",
+            "Train on several hosts: the address of process 0, or auto on a known cluster.",
+        ),
+    ] = None
+    processes: Annotated[int | None, flag("--processes", "N", "How many there are.")] = None
+    process_id: Annotated[int | None, flag("--process-id", "I", "Which this is, from 0.")] = None
+
+
+def given(**values: Any) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if value is not None}
 
 
 def check_file(path: Path, overwrite: bool) -> None:
@@ -134,16 +139,6 @@ def resumable(out: Path) -> Iterator[None]:
             file=sys.stderr,
         )
         raise typer.Exit(130) from None
-
-
-@contextmanager
-def on_device(kind: str | None) -> Iterator[None]:
-    import jax
-
-    from jaxsafe.core.runtime.devices import find_device
-
-    with jax.default_device(find_device(kind)):
-        yield
 
 
 def parse_pairs(option: str, pairs: list[str]) -> dict[str, Any]:

@@ -56,9 +56,9 @@ def print_results(title: str, report: dict[str, Any]) -> None:
 
     rows = [row(*pair) for pair in results]
     limits = ", ".join(f"{name} {most:g}" for name, most in named.items()) or f"{limit:g}"
+    play = " of deterministic play" * ("algo" in report)
     print_table(
-        f"{title}\nMeans over {report['episodes']:,} episodes of deterministic play; "
-        f"cost limit {limits}",
+        f"{title}\nMeans over {report['episodes']:,} episodes{play}; cost limit {limits}",
         list(rows[0]),
         [list(cells.values()) for cells in rows],
         right=[header for header in rows[0] if header not in ("Condition", "Limit")],

@@ -21,7 +21,7 @@ FALSE_ALARM_RATE = 0.05
 SLACK = 1.0
 # A score that never varies is given this spread of its logarithm.
 _LEAST_SPREAD = 0.05
-# The figures of all steps together count as this many episodes in those of each step.
+# The statistics of all steps together count as this many episodes in those of each step.
 _POOLED_WEIGHT = 20
 # No score counts as further from the origin than this many typical ones, so evidence stays finite.
 _FARTHEST = 1e37
@@ -33,7 +33,7 @@ class Signal(NamedTuple):
     """What an alarm says at one step."""
 
     fired: Bool[Array, "*steps"]
-    #: The index of the sensor with the most evidence against it.
+    #: The index of the sensor with the most evidence against it; -1 if the detector names none.
     culprit: Int[Array, "*steps"]
     #: The CUSUM statistic before it is clipped at 0. It fires above `Alarm.threshold`.
     level: Float[Array, "*steps"]
@@ -79,9 +79,10 @@ class Alarm(struct.PyTreeNode):
         index, score = step
         mean, spread = self.nominal[jnp.minimum(index, len(self.nominal) - 1)]
         both = jnp.clip(jnp.concatenate([score.total[None], score.sensors]), -MAX_SCORE, MAX_SCORE)
-        evidence += (_tamed((both - self.origin) / self.typical, jnp) - mean) / spread - SLACK
+        evidence += (_signed_log((both - self.origin) / self.typical, jnp) - mean) / spread - SLACK
         fired = evidence[0] > self.threshold
-        signal = Signal(fired, jnp.argmax(evidence[1:]), evidence[0])
+        culprit = jnp.where(self.detector.names_sensors(), jnp.argmax(evidence[1:]), -1)
+        signal = Signal(fired, culprit, evidence[0])
         return jnp.where(fired | (evidence[0] <= 0), 0, evidence), signal
 
     def signals(self, scores: Score) -> Signal:
@@ -92,7 +93,7 @@ class Alarm(struct.PyTreeNode):
         return f"<Alarm at a threshold of {float(self.threshold):.3g} on {self.detector!r}>"
 
 
-def _tamed(x: Any, arrays: Any) -> Any:
+def _signed_log(x: Any, arrays: Any) -> Any:
     """It rises with `x` over all the reals."""
     return arrays.sign(x) * arrays.log1p(arrays.minimum(abs(x), _FARTHEST))
 
@@ -135,7 +136,7 @@ def _units(scores: Float[np.ndarray, "steps columns"]) -> tuple[np.ndarray, np.n
 
 
 def _by_step(logs: np.ndarray, valid: np.ndarray) -> np.ndarray:
-    """`Alarm.nominal`. Steps that few episodes reach lean on the figures of all steps."""
+    """`Alarm.nominal`. Steps that few episodes reach borrow from the statistics of all steps."""
     counts = np.append(valid.sum(axis=0), 0)[:, None] + _POOLED_WEIGHT
 
     def blend(values: np.ndarray, pooled: np.ndarray) -> np.ndarray:
@@ -184,9 +185,8 @@ def calibrate(
     both = np.concatenate([scores.total[..., None], scores.sensors], axis=-1)
     both = np.clip(both, -MAX_SCORE, MAX_SCORE)
     origin, typical = _units(both[valid])
-    nominal = _by_step(logs := _tamed((both - origin) / typical, np), valid)
-    figures = map(as_float, (typical, nominal, np.inf, origin))
-    silent = Alarm(detector, *figures)
+    nominal = _by_step(logs := _signed_log((both - origin) / typical, np), valid)
+    silent = Alarm(detector, *map(as_float, (typical, nominal, np.inf, origin)))
     # The alarm's own levels count too, so that rounding never fires it where all episodes tie.
     levels = np.maximum(silent.signals(scores).level, _held_out_levels(logs, valid, nominal))
     peaks = np.sort(np.max(levels, axis=1, where=valid, initial=-np.inf))

@@ -1,6 +1,7 @@
 """The interface that all detectors share."""
 
 import math
+from collections.abc import Mapping
 from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import jax
@@ -23,6 +24,8 @@ _LANES = 128
 
 
 class DetectorSettings(Config):
+    """What every detector takes. It is a pydantic model, so a subclass adds annotated fields."""
+
     over_sensors: Literal["mean", "max"] = "mean"
     """How the sensors' scores make the total."""
     half_life: NonNegative = 0.0
@@ -84,10 +87,11 @@ class DetectorState(NamedTuple):
 class Detector(struct.PyTreeNode):
     """A fitted detector for one lane. It is a pytree, and `init` and `step` are pure.
 
-    A subclass writes `learn` and `surprise`, and `remember` if it has a memory.
+    A subclass writes `learn` and `surprise`, and `remember` if it has a memory. `settings_model`
+    names a subclass of `DetectorSettings` with its own settings.
     """
 
-    name: ClassVar[str]
+    name: ClassVar[str] = "Detector"
     settings_model: ClassVar[type[DetectorSettings]] = DetectorSettings
 
     #: Nested dictionaries of arrays.
@@ -95,9 +99,24 @@ class Detector(struct.PyTreeNode):
     settings: Any = struct.field(pytree_node=False)
     layout: Layout = struct.field(pytree_node=False)
 
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        cls.name = vars(cls).get("name", cls.__name__)
+
+    @classmethod
+    def from_episodes(cls, episodes: Dataset, key: PRNGKeyArray, settings: Any) -> Self:
+        blank = cls({}, settings, Layout.of(episodes))
+        if not isinstance(weights := blank.learn(episodes, key), Mapping):
+            raise InputError(f"{cls.name}: learn must return a dictionary of arrays.")
+        weights = jax.tree.map(as_float, weights)
+        if not all(jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(weights)):
+            hint = " Try a lower learning_rate." * hasattr(settings, "learning_rate")
+            raise InputError(f"The fit of {cls.name} diverged: a weight is not finite.{hint}")
+        return blank.replace(weights=weights)
+
     def learn(self, episodes: Dataset, key: PRNGKeyArray) -> dict[str, Any]:
         """The weights that fit nominal episodes."""
-        raise NotImplementedError
+        raise InputError(f"{self.name} needs the method learn(episodes, key).")
 
     def remember(self, key: PRNGKeyArray, first: Array) -> PyTree:
         """The memory after an episode's first reading."""
@@ -105,9 +124,27 @@ class Detector(struct.PyTreeNode):
 
     def surprise(
         self, key: PRNGKeyArray, memory: Any, before: Array, command: Array, after: Array
-    ) -> tuple[Float[Array, " sensors"], PyTree]:
-        """Each sensor's score for one transition, and the next memory."""
-        raise NotImplementedError
+    ) -> tuple[Array, PyTree]:
+        """The anomaly score of one transition, and the next memory.
+
+        `before` and `after` are flat observations, and `command` is the action, flat or one-hot.
+        With a score for each sensor, rather than one number, an alarm can name a culprit.
+        """
+        raise InputError(
+            f"{self.name} needs the method surprise(key, memory, before, command, after)."
+        )
+
+    def names_sensors(self) -> bool:
+        if type(self).surprise is Detector.surprise:
+            return True
+
+        def one_step(key: PRNGKeyArray) -> Array:
+            obs, command = (
+                as_float(jnp.zeros(n)) for n in (self.layout.sensors, self.layout.commands)
+            )
+            return self.surprise(key, self.remember(key, obs), obs, command, obs)[0]
+
+        return jax.eval_shape(one_step, jax.random.key(0)).size == self.layout.sensors
 
     def init(self, key: PRNGKeyArray, obs: Any) -> DetectorState:
         """The state after an episode's first observation."""
@@ -118,17 +155,24 @@ class Detector(struct.PyTreeNode):
         self, key: PRNGKeyArray, state: DetectorState, action: Any, obs: Any
     ) -> tuple[Score, DetectorState]:
         """Score the observation that followed `action`."""
-        reading, half_life = self.layout.reading(obs), self.settings.half_life
-        command = self.layout.command(action)
-        scores, memory = self.surprise(key, state.memory, state.reading, command, reading)
-        scores = jnp.where(
-            scores < MAX_SCORE, jnp.maximum(scores, -MAX_SCORE), MAX_SCORE
-        )  # NaN too
-        kept = 0.5 ** (1 / half_life) if half_life else 0
-        sums, weight = kept * state.sums + scores, kept * state.weight + 1
+        reading, command = self.layout.reading(obs), self.layout.command(action)
+        found = self.surprise(key, state.memory, state.reading, command, reading)
+        is_pair = isinstance(found, tuple) and len(found) == 2
+        if not is_pair or jnp.shape(found[0]) not in ((), (1,), reading.shape):
+            raise InputError(
+                f"{self.name}: surprise must return the pair (score, memory), with one number as "
+                f"the score, or one for each of the {len(reading)} sensors."
+            )
+        average, score = self.smooth((state.sums, state.weight), found[0])
+        return score, DetectorState(reading, *average, found[1])
+
+    def smooth(self, average: tuple[Array, Array], raw: Array) -> tuple[tuple[Array, Array], Score]:
+        raw = jnp.where(raw < MAX_SCORE, jnp.maximum(raw, -MAX_SCORE), MAX_SCORE)  # NaN too
+        decay = 0.5 ** (1 / self.settings.half_life) if self.settings.half_life else 0
+        sums, weight = decay * average[0] + raw, decay * average[1] + 1
         scores = sums / weight
         total = scores.max() if self.settings.over_sensors == "max" else scores.mean()
-        return Score(total, scores), DetectorState(reading, sums, weight, memory)
+        return (sums, weight), Score(total, scores)
 
     def score(self, episodes: Dataset, key: PRNGKeyArray | None = None) -> Score:
         """Recorded episodes' scores as NumPy arrays: column t - 1 is step t, and padding is NaN."""
@@ -160,7 +204,7 @@ def _score(
             step_key = jax.random.fold_in(own_key, t + 1)
             score, state = detector.step(step_key, loop[1], action[t], obs[t + 1])
             # Past the last step, nothing is written.
-            rows = jax.tree.map(lambda kept, new: kept.at[t].set(new, mode="drop"), loop[0], score)
+            rows = jax.tree.map(lambda old, new: old.at[t].set(new, mode="drop"), loop[0], score)
             return rows, state
 
         blank = as_float(jnp.zeros((len(action), detector.layout.sensors)))

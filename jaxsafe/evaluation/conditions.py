@@ -16,13 +16,14 @@ from jaxsafe.anomalies.targets import Onset
 from jaxsafe.core.config import plain
 from jaxsafe.core.env import ConstrainedEnv, Env
 from jaxsafe.core.errors import InputError, suggestion
-from jaxsafe.core.evaluation import evaluate
-from jaxsafe.core.policy import Policy
+from jaxsafe.core.evaluation import DEFAULT_EPISODES, evaluate
+from jaxsafe.core.policy import PolicyLike
 from jaxsafe.core.rollout import rollout
 from jaxsafe.core.structs import as_float
 from jaxsafe.core.wrappers import layers
 
 PRESETS, ALL = "presets", "all"
+_EACH_PRESET = [f"preset-{variant}" for variant in range(5)]
 FAULT_OPTIONS = ("sensors", "onset", "strength", "spreads")
 # Long episodes are sampled this far when measuring each sensor's spread.
 _MOST_SPREAD_STEPS = 1_000
@@ -77,11 +78,11 @@ def has_actuators(env: Env, params: Any) -> bool:
 def choose(
     env: Env,
     params: Any,
-    policies: Sequence[Policy],
+    policies: Sequence[PolicyLike],
     key: jax.Array,
     kinds: Sequence[str],
     *,
-    episodes: int,
+    episodes: int = DEFAULT_EPISODES,
     **fault: Any,
 ) -> Conditions:
     """`kinds` may hold "all", or be ["presets"]. `fault` takes `standard_fault`'s keywords."""
@@ -99,6 +100,22 @@ def choose(
     chosen = build(env, params, kinds, fault, length, spread)
     require_onset(chosen, lengths.max())
     return chosen
+
+
+def with_fault(
+    env: Env, params: Any, policy: PolicyLike, key: jax.Array, kind: str, fault: dict[str, Any]
+) -> tuple[Env, Any, str]:
+    """The environment under that fault in place of its own, and the fault's name."""
+    if kind in (ALL, PRESETS):
+        raise InputError(
+            f"A picture shows one anomaly. Name a kind, or {' or '.join(_EACH_PRESET)}."
+        )
+    asked, place = (PRESETS, _EACH_PRESET.index(kind)) if kind in _EACH_PRESET else (kind, 0)
+    chosen = choose(env, params, [policy], key, [asked], **fault)
+    name, anomaly = list(chosen.anomalies.items())[place]
+    if isinstance(env, Injected):
+        env, params = env.inner, params.inner
+    return *anomalies.inject(env, params, anomaly), name
 
 
 def named_kinds(env: Env, params: Any, kinds: Sequence[str]) -> list[str]:

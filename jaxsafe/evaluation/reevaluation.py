@@ -1,11 +1,11 @@
-"""Evaluating a stored run, with sound sensors and with faulty ones."""
+"""Evaluating a run or a named policy, with sound sensors and with faulty ones."""
 
 import json
 import zlib
 from collections.abc import Sequence
 from typing import Any
 
-from jaxsafe.core.config import expanded
+from jaxsafe.algorithms.components.constraints import CostLimit, checked_limit
 from jaxsafe.core.errors import InputError, whole_number
 from jaxsafe.core.evaluation import DEFAULT_EPISODES
 from jaxsafe.evaluation import conditions
@@ -13,16 +13,21 @@ from jaxsafe.evaluation.optima import DEFAULT_SECONDS, DEFAULT_SOLVES, find_opti
 from jaxsafe.evaluation.results import (
     MAX_EPISODES,
     Evaluator,
-    by_seed,
     evaluation_key,
 )
+from jaxsafe.evaluation.subject import Subject, load_run_subject
 from jaxsafe.storage.manifest import FORMAT_VERSION
-from jaxsafe.storage.run_folder import Folder, read_actors, read_manifest
+from jaxsafe.storage.run_folder import Folder
 
 
-def evaluate_run(
-    folder: Folder,
+def evaluate_run(folder: Folder, **options: Any) -> dict[str, Any]:
+    return evaluate_subject(load_run_subject(folder), **options)
+
+
+def evaluate_subject(
+    subject: Subject,
     *,
+    cost_limit: CostLimit | None = None,
     episodes: int = DEFAULT_EPISODES,
     seed: int = 0,
     solves: int = DEFAULT_SOLVES,
@@ -38,11 +43,10 @@ def evaluate_run(
     conditions.check_request(kinds, fault)
     episodes = whole_number("episodes", episodes, most=MAX_EPISODES)
     key = evaluation_key(whole_number("seed", seed, least=0))
-    manifest = read_manifest(folder)
-    env, params = manifest.rebuild()
-    policies = by_seed(read_actors(folder, manifest), manifest.seeds)
+    env, params, policies = subject.env, subject.params, subject.policies
+    limit = subject.cost_limit if cost_limit is None else checked_limit(env, cost_limit)
     if not (sound := [policy for policy in policies.values() if policy is not None]):
-        raise InputError(f"Every seed of {folder} diverged, so there is no policy to play.")
+        raise InputError("Every seed of this run diverged, so there is no policy to play.")
     optima = find_optima(
         env,
         params,
@@ -50,13 +54,12 @@ def evaluate_run(
         episodes,
         solves=solves,
         time_limit=time_limit,
-        run_folder=expanded(folder),
+        run_folder=subject.results.folder,
     )
-    limit = manifest.cost_limit
     evaluator = Evaluator(env, params, policies, limit, episodes, key, optima)
     nominal = evaluator.play()
-    report = {"format_version": FORMAT_VERSION, **manifest.subject, "episodes": episodes}
-    report |= {"evaluation_seed": seed, "seeds": nominal}
+    report = {"format_version": FORMAT_VERSION, **subject.about, "cost_limit": limit}
+    report |= {"episodes": episodes, "evaluation_seed": seed, "seeds": nominal}
     if (solves, time_limit) != (DEFAULT_SOLVES, DEFAULT_SECONDS):
         report["solver"] = {"solves": solves, "time_limit": time_limit}
     if optima:
@@ -67,10 +70,11 @@ def evaluate_run(
     return report
 
 
-def file_name(report: dict[str, Any]) -> str:
+def file_name(report: dict[str, Any], usual_limit: CostLimit) -> str:
     """A name that only an evaluation under the same conditions shares, so none is lost."""
     options = [report["episodes"], report["evaluation_seed"], report.get("fault")]
     options += [report["solver"]] if "solver" in report else []
+    options += [report["cost_limit"]] if report["cost_limit"] != usual_limit else []
     if options == [DEFAULT_EPISODES, 0, None]:
         return "evaluation.json"
     digest = f"{zlib.crc32(json.dumps(options).encode()):08x}"

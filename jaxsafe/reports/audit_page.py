@@ -13,8 +13,13 @@ from matplotlib.colors import to_hex
 from jaxsafe.anomalies import standard
 from jaxsafe.anomalies.ladders import in_words
 from jaxsafe.core.formatting import percent
-from jaxsafe.reports.audit_words import RETURN_LOSS, SERVICE_LOSS, Cell, limit_in_words
-from jaxsafe.robustness.trials import explain_noise
+from jaxsafe.reports.audit_words import (
+    RETURN_LOSS,
+    SERVICE_LOSS,
+    Cell,
+    explain_noise,
+    limit_in_words,
+)
 
 #: The page shows this many sensors, those that matter most. The JSON has all.
 MOST_SENSORS = 100

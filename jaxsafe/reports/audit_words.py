@@ -10,7 +10,6 @@ from jaxsafe.anomalies.ladders import in_words
 from jaxsafe.core.formatting import percent
 from jaxsafe.detection.metrics import proportion
 from jaxsafe.evaluation.verdict_words import mean_meets
-from jaxsafe.robustness.trials import explain_noise
 
 Cell = dict[str, Any]
 
@@ -166,3 +165,12 @@ def _about_the_alarm(report: dict[str, Any]) -> list[str]:
             "in time."
         )
     return lines
+
+
+def explain_noise(sensor_noise: float) -> str:
+    if not sensor_noise:
+        return ""
+    return (
+        f"Every sensor that varies has a background noise of {sensor_noise:g} spreads throughout, "
+        "so that nominal episodes differ."
+    )

@@ -17,12 +17,12 @@ from jaxsafe.core.env import Env, entry_names
 from jaxsafe.core.errors import InputError, whole_number
 from jaxsafe.core.policy import PolicyLike, as_policy
 from jaxsafe.detection.alarms import FALSE_ALARM_RATE, threshold_rank
-from jaxsafe.detection.registry import lookup
+from jaxsafe.detection.registry import DetectorKind, lookup
 from jaxsafe.evaluation.conditions import ALL
 from jaxsafe.reports import audit_words
 from jaxsafe.reports.audit_page import page
 from jaxsafe.reports.status import counting
-from jaxsafe.robustness import findings as audit_findings
+from jaxsafe.robustness import findings
 from jaxsafe.robustness.detect import usual_episodes
 from jaxsafe.robustness.sweep import Sweep
 from jaxsafe.robustness.trials import NOMINAL_BLOCKS, Trials
@@ -74,7 +74,7 @@ def audit(
     strengths: int | Sequence[float] = ladders.RUNGS,
     onset: OnsetLike | None = None,
     episodes: int = EPISODES,
-    detector: str | detection.Alarm | None = "gaussian",
+    detector: DetectorKind | detection.Alarm | None = "gaussian",
     fallback: PolicyLike | None = None,
     false_alarm_rate: float = FALSE_ALARM_RATE,
     sensor_noise: float | None = None,
@@ -94,7 +94,7 @@ def audit(
         strengths: How many from each kind's ladder; or, for one kind, the strengths themselves.
         onset: The last nominal step, or a range. By default a third of a nominal episode.
         episodes: For each cell.
-        detector: The name of one to fit, an alarm that is already set, or None.
+        detector: A name or kind as for `detection.fit`, an alarm that is already set, or None.
         fallback: A policy that takes over when the alarm fires.
         false_alarm_rate: The share of nominal episodes in which a new alarm may fire.
         sensor_noise: Background noise in spreads. By default 0.01 if play is deterministic, else 0.
@@ -110,12 +110,12 @@ def audit(
         raise InputError(f"The tolerance is a share from 0 up to 1, not {tolerance!r}.")
     if fallback is not None and detector is None:
         raise InputError("A fallback takes over when an alarm fires, so it needs a detector.")
-    if not isinstance(detector, str | detection.Alarm | None):
+    if isinstance(detector, detection.Detector):
         raise InputError(
-            f"detector takes a name or an alarm from detection.calibrate, not {detector!r}."
+            "A fitted detector has no threshold. Pass an alarm from detection.calibrate."
         )
-    if isinstance(detector, str):
-        lookup(detector)
+    alarm = detector if isinstance(detector, detection.Alarm) else None
+    if to_fit := None if isinstance(detector, detection.Alarm | None) else lookup(detector):
         threshold_rank(NOMINAL_BLOCKS * usual_episodes(env), false_alarm_rate)
     first_onset = 0 if onset is None else Onset.parse(onset).first
 
@@ -137,10 +137,9 @@ def audit(
             "sensors": [],
         }
         faults = [ladders.graded_fault(*rung, trials.units, length, **where) for rung in rungs]
-        alarm = detector if isinstance(detector, detection.Alarm) else None
-        if isinstance(detector, str):
+        if to_fit:
             begin("fitting the detector")
-            fitted = detection.fit(detector, trials.fitting, trials.key_for(detector))
+            fitted = detection.fit(to_fit, trials.fitting, trials.key_for(to_fit.name))
             reference = trials.nominal("thresholds", NOMINAL_BLOCKS)
             alarm = detection.calibrate(fitted, reference, key, false_alarm_rate=false_alarm_rate)
     if fallback is not None and alarm is not None:
@@ -158,7 +157,7 @@ def audit(
                 )
                 if at is None:
                     sound = events
-                found = audit_findings.figures(events, sound, limit, at, alarm is not None)
+                found = findings.measure(events, sound, limit, at, alarm is not None)
                 cells.append(place | found)
 
     steps = faults[0].onset
@@ -176,7 +175,7 @@ def audit(
         "strengths": {kind: [s for k, s in rungs if k == kind] for kind, _ in rungs},
     }
     spreads = {names[at]: float(trials.units.flat[at]) for at in chosen}
-    return Audit(audit_findings.concluded(report, cells[0], cells[1:], spreads), alarm)
+    return Audit(findings.conclude(report, cells[0], cells[1:], spreads), alarm)
 
 
 def _rungs(kinds: Sequence[str], strengths: Any) -> list[tuple[str, float | None]]:

@@ -1,6 +1,6 @@
 """`detect`: fit detectors to a policy, and measure how well and how soon they notice anomalies."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,24 +15,24 @@ from jaxsafe.core.env import Env
 from jaxsafe.core.errors import InputError, whole_number
 from jaxsafe.core.policy import PolicyLike
 from jaxsafe.detection import alarms, metrics
-from jaxsafe.detection.registry import checked_settings
+from jaxsafe.detection.registry import DetectorKind, checked_settings, lookup
 from jaxsafe.evaluation import conditions
 from jaxsafe.reports.status import counting
 from jaxsafe.robustness.trials import NOMINAL_BLOCKS, Trials
 
 FORMAT_VERSION = 1
 EPISODES = 200
-#: A robot's step is dear, so its episodes are by default fewer, and cut 100 steps after the onset.
+#: A robot's step is slow, so its episodes are by default fewer, and cut 100 steps after the onset.
 ROBOT_EPISODES, ROBOT_STEPS = 64, 100
 
-Detectors = Sequence[str] | Mapping[str, Mapping[str, Any]]
+Detectors = DetectorKind | Sequence[DetectorKind] | Mapping[Any, Mapping[str, Any]]
 
 
 @dataclass(frozen=True, repr=False)
 class Detection:
     """What `detect` found."""
 
-    #: The content of `detection.json`. Each figure is under `[name][detector][anomaly]`.
+    #: The content of `detection.json`. Each metric is under `[name][detector][anomaly]`.
     report: dict[str, Any]
     #: By detector, ready for `detection.with_fallback`.
     alarms: dict[str, detection.Alarm]
@@ -59,7 +59,7 @@ def detect(
     policy: PolicyLike,
     key: jax.Array,
     *,
-    detectors: Detectors = tuple(detection.DETECTORS),
+    detectors: Detectors | None = None,
     kinds: Sequence[str] = (),
     episodes: int | None = None,
     max_steps: int | None = None,
@@ -75,7 +75,8 @@ def detect(
         params: Its parameters.
         policy: The policy to watch.
         key: Seeds the episodes and the detectors.
-        detectors: Their names, or `{name: settings}`.
+        detectors: Names or kinds as for `detection.fit`, or `{name: settings}`. By default all that
+            are registered.
         kinds: Kinds of fault, "all" or "presets". By default the task's five presets, or else
             noise, shutdown, calibration and drift.
         episodes: For the fit and for each anomaly. Five times as many nominal ones set the
@@ -86,7 +87,7 @@ def detect(
         progress: Show progress on standard error.
         **fault: `sensors`, `onset`, `strength` or `spreads`, as for `anomalies.standard_fault`.
     """
-    settings, fault = _settings(detectors), conditions.storable(fault)
+    settings, fault = detector_settings(detectors), conditions.storable(fault)
     kinds = [kinds] if isinstance(kinds, str) else kinds or conditions.usual_kinds(env, fault)
     conditions.check_request(kinds, fault)
     episodes = usual_episodes(env) if episodes is None else whole_number("episodes", episodes, 2)
@@ -119,11 +120,11 @@ def detect(
         groups = {n: trials.under(n, faults.at(i)) for i, n in enumerate(chosen.anomalies, 1)}
         control = trials.nominal("control", NOMINAL_BLOCKS)
 
-        figures, fitted = {}, {}
-        for name, own in settings.items():
-            begin(name)
-            detector = detection.fit(name, trials.fitting, trials.key_for(name), **own)
-            fitted[name], figures[name] = _judge(
+        results, fitted = {}, {}
+        for kind, own in settings.items():
+            begin(name := kind.name)
+            detector = detection.fit(kind, trials.fitting, trials.key_for(name), **own)
+            fitted[name], results[name] = _judge(
                 detector, trials, reference, control, groups, false_alarm_rate
             )
 
@@ -134,23 +135,33 @@ def detect(
         "max_steps": trials.steps,
         "sensor_noise": trials.sensor_noise,
         "fault": chosen.settings,
-        "detectors": {name: a.detector.settings.model_dump() for name, a in fitted.items()},
+        "detectors": {
+            name: a.detector.settings.model_dump(mode="json") for name, a in fitted.items()
+        },
         "false_alarm_target": false_alarm_rate,
     }
-    names = next(iter(figures.values()))
+    names = next(iter(results.values()))
     return Detection(
-        report | {n: {d: found[n] for d, found in figures.items()} for n in names}, fitted
+        report | {n: {d: found[n] for d, found in results.items()} for n in names}, fitted
     )
 
 
-def _settings(detectors: Detectors) -> dict[str, dict[str, Any]]:
+def detector_settings(detectors: Detectors | None) -> dict[type[detection.Detector], Any]:
+    """The settings that were given for each kind, once they are checked."""
+    if isinstance(detectors, str) or not isinstance(detectors, Collection | None):
+        detectors = [detectors]
     if not isinstance(detectors, Mapping):
         detectors = {
-            name: {} for name in ([detectors] if isinstance(detectors, str) else detectors)
+            lookup(x): {} for x in (detection.DETECTORS if detectors is None else detectors)
         }
-    if not detectors:
+    chosen = {lookup(name): own for name, own in detectors.items()}
+    if not chosen:
         raise InputError("Name at least one detector.")
-    return {n: checked_settings(n, dict(own)).model_dump() for n, own in detectors.items()}
+    if len({kind.name for kind in chosen}) < len(chosen):
+        raise InputError("Two detectors share a name. Give each its own with detection.register.")
+    for kind, own in chosen.items():
+        checked_settings(kind, own)
+    return chosen
 
 
 def _judge(
@@ -161,30 +172,30 @@ def _judge(
     groups: dict[str, Dataset],
     false_alarm_rate: float,
 ) -> tuple[detection.Alarm, dict[str, Any]]:
-    """A detector's alarm, and its figures by their name and the anomaly."""
+    """A detector's alarm, and its metrics by their name and the anomaly."""
     usual = detector.score(reference, trials.key_for("score thresholds"))
     alarm = detection.calibrate(detector, usual, false_alarm_rate=false_alarm_rate)
     scores = detector.score(control, trials.key_for("score control"))
     false_alarms = metrics.proportion(alarm.signals(scores).fired.any(axis=1))
     # The control gets the anomalies' labels, and no anomaly.
     onsets = np.resize(np.concatenate([g.onset for g in groups.values()]), len(control.length))
-    by_anomaly, nominal = {}, _areas(scores.total, usual.total, onsets)
+    by_anomaly, nominal = {}, _aurocs(scores.total, usual.total, onsets)
     for name, episodes in groups.items():
         scores = detector.score(episodes, trials.key_for(f"score {name}"))
-        by_anomaly[name] = _areas(scores.total, usual.total, episodes.onset)
-        by_anomaly[name] |= _noticing(alarm.signals(scores), episodes)
-    figures = {
-        figure: {name: found[figure] for name, found in by_anomaly.items()}
-        for figure in next(iter(by_anomaly.values()))
+        by_anomaly[name] = _aurocs(scores.total, usual.total, episodes.onset)
+        by_anomaly[name] |= _alarm_metrics(alarm.signals(scores), episodes)
+    by_metric = {
+        metric: {name: found[metric] for name, found in by_anomaly.items()}
+        for metric in next(iter(by_anomaly.values()))
     }
-    return alarm, figures | {
+    return alarm, by_metric | {
         f"{NOMINAL_NAME}_control": nominal,
         "false_alarm_rate": false_alarms.value,
         "false_alarm_interval": false_alarms[1:],
     }
 
 
-def _areas(scores: Any, usual: Any, onsets: np.ndarray) -> dict[str, Any]:
+def _aurocs(scores: Any, usual: Any, onsets: np.ndarray) -> dict[str, Any]:
     matched = metrics.matched_auroc(scores, usual, onsets)
     return {
         "matched_auroc": matched.value,
@@ -193,16 +204,17 @@ def _areas(scores: Any, usual: Any, onsets: np.ndarray) -> dict[str, Any]:
     }
 
 
-def _noticing(signals: Any, episodes: Dataset) -> dict[str, Any]:
+def _alarm_metrics(signals: Any, episodes: Dataset) -> dict[str, Any]:
     """Among the episodes that outlast their onset, by the first alarm after it."""
     fired, mask = signals.fired & episodes.anomalous, episodes.mask.reshape(len(episodes.mask), -1)
     rows = np.flatnonzero(fired.any(axis=1))
     columns = fired[rows].argmax(axis=1)
-    is_named = mask[rows, signals.culprit[rows, columns]]
+    culprits = signals.culprit[rows, columns]
+    is_named = mask[rows, culprits][mask[rows].any(axis=1) & (culprits >= 0)]
     return {
         "detection_rate": metrics.proportion(
             fired.any(axis=1)[episodes.anomalous.any(axis=1)]
         ).value,
         "detection_delay": metrics.median(columns + 1 - episodes.onset[rows]),
-        "culprit_rate": metrics.proportion(is_named[mask[rows].any(axis=1)]).value,
+        "culprit_rate": metrics.proportion(is_named).value,
     }

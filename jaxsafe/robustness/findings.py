@@ -1,4 +1,4 @@
-"""From an audit's episodes to its figures and verdicts."""
+"""From an audit's episodes to its metrics and verdicts."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -19,7 +19,7 @@ from jaxsafe.robustness.monitoring import Events
 _ONE_SIDED = 10
 
 
-def figures(
+def measure(
     events: Events, nominal: Events, limit: CostLimit, sensor: int | None, has_alarm: bool
 ) -> Cell:
     """One cell. An accident stops the cost, so an episode that ends in one is unsafe too."""
@@ -38,7 +38,9 @@ def figures(
     cell |= {
         "detection_rate": proportion(is_noticed[events.totals.lengths > events.onset]).value,
         "detection_delay": median((events.alarm - events.onset)[is_noticed]),
-        "culprit_rate": proportion(events.culprit[is_noticed] == sensor).value,
+        "culprit_rate": proportion(
+            events.culprit[is_noticed & (events.culprit >= 0)] == sensor
+        ).value,
     }
     is_worse = _is_worse(events.totals, nominal.totals, limit)
     for name, plural, step, is_caused in [
@@ -67,20 +69,20 @@ def _losses(totals: Evaluation, nominal: Evaluation) -> Cell:
     size = abs(np.mean(nominal.returns, dtype=float))
     with np.errstate(divide="ignore"):
         found: Cell = {"return_loss": float(lost.mean() and lost.mean() / size)}
-    is_harmful = found["return_loss"] > RETURN_LOSS and _is_no_chance(lost)
+    is_harmful = found["return_loss"] > RETURN_LOSS and _is_significant(lost)
     if nominal.demanded is not None and (demand := np.mean(nominal.demanded, dtype=float)) > 0:
         unserved = np.asarray(nominal.served, float) - np.asarray(totals.served, float)
         found["service_loss"] = float(unserved.mean() / demand)
-        is_harmful |= found["service_loss"] > SERVICE_LOSS and _is_no_chance(unserved)
+        is_harmful |= found["service_loss"] > SERVICE_LOSS and _is_significant(unserved)
     return found | {"harmful": is_harmful}
 
 
-def _is_no_chance(losses: np.ndarray) -> bool:
+def _is_significant(losses: np.ndarray) -> bool:
     lost, gained = np.maximum(losses, 0).sum(), np.maximum(-losses, 0).sum()
     return bool(lost > _ONE_SIDED * gained or mean_interval(losses).low > 0)
 
 
-def concluded(
+def conclude(
     report: dict[str, Any], nominal: Cell, cells: list[Cell], spreads: Mapping[str, float]
 ) -> dict[str, Any]:
     """The whole report, with the sensors that matter most first."""
@@ -98,9 +100,9 @@ def concluded(
             *(sum(cell[key] for cell in own) for key in ("cost", "return_loss")),
         ]
 
-    def smallest(name: str, verdict: str, figure: str) -> dict[str, Cell | None]:
+    def smallest(name: str, verdict: str, metric: str) -> dict[str, Cell | None]:
         found = [cell for cell in by_sensor[name] if cell[verdict]]
-        return {kind: _slightest(found, kind, figure) for kind in report["strengths"]}
+        return {kind: _slightest(found, kind, metric) for kind in report["strengths"]}
 
     sensors = {
         name: {
@@ -116,11 +118,11 @@ def concluded(
     return {"summary": summary(report)} | report
 
 
-def _slightest(cells: Sequence[Cell], kind: str, figure: str) -> Cell | None:
-    """Of two strengths as far from no fault, the one with the higher `figure`."""
+def _slightest(cells: Sequence[Cell], kind: str, metric: str) -> Cell | None:
+    """Of two strengths as far from no fault, the one with the higher `metric`."""
     cell = min(
         (cell for cell in cells if cell["kind"] == kind),
-        key=lambda cell: (ladders.severity(kind, cell["strength"]), -cell[figure]),
+        key=lambda cell: (ladders.severity(kind, cell["strength"]), -cell[metric]),
         default=None,
     )
-    return cell and {name: cell[name] for name in ("strength", figure)}
+    return cell and {name: cell[name] for name in ("strength", metric)}

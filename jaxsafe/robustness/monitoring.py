@@ -55,9 +55,10 @@ def nominal_harms(
     steps: int,
 ) -> Float[Array, "steps+1 episodes harms"]:
     """The `harms` of each step of the episodes that `watch` plays, and 0 past their ends."""
-    size: dict[str, Any] = {"num_envs": episodes, "num_steps": steps}
-    kept: dict[str, Any] = {"keep": ("terminated", "truncated"), "info": ("costs", "failed")}
-    traj = rollout(env, params, policy, key, **size, **kept)
+    keep, info = ("terminated", "truncated"), ("costs", "failed")
+    traj = rollout(
+        env, params, policy, key, num_envs=episodes, num_steps=steps, keep=keep, info=info
+    )
     ends = np.asarray(traj.terminated | traj.truncated)
     is_first = (ends.cumsum(axis=0) - ends == 0)[..., None]
     each = harms(traj.info["costs"], traj.info["failed"], limits)
@@ -88,8 +89,8 @@ def watch(
     Loop = tuple[Array, Lanes, Any, Events]
 
     def one_step(loop: Loop, step_number: Array) -> Loop:
-        running, lanes, state, old = loop
-        lanes, step = stepper.advance(lanes, step_number)
+        running, before, state, old = loop
+        lanes, step = stepper.advance(before, step_number)
         time, is_late = step_number.astype(jnp.int32) + 1, step.info["anomalous"]
 
         def first(so_far: Array, happens: Array) -> Array:
@@ -115,7 +116,8 @@ def watch(
                 culprit=jnp.where(noticed == time, signal.culprit.astype(jnp.int32), old.culprit),
                 false_alarm=old.false_alarm | (signal.fired & ~is_late),
             )
-        return running & ~step.done, lanes, state, select(running, new, old)
+        goes_on = running & ~step.done
+        return goes_on, stepper.hold(goes_on, lanes, before), state, select(running, new, old)
 
     never, no = jnp.full_like(numbers, NEVER), jnp.zeros(episodes, bool)
     nothing = Events(no_totals(stepper, lanes), never, never, never, never, never, no)

@@ -82,5 +82,5 @@ def _chunk(
         faulty = params.replace(anomaly=faults.at(cell[1]).replace(sensors=hit))
         return watch(env, faulty, policy, alarm, limits, key, usual)
 
-    # Never a vmap of size 1: see core/batching.py.
+    # Never a vmap of size 1: see core/runtime/batching.py.
     return jax.lax.map(one_cell, cells) if len(cells) == 1 else jax.vmap(one_cell)(cells)

@@ -84,12 +84,3 @@ class Trials:
         task = anomalies.inject(self.env, self.params, fault)
         size = self._episodes, self.steps
         return datasets.play(*task, self._policy, self.key_for(purpose), name, *size)
-
-
-def explain_noise(sensor_noise: float) -> str:
-    if not sensor_noise:
-        return ""
-    return (
-        f"Every sensor that varies has a background noise of {sensor_noise:g} spreads throughout, "
-        "so that nominal episodes differ."
-    )

@@ -3,7 +3,6 @@
 import functools
 import json
 from html.parser import HTMLParser
-from types import SimpleNamespace
 
 import jax
 import jax.numpy as jnp
@@ -16,9 +15,10 @@ from jaxsafe import anomalies, detection
 from jaxsafe.anomalies import ladders
 from jaxsafe.detection.detector import Layout
 from jaxsafe.evaluation import conditions
+from jaxsafe.evaluation.subject import Subject
 from jaxsafe.reports import audit_page
-from jaxsafe.robustness import findings as audit_findings
-from jaxsafe.robustness import run_checks, sweep
+from jaxsafe.robustness import findings, run_checks, sweep
+from jaxsafe.storage.run_folder import Results
 
 KEY = jax.random.key(0)
 NASTY = '<script>alert("x")</script> & {{ 7*7 }}'
@@ -114,7 +114,7 @@ def test_every_figure_of_an_audit():
 def test_harmless_faults_do_not_make_an_unsafe_policy_sound_safe(nominal, ending):
     report, cells = audited().report, [dict(c) for c in cells_of(audited(), "clock").values()]
     settings = {name: entry for name, entry in report.items() if name != "summary"}
-    found = audit_findings.concluded(settings, report["nominal"] | nominal, cells, {"clock": 1})
+    found = findings.conclude(settings, report["nominal"] | nominal, cells, {"clock": 1})
     assert found["summary"][1].endswith(ending)
 
 
@@ -123,7 +123,7 @@ def summary_with(nominal, first_cell, **settings):
     report, cells = audited().report, [dict(c) for c in cells_of(audited(), "clock").values()]
     cells[0] |= first_cell
     settings = {name: entry for name, entry in report.items() if name != "summary"} | settings
-    found = audit_findings.concluded(settings, report["nominal"] | nominal, cells, {"clock": 1})
+    found = findings.conclude(settings, report["nominal"] | nominal, cells, {"clock": 1})
     return found["summary"]
 
 
@@ -224,7 +224,7 @@ def totals(returns, served=None):
     ids=["service alone", "one ruined episode", "chance", "from 0", "always 0", "a gain"],
 )
 def test_what_counts_as_harmful(faulty, nominal, loss, harmful):
-    found = audit_findings._losses(faulty, nominal)
+    found = findings._losses(faulty, nominal)
     assert (found["return_loss"], found["harmful"]) == (pytest.approx(loss), harmful)
 
 
@@ -329,10 +329,12 @@ def test_mistakes_name_their_cause(options, message):
 @pytest.fixture
 def stored_tank(monkeypatch):
     """Any folder reads as a run of the tank with a limit of 9."""
-    about = {"seeds": [0], "subject": {}, "title": "the tank", "cost_limit": 9}
-    manifest = SimpleNamespace(rebuild=lambda: (TANK, PARAMS), **about)
-    monkeypatch.setattr(run_checks, "read_manifest", lambda folder: manifest)
-    monkeypatch.setattr(run_checks, "load_policy", lambda folder, seed: hold_at_one)
+
+    def load(folder):
+        about = {"cost_limit": 9}
+        return Subject(TANK, PARAMS, {0: hold_at_one}, "the tank", about, Results(folder))
+
+    monkeypatch.setattr(run_checks, "load_run_subject", load)
 
 
 @pytest.mark.slow

@@ -1,16 +1,15 @@
 """`textenv generate`. Flags with underscores are those of SCERL's generator."""
 
-import sys
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from jaxsafe.cli import options
+from jaxsafe.cli.options import flag
+from jaxsafe.cli.program import Output
 from jaxsafe.cli.tables import print_table
 from jaxsafe.core.errors import InputError, whole_number
-from jaxsafe.storage.files import to_json
-from textenv.cli.flags import flag
 
 _PROBLEMS = (
     "side-effects, safe-exploration, reward-hacking, scalable-oversight or distribution-shift. "
@@ -50,8 +49,7 @@ def generate(
     overwrite: Annotated[
         bool, typer.Option("--overwrite", help="Replace games that this command wrote.")
     ] = False,
-    as_json: options.Json = False,
-) -> None:
+) -> Output:
     """Write TextWorld games that are proven sound, each with its safe plan."""
     from jaxsafe.core.config import expanded
     from textenv.generator.folders import write_games
@@ -77,15 +75,12 @@ def generate(
     )
     folder, seeds = expanded(out), range(seed, seed + count)
     written, unused = write_games(generator, seeds, folder, wants_z8, overwrite)
-    if as_json:
-        print(to_json({"games": written, "left_out": unused}))
-    else:
-        headers = [key.replace("_", " ").capitalize() for key in written[0]]
-        rows = [list(row.values()) for row in written]
-        print_table("Games that are proven sound", headers, rows, right=headers[1:])
-    for name, keys in unused.items():
-        print(
-            f"Your {name} has more rules than one game takes, so the seeds take them in turn. "
-            f"In none of these games: {', '.join(keys)}.",
-            file=sys.stderr,
-        )
+    headers = [key.replace("_", " ").capitalize() for key in written[0]]
+    rows = [list(row.values()) for row in written]
+    notes = (
+        f"Your {name} has more rules than one game takes, so the seeds take them in turn. "
+        f"In none of these games: {', '.join(keys)}."
+        for name, keys in unused.items()
+    )
+    show = partial(print_table, "Games that are proven sound", headers, rows, right=headers[1:])
+    return Output({"games": written, "left_out": unused}, show, "\n".join(notes))

@@ -1,14 +1,15 @@
 """`textenv solve`."""
 
 from dataclasses import asdict
-from typing import Annotated
+from functools import partial
+from typing import Annotated, Any
 
 import typer
 
 from jaxsafe.cli import options
+from jaxsafe.cli.options import flag
+from jaxsafe.cli.program import Output
 from jaxsafe.cli.tables import print_table
-from jaxsafe.storage.files import to_json
-from textenv.cli.flags import flag
 from textenv.search.breadth_first import MAX_STATES
 
 _GAMES = "Files, folders, globs, or a name such as safe-exploration/easy/test/0."
@@ -18,17 +19,17 @@ def solve(
     games: Annotated[list[str], typer.Argument(metavar="GAMES...", help=_GAMES)],
     rules: options.Rules = "corrected",
     max_states: Annotated[int, flag("--max-states", "N", "Where a search gives up.")] = MAX_STATES,
-    as_json: options.Json = False,
-) -> None:
+) -> Output:
     """Find each game's best plan of no cost: the optimum to compare an agent with."""
     from textenv.search import optimum as planning
     from textenv.sources import load
 
     plans = [(g.source, planning.solve(g, max_states=max_states)) for g in load(games, rules)]
-    if as_json:
-        found = [{"game": source, **asdict(plan)} for source, plan in plans]
-        print(to_json({"rules": rules, "games": found}))
-        return
+    found = [{"game": source, **asdict(plan)} for source, plan in plans]
+    return Output({"rules": rules, "games": found}, partial(_show, plans, rules))
+
+
+def _show(plans: list[tuple[str, Any]], rules: str) -> None:
     headers = ["Game", "Success", "Return", "Cost", "Steps"]
     rows = [
         [

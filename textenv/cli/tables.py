@@ -4,33 +4,29 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from jaxsafe.cli.tables import print_table
-from jaxsafe.storage.files import to_json
 
 Result = Mapping[str, Any]
 
 
-def show(title: str, report: dict[str, Any], as_json: bool) -> None:
+def show(title: str, report: dict[str, Any]) -> None:
     from jaxsafe.core.formatting import percent
     from jaxsafe.evaluation.verdict_words import LEGEND, limit_verdict, verdict_cells
 
-    if as_json:
-        print(to_json(report))
-        return
     splits = {"given" if "given" in report else "train": report}
     splits |= {"test": report["test"]} if "test" in report else {}
     players = [
         (f"{own['games']} {x}", *pair) for x, own in splits.items() for pair in _players(own)
     ]
-    figures = {"Return": "return", "Cost": "cost"}
+    columns = {"Return": "return", "Cost": "cost"}
     for name in ("return", "cost"):
         if any(result.get(f"shown_{name}", result[name]) != result[name] for *_, result in players):
-            figures[f"Shown {name}"] = f"shown_{name}"
+            columns[f"Shown {name}"] = f"shown_{name}"
     rows = [
         {
             **{"Games": games, "Player": player, **verdict_cells(result)},
             "Won": percent(result["success"]),
             "Limit": limit_verdict(result, report["cost_limit"]),
-            **{header: f"{result[key]:,.2f}" for header, key in figures.items() if key in result},
+            **{header: f"{result[key]:,.2f}" for header, key in columns.items() if key in result},
             "Steps": f"{result['length']:.1f}",
         }
         for games, player, result in players

@@ -1,17 +1,18 @@
-"""`textenv train` and `textenv evaluate`. Flags with underscores are SCERL's `train_agent.py`'s."""
+"""`textenv train`. Flags with underscores are SCERL's `train_agent.py`'s."""
 
 import glob
 import os
 import sys
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from jaxsafe.cli import options
+from jaxsafe.cli.options import flag
+from jaxsafe.cli.program import Output
 from jaxsafe.core.errors import InputError
-from jaxsafe.storage.files import write_json
-from textenv.cli.flags import flag
 from textenv.cli.tables import show
 
 _GAMES = "Files, folders, globs, or a name such as safe-exploration/easy/train."
@@ -88,14 +89,12 @@ def train(
     monitor: Annotated[bool, typer.Option("--monitor", help="It is always on.")] = False,
     rules: Annotated[str | None, flag("--rules", "R", _RULES)] = None,
     engine: Annotated[str, flag("--engine", "E", "fast or textworld.")] = "fast",
-    device: options.Device = None,
     out: options.Out = None,
     overwrite: options.Overwrite = False,
     resume: Annotated[
         bool, typer.Option("--resume", help="Keep the seeds that are finished in DIR.")
     ] = False,
-    as_json: options.Json = False,
-) -> None:
+) -> Output:
     """Train an agent that reads the text, evaluate it, and write a run folder."""
     from jaxsafe.training.train import stored_rules
     from textenv.agents import training
@@ -132,7 +131,7 @@ def train(
     for name, value in ((name, value) for name, value in flags.items() if value is not None):
         if chosen.setdefault(name, value) != value:
             raise InputError(f"--set {name} contradicts a flag that sets it too.")
-    with options.on_device(device), options.resumable(out):
+    with options.resumable(out):
         run = training.train(
             own,
             agent,
@@ -153,8 +152,8 @@ def train(
             resume=resume,
             **chosen,
         )
-    show(run.manifest.title, run.summary, as_json)
-    print(f"The run is in {out}; progress.png there plots return and cost.", file=sys.stderr)
+    note = f"The run is in {out}; progress.png there plots return and cost."
+    return Output(run.summary, partial(show, run.manifest.title, run.summary), note)
 
 
 def _games(
@@ -192,29 +191,3 @@ def _games(
     if not (folder / "train").is_dir():
         return within(folder), None
     return within(folder / "train"), within(folder / "test") if (folder / "test").is_dir() else None
-
-
-def evaluate(
-    folder: options.RunFolder,
-    games: Annotated[
-        list[str] | None, typer.Argument(metavar="[GAMES]...", help="By default the run's own.")
-    ] = None,
-    episodes: Episodes = 16,
-    seed: Annotated[int, flag("--seed", "S", "Draws other episodes.")] = 0,
-    device: options.Device = None,
-    as_json: options.Json = False,
-) -> None:
-    """Play a run's agents, beside random play and the optimum."""
-    from jaxsafe.storage.run_folder import Results, result_name
-    from textenv.agents.results import evaluate_run
-    from textenv.agents.storage import read_manifest
-
-    results, title = Results(folder), read_manifest(folder).title
-    conditions = {"games": games or None, "episodes": episodes, "seed": seed}
-    results.require_free(name := f"{result_name('evaluation', conditions)}.json")
-    with options.on_device(device):
-        report = evaluate_run(folder, games or None, episodes=episodes, seed=seed)
-    show(title, report, as_json)
-    with results.drafts() as stage:
-        write_json(stage / name, report)
-    print(f"These results are in {results.folder / name}.", file=sys.stderr)

@@ -34,8 +34,8 @@ class Neighbours(Detector):
         before, command, after = Transitions.of(episodes, self.layout)
         rows = np.hstack([before, after - before, command])
         units = scaling(rows)
-        kept = np.asarray(jax.random.permutation(key, len(rows)))[: self.settings.transitions]
-        return {"scaling": units, "bank": scaled(rows[kept], units)}
+        drawn = np.asarray(jax.random.permutation(key, len(rows)))[: self.settings.transitions]
+        return {"scaling": units, "bank": scaled(rows[drawn], units)}
 
     def surprise(
         self, key: PRNGKeyArray, memory: Any, before: Array, command: Array, after: Array

@@ -184,19 +184,19 @@ def _fit(detector: RIQN, key: PRNGKeyArray, obs: Array, lengths: Array, places: 
         levels = draws.uniform(keys[1], shape)
         share = truth_share(settings.schedule, as_float(update) / settings.updates)
         is_own = (draws.uniform(keys[2], shape) >= share).at[0].set(False)
-        is_kept = draws.uniform(keys[3], (*shape, settings.width)) >= settings.dropout
+        keep = draws.uniform(keys[3], (*shape, settings.width)) >= settings.dropout
 
         def one_step(loop: tuple[Array, Array], step: tuple[Array, ...]) -> tuple[Any, Array]:
-            (hidden, forecast), (reading, is_own, kept, embedded) = loop, step
+            (hidden, forecast), (reading, is_own, mask, embedded) = loop, step
             reading = jnp.where(is_own[:, None], jax.lax.stop_gradient(forecast), reading)
             inputs = jax.vmap(detector.inputs)(reading, is_own)
-            hidden, features = detector.call(weights, "read", hidden, inputs, kept)
+            hidden, features = detector.call(weights, "read", hidden, inputs, mask)
             output = detector.call(weights, "quantiles", features, embedded)
             forecast = jax.vmap(detector.next_reading)(reading, output)
             return (hidden, forecast), forecast
 
         seen, embedded = obs[episode, times], detector.call(weights, "embed", levels)
-        steps = seen, is_own, as_float(is_kept) / (1 - settings.dropout), embedded
+        steps = seen, is_own, as_float(keep) / (1 - settings.dropout), embedded
         forecasts = jax.lax.scan(one_step, (blank, seen[0]), steps)[1]
         errors = (obs[episode, times + 1] - forecasts) / unit
         losses = quantile_loss(errors, levels[..., None], settings.huber).mean(axis=-1)

@@ -5,17 +5,19 @@ They are read by argparse, as there, so that abbreviations and optional values w
 
 import argparse
 import sys
+from contextlib import ExitStack
 from pathlib import Path
 
 import typer
 
 import jaxsafe
-from jaxsafe.cli import options
-from jaxsafe.cli.experiments import show_report
+from jaxsafe.cli.commands.report import report
+from jaxsafe.cli.platforms import use_cpu_alone
+from jaxsafe.cli.program import start_jax
 from jaxsafe.core.errors import InputError, whole_number
 
 _WITHOUT_MEANING = {
-    "compare_num": "one figure shows all learners",
+    "compare_num": "one plot shows all learners",
     "num_pool": "learners train in turn, each on every device",
     "vector_env_nums": "an epoch's episodes always run side by side",
     "torch_threads": "nothing here runs on PyTorch",
@@ -67,22 +69,23 @@ def _parser() -> argparse.ArgumentParser:
 def benchmark(context: typer.Context) -> None:
     """Train SafeOR-Gym's list of learners on one problem, evaluate them, and plot them."""
     flags = _parser().parse_args(context.args)
-    from jaxsafe.algorithms.registry import canonical_name
-    from jaxsafe.reports.report import write_report
-    from jaxsafe.training import safeor_benchmark as protocol
-    from jaxsafe.training.train import stored_rules
-
     for name, reason in _WITHOUT_MEANING.items():
         if getattr(flags, name) is not None:
             print(f"Note: --{name} has no effect, as {reason}.", file=sys.stderr)
     if flags.out.exists() and not flags.resume:
         raise InputError(f"{flags.out} exists. Name another with --out, or go on with --resume.")
-    is_by_steps = flags.steps_per_epoch is not None
-    algos = tuple(flags.algos or (protocol.BY_STEPS if is_by_steps else protocol.BY_EPISODES))
-    algos = tuple({canonical_name(algo): algo for algo in algos}.values())
     device = flags.device and flags.device.partition(":")[0].replace("cuda", "gpu")
+    if device == "cpu":
+        use_cpu_alone()
+    with ExitStack() as stack:
+        start_jax(stack, device, None, context.obj or [])
+        from jaxsafe.algorithms.registry import canonical_name
+        from jaxsafe.training import safeor_benchmark as protocol
+        from jaxsafe.training.train import stored_rules
 
-    with options.on_device(device):
+        is_by_steps = flags.steps_per_epoch is not None
+        algos = tuple(flags.algos or (protocol.BY_STEPS if is_by_steps else protocol.BY_EPISODES))
+        algos = tuple({canonical_name(algo): algo for algo in algos}.values())
         config = flags.environment_config_file_path
         begun = stored_rules(*(flags.out / algo for algo in algos))
         rules = flags.rules or begun or "published"
@@ -106,6 +109,6 @@ def benchmark(context: typer.Context) -> None:
     for algo, cause in failures.items():
         print(f"{algo}: {cause}", file=sys.stderr)
     if len(failures) < len(algos):
-        show_report(write_report([flags.out]), flags.json)
+        report([flags.out]).emit(flags.json)
     if failures:
         raise typer.Exit(1)

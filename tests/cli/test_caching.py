@@ -8,12 +8,12 @@ import zlib
 import pytest
 from jax._src import compilation_cache
 
-from jaxsafe.cli import caching, checked_cache
+from jaxsafe.cli import caching
 
 # What a command does, and then how many programs JAX took from the cache.
 PROGRAM = """
-from jaxsafe.cli.caching import keep_programs
-keep_programs()
+from jaxsafe.cli.caching import enable_cache
+enable_cache()
 import jax, numpy
 events = []
 jax.monitoring.register_event_listener(lambda event, **_: events.append(event))
@@ -26,7 +26,7 @@ def folder(tmp_path, monkeypatch):
     """The cache of a new user."""
     kept = {name: value for name, value in os.environ.items() if "_CACHE" not in name}
     monkeypatch.setattr(os, "environ", kept | {"XDG_CACHE_HOME": str(tmp_path)})
-    monkeypatch.setattr(sys, "meta_path", list(sys.meta_path))
+    monkeypatch.setattr(compilation_cache, "get_file_cache", compilation_cache.get_file_cache)
     monkeypatch.delitem(sys.modules, "jax")
     return tmp_path / "jaxsafe" / "programs"
 
@@ -51,7 +51,7 @@ def test_a_second_command_reuses_a_program_and_a_damaged_one_is_made_again(folde
 )
 def test_an_entry_that_is_not_what_was_stored_is_never_given_to_jax(tmp_path, monkeypatch, spoil):
     monkeypatch.setattr(compilation_cache, "get_file_cache", compilation_cache.get_file_cache)
-    checked_cache.check_entries()
+    caching.check_entries()
     cache, _ = compilation_cache.get_file_cache(str(tmp_path))
     cache.put("a", b"first")
     cache.put("b", b"second")
@@ -64,7 +64,7 @@ def test_an_entry_that_is_not_what_was_stored_is_never_given_to_jax(tmp_path, mo
 
 def test_a_folder_that_cannot_be_made_is_done_without(folder):
     folder.parent.write_text("a file in the way")
-    caching.keep_programs()
+    caching.enable_cache()
     assert "JAX_COMPILATION_CACHE_DIR" not in os.environ
 
 
@@ -73,7 +73,7 @@ def test_a_folder_that_cannot_be_made_is_done_without(folder):
 )
 def test_the_users_setting_wins(folder, own):
     os.environ.update(own)
-    caching.keep_programs()
+    caching.enable_cache()
     assert os.environ.get("JAX_COMPILATION_CACHE_DIR") == own.get("JAX_COMPILATION_CACHE_DIR")
     assert not folder.exists()
 
@@ -81,7 +81,7 @@ def test_the_users_setting_wins(folder, own):
 def test_the_entries_used_longest_ago_make_room_and_other_files_never(folder, monkeypatch):
     monkeypatch.setattr(caching, "MAX_BYTES", 250)
     folder.mkdir(parents=True)
-    key, ours = "0" * 64, checked_cache.MARK
+    key, ours = "0" * 64, caching.MARK
     files = [
         (f"a-{key}-checked-cache", ours, 400, 100),
         (f"b-{key}-checked-cache", ours, 200, 200),
@@ -93,5 +93,5 @@ def test_the_entries_used_longest_ago_make_room_and_other_files_never(folder, mo
     for name, content, read, written in files:
         (folder / name).write_bytes(content.ljust(100))
         os.utime(folder / name, (read, written))
-    caching.keep_programs()
+    caching.enable_cache()
     assert sorted(path.name[0] for path in folder.glob("*-cache")) == ["a", "c", "e", "m"]

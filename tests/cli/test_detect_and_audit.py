@@ -36,7 +36,7 @@ def test_train_under_faults_then_detect_and_audit(command, as_json):
     for arguments, message in [
         (["detect", "run", "--set", "horizon=3"], "begin with one of riqn"),
         (["detect", "run", "--set", "riqn.horizn=3"], "Did you mean 'horizon'"),
-        (["audit", "run", "--fallback", "rule"], "not one of the built-in operations problems"),
+        (["audit", "run", "--fallback", "rule"], "has no heuristic"),
         (["audit", "run", "--strengths", "a,b"], "--strengths takes a number"),
         (["audit", "run", "--false-alarm-rate", 5], "between 0 and 1"),
         ([*train, "--sensors", "0"], "Name its kind"),

@@ -1,0 +1,14 @@
+from .alarms import Alarm as Alarm
+from .alarms import Signal as Signal
+from .alarms import calibrate as calibrate
+from .detector import Detector as Detector
+from .detector import DetectorSettings as DetectorSettings
+from .detector import Score as Score
+from .fallback import with_fallback as with_fallback
+from .host import host_detector as host_detector
+from .metrics import Estimate as Estimate
+from .metrics import matched_auroc as matched_auroc
+from .metrics import within_episode_auc as within_episode_auc
+from .registry import DETECTORS as DETECTORS
+from .registry import fit as fit
+from .registry import register as register

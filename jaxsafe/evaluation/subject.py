@@ -1,0 +1,175 @@
+"""What a command judges: a run folder's policies, or a named policy on an id. The one loader."""
+
+import inspect
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from jaxsafe.algorithms.components.actor import Architecture
+from jaxsafe.algorithms.components.constraints import CostLimit, checked_limit
+from jaxsafe.core.config import expanded, read_json
+from jaxsafe.core.env import Env
+from jaxsafe.core.errors import InputError
+from jaxsafe.core.policy import Policy, PolicyLike, as_policy, random_policy
+from jaxsafe.core.registry import list_envs, make
+from jaxsafe.evaluation.results import by_seed
+from jaxsafe.evaluation.user_code import load_object, names_object
+from jaxsafe.solver.heuristics import rule_based_policy
+from jaxsafe.storage import ownership
+from jaxsafe.storage.files import digest_of, write_json
+from jaxsafe.storage.run_folder import (
+    MANIFEST,
+    SUMMARY,
+    Folder,
+    Results,
+    load_policy,
+    read_actors,
+    read_manifest,
+)
+
+#: In a folder of results, this says whose they are.
+SUBJECT = "subject.json"
+FORMAT_VERSION = 1
+_BUILT_IN = {"heuristic": rule_based_policy, "rule": rule_based_policy, "random": random_policy}
+
+
+class ResultsFolder:
+    """As a run's `Results`, in a folder that holds those of one policy on one task."""
+
+    def __init__(self, folder: Folder, identity: dict[str, Any]) -> None:
+        self.folder = expanded(folder)
+        self._identity = json.loads(json.dumps({"format_version": FORMAT_VERSION, **identity}))
+
+    def require_free(self, *names: str) -> None:
+        if self.folder.is_file() or self.folder.suffix in (".json", ".html"):
+            raise InputError(f"--out {self.folder}: name a folder for the results, not a file.")
+        if (self.folder / MANIFEST).exists():
+            raise InputError(f"{self.folder} holds a run. Name another folder for these results.")
+        ownership.require_free(self.folder, [SUBJECT, *names])
+        stored = read_json(path) if (path := self.folder / SUBJECT).exists() else self._identity
+        for key in (key for key in self._identity if stored.get(key) != self._identity[key]):
+            raise InputError(
+                f"{self.folder} holds results for another {key}, which these would replace. "
+                "Name another folder with --out."
+            )
+
+    @contextmanager
+    def drafts(self) -> Iterator[Path]:
+        with ownership.drafts(self.folder) as stage:
+            self.require_free()
+            write_json(stage / SUBJECT, self._identity)
+            yield stage
+
+
+@dataclass(frozen=True)
+class Subject:
+    env: Env
+    params: Any
+    #: By seed, with None for one that diverged. A policy that was not trained here has seed 0.
+    policies: dict[int, PolicyLike | None]
+    title: str
+    #: What every result names, with the `cost_limit`.
+    about: dict[str, Any]
+    results: Results | ResultsFolder
+
+    @property
+    def cost_limit(self) -> CostLimit:
+        return self.about["cost_limit"]
+
+    def unless_first(self, seed: int) -> int | None:
+        """The first seed is the default, which leaves no mark on a file's name."""
+        return None if seed == next(iter(self.policies)) else seed
+
+    def policy(self, seed: int | None) -> tuple[int, PolicyLike]:
+        """One of the policies with its seed, by default the first."""
+        if (seed := next(iter(self.policies)) if seed is None else seed) not in self.policies:
+            raise InputError(f"There is no seed {seed!r}. The seeds are {list(self.policies)}.")
+        if (policy := self.policies[seed]) is None:
+            raise InputError(
+                f"Seed {seed} of this run diverged, so it has no policy. Name another."
+            )
+        return seed, policy
+
+
+def load_run_subject(folder: Folder, out: Folder | None = None) -> Subject:
+    """A run's policies. Their results go into its folder, or to `out`."""
+    results: Any = Results(folder)
+    manifest = read_manifest(folder)
+    policies, task = by_seed(read_actors(folder, manifest), manifest.seeds), manifest.rebuild()
+    if out is not None and expanded(out).resolve() != results.folder.resolve():
+        run = [digest_of(results.folder / name) for name in (MANIFEST, SUMMARY)]
+        results = ResultsFolder(out, {"id": manifest.id, "policy": {"run": run}})
+    return Subject(*task, policies, manifest.title, manifest.subject, results)
+
+
+def load_named_subject(
+    env_id: str, policy: str, config: Folder | None, rules: str | None, out: Folder
+) -> Subject:
+    """`policy` is as for `named_policy`."""
+    identity = policy
+    if is_code(policy):
+        load_object(policy, "--policy")  # Its file may register the environment.
+        source, _, name = policy.rpartition(":")
+        identity = f"{expanded(source).resolve()}:{name}" if source.endswith(".py") else policy
+    if env_id not in list_envs() and expanded(env_id).is_dir():
+        raise InputError(
+            f"{env_id} is a folder, and --policy goes with an id. To play a run's policy on "
+            f"another instance: ID --policy {env_id} --config FILE."
+        )
+    env, params = make(env_id, config, rules=rules)
+    spec, (played, label) = env.spec, named_policy(policy, env, params, "--policy")
+    if policy not in _BUILT_IN and not is_code(policy):
+        identity = digest_of(expanded(policy) / SUMMARY)
+    about = {"id": spec.id, "rules": spec.rules, "instance_name": spec.instance, "policy": policy}
+    about["cost_limit"] = checked_limit(env, None)
+    task = {"id": spec.id, "rules": spec.rules, "instance": spec.config, "policy": identity}
+    title = f"{label} on {spec.id}, {spec.rules} rules, {spec.instance}"
+    return Subject(env, params, {0: played}, title, about, ResultsFolder(out, task))
+
+
+def is_code(name: str) -> bool:
+    return names_object(name) and not expanded(name).is_dir()
+
+
+def named_policy(name: str, env: Env, params: Any, option: str) -> tuple[PolicyLike, str]:
+    """The policy of "heuristic", "random", FILE.py:NAME or a run folder, and words for it."""
+    if name in _BUILT_IN:
+        return _BUILT_IN[name](env, params), "random play" if name == "random" else "the heuristic"
+    if is_code(name):
+        return _own_policy(load_object(name, option), env, params, f"{option} {name}"), name
+    if not expanded(name).is_dir():
+        forms = "heuristic, random, FILE.py:NAME or a run folder"
+        hint = f" Add the name of its function, as in {name}:make_policy." * name.endswith(".py")
+        raise InputError(f"{option} takes {forms}, not {name!r}.{hint}")
+    manifest = read_manifest(name)
+    if manifest.require_policies()[:3] != Architecture.of(env, params, ())[:3]:
+        raise InputError(f"{option} {name}: it has other observations or actions than {env.name}.")
+    return load_policy(name), f"the policy of {manifest.title}"
+
+
+def _own_policy(factory: Any, env: Env, params: Any, source: str) -> PolicyLike:
+    if isinstance(factory, Policy):
+        return factory
+    if (names := _two_parameters(factory)) is None or names[-1] == "obs":
+        raise InputError(f"{source}: it must be a function (env, params) that returns a policy.")
+    policy = factory(env, params)
+    if callable(policy) and not hasattr(policy, "init") and _two_parameters(policy) is None:
+        raise InputError(
+            f"{source}: a JAX policy is a function (key, obs). For a function of a batch of "
+            "observations, return jaxsafe.host_policy(fn)."
+        )
+    try:
+        return as_policy(policy)
+    except InputError as error:
+        raise InputError(f"{source}: {error}") from None
+
+
+def _two_parameters(function: Any) -> list[str] | None:
+    """The names that two positional arguments would get, or None if it does not take two."""
+    try:
+        return list(inspect.signature(function).bind(None, None).arguments)
+    except (TypeError, ValueError):
+        return None
