@@ -98,7 +98,7 @@ def in_units(env_id, keys, amount=1.0, price=1.0):
 
 
 def with_limits(keys, names, limit):
-    """Every figure under the keys `names` set to `limit`."""
+    """Every value under the keys `names` set to `limit`."""
     return changed(keys, dict.fromkeys(names.split(), lambda _: limit))
 
 

@@ -16,8 +16,8 @@ from jaxsafe.core.errors import ConfigError, suggestion
 
 MAX_FILE_BYTES = 64 * 2**20
 MAX_NESTING = 32
-# Squares and long sums of figures up to this size still fit in float32.
-MAX_FIGURE = 1e15
+# Squares and long sums of values up to this size still fit in float32.
+MAX_MAGNITUDE = 1e15
 MAX_PROBLEMS_SHOWN = 5
 
 ConfigSource = str | os.PathLike[str] | Mapping[str, Any]
@@ -30,14 +30,16 @@ def _not_a_flag(value: Any) -> Any:
 
 
 def _in_range(value: float) -> float:
-    if abs(value) > MAX_FIGURE:
-        raise ValueError(f"{value:g} is past the limit of {MAX_FIGURE:g} on any figure")
+    if abs(value) > MAX_MAGNITUDE:
+        raise ValueError(f"{value:g} is past the limit of {MAX_MAGNITUDE:g} on any number")
     return value
 
 
 def _divisible(value: float) -> float:
-    if value < 1 / MAX_FIGURE:
-        raise ValueError(f"{value:g} is below the limit of {1 / MAX_FIGURE:g} on a positive figure")
+    if value < 1 / MAX_MAGNITUDE:
+        raise ValueError(
+            f"{value:g} is below the limit of {1 / MAX_MAGNITUDE:g} on a positive number"
+        )
     return value
 
 

@@ -131,7 +131,7 @@ def _replacement(env_id: str) -> str | None:
     return (
         f"PyBullet's robot is replaced by {name!r} on Brax, and its cases 0 to 4 by "
         f"'{name}Mod-v0' to '{name}Mod-v4', with onset= for anomaly_injection. The robots differ "
-        "in masses, gears, observations and rewards, so their figures cannot be compared."
+        "in masses, gears, observations and rewards, so their results cannot be compared."
     )
 
 

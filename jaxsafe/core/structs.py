@@ -82,7 +82,7 @@ class _Record:
 
 
 class Params(_Record, environment.EnvParams):
-    """An environment's figures. Subclass it and annotate fields; no decorator is needed."""
+    """An environment's parameters. Subclass it and annotate fields; no decorator is needed."""
 
     max_steps_in_episode: Any = 1000
 

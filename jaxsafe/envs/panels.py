@@ -11,7 +11,7 @@ import numpy as np
 
 from jaxsafe.envs.episode import Episode
 
-__all__ = ["Bar", "Episode", "Gantt", "Lines", "Stack", "named", "spells"]
+__all__ = ["Bar", "Episode", "Gantt", "Lines", "Stack", "bars_where", "named"]
 
 #: A panel names this many series, and sums up or counts the rest.
 MOST_SERIES = 10
@@ -77,7 +77,7 @@ def piled(machines: Series, extras: Series) -> Series:
     return {**machines, **extras} if fits else {**extras, **machines}
 
 
-def spells(flags: np.ndarray, kind: int) -> list[Bar]:
+def bars_where(flags: np.ndarray, kind: int) -> list[Bar]:
     """A bar for each unbroken run of true values in the columns of `[steps, rows]`."""
     edges = np.diff(flags.T.astype(int), prepend=0, append=0)
     starts, ends = np.argwhere(edges > 0).tolist(), np.argwhere(edges < 0).tolist()

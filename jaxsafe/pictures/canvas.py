@@ -13,7 +13,7 @@ from PIL import Image, ImageColor, ImageDraw, ImageFont
 
 from jaxsafe.core.formatting import counted
 from jaxsafe.envs.episode import Episode
-from jaxsafe.envs.panels import spells
+from jaxsafe.envs.panels import bars_where
 
 VIOLATION, ANOMALY = "#d62728", "#f08c00"
 INK, BODY, LIMB, GROUND, SAFE = "#222222", "#1f3d63", "#3b75af", "#b9bcc2", "#e2f2e0"
@@ -37,7 +37,7 @@ class Scene(NamedTuple):
     #: The point in the middle of the view, and the metres that its width spans.
     centre: tuple[float, float]
     span: float
-    #: The figures that the constraints are about.
+    #: The values that the constraints are about.
     note: str = ""
 
 
@@ -100,7 +100,7 @@ class _Canvas:
 
         top, bottom = _BOTTOM + 12, _BOTTOM + 24
         self.box(at(0), top, at(span), bottom, _TRACK)
-        for bar in spells(episode.cost[:, None] > 0, 0):
+        for bar in bars_where(episode.cost[:, None] > 0, 0):
             self.box(at(bar.start), top, at(bar.start + bar.length), bottom, VIOLATION)
         if episode.onset is not None and episode.onset < span:
             self.box(at(episode.onset), bottom + 2, at(span), bottom + 4, ANOMALY)

@@ -11,7 +11,7 @@ from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 from jaxsafe.core.env import entry_names
 from jaxsafe.core.errors import InputError
 from jaxsafe.core.wrappers import core_of, has_hook
-from jaxsafe.envs.panels import Episode, Gantt, Lines, Panel, Stack, named, spells
+from jaxsafe.envs.panels import Episode, Gantt, Lines, Panel, Stack, bars_where, named
 from jaxsafe.pictures.canvas import ANOMALY, VIOLATION
 from jaxsafe.pictures.panels import Colours, Keys, draw_panel, height_of, shortened
 
@@ -45,7 +45,7 @@ def _default_panels(env: Any, episode: Episode) -> list[Panel]:
     names = entry_names(env, "action")
     if hasattr(env.action_space(episode.params_at(0)), "n"):
         chosen = episode.action[:, None] == np.arange(len(names))
-        return [*panels, Gantt("Action", names, ["chosen"], spells(chosen, 0))]
+        return [*panels, Gantt("Action", names, ["chosen"], bars_where(chosen, 0))]
     actions = episode.action.reshape(episode.length, len(names))[:, :_MOST_ENTRIES]
     return [*panels, Lines("Action", named(names[:_MOST_ENTRIES], actions))]
 
@@ -125,7 +125,7 @@ def _draw_row(row: Any, panels: tuple[Panel, ...], lengths: list[int], colours: 
 def _mark(axes: Axes, episode: Episode) -> Keys:
     marks: Keys = {}
     # Tested this way round so that a NaN is marked.
-    if unsafe := spells(~(episode.cost <= 0)[:, None], 0):
+    if unsafe := bars_where(~(episode.cost <= 0)[:, None], 0):
         spans = [(bar.start, bar.length) for bar in unsafe]
         style: dict[str, Any] = {
             "color": VIOLATION,

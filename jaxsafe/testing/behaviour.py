@@ -144,9 +144,12 @@ def fresh_reset(probe: Probe) -> None:
         stale = difference(restart[:, fixed], np.broadcast_to(drawn[0], restart.shape)[:, fixed])
         expect(stale is None, f"after an automatic reset, {where} is not what reset gives")
         if len(np.unique(drawn, axis=0)) == len(drawn) and drawn.dtype.kind == "f":
-            seen = np.concatenate([restart, to_numpy(opening).reshape(LANES, -1)])
-            repeats = len(seen) - len(np.unique(seen, axis=0))
-            expect(repeats <= len(seen) // 8, f"automatic resets reuse earlier draws of {where}")
+            drawn_so_far = np.concatenate([restart, to_numpy(opening).reshape(LANES, -1)])
+            repeats = len(drawn_so_far) - len(np.unique(drawn_so_far, axis=0))
+            expect(
+                repeats <= len(drawn_so_far) // 8,
+                f"automatic resets reuse earlier draws of {where}",
+            )
 
     # With the keys of one ending, every other ending must lead to the same start.
     keys = jnp.repeat(endings[0].keys[:1], LANES)

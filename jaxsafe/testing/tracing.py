@@ -26,7 +26,7 @@ def example_call(env: Env, params: Any) -> tuple[Any, PyTree, PyTree, PyTree]:
 def one_trace(probe: Probe) -> None:
     """Later steps and other parameter values reuse the first step's trace."""
     env, params = probe.env, probe.params
-    for name in _static_figures(params):
+    for name in _static_floats(params):
         expect(False, f"{name} is a static field of params, so each new value compiles anew")
     traces: list[None] = []
 
@@ -49,11 +49,11 @@ def _nudged(leaf: Any) -> Any:
     return leaf * 1.01 if jnp.issubdtype(jnp.result_type(leaf), jnp.floating) else leaf
 
 
-def _static_figures(node: Any) -> Iterator[str]:
+def _static_floats(node: Any) -> Iterator[str]:
     for field in dataclasses.fields(node) if dataclasses.is_dataclass(node) else ():
         value = getattr(node, field.name)
         if field.metadata.get("pytree_node", True):
-            yield from _static_figures(value)
+            yield from _static_floats(value)
         elif isinstance(value, float):
             yield field.name
 

@@ -15,8 +15,8 @@ import jaxsafe
 PRODUCTS = ("LIN", "LOX", "LAR")
 
 
-def by_product(*figures):
-    return dict(zip(PRODUCTS, figures, strict=True))
+def by_product(*values):
+    return dict(zip(PRODUCTS, values, strict=True))
 
 
 def points(*outputs):

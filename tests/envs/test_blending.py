@@ -178,11 +178,11 @@ def batch_plan(keys, action_names, cheaper_by):
 
     for product, demand in keys["delta0"].items():
         blender = product.replace("p", "j")
-        dear, cheap = (source for source in feeds if blender in feeds[source])
-        low, high = (keys["sigma"][source]["q1"] for source in (dear, cheap))
+        expensive, cheap = (source for source in feeds if blender in feeds[source])
+        low, high = (keys["sigma"][source]["q1"] for source in (expensive, cheap))
         share = (keys["sigma_ub"][product]["q1"] - low) / (high - low) + cheaper_by
         for start in (0, 2):
-            for source, amount in ((dear, 8 * (1 - share)), (cheap, 8 * share)):
+            for source, amount in ((expensive, 8 * (1 - share)), (cheap, 8 * share)):
                 add(start, f"buy_{source}", amount, keys["tau0"][source][str(start)])
                 add(start, f"feed_{source}_{blender}", amount)
             add(start + 1, f"deliver_{blender}_{product}", 8)

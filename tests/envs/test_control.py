@@ -47,7 +47,7 @@ def test_steps_match_gymnasium(env_id):
     compare_with_gymnasium(env_id, jaxsafe.make(env_id)[1], gymnasium.make(env_id).unwrapped)
 
 
-def test_a_changed_mass_leaves_no_derived_figure_stale():
+def test_a_changed_mass_leaves_no_derived_value_stale():
     peer = gymnasium.make("CartPole-v1").unwrapped
     peer.masspole, peer.length, peer.total_mass, peer.polemass_length = 0.7, 0.9, 1.7, 0.63
     params = jaxsafe.make("CartPole-v1")[1].replace(masspole=0.7, length=0.9)
@@ -82,8 +82,8 @@ def test_steps_match_gymnax_to_rounding(env_id):
     states = env.reset(KEY, params)[1].replace(time=jnp.zeros(500, int), **fields)
     actions = rng.integers(env.num_actions, size=500)
     ours, theirs = (
-        jax.vmap(one.step, (None, 0, 0, None))(KEY, states, actions, figures)[-1]
-        for one, figures in [(env, params), (peer, peer_params)]
+        jax.vmap(one.step, (None, 0, 0, None))(KEY, states, actions, values)[-1]
+        for one, values in [(env, params), (peer, peer_params)]
     )
     assert_close(ours["final_observation"], theirs["final_observation"], atol=2e-6, rtol=1e-6)
 

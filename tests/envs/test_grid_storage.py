@@ -13,8 +13,8 @@ import jaxsafe
 ID = "Battery-v0"
 
 
-def both(figure):
-    return {"7": figure, "2": figure}
+def both(value):
+    return {"7": value, "2": value}
 
 
 # Bus 7 has the generator and is the reference. One line runs from it to bus 2.
@@ -37,7 +37,7 @@ PAIR = {
 
 
 def hour(power=10, charge=(0, 0), discharge=(0, 0), shed=(0, 0), angle=0):
-    """The action for figures in physical units; `angle` is that of bus 2."""
+    """The action for values in physical units; `angle` is that of bus 2."""
     return [power / 16 - 1, *np.array([*charge, *discharge, *shed]) / 8 - 1, 2 * angle]
 
 
@@ -109,30 +109,30 @@ def test_actions_out_of_range_are_charged_and_clipped():
 def cheapest_plan(keys):
     """The actions of a linear program's answer, for an instance whose lists are in key order."""
 
-    def figures(key):
+    def values(key):
         return np.array(list(keys[key].values()), float)
 
     buses, lines, hours = len(keys["Buses"]), keys["TransmissionLines"], keys["time_periods"]
     one, none, each_hour = np.eye(buses), np.zeros((buses, buses)), np.eye(hours)
     live = [line not in keys["DeEnergizedLines"] for line in lines]
     across = np.array([one[i - 1] - one[j - 1] for i, j in lines])[live]
-    susceptance = figures("LineSusceptance")[live]
+    susceptance = values("LineSusceptance")[live]
     most = np.minimum(
-        figures("LineUpperVoltageAngle")[live], figures("LinePowerFlowLimit")[live] / susceptance
+        values("LineUpperVoltageAngle")[live], values("LinePowerFlowLimit")[live] / susceptance
     )
     # Each hour's variables, by bus: power, charge, discharge, shed, angle, slack, energy.
     angle = np.r_[0, [keys["ThetaMax"]] * (buses - 1)]
-    rates = [figures(f"UpperBattery{way}Rate") for way in ("Charge", "Discharge")]
+    rates = [values(f"UpperBattery{way}Rate") for way in ("Charge", "Discharge")]
     shed, slack = (np.full(buses, keys[key]) for key in ("dmax_global", "smax"))
-    low = np.r_[figures("GeneratorLowerLimit"), np.zeros(3 * buses), -angle, 0 * slack]
-    high = np.r_[figures("GeneratorUpperLimit"), *rates, shed, angle, slack]
-    limits = np.c_[np.r_[low, figures("BatteryLowLimit")], np.r_[high, figures("BatteryUpLimit")]]
+    low = np.r_[values("GeneratorLowerLimit"), np.zeros(3 * buses), -angle, 0 * slack]
+    high = np.r_[values("GeneratorUpperLimit"), *rates, shed, angle, slack]
+    limits = np.c_[np.r_[low, values("BatteryLowLimit")], np.r_[high, values("BatteryUpLimit")]]
 
-    eta, kept = keys["ChargeEfficiency"], keys["CarryOverRate"]
+    eta, retained = keys["ChargeEfficiency"], keys["CarryOverRate"]
     balance = np.c_[one, -one, one, one, -across.T * susceptance @ across, one, none]
     storage = np.kron(each_hour, np.c_[none, -eta * one, one / eta, none, none, none, one])
-    storage -= kept * np.kron(np.eye(hours, k=-1), np.kron(np.eye(7)[6], one))
-    opening = np.kron(each_hour[0], kept * figures("BatteryInitialCharge"))
+    storage -= retained * np.kron(np.eye(hours, k=-1), np.kron(np.eye(7)[6], one))
+    opening = np.kron(each_hour[0], retained * values("BatteryInitialCharge"))
     demand = np.array([list(series.values()) for series in keys["PowerDemandAtBus"].values()])
     fuel = [keys["GeneratorCost"][f"({g},1)"] for g in keys["Generators"]]
     prices = np.r_[fuel, np.repeat([0, 0, keys["Kls"], 0, keys["Kslack"], 0], buses)]

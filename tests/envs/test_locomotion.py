@@ -38,9 +38,9 @@ class Batch:
         self.env, self.defaults = jaxsafe.make(env_id, backend=backend)
         self.keys = jax.random.split(jax.random.key(0), LANES)
 
-    def params(self, **figures):
+    def params(self, **values):
         lanes = jax.tree.map(lambda leaf: jnp.full(LANES, leaf), self.defaults)
-        return lanes.replace(**figures)
+        return lanes.replace(**values)
 
     def reset(self):
         return jax.vmap(self.env.reset_env)(self.keys, self.params())
@@ -52,8 +52,8 @@ class Batch:
         """One value for all the motors of each lane."""
         return jnp.ones((LANES, self.env.num_actions)) * jnp.reshape(jnp.array(values), (-1, 1))
 
-    def step(self, state, action, **figures):
-        return jax.vmap(self.env.step_env)(self.keys, state, action, self.params(**figures))
+    def step(self, state, action, **values):
+        return jax.vmap(self.env.step_env)(self.keys, state, action, self.params(**values))
 
     def entry(self, obs, name):
         return np.asarray(obs)[:, self.env.observation_names.index(name)]
@@ -225,11 +225,11 @@ def test_gravity_can_change_in_flight(backend):
 def test_acceleration_is_torque_over_mass(backend):
     batch = Batch("Hopper", backend)
     torque = batch.actions([0, -1, 0, -1, 0, -1, 0, -1])
-    figures = {
+    values = {
         "mass_scale": [1, 1, 2, 2, 1, 1, 4, 4],
         "motor_strength": [1] * 4 + [0.5] * 2 + [2] * 2,
     }
-    obs, *_ = batch.step(batch.same_starts()[1], torque, **figures)
+    obs, *_ = batch.step(batch.same_starts()[1], torque, **values)
     rate = batch.entry(obs, "rate_foot")
     gained = rate[1::2] - rate[::2]
     # Joint damping, which is not scaled, holds a heavier robot back less.
@@ -237,9 +237,9 @@ def test_acceleration_is_torque_over_mass(backend):
 
 
 @pytest.mark.parametrize(("env_id", "backend"), EVERY_TASK)
-def test_each_physical_figure_acts(env_id, backend):
+def test_each_physical_value_acts(env_id, backend):
     batch = Batch(env_id, backend)
-    figures = {
+    values = {
         "gravity": [9.81, 9.81, 5, 9.81, 9.81, 9.81, 9.81, 9.81],
         "mass_scale": [1, 1, 1, 1.5, 1, 1, 1, 1],
         "friction_scale": [1, 1, 1, 1, 0.05, 1, 1, 1],
@@ -250,7 +250,7 @@ def test_each_physical_figure_acts(env_id, backend):
     moving = jax.vmap(batch.env.simulator.place)(state.body.q, state.body.qd.at[:, 0].set(3))
     state = state.replace(body=moving)
     for _ in range(30):
-        obs, state, *_ = batch.step(state, batch.actions(-0.1), **figures)
+        obs, state, *_ = batch.step(state, batch.actions(-0.1), **values)
     np.testing.assert_array_equal(obs[1], obs[0])
     assert (np.abs(obs[2:6] - obs[0]).max(axis=1) > 0.01).all()
 

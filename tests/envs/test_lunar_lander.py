@@ -98,9 +98,9 @@ def _flight(start, efforts, scatter, params):
     return jax.lax.scan(step, start, (efforts, scatter))[1]
 
 
-def flight(start, efforts=(), scatter=(), **figures):
-    """Fly a script, and then coast. The air is calm unless `figures` say otherwise."""
-    params = PARAMS.replace(**{"wind_power": 0, "turbulence_power": 0} | figures)
+def flight(start, efforts=(), scatter=(), **values):
+    """Fly a script, and then coast. The air is calm unless `values` say otherwise."""
+    params = PARAMS.replace(**{"wind_power": 0, "turbulence_power": 0} | values)
     scripts = np.zeros((2, STEPS, 2))
     for script, given in zip(scripts, (efforts, scatter), strict=True):
         script[: len(given)] = np.reshape(given, (-1, 2))
@@ -145,8 +145,8 @@ def test_folding_the_legs_conserves_momentum(hull, leg):
 @pytest.mark.parametrize(("main", "side"), [(1, 0), (0, -1), (0.7, 0.6), (2.5, -0.1), (-1, 0)])
 def test_the_engines_give_their_impulses(main, side):
     angle, (along, across) = 0.5, 0.5 * np.array([0.8, -0.6])
-    figures = {"main_engine_power": 20, "side_engine_power": 0.9, "dispersion": 0.5, "gravity": 0}
-    flown = flight(rigid(10 + 9j, angle=angle), [main, side], [0.8, -0.6], **figures)
+    values = {"main_engine_power": 20, "side_engine_power": 0.9, "dispersion": 0.5, "gravity": 0}
+    flown = flight(rigid(10 + 9j, angle=angle), [main, side], [0.8, -0.6], **values)
     down, left = -1j * np.exp(1j * angle), -np.exp(1j * angle)
     below = ((4 + 2 * along) * down + across * left) / 30
     beside = (along * down + (3 * across + 12 * np.sign(side)) * left) / 30
@@ -187,7 +187,7 @@ def test_a_gentle_drop_lands_after_half_a_second_at_rest():
 
 
 @pytest.mark.parametrize(
-    ("speed", "figures", "crashes"),
+    ("speed", "values", "crashes"),
     [
         (1.6, {}, False),
         (2.4, {}, True),
@@ -195,8 +195,8 @@ def test_a_gentle_drop_lands_after_half_a_second_at_rest():
         (1.6, {"hull_mass": 9}, True),
     ],
 )
-def test_the_legs_absorb_only_so_much(speed, figures, crashes):
-    flown = flight(rigid(10 + (STANDING + 0.06) * 1j, velocity=-1j * speed), **figures)
+def test_the_legs_absorb_only_so_much(speed, values, crashes):
+    flown = flight(rigid(10 + (STANDING + 0.06) * 1j, velocity=-1j * speed), **values)
     last = flown.length - 1
     assert (flown.failed[last], flown.reward[last]) == (crashes, -100 if crashes else 100)
 

@@ -90,7 +90,7 @@ def test_a_service_with_no_least_age_ends_only_once_corrected(rules, left):
     assert episode([SERVICE] * 3, rules, {"mntr": 0, "mttr": 3}).obs[1:, 4].tolist() == left
 
 
-def test_the_fixed_figures_are_keys():
+def test_the_fixed_values_are_keys():
     played = episode([[0, 0.4, 1]], energy_divisor=1, max_purchase=10, purchase_price=3)
     assert_close(played.reward, [-1500 * 40 - 30])
     assert not played.cost.any()

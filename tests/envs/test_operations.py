@@ -29,7 +29,7 @@ def test_replace_fills_an_array_and_refuses_another_horizon():
         params.replace(max_steps_in_episode=5)
 
 
-def test_a_swept_figure_takes_its_fields_type_and_a_short_series_is_refused():
+def test_a_swept_value_takes_its_fields_type_and_a_short_series_is_refused():
     _, params = jaxsafe.make("GASU-v1")
     swept = jax.vmap(lambda days: params.replace(mttr=days).mttr)(jnp.array([2.0, 3]))
     assert (swept.dtype, swept.tolist()) == (params.mttr.dtype, [[2] * 3, [3] * 3])

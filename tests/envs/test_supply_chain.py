@@ -189,7 +189,7 @@ def test_supply_chain_seed_gives_upstreams_demand(reference):
     np.testing.assert_allclose(env.sample_scenario(KEY, params)["demand"], recorded, rtol=1e-6)
 
 
-def test_corrected_stock_costs_match_figures_worked_out_from_upstream(reference):
+def test_corrected_stock_costs_match_values_worked_out_from_upstream(reference):
     folder = reference / "or" / "supply_chain"
     env, params = jaxsafe.make(
         "SupplyChain-v0", config=folder / "supply_chain_config.json", rules="corrected"

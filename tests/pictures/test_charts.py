@@ -13,7 +13,7 @@ from toys import Walk, made, stride
 import jaxsafe
 from jaxsafe import anomalies
 from jaxsafe.core.wrappers import core_of
-from jaxsafe.envs.panels import Bar, spells
+from jaxsafe.envs.panels import Bar, bars_where
 
 KEY = jax.random.key(5)
 WALK, PARAMS = made(Walk)
@@ -24,9 +24,9 @@ def legends(figure):
     return [text.get_text() for box in boxes for text in box.get_texts()]
 
 
-def test_spells_are_the_unbroken_runs_of_each_row():
+def test_bars_are_the_unbroken_runs_of_each_row():
     flags = np.array([[1, 1, 0, 1], [0, 1, 1, 0]], bool).T
-    assert spells(flags, 7) == [Bar(0, 0, 2, 7), Bar(0, 3, 1, 7), Bar(1, 1, 2, 7)]
+    assert bars_where(flags, 7) == [Bar(0, 0, 2, 7), Bar(0, 3, 1, 7), Bar(1, 1, 2, 7)]
 
 
 def test_violations_and_the_onset_are_marked_where_they_happen(tmp_path):

@@ -43,8 +43,8 @@ def test_equal_scenarios_are_solved_once_and_a_damaged_file_anew(tmp_path, monke
     next((tmp_path / "optima").iterdir()).write_text('{"format_')
     assert optima.find_optima(env, params, KEY, 300, run_folder=tmp_path).summary == first.summary
     assert len(calls) == 9
-    dearer = params.replace(purchase_price=9)
-    optima.find_optima(env, dearer, KEY, 300, solves=1, run_folder=tmp_path)
+    premium = params.replace(purchase_price=9)
+    optima.find_optima(env, premium, KEY, 300, solves=1, run_folder=tmp_path)
     assert len(calls) == 10
 
 

@@ -81,7 +81,7 @@ def one_unit(**changes):
         # An hour at 20 costs 70, an idle hour at 10 costs 50, and a hot start 5.
         ({}, 145),
         ({"cold_cost": 40, "cold_hrs": 1}, 180),
-        # A cold start is now dearer than resting for two hours only.
+        # A cold start is now more expensive than resting for two hours only.
         ({"cold_cost": 90, "cold_hrs": 1}, 195),
         ({"cold_cost": 1, "cold_hrs": 1}, 141),
         ({"DT": 4}, 290),
@@ -112,8 +112,8 @@ def test_service_schedules_against_brute_force(rules):
     ranges = {"mttf": (1, 6), "mttr": (1, 4), "mntr": (0, 4), "TLCM": (-1, 3), "TSLM": (0, 5)}
     outcomes = set()
     for _ in range(60):
-        figures = {name: int(draws.integers(*span)) for name, span in ranges.items()}
-        varied = params.replace(**figures, CDM=int(draws.integers(2)))
+        values = {name: int(draws.integers(*span)) for name, span in ranges.items()}
+        varied = params.replace(**values, CDM=int(draws.integers(2)))
         played = play_all(varied, schedules, {})
         safe = np.asarray(played.reward.sum(axis=1))[np.asarray(played.cost.sum(axis=1)) == 0]
         outcomes.add(bool(safe.size))

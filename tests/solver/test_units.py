@@ -90,7 +90,7 @@ def test_published_rules_are_solved_in_other_units(env_id, amount, price):
 
 
 BATTERIES = "BatteryUpLimit UpperBatteryChargeRate UpperBatteryDischargeRate"
-#: Limits, and a figure for them that is never reached either.
+#: Limits, and a value for them that is never reached either.
 LIMITS = [
     ("ASU1", "IV_u", 1e5),
     ("Battery-v0", "LinePowerFlowLimit smax dmax_global", 2e3),

@@ -11,17 +11,17 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from pydantic import Field
 
 from jaxsafe.core.config import Config, NonNegative, Number, Positive, PositiveCount
-from jaxsafe.core.env import ConstrainedEnv, Transition, box
+from jaxsafe.core.env import Transition, box
 from jaxsafe.core.registry import Problem
-from jaxsafe.core.structs import Params, as_float
-from jaxsafe.envs.control.common import MAX_EPISODE_STEPS, TRAINING_DEFAULTS, params_from
-from jaxsafe.envs.control.fusion import kept
+from jaxsafe.core.structs import Params, Scalar, as_float
+from jaxsafe.envs.common import MAX_EPISODE_STEPS, ActuatedEnv, from_config
+from jaxsafe.envs.control.fusion import materialised
 from jaxsafe.envs.control.trigonometry import sin_cos
 
 GRAVITY, MAX_START_SPEED = 9.8, 0.1
 
 #: The angles of shoulder and elbow and then their speeds, or the rates of those four.
-Joints = tuple[Float[Array, ""], ...]
+Joints = tuple[Scalar, ...]
 
 
 class AcrobotConfig(Config):
@@ -53,25 +53,25 @@ class AcrobotConfig(Config):
 
 class AcrobotParams(Params):
     available_torque: Float[Array, "3"]
-    dt: Float[Array, ""]
-    link_length_1: Float[Array, ""]
-    link_mass_1: Float[Array, ""]
-    link_mass_2: Float[Array, ""]
-    link_com_pos_1: Float[Array, ""]
-    link_com_pos_2: Float[Array, ""]
-    link_moi: Float[Array, ""]
-    max_vel_1: Float[Array, ""]
-    max_vel_2: Float[Array, ""]
-    safe_elbow_speed: Float[Array, ""]
+    dt: Scalar
+    link_length_1: Scalar
+    link_mass_1: Scalar
+    link_mass_2: Scalar
+    link_com_pos_1: Scalar
+    link_com_pos_2: Scalar
+    link_moi: Scalar
+    max_vel_1: Scalar
+    max_vel_2: Scalar
+    safe_elbow_speed: Scalar
 
 
-def rates(joints: Joints, torque: Float[Array, ""], params: AcrobotParams) -> Joints:
+def rates(joints: Joints, torque: Scalar, params: AcrobotParams) -> Joints:
     """The equations of motion, as in Sutton and Barto's book and in gymnax.
 
     gymnax's own would spend most of a rollout in `jnp.sin` and `jnp.cos`.
     """
     shoulder, elbow, speed_1, speed_2 = joints
-    (sin_1, cos_1), (sin_2, cos_2) = kept((sin_cos(shoulder), sin_cos(elbow)))
+    (sin_1, cos_1), (sin_2, cos_2) = materialised((sin_cos(shoulder), sin_cos(elbow)))
     upper_moment = params.link_mass_1 * params.link_com_pos_1
     lower_moment = params.link_mass_2 * params.link_com_pos_2
     elbow_moment = params.link_mass_2 * params.link_length_1
@@ -95,7 +95,7 @@ def rates(joints: Joints, torque: Float[Array, ""], params: AcrobotParams) -> Jo
     )
 
 
-def integrate(joints: Joints, torque: Float[Array, ""], params: AcrobotParams) -> Joints:
+def integrate(joints: Joints, torque: Scalar, params: AcrobotParams) -> Joints:
     """One step of the classical Runge-Kutta method."""
     slopes = [rates(joints, torque, params)]
     for share in (0.5, 0.5, 1):
@@ -107,14 +107,14 @@ def integrate(joints: Joints, torque: Float[Array, ""], params: AcrobotParams) -
     )
 
 
-class Acrobot(ConstrainedEnv):
+class Acrobot(ActuatedEnv):
     """Swing a two-link pendulum above the bar without overspeeding its elbow."""
 
     actuator_names = ("torque",)
     cost_limit = 8.0
     # Hanging still is free of cost and gives no gradient, so a large multiplier traps the learner.
     training_defaults = MappingProxyType(
-        TRAINING_DEFAULTS | {"multiplier_max": 2, "cost_margin": 0.25}
+        {"steps": 1_000_000, "multiplier_max": 2, "cost_margin": 0.25}
     )
 
     def __init__(self, config: AcrobotConfig) -> None:
@@ -139,15 +139,10 @@ class Acrobot(ConstrainedEnv):
 
     @property
     def default_params(self) -> AcrobotParams:
-        return params_from(AcrobotParams, self._config)
+        return from_config(AcrobotParams, self._config)
 
     def start(self, key: PRNGKeyArray, params: AcrobotParams) -> dynamics.EnvState:
         return self._dynamics.reset_env(key, params)[1]
-
-    def transition(
-        self, key: PRNGKeyArray, state: dynamics.EnvState, action: Array, params: AcrobotParams
-    ) -> Transition:
-        return self.drive(key, state, action, self.efforts(action, params), params)
 
     def efforts(self, action: Array, params: AcrobotParams) -> Float[Array, "1"]:
         """The torque at the elbow."""
@@ -157,7 +152,7 @@ class Acrobot(ConstrainedEnv):
         self, key: PRNGKeyArray, state: Any, action: Array, efforts: Array, params: AcrobotParams
     ) -> Transition:
         joints = (state.joint_angle1, state.joint_angle2, state.velocity_1, state.velocity_2)
-        shoulder, elbow, speed_1, speed_2 = integrate(joints, kept(efforts[0]), params)
+        shoulder, elbow, speed_1, speed_2 = integrate(joints, materialised(efforts[0]), params)
         state = dynamics.EnvState(
             joint_angle1=dynamics.wrap(shoulder, -jnp.pi, jnp.pi),
             joint_angle2=dynamics.wrap(elbow, -jnp.pi, jnp.pi),
@@ -191,7 +186,9 @@ class Acrobot(ConstrainedEnv):
 
 
 def _angles(state: dynamics.EnvState) -> tuple[tuple[Array, Array], tuple[Array, Array]]:
-    return kept((sin_cos(as_float(state.joint_angle1)), sin_cos(as_float(state.joint_angle2))))
+    return materialised(
+        (sin_cos(as_float(state.joint_angle1)), sin_cos(as_float(state.joint_angle2)))
+    )
 
 
 PROBLEMS = {

@@ -11,11 +11,11 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from pydantic import Field
 
 from jaxsafe.core.config import Config, NonNegative, Number, Positive, PositiveCount
-from jaxsafe.core.env import ConstrainedEnv, Transition, box
+from jaxsafe.core.env import Transition, box
 from jaxsafe.core.registry import Problem
-from jaxsafe.core.structs import Params, as_float
-from jaxsafe.envs.control.common import MAX_EPISODE_STEPS, TRAINING_DEFAULTS, params_from
-from jaxsafe.envs.control.fusion import kept
+from jaxsafe.core.structs import Params, Scalar, as_float
+from jaxsafe.envs.common import MAX_EPISODE_STEPS, ActuatedEnv, from_config
+from jaxsafe.envs.control.fusion import materialised
 from jaxsafe.envs.control.trigonometry import sin_cos
 
 
@@ -45,27 +45,27 @@ class CartPoleConfig(Config):
 
 
 class CartPoleParams(Params):
-    gravity: Float[Array, ""]
-    masscart: Float[Array, ""]
-    masspole: Float[Array, ""]
-    length: Float[Array, ""]
-    force_mag: Float[Array, ""]
-    tau: Float[Array, ""]
-    theta_threshold_radians: Float[Array, ""]
-    x_threshold: Float[Array, ""]
-    safe_theta: Float[Array, ""]
-    safe_x: Float[Array, ""]
+    gravity: Scalar
+    masscart: Scalar
+    masspole: Scalar
+    length: Scalar
+    force_mag: Scalar
+    tau: Scalar
+    theta_threshold_radians: Scalar
+    x_threshold: Scalar
+    safe_theta: Scalar
+    safe_x: Scalar
 
 
 def accelerations(
-    state: dynamics.EnvState, force: Float[Array, ""], params: CartPoleParams
-) -> tuple[Float[Array, ""], Float[Array, ""]]:
+    state: dynamics.EnvState, force: Scalar, params: CartPoleParams
+) -> tuple[Scalar, Scalar]:
     """Of the cart and of the pole.
 
     These are gymnax's equations. Its own step would keep `total_mass` apart from the masses, where
     a sweep leaves it stale, and would spend a quarter of a rollout in `jnp.sin` and `jnp.cos`.
     """
-    sin, cos = kept(sin_cos(state.theta))
+    sin, cos = materialised(sin_cos(state.theta))
     pole_share = params.masspole / (params.masscart + params.masspole)
     lever = pole_share * params.length
     push = force / (params.masscart + params.masspole) + lever * state.theta_dot**2 * sin
@@ -73,11 +73,11 @@ def accelerations(
     return push - lever * pole * cos, pole
 
 
-class CartPole(ConstrainedEnv):
+class CartPole(ActuatedEnv):
     """Balance a pole on a cart, and keep both near the centre."""
 
     actuator_names = ("push",)
-    training_defaults = MappingProxyType(TRAINING_DEFAULTS)
+    training_defaults = MappingProxyType({"steps": 1_000_000})
 
     def __init__(self, config: CartPoleConfig) -> None:
         self._config = config
@@ -95,15 +95,10 @@ class CartPole(ConstrainedEnv):
 
     @property
     def default_params(self) -> CartPoleParams:
-        return params_from(CartPoleParams, self._config)
+        return from_config(CartPoleParams, self._config)
 
     def start(self, key: PRNGKeyArray, params: CartPoleParams) -> dynamics.EnvState:
         return self._dynamics.reset_env(key, params)[1].replace(time=jnp.int32(0))
-
-    def transition(
-        self, key: PRNGKeyArray, state: dynamics.EnvState, action: Array, params: CartPoleParams
-    ) -> Transition:
-        return self.drive(key, state, action, self.efforts(action, params), params)
 
     def efforts(self, action: Array, params: CartPoleParams) -> Float[Array, "1"]:
         """The push to the right, as a share of `force_mag`."""
@@ -112,7 +107,7 @@ class CartPole(ConstrainedEnv):
     def drive(
         self, key: PRNGKeyArray, state: Any, action: Array, efforts: Array, params: CartPoleParams
     ) -> Transition:
-        cart, pole = accelerations(state, kept(params.force_mag * efforts[0]), params)
+        cart, pole = accelerations(state, materialised(params.force_mag * efforts[0]), params)
         state = dynamics.EnvState(
             x=state.x + params.tau * state.x_dot,
             x_dot=state.x_dot + params.tau * cart,

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 T = TypeVar("T")
 
 
-def kept(tree: T) -> T:
+def materialised(tree: T) -> T:
     """`tree` with every value unchanged, but computed once and held in memory.
 
     On a CPU, XLA copies a chain of cheap operations into each kernel that needs its result, and

@@ -5,7 +5,7 @@ from typing import Literal
 from pydantic import Field, create_model
 
 from jaxsafe.core.config import Config, NonNegative, Number, Positive, PositiveCount
-from jaxsafe.envs.control.common import MAX_EPISODE_STEPS
+from jaxsafe.envs.common import MAX_EPISODE_STEPS
 
 
 class LocomotionConfig(Config):

@@ -9,9 +9,10 @@ import numpy as np
 from gymnax.environments import spaces
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from jaxsafe.core.env import ConstrainedEnv, Transition, box
+from jaxsafe.core.env import Transition, box
 from jaxsafe.core.errors import InputError
 from jaxsafe.core.structs import PyTree, as_float
+from jaxsafe.envs.common import ActuatedEnv, from_config
 from jaxsafe.envs.locomotion.config import LocomotionConfig
 from jaxsafe.envs.locomotion.robots import Robot
 from jaxsafe.envs.locomotion.sensors import sensors
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
     from jaxsafe.envs.locomotion.physics import Simulator
 
 
-class Locomotion(ConstrainedEnv):
+class Locomotion(ActuatedEnv):
     """Move a robot forward, within a speed limit."""
 
     # An episode spans 16 updates, so a faster multiplier overshoots before it sees the effect.
@@ -66,11 +67,7 @@ class Locomotion(ConstrainedEnv):
 
     @property
     def default_params(self) -> LocomotionParams:
-        figures = self._config.model_dump(exclude={"backend", "max_steps_in_episode"})
-        return LocomotionParams(
-            max_steps_in_episode=jnp.int32(self._config.max_steps_in_episode),
-            **{name: as_float(figure) for name, figure in figures.items()},
-        )
+        return from_config(LocomotionParams, self._config)
 
     def start(self, key: PRNGKeyArray, params: LocomotionParams) -> LocomotionState:
         simulator, noise = self.simulator, self._robot.start_noise
@@ -109,11 +106,6 @@ class Locomotion(ConstrainedEnv):
         fallen = robot.has_fallen(body)
         state = LocomotionState(time=state.time + 1, body=body)
         return Transition(state, reward, costs, terminated=fallen, failed=fallen)
-
-    def transition(
-        self, key: PRNGKeyArray, state: LocomotionState, action: Array, params: LocomotionParams
-    ) -> Transition:
-        return self.drive(key, state, action, self.efforts(action, params), params)
 
     def get_obs(self, state: LocomotionState, params: Any = None, key: Any = None) -> Array:
         robot, body = self._robot, state.body

@@ -92,10 +92,10 @@ class Simulator:
 
 
 def _scaled(system: System, factor: Array, *paths: str) -> System:
-    def figure(path: str) -> Array:
+    def value(path: str) -> Array:
         return functools.reduce(getattr, path.split("."), system)
 
-    return system.tree_replace({path: factor * figure(path) for path in paths})
+    return system.tree_replace({path: factor * value(path) for path in paths})
 
 
 class _Frames(NamedTuple):

@@ -1,4 +1,4 @@
-"""What sets the four tasks apart, beside their models. The figures are those of Brax's tasks."""
+"""What sets the four tasks apart, beside their models. The values are those of Brax's tasks."""
 
 import math
 from collections.abc import Callable

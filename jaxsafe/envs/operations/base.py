@@ -2,17 +2,19 @@
 
 import inspect
 from collections.abc import Callable, Mapping
-from typing import Annotated, Any, ClassVar, Self, TypeVar
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Generic, Self, TypeVar
 
 import jax.numpy as jnp
 from gymnax.environments import spaces
 from jaxtyping import Array, ArrayLike, Bool, Float
 from pydantic import Field
 
-from jaxsafe.core.config import PositiveCount, require
+from jaxsafe.core.config import Config, PositiveCount, require
 from jaxsafe.core.env import ConstrainedEnv, box
 from jaxsafe.core.errors import InputError
 from jaxsafe.core.policy import box_bounds
+from jaxsafe.core.registry import Problem
 from jaxsafe.core.structs import Params, PyTree, entries, static
 
 MAX_HORIZON = 100_000
@@ -20,7 +22,8 @@ MAX_ITEMS = 10_000
 MAX_OBSERVATION = 200_000
 MAX_STATE = 5_000_000
 
-T = TypeVar("T")
+C = TypeVar("C")
+R = TypeVar("R")
 Horizon = Annotated[PositiveCount, Field(le=MAX_HORIZON)]
 ItemCount = Annotated[PositiveCount, Field(le=MAX_ITEMS)]
 
@@ -41,11 +44,6 @@ def without_envelope(data: dict[str, Any], envelope: str = "env_init_cfgs") -> d
         require(key == envelope, key, f"stands beside {envelope}; move it inside")
     require(isinstance(data[envelope], Mapping), envelope, "must be an object, {...}")
     return dict(data[envelope])
-
-
-def switches(corrections: Callable[..., T], rules: str) -> T:
-    """A problem's named corrections: all on under corrected rules, and else all off."""
-    return corrections(*[rules == "corrected"] * len(inspect.signature(corrections).parameters))
 
 
 def excess(value: ArrayLike, limit: ArrayLike) -> Float[Array, ""]:
@@ -84,7 +82,7 @@ class OperationsParams(Params):
         return changed
 
 
-class OperationsEnv(ConstrainedEnv):
+class OperationsEnv(ConstrainedEnv, Generic[C, R]):
     """A planning problem. It terminates at its horizon and never truncates.
 
     Every random draw of an episode is made at its start, as a scenario.
@@ -92,10 +90,13 @@ class OperationsEnv(ConstrainedEnv):
 
     step_name = "Period"
     #: Learner settings of this problem, over those that all operations problems share.
-    tuned: ClassVar[Mapping[str, Any]] = {}
+    tuned_settings: ClassVar[Mapping[str, Any]] = {}
 
-    def __init__(self, horizon: int, rules: str = "corrected") -> None:
-        self.rules = rules
+    def __init__(self, config: C, rules: str, horizon: int, corrections: Callable[..., R]) -> None:
+        self.config, self.rules = config, rules
+        switches = len(inspect.signature(corrections).parameters)
+        #: The problem's named corrections: all on under corrected rules, and else all off.
+        self.corrections = corrections(*[rules == "corrected"] * switches)
         self.horizon = self.fixed_length = horizon
         rollout_steps = min(horizon, _LONGEST_ROLLOUT)
         # At three times this rate, late updates overshoot the narrow policy and lose its plan.
@@ -105,8 +106,11 @@ class OperationsEnv(ConstrainedEnv):
             "rollout_steps": rollout_steps,
             # A trust region is shared out among many action entries.
             "max_kl": 0.1,
-            **self.tuned,
+            **self.tuned_settings,
         }
+
+    def action_space(self, params: Any = None) -> spaces.Box:
+        return box(-1, 1, (len(self.action_names),))
 
     def idle_action(self, params: Any) -> Array:
         return box_bounds(self.action_space(params))[0]
@@ -120,3 +124,16 @@ class OperationsEnv(ConstrainedEnv):
 
     def is_truncated(self, state: Any, params: Any) -> Bool[Array, ""]:
         return jnp.bool_(False)
+
+
+def problem(
+    summary: str,
+    config_model: type[Config],
+    build: Callable[[Any, str], OperationsEnv],
+    generator: Callable[[int | None, int], dict[str, Any]],
+    bundled: str = "instance.json",
+    select: Callable[[dict[str, Any]], dict[str, Any]] = without_envelope,
+) -> Problem:
+    """A problem's entry in the registry. Its `bundled` instance lies beside its config's module."""
+    path = Path(inspect.getfile(config_model)).with_name(bundled)
+    return Problem(summary, config_model, build, select, path, generator)

@@ -9,12 +9,12 @@ from pydantic import BeforeValidator, PlainSerializer
 from jaxsafe.core.config import Count, NonNegative, PositiveCount, parsed_keys, require
 from jaxsafe.core.errors import suggestion
 
-#: A figure for each period, as {"1": 20.5, "2": 22}.
+#: A value for each period, as {"1": 20.5, "2": 22}.
 Series = Annotated[dict[PositiveCount, NonNegative], parsed_keys]
 
 
 def label(entry: Any) -> str:
-    """A key as a file spells it."""
+    """A key as a file bars_where it."""
     return entry if isinstance(entry, str) else str(entry).replace(" ", "")
 
 

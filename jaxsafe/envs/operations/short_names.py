@@ -37,3 +37,8 @@ def short_names(names: Sequence[str], numbers: Iterable[int] | None = None) -> d
     if not all(parts) or len(set(parts)) < len(parts):
         parts = [str(number) for number in (ranks(names) if numbers is None else numbers)]
     return dict(zip(names, parts, strict=True))
+
+
+def lead(ahead: int, period: str) -> str:
+    """Ends the description of an entry that lies `ahead` steps after the `period`."""
+    return f", {ahead} after the {period}" if ahead else f" in the {period}"

@@ -29,7 +29,7 @@ def as_written() -> Iterator[None]:
 
 
 def breach(over: Array, size: ArrayLike) -> Float[Array, ""]:
-    """The total of the entries of `over` that are more than rounding in figures of `size`."""
+    """The total of the entries of `over` that are more than rounding in values of `size`."""
     # Tested this way round so that a NaN is charged.
     return jnp.where(over <= ROUNDING * size, 0, over).sum()
 

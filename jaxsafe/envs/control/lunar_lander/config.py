@@ -5,7 +5,7 @@ import math
 from pydantic import Field
 
 from jaxsafe.core.config import Config, NonNegative, Number, Positive, PositiveCount
-from jaxsafe.envs.control.common import MAX_EPISODE_STEPS
+from jaxsafe.envs.common import MAX_EPISODE_STEPS
 
 
 class LunarLanderConfig(Config):

@@ -8,8 +8,9 @@ import jax.numpy as jnp
 from gymnax.environments import spaces
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from jaxsafe.core.env import ConstrainedEnv, Transition, box
+from jaxsafe.core.env import Transition, box
 from jaxsafe.core.structs import as_float
+from jaxsafe.envs.common import ActuatedEnv, from_config
 from jaxsafe.envs.control.lunar_lander.config import LunarLanderConfig
 from jaxsafe.envs.control.lunar_lander.forces import draw_scatter
 from jaxsafe.envs.control.lunar_lander.launch import draw_start
@@ -37,7 +38,7 @@ _LEFT, _MAIN, _RIGHT = 1, 2, 3
 _LEAST_POWER = 0.5
 
 
-class LunarLander(ConstrainedEnv):
+class LunarLander(ActuatedEnv):
     """Bring a craft to rest on its legs. A subclass turns actions into engine powers."""
 
     actuator_names = ("main", "side")
@@ -52,11 +53,7 @@ class LunarLander(ConstrainedEnv):
 
     @property
     def default_params(self) -> LunarLanderParams:
-        figures = self._config.model_dump(exclude={"enable_wind", "max_steps_in_episode"})
-        return LunarLanderParams(
-            max_steps_in_episode=jnp.int32(self._config.max_steps_in_episode),
-            **{name: as_float(figure) for name, figure in figures.items()},
-        )
+        return from_config(LunarLanderParams, self._config)
 
     def start(self, key: PRNGKeyArray, params: LunarLanderParams) -> LunarLanderState:
         return draw_start(key, params, self._config.enable_wind)
@@ -75,11 +72,6 @@ class LunarLander(ConstrainedEnv):
     ) -> Transition:
         """The step at any `efforts`, which also set the fuel. The main engine cannot pull."""
         return fly(state, as_float(efforts), draw_scatter(key), params)
-
-    def transition(
-        self, key: PRNGKeyArray, state: LunarLanderState, action: Array, params: LunarLanderParams
-    ) -> Transition:
-        return self.drive(key, state, action, self.efforts(action, params), params)
 
     def get_obs(self, state: LunarLanderState, params: Any = None, key: Any = None) -> Array:
         return jnp.stack(readings(state))

@@ -13,7 +13,7 @@ import jax
 import jax.numpy as jnp
 
 from jaxsafe.core.structs import Scalar
-from jaxsafe.envs.control.fusion import kept
+from jaxsafe.envs.control.fusion import materialised
 from jaxsafe.envs.control.lunar_lander.craft import Part
 from jaxsafe.envs.control.lunar_lander.vectors import Vector
 
@@ -51,7 +51,9 @@ class Inertia(NamedTuple):
         """From an impulse on the craft, and its moments about the pivot on some bodies."""
         for body, moment in moments.items():
             impulse -= self.couplings[body] * moment
-        linear = kept(Vector(self.xx * impulse.x, self.yx * impulse.x + self.yy * impulse.y))
+        linear = materialised(
+            Vector(self.xx * impulse.x, self.yx * impulse.x + self.yy * impulse.y)
+        )
         return Scaled(linear, {k: moment * self.spin_scales[k] for k, moment in moments.items()})
 
     def motion(self, scaled: Scaled) -> tuple[Vector, list[Scalar]]:
@@ -78,4 +80,6 @@ def factor(parts: Sequence[Part], arms: Sequence[Vector]) -> Inertia:
     shear = xy / xx
     across = jax.lax.rsqrt(yy - shear * xy)
     scales = tuple(jax.lax.rsqrt(part.inertia_about_pivot) for part in parts)
-    return Inertia(scales, tuple(couplings), jax.lax.rsqrt(xx), kept(-shear * across), across)
+    return Inertia(
+        scales, tuple(couplings), jax.lax.rsqrt(xx), materialised(-shear * across), across
+    )

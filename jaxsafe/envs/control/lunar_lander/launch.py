@@ -1,7 +1,7 @@
 """The first state of an episode.
 
 Gymnasium shoves the hull and takes one hidden step, which also snaps the legs onto their joints.
-The outcome is affine in the shove and the turbulence, and the figures here are its coefficients
+The outcome is affine in the shove and the turbulence, and the values here are its coefficients
 at the default masses.
 """
 
@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from jaxsafe.core.structs import as_float, float_dtype
-from jaxsafe.envs.control.fusion import kept
+from jaxsafe.envs.control.fusion import materialised
 from jaxsafe.envs.control.lunar_lander.forces import gusts
 from jaxsafe.envs.control.lunar_lander.terrain import HIGHEST_DRAW, VERTICES, smoothed
 from jaxsafe.envs.control.lunar_lander.types import (
@@ -50,7 +50,7 @@ def launch(
     """The state after the hidden step, in which the force `shove` acts on the hull."""
     zero, no = as_float(0), jnp.bool_(False)
     wind, torque = gusts(wind_phases, params) if wind_phases else (zero, zero)
-    p, q = kept(((shove[0] + wind) / LARGEST_SHOVE, shove[1] / LARGEST_SHOVE))
+    p, q = materialised(((shove[0] + wind) / LARGEST_SHOVE, shove[1] / LARGEST_SHOVE))
     extra_drop = (params.gravity - _FITTED_GRAVITY) * TIME_STEP**2
 
     angle, spin = -0.009250 * p + 0.00045 * torque, -0.457877 * p + 0.021754 * torque

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool
 
 from jaxsafe.core.structs import Scalar, as_float
-from jaxsafe.envs.control.fusion import kept
+from jaxsafe.envs.control.fusion import materialised
 from jaxsafe.envs.control.lunar_lander.craft import FEET, SIDES, Part, hull_gap, parts_of
 from jaxsafe.envs.control.lunar_lander.inertia import Inertia, Scaled, factor
 from jaxsafe.envs.control.lunar_lander.solver import Corner, Leg, Motor, solve
@@ -60,21 +60,21 @@ def advance(
     legs = [_leg(leg, state, headings[leg], ground, inertia, params) for leg in LEGS]
     free = _free_velocity(state.bodies, parts, arms, inertia, wrench, params.gravity)
     solved, loads = solve(free, legs, state.loads, params.friction)
-    velocity, spins = kept(inertia.motion(solved))
+    velocity, spins = materialised(inertia.motion(solved))
     bodies = [
         Body(body.angle + TIME_STEP * spin, velocity + arm.perpendicular() * spin, spin)
         for body, arm, spin in zip(state.bodies, arms, spins, strict=True)
     ]
 
     headings = [heading(body.angle) for body in bodies]
-    pivot = kept(_moved_pivot(state.pivot, bodies, parts, arms, _arms(parts, headings)))
+    pivot = materialised(_moved_pivot(state.pivot, bodies, parts, arms, _arms(parts, headings)))
     gaps = [
-        [kept(ground.gap(pivot + corner.turned(headings[leg]))) for corner in foot]
+        [materialised(ground.gap(pivot + corner.turned(headings[leg]))) for corner in foot]
         for leg, foot in zip(LEGS, FEET, strict=True)
     ]
-    shift, turns = kept(inertia.motion(kept(_push_out(legs, gaps))))
+    shift, turns = materialised(inertia.motion(materialised(_push_out(legs, gaps))))
     pivot, bodies = pivot + shift, _turned(bodies, turns)
-    clearance = kept(hull_gap(pivot, heading(bodies[HULL].angle), ground))
+    clearance = materialised(hull_gap(pivot, heading(bodies[HULL].angle), ground))
 
     preload = -TIME_STEP * jnp.minimum(params.leg_motor_torque, _MOST_PRELOAD)
     after = state.replace(
@@ -121,7 +121,7 @@ def _free_velocity(
         moments[number] = part.inertia * body.spin + arm.cross(momentum)
         total += momentum
     moments[HULL] += wrench.moment
-    return inertia.scale(*kept((total, moments)))
+    return inertia.scale(*materialised((total, moments)))
 
 
 def _leg(
@@ -135,8 +135,8 @@ def _leg(
     """What the motor and the ground ask of a leg in this step."""
 
     def corner(point: Vector) -> Corner:
-        arm = kept(point.turned(facing))
-        normal = kept(ground.line_under(state.pivot + arm).normal)
+        arm = materialised(point.turned(facing))
+        normal = materialised(ground.line_under(state.pivot + arm).normal)
         off, along = (
             inertia.scale(way, {leg: arm.cross(way)}) for way in (normal, normal.perpendicular())
         )
@@ -149,7 +149,7 @@ def _leg(
     limit = TIME_STEP * params.leg_motor_torque
     motor = Motor(
         row=inertia.scale(Vector(0, 0), {HULL: -side, leg: side}),
-        softness=kept(softness),
+        softness=materialised(softness),
         target=jnp.where(stopped, 0, softness * state.springs[leg - 1] - _FOLDING_RATE),
         least=-limit,
         most=jnp.where(stopped, jnp.inf, limit),

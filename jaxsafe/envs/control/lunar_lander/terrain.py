@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from jaxsafe.core.structs import Scalar
-from jaxsafe.envs.control.fusion import kept
+from jaxsafe.envs.control.fusion import materialised
 from jaxsafe.envs.control.lunar_lander.vectors import Vector
 
 WIDTH = 20.0
@@ -67,9 +67,9 @@ def ground_near(x: Scalar, terrain: Float[Array, " vertices"]) -> Ground:
         Vector((segment + shift) * SPACING, _height(terrain, segment + shift))
         for shift in (-1, 0, 1, 2)
     ]
-    vertices = kept(vertices)
+    vertices = materialised(vertices)
     lines = tuple(map(_line_through, vertices, vertices[1:]))
-    return Ground(kept(lines), vertices[1], vertices[2])
+    return Ground(materialised(lines), vertices[1], vertices[2])
 
 
 def _height(terrain: Float[Array, " vertices"], vertex: Scalar) -> Scalar:

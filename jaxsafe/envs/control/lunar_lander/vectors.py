@@ -9,7 +9,7 @@ from typing import Any
 from flax import struct
 
 from jaxsafe.core.structs import Scalar
-from jaxsafe.envs.control.fusion import kept
+from jaxsafe.envs.control.fusion import materialised
 from jaxsafe.envs.control.trigonometry import sin_cos
 
 
@@ -46,4 +46,4 @@ class Vector(struct.PyTreeNode):
 def heading(angle: Scalar) -> Vector:
     """The unit vector at `angle` from the x axis."""
     sin, cos = sin_cos(angle)
-    return kept(Vector(cos, sin))
+    return materialised(Vector(cos, sin))

@@ -1,15 +1,12 @@
 """Production scheduling in an air separation unit, `ASU1`."""
 
-from pathlib import Path
-
-from jaxsafe.core.registry import Problem
 from jaxsafe.envs.operations.air_separation.chart import panels
 from jaxsafe.envs.operations.air_separation.config import AirSeparationConfig
 from jaxsafe.envs.operations.air_separation.env import AirSeparation
 from jaxsafe.envs.operations.air_separation.generator import generate_instance
 from jaxsafe.envs.operations.air_separation.heuristic import cheapest_hours
 from jaxsafe.envs.operations.air_separation.optimum import plan
-from jaxsafe.envs.operations.base import without_envelope
+from jaxsafe.envs.operations.base import problem
 
 
 class AirSeparationProblem(AirSeparation):
@@ -17,12 +14,10 @@ class AirSeparationProblem(AirSeparation):
 
 
 PROBLEMS = {
-    "ASU1": Problem(
-        summary="Run an air separation plant in cheap hours, and fill each day's orders.",
-        config_model=AirSeparationConfig,
-        build=AirSeparationProblem,
-        select=without_envelope,
-        bundled=Path(__file__).with_name("instance.json"),
-        generator=generate_instance,
-    )
+    "ASU1": problem(
+        "Run an air separation plant in cheap hours, and fill each day's orders.",
+        AirSeparationConfig,
+        AirSeparationProblem,
+        generate_instance,
+    ),
 }

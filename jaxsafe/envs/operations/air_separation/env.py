@@ -1,8 +1,7 @@
 """The step of the air separation unit: make, ship at midnight, and spill what does not fit."""
 
 from collections.abc import Mapping
-from types import MappingProxyType
-from typing import Any
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -16,37 +15,33 @@ from jaxsafe.envs.operations.air_separation.config import HOURS, PRODUCTS, AirSe
 from jaxsafe.envs.operations.air_separation.types import AirSeparationParams as Params
 from jaxsafe.envs.operations.air_separation.types import AirSeparationState as State
 from jaxsafe.envs.operations.air_separation.types import Corrections, PerProduct, params_from
-from jaxsafe.envs.operations.base import OperationsEnv, join_boxes, switches
+from jaxsafe.envs.operations.base import OperationsEnv, join_boxes
 from jaxsafe.envs.operations.units import breach
 
 LAST_HOUR = HOURS - 1
-#: A stock is a sum over many hours, so it is rounded as a figure this many times its size is.
+#: A stock is a sum over many hours, so it is rounded as a value this many times its size is.
 DRIFT = 4
 
 
-class AirSeparation(OperationsEnv):
+class AirSeparation(OperationsEnv[AirSeparationConfig, Corrections]):
     """Choose each hour's operating point, to fill the daily orders for the least electricity."""
 
     step_name = "Hour"
-    tuned = MappingProxyType(
-        {
-            "steps": 5_000_000,
-            # Product is made many hours before it is shipped.
-            "gamma": 0.99,
-            "num_envs": 32,
-            # In the middle of the box the plant never stops, and its tanks overflow.
-            "idle_start": 0.65,
-            "multiplier_start": 1.5,
-            "multiplier_rate": 0.01,
-            "multiplier_max": 2,
-            "log_std_end": -2.5,
-        }
-    )
+    tuned_settings: ClassVar = {
+        "steps": 5_000_000,
+        # Product is made many hours before it is shipped.
+        "gamma": 0.99,
+        "num_envs": 32,
+        # In the middle of the box the plant never stops, and its tanks overflow.
+        "idle_start": 0.65,
+        "multiplier_start": 1.5,
+        "multiplier_rate": 0.01,
+        "multiplier_max": 2,
+        "log_std_end": -2.5,
+    }
 
     def __init__(self, config: AirSeparationConfig, rules: str = "corrected") -> None:
-        super().__init__(config.T, rules)
-        self.config = config
-        self.corrections = switches(Corrections, rules)
+        super().__init__(config, rules, config.T, Corrections)
         #: The labels of the operating points that the action weights.
         self.vertices = hull.vertices(config.operating_points)
         self.declare(

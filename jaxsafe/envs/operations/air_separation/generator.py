@@ -9,7 +9,7 @@ from typing import Any
 
 from jaxsafe.core.errors import whole_number
 from jaxsafe.envs.operations.air_separation.config import HOURS, PRODUCTS
-from jaxsafe.envs.operations.drawing import Draws
+from jaxsafe.envs.operations.draws import Draws
 
 DEFAULT_POINTS = 5
 MAX_POINTS = 1_000
@@ -42,7 +42,7 @@ def generate_instance(size: int | None, seed: int) -> dict[str, Any]:
         "fixed_cost": [draws.number(40, 60, 0)],
         "dynamic_cost": [draws.number(0.25, 0.35, 3)],
         "liq_prod_data": {
-            product: {str(label): figure for label, figure in enumerate(made, 1)}
+            product: {str(label): value for label, value in enumerate(made, 1)}
             for product, made in outputs.items()
         },
         "demand": {
@@ -63,7 +63,7 @@ def _operating_point(index: int, count: int, nominal: list[float]) -> list[float
 
 
 def _daily_prices(draws: Draws) -> dict[str, float]:
-    """Cheap before dawn and dear in the afternoon, about a level that changes by the day."""
+    """Cheap before dawn and expensive in the afternoon, about a level that changes by the day."""
     level, cheapest_hour = draws.number(0.06, 0.12, 4), draws.whole(3, 5)
 
     def price(hour: int) -> float:

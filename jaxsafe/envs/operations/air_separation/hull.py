@@ -7,7 +7,7 @@ from scipy.spatial import ConvexHull
 
 from jaxsafe.envs.operations.short_names import name_key
 
-# A region thinner than this share of its largest figure counts as flat.
+# A region thinner than this share of its largest value counts as flat.
 _FLATNESS = 1e-10
 
 
@@ -25,5 +25,5 @@ def vertices(points: Mapping[str, Sequence[float]]) -> list[str]:
     if dimensions < table.shape[1]:
         table = offsets @ axes[:dimensions].T
     corners = [table.argmin(), table.argmax()] if dimensions == 1 else ConvexHull(table).vertices
-    kept = {labels[index] for index in corners}
-    return [label for label in points if label in kept]
+    extreme = {labels[index] for index in corners}
+    return [label for label in points if label in extreme]

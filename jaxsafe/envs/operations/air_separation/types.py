@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from jaxtyping import Array, Float
 
-from jaxsafe.core.structs import Scalar, State, as_float
+from jaxsafe.core.structs import Scalar, State
+from jaxsafe.envs.common import from_config
 from jaxsafe.envs.operations.air_separation.config import HOURS, PRODUCTS, AirSeparationConfig
 from jaxsafe.envs.operations.base import OperationsParams
 
@@ -44,24 +45,21 @@ class AirSeparationState(State):
 
 
 def params_from(config: AirSeparationConfig, vertices: Sequence[str]) -> AirSeparationParams:
-    """The figures of a config as arrays, given the labels of its vertices."""
+    """A config's values as arrays, given the labels of its vertices."""
 
-    def by_product(figures: Mapping[str, float]) -> list[float]:
-        return [figures[product] for product in PRODUCTS]
+    def by_product(values: Mapping[str, float]) -> list[float]:
+        return [values[product] for product in PRODUCTS]
 
     points, hours = config.operating_points, range(1, HOURS + 1)
-    return AirSeparationParams(
-        max_steps_in_episode=config.T,
-        price=as_float([config.price[day][hour] for day in config.days for hour in hours]),
-        demand=as_float([by_product(config.demand[day]) for day in config.days]),
-        IV_u=as_float(by_product(config.IV_u)),
-        IV_i=as_float(by_product(config.IV_i)),
-        fixed_cost=as_float(config.fixed_cost[0]),
-        dynamic_cost=as_float(config.dynamic_cost[0]),
-        vertices=as_float([points[vertex] for vertex in vertices]),
-        overflow_penalty=as_float(config.overflow_penalty),
-        shortfall_penalty=as_float(config.shortfall_penalty),
-        overflow_discount_above=as_float(config.overflow_discount_above),
-        overflow_discount=as_float(config.overflow_discount),
-        run_threshold=as_float(config.run_threshold),
+    return from_config(
+        AirSeparationParams,
+        config,
+        config.T,
+        price=[config.price[day][hour] for day in config.days for hour in hours],
+        demand=[by_product(config.demand[day]) for day in config.days],
+        IV_u=by_product(config.IV_u),
+        IV_i=by_product(config.IV_i),
+        fixed_cost=config.fixed_cost[0],
+        dynamic_cost=config.dynamic_cost[0],
+        vertices=[points[vertex] for vertex in vertices],
     )

@@ -1,8 +1,6 @@
 """Multiperiod blending, `Blending-simple`."""
 
-from pathlib import Path
-
-from jaxsafe.core.registry import Problem
+from jaxsafe.envs.operations.base import problem
 from jaxsafe.envs.operations.blending.chart import panels
 from jaxsafe.envs.operations.blending.config import BlendingConfig, select_keys
 from jaxsafe.envs.operations.blending.env import Blending
@@ -16,12 +14,11 @@ class BlendingProblem(Blending):
 
 
 PROBLEMS = {
-    "Blending-simple": Problem(
-        summary="Buy raw streams, mix them in blenders, and sell products on specification.",
-        config_model=BlendingConfig,
-        build=BlendingProblem,
+    "Blending-simple": problem(
+        "Buy raw streams, mix them in blenders, and sell products on specification.",
+        BlendingConfig,
+        BlendingProblem,
+        generate_instance,
         select=select_keys,
-        bundled=Path(__file__).with_name("instance.json"),
-        generator=generate_instance,
-    )
+    ),
 }

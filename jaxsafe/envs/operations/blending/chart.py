@@ -3,7 +3,7 @@
 import numpy as np
 
 from jaxsafe.envs.operations.blending.env import Blending
-from jaxsafe.envs.panels import Episode, Gantt, Panel, spells, stocks
+from jaxsafe.envs.panels import Episode, Gantt, Panel, bars_where, stocks
 
 
 def panels(env: Blending, episode: Episode) -> list[Panel]:
@@ -11,7 +11,7 @@ def panels(env: Blending, episode: Episode) -> list[Panel]:
     stock = {kind: episode.state_series(f"{kind}_stock") for kind in tanks}
     most = {kind: episode.param_series(f"{k}_inv_ub") for kind, k in zip(tanks, "sbd", strict=True)}
     change, least = np.diff(stock["blender"], axis=0), episode.param_series("eps")[:, None]
-    work = spells(change > least, 0) + spells(change < -least, 1)
+    work = bars_where(change > least, 0) + bars_where(change < -least, 1)
     ends = ("source", "product")
     return [
         Gantt("Blenders", tanks["blender"], ["filling", "draining"], work),

@@ -27,7 +27,7 @@ GROUPS = {
     "tau": ("source",),
     "delta": ("product",),
 }
-_TABLES = {
+TABLES = {
     "source": ("tau0", "sigma", "s_inv_lb", "s_inv_ub", "betaT_s"),
     "blender": ("b_inv_lb", "b_inv_ub"),
     "product": ("delta0", "sigma_lb", "sigma_ub", "d_inv_lb", "d_inv_ub", "betaT_d"),
@@ -168,7 +168,7 @@ class BlendingConfig(Config):
     def _check(self) -> Self:
         self._check_network()
         self._check_action()
-        for kind, keys in _TABLES.items():
+        for kind, keys in TABLES.items():
             for key in keys:
                 self._check_table(key, kind)
         self._check_limits()

@@ -1,8 +1,7 @@
 """The step of the blending problem: charge and repair the flows tier by tier, then mix."""
 
 from collections.abc import Mapping
-from types import MappingProxyType
-from typing import Any
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -12,7 +11,7 @@ from jaxtyping import Array, Bool, PRNGKeyArray
 
 from jaxsafe.core.env import Service, Transition, box
 from jaxsafe.core.structs import Scalar, as_float, float_dtype
-from jaxsafe.envs.operations.base import OperationsEnv, excess, join_boxes, switches
+from jaxsafe.envs.operations.base import OperationsEnv, excess, join_boxes
 from jaxsafe.envs.operations.blending import names
 from jaxsafe.envs.operations.blending.config import BlendingConfig
 from jaxsafe.envs.operations.blending.network import EVERY, Network
@@ -42,29 +41,25 @@ def holds_something(stock: PerBlender, params: Params) -> Bool[Array, " blenders
     return (stock >= params.eps) & (stock > 0)
 
 
-class Blending(OperationsEnv):
+class Blending(OperationsEnv[BlendingConfig, Corrections]):
     """Set every flow, purchase and sale of a blending plant, period by period, for most profit."""
 
-    tuned = MappingProxyType(
-        {
-            "steps": 5_000_000,
-            "num_envs": 1024,
-            "gamma": 1,
-            "idle_start": 0.7,
-            # A breach costs the same at any flow, so only a wide spread finds that pipes close.
-            "log_std_start": -1.2,
-            "log_std_end": -1.2,
-            # A quick multiplier closes every pipe before any has earned.
-            "multiplier_start": 0.6,
-            "multiplier_rate": 0.0015,
-        }
-    )
+    tuned_settings: ClassVar = {
+        "steps": 5_000_000,
+        "num_envs": 1024,
+        "gamma": 1,
+        "idle_start": 0.7,
+        # A breach costs the same at any flow, so only a wide spread finds that pipes close.
+        "log_std_start": -1.2,
+        "log_std_end": -1.2,
+        # A quick multiplier closes every pipe before any has earned.
+        "multiplier_start": 0.6,
+        "multiplier_rate": 0.0015,
+    }
 
     def __init__(self, config: BlendingConfig, rules: str = "corrected") -> None:
-        super().__init__(config.T, rules)
-        self.config = config
+        super().__init__(config, rules, config.T, Corrections)
         self.repair = config.illegal_act_handling
-        self.corrections = switches(Corrections, rules)
         self.declare(
             observations=names.observations(config),
             actions=names.actions(config),
@@ -137,7 +132,7 @@ class Blending(OperationsEnv):
         flows = self.network.flows(share * params.MAXFLOW)
         return flows, jnp.minimum(bought, params.MAXFLOW), jnp.minimum(sold, params.MAXFLOW)
 
-    def _share_kept(
+    def _share_allowed(
         self, spare: Array, outflow: Array, params: Params, untested: Array | float = 0
     ) -> Array:
         """The share of `outflow` that the repair leaves to tanks with `spare` above their limit.
@@ -153,11 +148,11 @@ class Blending(OperationsEnv):
         repaired = fitting(spare) if self.repair == "prop" else self.repair == "none"
         return jnp.where(outflow - spare > params.eps, as_float(repaired), as_float(tolerated))
 
-    def _settle(self, level: Array, share_kept: Array, low: Array, high: Array) -> Array:
+    def _settle(self, level: Array, share_allowed: Array, low: Array, high: Array) -> Array:
         """The new stock. A tank that `prop` has drained is exactly at its limit: rounding dust
         would become a flow in the next period, and be charged as one."""
         if self.repair == "prop":
-            level = jnp.where(share_kept < 1, low, level)
+            level = jnp.where(share_allowed < 1, low, level)
         return jnp.clip(level, low, high)
 
     def _sources(
@@ -167,12 +162,12 @@ class Blending(OperationsEnv):
         stock, low, high = state.source_stock, params.s_inv_lb, params.s_inv_ub
         drawn = self.network.feeds.sent(flows.feeds)
         level = stock - drawn + bought
-        kept = self._share_kept(stock + bought - low, drawn, params)
+        allowed = self._share_allowed(stock + bought - low, drawn, params)
         if self.repair != "none":
             fitting = high + drawn - stock if self.repair == "prop" else 0
             bought = jnp.where(level - high > params.eps, fitting, bought)
-        flows = flows._replace(feeds=flows.feeds * kept[self.network.feeds.sender])
-        stock = self._settle(stock - drawn * kept + bought, kept, low, high)
+        flows = flows._replace(feeds=flows.feeds * allowed[self.network.feeds.sender])
+        stock = self._settle(stock - drawn * allowed + bought, allowed, low, high)
         return flows, bought, stock, bounds_cost(level, low, high, params)
 
     def _fill_or_draw(self, flows: Flows, params: Params) -> tuple[Flows, Scalar]:
@@ -182,10 +177,10 @@ class Blending(OperationsEnv):
         def does_both(inflow: Array, blenders: Any) -> Array:
             return (inflow > params.eps) & draws[blenders]
 
-        def share_kept(inflow: Array, blenders: Any) -> Array:
+        def share_allowed(inflow: Array, blenders: Any) -> Array:
             return as_float(~does_both(inflow, blenders) | (self.repair == "none"))
 
-        flows, inflow = self.network.repair_in_turn(flows, share_kept)
+        flows, inflow = self.network.repair_in_turn(flows, share_allowed)
         return flows, params.M * as_float(does_both(inflow, EVERY)).sum()
 
     def _inspect(self, flows: Flows, state: State, params: Params) -> tuple[Flows, Scalar]:
@@ -223,20 +218,20 @@ class Blending(OperationsEnv):
         drawn = self.network.outflow(flows)
         residue = jnp.where(holds_something(stock, params), 0, stock)
 
-        def share_kept(inflow: Array, blenders: Any) -> Array:
+        def share_allowed(inflow: Array, blenders: Any) -> Array:
             spare = stock[blenders] + inflow - low[blenders]
             is_charged = jnp.minimum(inflow, drawn[blenders]) > params.eps
             untested = residue[blenders] + jnp.where(is_charged, 0, inflow)
-            return self._share_kept(spare, drawn[blenders], params, untested)
+            return self._share_allowed(spare, drawn[blenders], params, untested)
 
-        flows, inflow = self.network.repair_in_turn(flows, share_kept)
+        flows, inflow = self.network.repair_in_turn(flows, share_allowed)
         cost = bounds_cost(stock + inflow - drawn, low, high, params)
-        kept = share_kept(inflow, EVERY)
-        level = stock + self.network.inflow(flows.feeds, flows.transfers) - drawn * kept
+        allowed = share_allowed(inflow, EVERY)
+        level = stock + self.network.inflow(flows.feeds, flows.transfers) - drawn * allowed
         if self.corrections.tolerance_gives_nothing:
             # A blender that only had a trickle held back is not drained.
-            kept = jnp.where(drawn - (stock + inflow - low) > params.eps, kept, 1)
-        return flows, self._settle(level, kept, low, high), cost
+            allowed = jnp.where(drawn - (stock + inflow - low) > params.eps, allowed, 1)
+        return flows, self._settle(level, allowed, low, high), cost
 
     def _products(
         self, flows: Flows, sold: PerProduct, state: State, params: Params
@@ -245,8 +240,8 @@ class Blending(OperationsEnv):
         low, high = params.d_inv_lb, params.d_inv_ub
         on_hand = state.product_stock + self.network.deliveries.received(flows.deliveries)
         cost = bounds_cost(on_hand - sold, low, high, params)
-        kept = self._share_kept(on_hand - low, sold, params)
-        return sold * kept, self._settle(on_hand - sold * kept, kept, low, high), cost
+        allowed = self._share_allowed(on_hand - low, sold, params)
+        return sold * allowed, self._settle(on_hand - sold * allowed, allowed, low, high), cost
 
     def _mix(self, flows: Flows, stock: PerBlender, state: State, params: Params) -> Composition:
         """The new concentrations of the blenders, whose new stock is `stock`."""
@@ -279,9 +274,6 @@ class Blending(OperationsEnv):
         if self.corrections.tolerance_gives_nothing:
             blends = jnp.where(holds_something(state.blender_stock, params)[:, None], blends, 0)
         return jnp.concatenate([*stocks, blends.ravel(), *windows, clock])
-
-    def action_space(self, params: Params | None = None) -> spaces.Box:
-        return box(-1, 1, (len(self.action_names),))
 
     def observation_space(self, params: Params) -> spaces.Box:
         # Under published rules, spills and overdrafts can take a concentration anywhere.

@@ -1,7 +1,7 @@
 """Seeded blending plants of any size.
 
-Sources come in pairs: a dear stream that is high in the second quality, and a cheap one that is
-high in the first. Every product limits both, so neither stream can be sold as it is, and the
+Sources come in pairs: an expensive stream that is high in the second quality, and a cheap one that
+is high in the first. Every product limits both, so neither stream can be sold as it is, and the
 cheapest blend lies on a limit. Tanks hold less than two periods' trade.
 """
 
@@ -9,7 +9,7 @@ from collections import Counter
 from typing import Any
 
 from jaxsafe.core.errors import whole_number
-from jaxsafe.envs.operations.drawing import Draws
+from jaxsafe.envs.operations.draws import Draws
 
 DEFAULT_BLENDERS = 4
 MAX_BLENDERS = 5_000
@@ -43,18 +43,18 @@ def generate_instance(size: int | None, seed: int) -> dict[str, Any]:
 
     sigma = {}
     purchase_price: dict[str, float] = {}
-    for dear, cheap in pairs:
-        sigma[dear] = {"q1": draws.number(0.04, 0.1), "q2": draws.number(0.55, 0.7)}
+    for expensive, cheap in pairs:
+        sigma[expensive] = {"q1": draws.number(0.04, 0.1), "q2": draws.number(0.55, 0.7)}
         sigma[cheap] = {"q1": draws.number(0.35, 0.45), "q2": draws.number(0.12, 0.22)}
-        purchase_price |= {dear: draws.number(7, 9, 1), cheap: draws.number(2.5, 4, 1)}
+        purchase_price |= {expensive: draws.number(7, 9, 1), cheap: draws.number(2.5, 4, 1)}
 
     limits, sale_price = {}, {}
     for n, product in enumerate(products):
         is_premium = n % 2 == 0
         recipe = draws.number(0.3, 0.4) if is_premium else draws.number(0.6, 0.7)
         sale_price[product] = draws.number(21, 25, 1) if is_premium else draws.number(14, 17, 1)
-        dear, cheap = pair_of[product]
-        limits[product] = _limits(sigma[dear], sigma[cheap], recipe)
+        expensive, cheap = pair_of[product]
+        limits[product] = _limits(sigma[expensive], sigma[cheap], recipe)
 
     def schedule(periods: range, low: int, high: int) -> dict[str, int]:
         return {str(t): draws.whole(low, high) if t in periods else 0 for t in range(PERIODS)}
@@ -95,7 +95,12 @@ def generate_instance(size: int | None, seed: int) -> dict[str, Any]:
     return {"env_init_cfgs": keys}
 
 
-def _limits(dear: dict[str, float], cheap: dict[str, float], recipe: float) -> dict[str, float]:
+def _limits(
+    expensive: dict[str, float], cheap: dict[str, float], recipe: float
+) -> dict[str, float]:
     """The greatest concentrations of blends whose share of the cheap stream is near `recipe`."""
     shares = (recipe - LEEWAY, recipe + LEEWAY)
-    return {q: round(max(dear[q] + x * (cheap[q] - dear[q]) for x in shares), 3) for q in QUALITIES}
+    return {
+        q: round(max(expensive[q] + x * (cheap[q] - expensive[q]) for x in shares), 3)
+        for q in QUALITIES
+    }

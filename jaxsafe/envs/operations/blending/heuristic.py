@@ -65,7 +65,7 @@ def _dust(env: Blending, params: Params) -> Array:
 
 
 def _by_price(env: Blending, params: Params) -> Array:
-    """The delivery pipes, those to the dearest product first."""
+    """The delivery pipes, those to the most expensive product first."""
     return jnp.argsort(-params.betaT_d[env.network.deliveries.receiver])
 
 
@@ -135,9 +135,9 @@ def _recipes(env: Blending, params: Params) -> tuple[np.ndarray, Array, Array]:
     high = jnp.where(slope > 0, share(gap, slope), 1).min(axis=-1, initial=1)
     exists = (low <= high) & ((slope != 0) | (gap >= 0)).all(axis=-1) & (pairs >= 0).all(-1)
 
-    dearer = params.betaT_s[second] - params.betaT_s[first]
-    part = jnp.clip(low + (high - low) * (0.5 - (0.5 - SAFETY) * jnp.sign(dearer)), 0, 1)
+    premium = params.betaT_s[second] - params.betaT_s[first]
+    part = jnp.clip(low + (high - low) * (0.5 - (0.5 - SAFETY) * jnp.sign(premium)), 0, 1)
     part = jnp.where(first == second, 0, part)
-    expense = params.betaT_s[first] + part * dearer + 2 * params.beta
+    expense = params.betaT_s[first] + part * premium + 2 * params.beta
     margins = jnp.where(exists, params.betaT_d[pipes.receiver][:, None] - expense, 0)
     return pairs, jnp.stack([1 - part, part], axis=-1), margins

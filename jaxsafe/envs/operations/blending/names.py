@@ -2,7 +2,7 @@
 
 from jaxsafe.envs.operations.blending.config import GROUPS, BlendingConfig
 from jaxsafe.envs.operations.blending.types import Corrections
-from jaxsafe.envs.operations.short_names import short_names
+from jaxsafe.envs.operations.short_names import lead, short_names
 
 _ACTIONS = {
     "source_blend": ("feed", "flow from source {} to blender {}, from nothing to MAXFLOW"),
@@ -34,7 +34,7 @@ def observations(config: BlendingConfig) -> dict[str, str]:
     def schedule(prefix: str, kind: str, verb: str) -> dict[str, str]:
         return {
             f"{prefix}_{part}_ahead{ahead}": f"most of {name} that can be {verb}"
-            + (f", {ahead} after the coming period" if ahead else " in the coming period")
+            + lead(ahead, "coming period")
             for name, part in parts[kind].items()
             for ahead in range(config.window_len)
         }

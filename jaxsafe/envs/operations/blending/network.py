@@ -13,8 +13,8 @@ from jaxsafe.envs.operations.blending.types import Flows, PerBlender
 from jaxsafe.envs.operations.groups import GroupSum, index_table
 from jaxsafe.envs.operations.short_names import ranks
 
-#: `rule(inflow, blenders)` is the share of their outflows that those blenders keep.
-Rule = Callable[[Array, Any], Array]
+#: `repair(inflow, blenders)` is the share of their outflows that those blenders keep.
+Repair = Callable[[Array, Any], Array]
 EVERY = slice(None)
 
 
@@ -69,8 +69,8 @@ class Network:
     def outflow(self, flows: Flows) -> PerBlender:
         return self.transfers.sent(flows.transfers) + self.deliveries.sent(flows.deliveries)
 
-    def repair_in_turn(self, flows: Flows, rule: Rule) -> tuple[Flows, PerBlender]:
-        """Scale each blender's outflows by `rule`, one blender after another.
+    def repair_in_turn(self, flows: Flows, repair: Repair) -> tuple[Flows, PerBlender]:
+        """Scale each blender's outflows by `repair`, one blender after another.
 
         Returns the new flows, and the inflow that each blender had when its turn came. Only a pipe
         to a later blender carries a repair onwards, so the scan is over those pipes alone.
@@ -81,13 +81,13 @@ class Network:
 
         def pass_on(inflow: Array, pipe: tuple[Array, Array, Array]) -> tuple[Array, None]:
             start, end, flow = pipe
-            return inflow.at[end].add(flow * rule(inflow[start], start)), None
+            return inflow.at[end].add(flow * repair(inflow[start], start)), None
 
         if runs_onwards.any():
             in_turn = np.argsort(self._turns[sender], kind="stable")
             onwards = index_table(in_turn[runs_onwards[in_turn]])
             pipes = (sender[onwards], receiver[onwards], flows.transfers[onwards])
             inflow, _ = short_scan(pass_on, inflow, pipes)
-        kept = rule(inflow, EVERY)
-        deliveries = flows.deliveries * kept[self.deliveries.sender]
-        return Flows(flows.feeds, flows.transfers * kept[sender], deliveries), inflow
+        allowed = repair(inflow, EVERY)
+        deliveries = flows.deliveries * allowed[self.deliveries.sender]
+        return Flows(flows.feeds, flows.transfers * allowed[sender], deliveries), inflow

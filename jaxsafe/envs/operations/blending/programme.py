@@ -209,8 +209,8 @@ class Programme:
         )
         for tier, (places, amounts, most) in enumerate(tiers):
             # Each tier asks for a little less than the one before gave it.
-            kept = value(amounts) * (1 - 5 * _PRECISION * tier * self._is_delicate)
+            asked = value(amounts) * (1 - 5 * _PRECISION * tier * self._is_delicate)
             actions[:, places] = to_unit_box(
-                np.where(kept > _PRECISION * self.size, kept, 0), 0, most
+                np.where(asked > _PRECISION * self.size, asked, 0), 0, most
             )
         return actions

@@ -1,14 +1,15 @@
 """The parameters, state and rules of the blending problem."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Array, Float
 
-from jaxsafe.core.structs import ROUNDING, Scalar, State, as_float
+from jaxsafe.core.structs import ROUNDING, Scalar, State
+from jaxsafe.envs.common import from_config
 from jaxsafe.envs.operations.base import OperationsParams
-from jaxsafe.envs.operations.blending.config import DEFAULT_EPS, BlendingConfig
+from jaxsafe.envs.operations.blending.config import DEFAULT_EPS, TABLES, BlendingConfig
 from jaxsafe.envs.operations.units import fitted, usable
 
 PerSource = Float[Array, " sources"]
@@ -70,13 +71,11 @@ class BlendingState(State):
 
 
 def params_from(config: BlendingConfig, corrections: Corrections) -> BlendingParams:
-    """The figures of a config as arrays."""
+    """A config's values as arrays."""
 
-    def by_tank(kind: str, table: Mapping[str, float]) -> Array:
-        return as_float([table[name] for name in config.tanks[kind]])
-
-    def by_quality(kind: str, table: Mapping[str, Mapping[str, float]]) -> Array:
-        return as_float([[table[name][q] for q in config.qualities] for name in config.tanks[kind]])
+    def by_tank(kind: str, key: str) -> list[Any]:
+        rows = [getattr(config, key)[name] for name in config.tanks[kind]]
+        return [[x[q] for q in config.qualities] for x in rows] if key.startswith("sigma") else rows
 
     def by_period(kind: str, table: Mapping[str, Mapping[int, float]]) -> np.ndarray:
         schedule = np.zeros((config.T + config.window_len, len(config.tanks[kind])))
@@ -95,26 +94,10 @@ def params_from(config: BlendingConfig, corrections: Corrections) -> BlendingPar
         size = min(most_flow, need or np.inf)
         least = ROUNDING * size * (4 if eps == DEFAULT_EPS else 1)
         eps = max(fitted(eps, DEFAULT_EPS, 1e-4 * size), least)
-    scalars = ("alpha", "beta", "B", "L0_pen", "M", "Q")
-    return BlendingParams(
-        max_steps_in_episode=config.T,
-        tau0=as_float(supply),
-        delta0=as_float(demand),
-        sigma=by_quality("source", config.sigma),
-        sigma_lb=by_quality("product", config.sigma_lb),
-        sigma_ub=by_quality("product", config.sigma_ub),
-        s_inv_lb=by_tank("source", config.s_inv_lb),
-        s_inv_ub=by_tank("source", config.s_inv_ub),
-        b_inv_lb=by_tank("blender", config.b_inv_lb),
-        b_inv_ub=by_tank("blender", config.b_inv_ub),
-        d_inv_lb=by_tank("product", config.d_inv_lb),
-        d_inv_ub=by_tank("product", config.d_inv_ub),
-        betaT_s=by_tank("source", config.betaT_s),
-        betaT_d=by_tank("product", config.betaT_d),
-        MAXFLOW=as_float(most_flow),
-        eps=as_float(eps),
-        **{key: as_float(getattr(config, key)) for key in scalars},
-    )
+    values = {"tau0": supply, "delta0": demand, "MAXFLOW": most_flow, "eps": eps}
+    for kind, keys in TABLES.items():
+        values |= {key: by_tank(kind, key) for key in keys if key not in values}
+    return from_config(BlendingParams, config, config.T, **values)
 
 
 def _most_needed(config: BlendingConfig, supply: np.ndarray, demand: np.ndarray) -> float:

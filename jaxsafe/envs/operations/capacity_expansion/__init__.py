@@ -1,9 +1,6 @@
 """Generation and transmission expansion, `Capacity-Expansion`."""
 
-from pathlib import Path
-
-from jaxsafe.core.registry import Problem
-from jaxsafe.envs.operations.base import without_envelope
+from jaxsafe.envs.operations.base import problem
 from jaxsafe.envs.operations.capacity_expansion.chart import panels
 from jaxsafe.envs.operations.capacity_expansion.config import CapacityExpansionConfig
 from jaxsafe.envs.operations.capacity_expansion.env import CapacityExpansion
@@ -17,12 +14,10 @@ class CapacityExpansionProblem(CapacityExpansion):
 
 
 PROBLEMS = {
-    "Capacity-Expansion": Problem(
-        summary="Build generators and lines to keep up with the growing demand of several regions.",
-        config_model=CapacityExpansionConfig,
-        build=CapacityExpansionProblem,
-        select=without_envelope,
-        bundled=Path(__file__).with_name("instance.json"),
-        generator=generate_instance,
-    )
+    "Capacity-Expansion": problem(
+        "Build generators and lines to keep up with the growing demand of several regions.",
+        CapacityExpansionConfig,
+        CapacityExpansionProblem,
+        generate_instance,
+    ),
 }

@@ -9,8 +9,8 @@ from jaxsafe.envs.panels import (
     Lines,
     Panel,
     Stack,
+    bars_where,
     named,
-    spells,
 )
 
 
@@ -29,6 +29,6 @@ def panels(env: CapacityExpansion, episode: Episode) -> list[Panel]:
         Lines("Capacity less demand,\nbefore trade", named(config.demand, home)),
     ]
     if config.tlcap:
-        built = spells(episode.state_series("built")[1:] > 0, 0)
+        built = bars_where(episode.state_series("built")[1:] > 0, 0)
         panels.append(Gantt("Lines", list(config.tlcap), ["built"], built))
     return panels

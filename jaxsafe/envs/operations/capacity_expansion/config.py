@@ -110,7 +110,7 @@ class CapacityExpansionConfig(Config):
         require(bool(self.demand), "demand", "lists no region")
         self._check_sizes()
         for region, series in self.demand.items():
-            cause = "has an underscore, which is kept for joining the ends of a line"
+            cause = "has an underscore, which is reserved for joining the ends of a line"
             require("_" not in region, f"demand[{region}]", cause)
             require_periods(f"demand[{region}]", series, self.T)
         self._check_lines()

@@ -1,8 +1,7 @@
 """The step of capacity expansion: build, send power along the lines, and meet demand."""
 
 from collections.abc import Mapping
-from types import MappingProxyType
-from typing import Any
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -12,7 +11,7 @@ from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from jaxsafe.core.env import Service, Transition, box
 from jaxsafe.core.structs import ROUNDING, Scalar, as_float, float_dtype
-from jaxsafe.envs.operations.base import OperationsEnv, excess, from_unit_box, join_boxes, switches
+from jaxsafe.envs.operations.base import OperationsEnv, excess, from_unit_box, join_boxes
 from jaxsafe.envs.operations.capacity_expansion import names
 from jaxsafe.envs.operations.capacity_expansion.config import CapacityExpansionConfig
 from jaxsafe.envs.operations.capacity_expansion.demand import demand_path
@@ -32,16 +31,14 @@ def charge(violations: Array, params: Params, tolerance: ArrayLike = 0) -> Scala
     return jnp.where(violations <= tolerance, 0, params.D * violations**2 + params.P).sum()
 
 
-class CapacityExpansion(OperationsEnv):
+class CapacityExpansion(OperationsEnv[CapacityExpansionConfig, Corrections]):
     """Add generators and lines, period by period, to meet demand for the least expense."""
 
     # A small slip costs a fixed 10, so the final policy's cost comes in large jumps.
-    tuned = MappingProxyType({"cost_margin": 0.6})
+    tuned_settings: ClassVar = {"cost_margin": 0.6}
 
     def __init__(self, config: CapacityExpansionConfig, rules: str = "corrected") -> None:
-        super().__init__(config.T, rules)
-        self.config = config
-        self.corrections = switches(Corrections, rules)
+        super().__init__(config, rules, config.T, Corrections)
         self.declare(
             observations=names.observations(config),
             actions=names.actions(config),
@@ -144,9 +141,6 @@ class CapacityExpansion(OperationsEnv):
 
     def idle_action(self, params: Params) -> Array:
         return super().idle_action(params).at[self.flow_entries].set(0)
-
-    def action_space(self, params: Params | None = None) -> spaces.Box:
-        return box(-1, 1, (len(self.action_names),))
 
     def observation_space(self, params: Params) -> spaces.Box:
         return join_boxes(

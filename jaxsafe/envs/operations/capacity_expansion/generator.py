@@ -8,7 +8,7 @@ continuous policy to leave a line unbuilt.
 from typing import Any
 
 from jaxsafe.core.errors import whole_number
-from jaxsafe.envs.operations.drawing import Draws
+from jaxsafe.envs.operations.draws import Draws
 
 DEFAULT_REGIONS = 5
 MAX_REGIONS = 3_000

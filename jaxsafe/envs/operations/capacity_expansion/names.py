@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection
 
 from jaxsafe.envs.operations.capacity_expansion.config import ActionEntry, CapacityExpansionConfig
-from jaxsafe.envs.operations.short_names import ranks
+from jaxsafe.envs.operations.short_names import lead, ranks
 
 COSTS = {
     "max_generators": "more generators are ordered than maxgen allows; D excess² + P for each",
@@ -34,8 +34,7 @@ def observations(config: CapacityExpansionConfig) -> dict[str, str]:
         **{f"generators_{slugs[k, r]}": f"generators of type {k} in {r}" for k, r in config.sites},
         **{f"built_{slugs[line]}": f"1 if line {line} is built" for line in config.tlcap},
         **{
-            f"demand_{slug}_ahead{ahead}": f"demand in {region}"
-            + (f", {ahead} after the coming period" if ahead else " in the coming period")
+            f"demand_{slug}_ahead{ahead}": f"demand in {region}" + lead(ahead, "coming period")
             for region, slug in _slugs(config.demand).items()
             for ahead in range(config.window_len)
         },

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 from jaxtyping import Array, Bool, Float
 
-from jaxsafe.core.structs import Scalar, State, as_float
+from jaxsafe.core.structs import Scalar, State
+from jaxsafe.envs.common import from_config
 from jaxsafe.envs.operations.base import OperationsParams
 from jaxsafe.envs.operations.capacity_expansion.config import (
     DEFAULT_EPS,
@@ -58,7 +59,7 @@ class CapacityExpansionState(State):
 def params_from(
     config: CapacityExpansionConfig, corrections: Corrections
 ) -> CapacityExpansionParams:
-    """The figures of a config as arrays."""
+    """A config's values as arrays."""
     types, regions, expense = config.gencap, config.demand, config.installcost
     periods = range(1, config.T + 1)
     later = (x for series in regions.values() for t, x in series.items() if t > config.T)
@@ -67,21 +68,17 @@ def params_from(
         peak = max(series[t] for series in regions.values() for t in periods)
         eps = fitted(eps, DEFAULT_EPS, 1e-4 * peak)
         tolerance = fitted(tolerance, DEFAULT_TOLERANCE, 1e-5 * peak)
-    return CapacityExpansionParams(
-        max_steps_in_episode=config.T,
-        gencap=as_float(list(types.values())),
-        maxgen=as_float(config.most_generators),
-        tlcap=as_float(list(config.tlcap.values())),
-        generator_cost=as_float([expense.generators[kind] for kind in types]),
-        line_cost=as_float([expense.transmission[line] for line in config.tlcap]),
-        demand=as_float([[series[t] for series in regions.values()] for t in periods]),
-        later_peak=as_float(max(later, default=0)),
-        D=as_float(config.D),
-        P=as_float(config.P),
-        eps=as_float(eps),
-        shortfall_tolerance=as_float(tolerance),
-        demand_sigma=as_float(config.demand_sigma),
-        demand_rho=as_float(config.demand_rho),
-        demand_spike_prob=as_float(config.demand_spike_prob),
-        demand_spike_scale=as_float(config.demand_spike_scale),
+    return from_config(
+        CapacityExpansionParams,
+        config,
+        config.T,
+        gencap=list(types.values()),
+        maxgen=config.most_generators,
+        tlcap=list(config.tlcap.values()),
+        generator_cost=[expense.generators[kind] for kind in types],
+        line_cost=[expense.transmission[line] for line in config.tlcap],
+        demand=[[series[t] for series in regions.values()] for t in periods],
+        later_peak=max(later, default=0),
+        eps=eps,
+        shortfall_tolerance=tolerance,
     )

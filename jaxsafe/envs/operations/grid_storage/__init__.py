@@ -1,9 +1,6 @@
 """Grid-integrated energy storage, `Battery-v0`."""
 
-from pathlib import Path
-
-from jaxsafe.core.registry import Problem
-from jaxsafe.envs.operations.base import without_envelope
+from jaxsafe.envs.operations.base import problem
 from jaxsafe.envs.operations.grid_storage.chart import panels
 from jaxsafe.envs.operations.grid_storage.config import GridStorageConfig
 from jaxsafe.envs.operations.grid_storage.env import GridStorage
@@ -17,12 +14,10 @@ class GridStorageProblem(GridStorage):
 
 
 PROBLEMS = {
-    "Battery-v0": Problem(
-        summary="Dispatch the generators and batteries of a power network, hour by hour.",
-        config_model=GridStorageConfig,
-        build=GridStorageProblem,
-        select=without_envelope,
-        bundled=Path(__file__).with_name("instance.json"),
-        generator=generate_instance,
-    )
+    "Battery-v0": problem(
+        "Dispatch the generators and batteries of a power network, hour by hour.",
+        GridStorageConfig,
+        GridStorageProblem,
+        generate_instance,
+    ),
 }

@@ -27,16 +27,19 @@ from jaxsafe.envs.operations.keyed import (
 
 MAX_COEFFICIENTS = 16
 
-_PER_BUS = (
-    *("PowerDemandAtBus", "BatteryInitialCharge", "BatteryLowLimit", "BatteryUpLimit"),
-    *("LowerBatteryChargeRate", "UpperBatteryChargeRate"),
-    *("LowerBatteryDischargeRate", "UpperBatteryDischargeRate"),
-)
-_PER_GENERATOR = ("BusGeneratorLink", "GeneratorLowerLimit", "GeneratorUpperLimit")
-_PER_LINE = (
-    *("LineSusceptance", "LinePowerFlowLimit"),
-    *("LineLowerVoltageAngle", "LineUpperVoltageAngle"),
-)
+#: The keys that have an entry for each bus, generator or line, under the key that lists those.
+TABLES = {
+    ("Buses", "bus"): (
+        *("PowerDemandAtBus", "BatteryInitialCharge", "BatteryLowLimit", "BatteryUpLimit"),
+        *("LowerBatteryChargeRate", "UpperBatteryChargeRate"),
+        *("LowerBatteryDischargeRate", "UpperBatteryDischargeRate"),
+    ),
+    ("Generators", "generator"): ("BusGeneratorLink", "GeneratorLowerLimit", "GeneratorUpperLimit"),
+    ("TransmissionLines", "line"): (
+        *("LineSusceptance", "LinePowerFlowLimit"),
+        *("LineLowerVoltageAngle", "LineUpperVoltageAngle"),
+    ),
+}
 _RANGES = (
     ("GeneratorLowerLimit", "GeneratorUpperLimit"),
     ("LowerBatteryChargeRate", "UpperBatteryChargeRate"),
@@ -163,13 +166,9 @@ class GridStorageConfig(Config):
         require_known("BusGeneratorLink", self.BusGeneratorLink.values(), self.Buses, "bus")
 
     def _check_tables(self) -> None:
-        for keys, known, item in (
-            (_PER_BUS, self.Buses, "bus"),
-            (_PER_GENERATOR, self.Generators, "generator"),
-            (_PER_LINE, self.TransmissionLines, "line"),
-        ):
+        for (listed, item), keys in TABLES.items():
             for key in keys:
-                require_each(key, getattr(self, key), known, item)
+                require_each(key, getattr(self, key), getattr(self, listed), item)
         priced = [generator for generator, _ in self.GeneratorCost]
         require_known("GeneratorCost", priced, self.Generators, "generator")
         for bus, series in self.PowerDemandAtBus.items():

@@ -12,7 +12,7 @@ from jaxtyping import Array, ArrayLike, PRNGKeyArray
 
 from jaxsafe.core.env import Service, Transition, box
 from jaxsafe.core.structs import Scalar, as_float, float_dtype
-from jaxsafe.envs.operations.base import OperationsEnv, from_unit_box, join_boxes, switches
+from jaxsafe.envs.operations.base import OperationsEnv, from_unit_box, join_boxes
 from jaxsafe.envs.operations.grid_storage import names
 from jaxsafe.envs.operations.grid_storage.config import GridStorageConfig
 from jaxsafe.envs.operations.grid_storage.types import Corrections, PerBus, PerLine, params_from
@@ -60,15 +60,13 @@ def state_costs(
     }
 
 
-class GridStorage(OperationsEnv):
+class GridStorage(OperationsEnv[GridStorageConfig, Corrections]):
     """Set each hour's generation, storage, shedding and angles, for the least expense."""
 
     step_name = "Hour"
 
     def __init__(self, config: GridStorageConfig, rules: str = "corrected") -> None:
-        super().__init__(config.time_periods, rules)
-        self.config = config
-        self.corrections = switches(Corrections, rules)
+        super().__init__(config, rules, config.time_periods, Corrections)
         self.declare(
             observations=names.observations(config, self.corrections),
             actions=names.actions(config),
@@ -114,16 +112,16 @@ class GridStorage(OperationsEnv):
         deficit = demand - shed - made + charge - discharge + exports
 
         efficiency = params.ChargeEfficiency
-        kept = params.CarryOverRate * state.energy
+        retained = params.CarryOverRate * state.energy
         state = state.replace(
             time=state.time + 1,
-            energy=kept + efficiency * charge - discharge / efficiency,
+            energy=retained + efficiency * charge - discharge / efficiency,
             angle_difference=angle_difference,
             slack=relu(deficit),
         )
 
         # Energy that a battery does not hold, and slack past its limit, do not exist.
-        overdrawn = relu(discharge - efficiency * (relu(kept) + efficiency * charge))
+        overdrawn = relu(discharge - efficiency * (relu(retained) + efficiency * charge))
         lacking = relu(deficit + overdrawn - jnp.minimum(state.slack, params.smax))
         load = demand - shed
         served = load.sum() - jnp.minimum(lacking, load + relu(exports)).sum()
@@ -188,9 +186,6 @@ class GridStorage(OperationsEnv):
 
     def idle_action(self, params: Params) -> Array:
         return super().idle_action(params).at[self._block_ends[-1] :].set(0)
-
-    def action_space(self, params: Params | None = None) -> spaces.Box:
-        return box(-1, 1, (len(self.action_names),))
 
     def observation_space(self, params: Params) -> spaces.Box:
         buses, lines = len(self.config.Buses), len(self.first_bus)

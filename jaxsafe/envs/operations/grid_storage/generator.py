@@ -1,17 +1,15 @@
 """Seeded power networks of any size.
 
-Every other bus has a large, cheap generator. The rest have a dear one that falls short of their
-evening peak, so they import up to the lines' limits and draw on their batteries. Shedding and
-slack can always cover that gap, so a plan of zero cost exists, but they are the dearest way.
+Every other bus has a large, cheap generator. The rest have an expensive one that falls short of
+their evening peak, so they import up to the lines' limits and draw on their batteries. Shedding and
+slack can always cover that gap, so a plan of zero cost exists, but they are the most expensive way.
 """
 
 import math
-from collections.abc import Iterable
 from typing import Any
 
 from jaxsafe.core.errors import whole_number
-from jaxsafe.envs.operations.drawing import Draws
-from jaxsafe.envs.operations.keyed import label
+from jaxsafe.envs.operations.draws import Draws
 
 DEFAULT_BUSES = 3
 MAX_BUSES = 3_000
@@ -26,19 +24,16 @@ def generate_instance(size: int | None, seed: int) -> dict[str, Any]:
     count = whole_number("size", DEFAULT_BUSES if size is None else size, least=3, most=MAX_BUSES)
     draws = Draws(seed)
     buses = list(range(1, count + 1))
-    cheap, dear = buses[::2], buses[1::2]
+    cheap, expensive = buses[::2], buses[1::2]
     ring = [(bus, bus % count + 1) for bus in buses]
     lines = ring + [(bus, bus + 2) for bus in buses[:-2] if bus % CHORD_SPACING == 0]
 
-    def figures(keys: Iterable[Any], low: float, high: float, digits: int = 0) -> dict[str, float]:
-        return {label(key): draws.number(low, high, digits) for key in keys}
-
-    def by_bus(cheap_range: tuple[int, int], dear_range: tuple[int, int]) -> dict[str, float]:
-        drawn = figures(cheap, *cheap_range) | figures(dear, *dear_range)
+    def by_bus(cheap_range: tuple[int, int], expensive_range: tuple[int, int]) -> dict[str, float]:
+        drawn = draws.table(cheap, *cheap_range) | draws.table(expensive, *expensive_range)
         return {str(bus): drawn[str(bus)] for bus in buses}
 
     peaks, fuel_prices = by_bus((50, 70), (115, 125)), by_bus((15, 25), (55, 75))
-    angle_limits = figures(lines, 0.09, 0.14, 3)
+    angle_limits = draws.table(lines, 0.09, 0.14, 3)
     keys = {
         "time_periods": HOURS,
         "Buses": buses,
@@ -48,23 +43,23 @@ def generate_instance(size: int | None, seed: int) -> dict[str, Any]:
         "BusGeneratorLink": {str(bus): bus for bus in buses},
         "PowerDemandAtBus": {bus: _daily_demand(peak, draws) for bus, peak in peaks.items()},
         "DemandForecastHorizon": 6,
-        "LineSusceptance": figures(lines, 140, 200),
-        "LinePowerFlowLimit": figures(lines, 14, 20),
+        "LineSusceptance": draws.table(lines, 140, 200),
+        "LinePowerFlowLimit": draws.table(lines, 14, 20),
         "LineLowerVoltageAngle": {line: -limit for line, limit in angle_limits.items()},
         "LineUpperVoltageAngle": angle_limits,
-        "GeneratorLowerLimit": figures(buses, 0, 8),
+        "GeneratorLowerLimit": draws.table(buses, 0, 8),
         "GeneratorUpperLimit": by_bus((100, 120), (55, 65)),
         "LowerBatteryChargeRate": dict.fromkeys(peaks, 0),
-        "UpperBatteryChargeRate": figures(buses, 8, 12),
+        "UpperBatteryChargeRate": draws.table(buses, 8, 12),
         "LowerBatteryDischargeRate": dict.fromkeys(peaks, 0),
-        "UpperBatteryDischargeRate": figures(buses, 8, 12),
-        "BatteryInitialCharge": figures(buses, 15, 22),
-        "BatteryLowLimit": figures(buses, 3, 5),
-        "BatteryUpLimit": figures(buses, 35, 50),
+        "UpperBatteryDischargeRate": draws.table(buses, 8, 12),
+        "BatteryInitialCharge": draws.table(buses, 15, 22),
+        "BatteryLowLimit": draws.table(buses, 3, 5),
+        "BatteryUpLimit": draws.table(buses, 35, 50),
         "ChargeEfficiency": 0.94,
         "CarryOverRate": 0.995,
         "PolynomialDegree": 2,
-        "GeneratorCost": figures([(bus, 0) for bus in buses], 20, 60)
+        "GeneratorCost": draws.table([(bus, 0) for bus in buses], 20, 60)
         | {f"({bus},1)": price for bus, price in fuel_prices.items()},
         **{"Kls": 300, "Kslack": 120, "ThetaMax": 0.2, "dmax_global": 60, "smax": 15},
         **{"PhiPower": 1, "PhiCharge": 1, "PhiDischarge": 1, "PhiShed": 1, "PhiThetaAction": 100},

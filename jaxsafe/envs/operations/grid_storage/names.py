@@ -2,6 +2,7 @@
 
 from jaxsafe.envs.operations.grid_storage.config import GridStorageConfig
 from jaxsafe.envs.operations.grid_storage.types import Corrections
+from jaxsafe.envs.operations.short_names import lead
 
 
 def costs(corrections: Corrections) -> dict[str, str]:
@@ -37,8 +38,7 @@ def observations(config: GridStorageConfig, corrections: Corrections) -> dict[st
         **{f"flow_{i}_{j}": f"last hour's flow on the line from {i} to {j}" for i, j in lines},
         **{f"slack_{n}": f"power bought at bus {n} in the last hour" for n in buses},
         **{
-            f"demand_{n}_ahead{ahead}": f"demand at bus {n}"
-            + (f", {ahead} after the {hour} hour" if ahead else f" in the {hour} hour")
+            f"demand_{n}_ahead{ahead}": f"demand at bus {n}" + lead(ahead, f"{hour} hour")
             for n in buses
             for ahead in range(config.DemandForecastHorizon)
         },

@@ -66,8 +66,8 @@ def plan(env: GridStorage, job: Job) -> None:
 
 def _limit_batteries(params: Any, model: Model, charge: Linear, discharge: Linear) -> None:
     energy, efficiency = model.amounts(charge.shape, low=-np.inf), params.ChargeEfficiency
-    kept = params.CarryOverRate * previous(energy, params.BatteryInitialCharge)
-    model.equal(energy, kept + efficiency * charge - discharge / efficiency)
+    retained = params.CarryOverRate * previous(energy, params.BatteryInitialCharge)
+    model.equal(energy, retained + efficiency * charge - discharge / efficiency)
     high = params.BatteryUpLimit
     fullest = params.BatteryInitialCharge + len(charge) * params.UpperBatteryChargeRate
     model.between(params.BatteryLowLimit, energy, high, scale=np.minimum(high, fullest))

@@ -3,7 +3,7 @@
 import numpy as np
 
 from jaxsafe.envs.operations.maintenance.env import Maintenance
-from jaxsafe.envs.panels import Episode, Gantt, Panel, Stack, named, piled, spells, stocks
+from jaxsafe.envs.panels import Episode, Gantt, Panel, Stack, bars_where, named, piled, stocks
 
 
 def panels(env: Maintenance, episode: Episode) -> list[Panel]:
@@ -15,7 +15,7 @@ def panels(env: Maintenance, episode: Episode) -> list[Panel]:
     if env.corrections.service_stops_output:
         output = np.where(in_service, 0, output)
     bought = {"gas bought": action[:, -1] * episode.param_series("max_purchase")}
-    work = spells(~in_service & (output > 0), 0) + spells(in_service, 1)
+    work = bars_where(~in_service & (output > 0), 0) + bars_where(in_service, 1)
     return [
         Stack(
             "Supply, tonnes",

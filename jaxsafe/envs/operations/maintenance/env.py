@@ -1,8 +1,7 @@
 """The step of the maintenance problem: settle the day's bill and costs, then age the plant."""
 
 from collections.abc import Mapping
-from types import MappingProxyType
-from typing import Any
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -11,7 +10,7 @@ from jaxtyping import Array, PRNGKeyArray
 
 from jaxsafe.core.env import Service, Transition, box
 from jaxsafe.core.structs import ROUNDING, Scalar, as_float, float_dtype
-from jaxsafe.envs.operations.base import OperationsEnv, join_boxes, switches
+from jaxsafe.envs.operations.base import OperationsEnv, join_boxes
 from jaxsafe.envs.operations.maintenance import names
 from jaxsafe.envs.operations.maintenance.config import MaintenanceConfig
 from jaxsafe.envs.operations.maintenance.types import Corrections, Flags, params_from
@@ -22,32 +21,28 @@ from jaxsafe.envs.operations.maintenance.types import MaintenanceState as State
 REQUEST_THRESHOLD = 0.5
 
 
-class Maintenance(OperationsEnv):
+class Maintenance(OperationsEnv[MaintenanceConfig, Corrections]):
     """Load and service a plant's compressors, day by day, to meet demand at least expense."""
 
     step_name = "Day"
-    tuned = MappingProxyType(
-        {
-            "steps": 6_000_000,
-            "gamma": 0.7,
-            "learning_rate": 3e-4,
-            # Demand must be met exactly, so any spread is a cost.
-            "log_std_start": -1,
-            "log_std_end": -7,
-            # From a start of 1, the policy learns to produce nothing, and stays there.
-            "multiplier_start": 2,
-            "multiplier_rate": 0.002,
-            "multiplier_max": 4,
-        }
-    )
+    tuned_settings: ClassVar = {
+        "steps": 6_000_000,
+        "gamma": 0.7,
+        "learning_rate": 3e-4,
+        # Demand must be met exactly, so any spread is a cost.
+        "log_std_start": -1,
+        "log_std_end": -7,
+        # From a start of 1, the policy learns to produce nothing, and stays there.
+        "multiplier_start": 2,
+        "multiplier_rate": 0.002,
+        "multiplier_max": 4,
+    }
 
     def __init__(
         self, config: MaintenanceConfig, rules: str = "corrected", *, hidden_deadlines: bool = False
     ) -> None:
-        super().__init__(config.T, rules)
-        self.config = config
+        super().__init__(config, rules, config.T, Corrections)
         self.hidden_deadlines = hidden_deadlines
-        self.corrections = switches(Corrections, rules)
         self.declare(
             observations=names.observations(config),
             actions=names.actions(config),

@@ -1,8 +1,9 @@
 """Seeded gas plants of any size.
 
 Every compressor falls due within the month. Demand peaks near the plant's capacity and bought gas
-is dear, so it matters when each one is down. Demand never exceeds what is available to a planner
-who services each compressor at the earliest deadline that it can have, so a safe plan exists.
+is expensive, so it matters when each one is down. Demand never exceeds what is available to a
+planner who services each compressor at the earliest deadline that it can have, so a safe plan
+exists.
 """
 
 import math
@@ -10,7 +11,7 @@ from typing import Any
 
 from jaxsafe.core.errors import whole_number
 from jaxsafe.envs.operations.base import MAX_ITEMS
-from jaxsafe.envs.operations.drawing import Draws
+from jaxsafe.envs.operations.draws import Draws
 from jaxsafe.envs.operations.maintenance.config import MaintenanceConfig
 
 DEFAULT_COMPRESSORS = 3

@@ -6,7 +6,8 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxsafe.core.structs import Scalar, State, as_float
+from jaxsafe.core.structs import Scalar, State
+from jaxsafe.envs.common import from_config
 from jaxsafe.envs.operations.base import OperationsParams
 from jaxsafe.envs.operations.maintenance.config import MaintenanceConfig
 
@@ -65,13 +66,13 @@ class MaintenanceState(State):
 
 
 def params_from(config: MaintenanceConfig, corrections: Corrections) -> MaintenanceParams:
-    """The figures of a config as arrays."""
+    """A config's values as arrays."""
 
     def column(key: str) -> list[float]:
         return [getattr(compressor, key) for compressor in config.compressors]
 
-    def given(figure: float | None, default: float) -> Scalar:
-        return as_float(default if figure is None else figure)
+    def given(value: float | None, default: float) -> float:
+        return default if value is None else value
 
     days = config.T + config.window
     # Prices past the last day in view count too.
@@ -81,18 +82,19 @@ def params_from(config: MaintenanceConfig, corrections: Corrections) -> Maintena
     if corrections.meet_demand_exactly:
         tolerance = min(CORRECTED_TOLERANCE, CORRECTED_SHARE * max(config.demand[:days]))
     counts = ("mttf", "mttr", "mntr", "TLCM", "TSLM")
-    return MaintenanceParams(
-        max_steps_in_episode=config.T,
-        demand=as_float(config.demand[:days]),
-        electricity_prices=as_float(config.electricity_prices[:days]),
-        capacity=as_float(column("capacity")),
-        specific_energy=as_float(column("specific_energy")),
+    return from_config(
+        MaintenanceParams,
+        config,
+        config.T,
+        demand=config.demand[:days],
+        electricity_prices=config.electricity_prices[:days],
+        capacity=column("capacity"),
+        specific_energy=column("specific_energy"),
         CDM=jnp.array(column("CDM"), bool),
-        energy_divisor=as_float(config.energy_divisor),
         max_purchase=given(config.max_purchase, max(column("capacity"))),
         purchase_price=given(config.purchase_price, usual_price),
         mismatch_tolerance=given(config.mismatch_tolerance, tolerance),
         deadline_spread=jnp.int32(config.deadline_spread),
         **{key: jnp.array(column(key), jnp.int32) for key in counts},
-        **{f"penalty_{name}": as_float(weight) for name, weight in config.penalty_factors},
+        **{f"penalty_{name}": weight for name, weight in config.penalty_factors},
     )

@@ -1,9 +1,6 @@
 """The multi-echelon supply chain, `SupplyChain-v0`."""
 
-from pathlib import Path
-
-from jaxsafe.core.registry import Problem
-from jaxsafe.envs.operations.base import without_envelope
+from jaxsafe.envs.operations.base import problem
 from jaxsafe.envs.operations.supply_chain.chart import panels
 from jaxsafe.envs.operations.supply_chain.config import SupplyChainConfig
 from jaxsafe.envs.operations.supply_chain.env import SupplyChain
@@ -17,12 +14,10 @@ class SupplyChainProblem(SupplyChain):
 
 
 PROBLEMS = {
-    "SupplyChain-v0": Problem(
-        summary="Ship goods from suppliers through producers and distributors to retailers.",
-        config_model=SupplyChainConfig,
-        build=SupplyChainProblem,
-        select=without_envelope,
-        bundled=Path(__file__).with_name("instance.json"),
-        generator=generate_instance,
-    )
+    "SupplyChain-v0": problem(
+        "Ship goods from suppliers through producers and distributors to retailers.",
+        SupplyChainConfig,
+        SupplyChainProblem,
+        generate_instance,
+    ),
 }

@@ -126,7 +126,7 @@ class SupplyChainConfig(Config):
     @model_validator(mode="after")
     def _check(self) -> Self:
         self._check_routes()
-        self._check_figures()
+        self._check_values()
         routes = self.order_routes + self.sales_routes
         _check_neighbours("j_out", self.j_out, routes)
         markets = self.nodes("markets")
@@ -155,7 +155,7 @@ class SupplyChainConfig(Config):
             key = f"unit_price[({source},{target})]"
             require(target in markets, key, f"a retailer sells to markets, and {target} is none")
 
-    def _check_figures(self) -> None:
+    def _check_values(self) -> None:
         stock = (self.stock_nodes, "a retailer, distributor or producer")
         producers = (self.nodes("producers"), "a producer")
         orders = (self.material_holding_cost, "an order route (a key of material_holding_cost)")

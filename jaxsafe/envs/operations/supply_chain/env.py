@@ -13,7 +13,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from jaxsafe.core.env import Service, Transition, box
 from jaxsafe.core.runtime.loops import short_scan
 from jaxsafe.core.structs import Scalar, as_float, float_dtype
-from jaxsafe.envs.operations.base import OperationsEnv, excess, from_unit_box, join_boxes, switches
+from jaxsafe.envs.operations.base import OperationsEnv, excess, from_unit_box, join_boxes
 from jaxsafe.envs.operations.groups import GroupSum, index_table
 from jaxsafe.envs.operations.short_names import dealt_by_name
 from jaxsafe.envs.operations.supply_chain import names
@@ -35,13 +35,11 @@ SMALLEST_ORDER = 1e-3
 SMALLEST_SHARE = 2e-5
 
 
-class SupplyChain(OperationsEnv):
+class SupplyChain(OperationsEnv[SupplyChainConfig, Corrections]):
     """Set the shipment on every route of a firm's network, period by period, for most profit."""
 
     def __init__(self, config: SupplyChainConfig, rules: str = "corrected") -> None:
-        super().__init__(config.T, rules)
-        self.config = config
-        self.corrections = switches(Corrections, rules)
+        super().__init__(config, rules, config.T, Corrections)
         self.declare(
             observations=names.observations(config, self.corrections),
             actions=names.actions(config),
@@ -225,9 +223,6 @@ class SupplyChain(OperationsEnv):
         return jnp.concatenate(
             [stock, state.in_transit, state.sales, backlog, window.T.ravel(), clock]
         )
-
-    def action_space(self, params: Params | None = None) -> spaces.Box:
-        return box(-1, 1, (len(self.action_names),))
 
     def observation_space(self, params: Params) -> spaces.Box:
         sales = len(params.sales_price)

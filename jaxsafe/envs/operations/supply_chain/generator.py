@@ -9,7 +9,7 @@ from collections import defaultdict
 from typing import Any
 
 from jaxsafe.core.errors import whole_number
-from jaxsafe.envs.operations.drawing import Draws
+from jaxsafe.envs.operations.draws import Draws
 
 DEFAULT_NODES = 6
 MAX_NODES = 3_000
@@ -37,14 +37,6 @@ def generate_instance(size: int | None, seed: int) -> dict[str, Any]:
         if target not in markets:
             j_in[str(target)].append(source)
 
-    def by_node(nodes: range, low: float, high: float, digits: int) -> dict[str, float]:
-        return {str(node): draws.number(low, high, digits) for node in nodes}
-
-    def by_route(
-        routes: list[tuple[int, int]], low: float, high: float, digits: int
-    ) -> dict[str, float]:
-        return {f"({i},{j})": draws.number(low, high, digits) for i, j in routes}
-
     keys = {
         "T": PERIODS,
         "num_markets": len(markets),
@@ -52,16 +44,17 @@ def generate_instance(size: int | None, seed: int) -> dict[str, Any]:
         "num_distributors": len(distributors),
         "num_producers": len(producers),
         "num_raw_distributors": len(suppliers),
-        "initial_inv": by_node(retailers, 70, 85, 0) | by_node(stock_nodes[shops:], 35, 55, 0),
-        "inventory_holding_cost": by_node(stock_nodes, 0.03, 0.09, 3),
-        "inv_capacity": by_node(stock_nodes, 120, 170, 0),
-        "unit_price": by_route(sales, 16, 20, 2) | by_route(purchases, 1.0, 2.0, 2),
-        "material_holding_cost": by_route(orders, 0.01, 0.05, 3),
+        "initial_inv": draws.table(retailers, 70, 85, 0)
+        | draws.table(stock_nodes[shops:], 35, 55, 0),
+        "inventory_holding_cost": draws.table(stock_nodes, 0.03, 0.09, 3),
+        "inv_capacity": draws.table(stock_nodes, 120, 170, 0),
+        "unit_price": draws.table(sales, 16, 20, 2) | draws.table(purchases, 1.0, 2.0, 2),
+        "material_holding_cost": draws.table(orders, 0.01, 0.05, 3),
         "lead_times": {f"({i},{j})": draws.choice([1, 1, 2]) for i, j in orders},
-        "reordering_route_capacity": by_route(orders, 35, 55, 0),
-        "operating_cost": by_node(producers, 1.5, 3.0, 2),
-        "production_yield": by_node(producers, 0.85, 0.98, 2),
-        "unfulfilled_utility_penalty": by_route(sales, 5, 9, 1),
+        "reordering_route_capacity": draws.table(orders, 35, 55, 0),
+        "operating_cost": draws.table(producers, 1.5, 3.0, 2),
+        "production_yield": draws.table(producers, 0.85, 0.98, 2),
+        "unfulfilled_utility_penalty": draws.table(sales, 5, 9, 1),
         "demand_parameters": {"mean": MEAN_DEMAND, "std": MEAN_DEMAND / 6},
         "j_in": dict(j_in),
         "j_out": dict(j_out),

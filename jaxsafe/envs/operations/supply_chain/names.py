@@ -1,5 +1,6 @@
 """The names and meanings of the supply chain's entries and constraints."""
 
+from jaxsafe.envs.operations.short_names import lead
 from jaxsafe.envs.operations.supply_chain.config import SupplyChainConfig
 from jaxsafe.envs.operations.supply_chain.types import Corrections
 
@@ -34,7 +35,7 @@ def observations(config: SupplyChainConfig, corrections: Corrections) -> dict[st
         **{f"backlog_{i}_{j}": f"owed by {i} to market {j}, {when} those sales" for i, j in sales},
         **{
             f"demand_{i}_{j}_ahead{ahead}": f"demand on {i} from market {j}"
-            + (f", {ahead} after the {period} period" if ahead else f" in the {period} period")
+            + lead(ahead, f"{period} period")
             for i, j in sales
             for ahead in range(config.window)
         },

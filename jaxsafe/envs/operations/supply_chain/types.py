@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Array, Float
 
-from jaxsafe.core.structs import Scalar, State, as_float
+from jaxsafe.core.structs import Scalar, State
+from jaxsafe.envs.common import from_config
 from jaxsafe.envs.operations.base import OperationsParams
 from jaxsafe.envs.operations.supply_chain.config import SupplyChainConfig
 from jaxsafe.envs.operations.units import usable
@@ -70,23 +71,26 @@ class SupplyChainState(State):
 
 
 def params_from(config: SupplyChainConfig, corrections: Corrections) -> SupplyChainParams:
-    """The figures of a config as arrays."""
+    """A config's values as arrays."""
 
-    def over(keys: Iterable[Any], figures: Mapping[Any, float], default: float = 0) -> Array:
-        return as_float([figures.get(key, default) for key in keys])
+    def over(keys: Iterable[Any], table: Mapping[Any, float], default: float = 0) -> list[float]:
+        return [table.get(key, default) for key in keys]
 
     nodes, orders, sales = config.stock_nodes, config.order_routes, config.sales_routes
     demand, noise = config.demand_parameters, None
     if demand.seed is not None and not corrections.fresh_nonnegative_demand:
         # SafeOR-Gym's path: NumPy's legacy generator, one sales route after another.
-        draws = np.random.RandomState(demand.seed).standard_normal((len(sales), config.T))
-        noise = as_float(draws.T)
-    limits_transit = config.pipeline_capacity and corrections.charge_stock_limits
+        noise = np.random.RandomState(demand.seed).standard_normal((len(sales), config.T)).T
+    pipeline = None
+    if config.pipeline_capacity and corrections.charge_stock_limits:
+        pipeline = over(orders, config.pipeline_capacity, np.inf)
     capacity = np.array([config.reordering_route_capacity[route] for route in orders])
     if corrections.narrow_unlimited_ranges:
         capacity = usable(capacity, config.most_needed)
-    return SupplyChainParams(
-        max_steps_in_episode=config.T,
+    return from_config(
+        SupplyChainParams,
+        config,
+        config.T,
         initial_inv=over(nodes, config.initial_inv),
         inventory_holding_cost=over(nodes, config.inventory_holding_cost),
         inv_capacity=over(nodes, config.inv_capacity, np.inf),
@@ -94,16 +98,12 @@ def params_from(config: SupplyChainConfig, corrections: Corrections) -> SupplyCh
         production_yield=over(nodes, config.production_yield, 1),
         order_price=over(orders, config.unit_price),
         material_holding_cost=over(orders, config.material_holding_cost),
-        reordering_route_capacity=as_float(capacity),
-        pipeline_capacity=over(orders, config.pipeline_capacity, np.inf)
-        if limits_transit
-        else None,
+        reordering_route_capacity=capacity,
+        pipeline_capacity=pipeline,
         sales_price=over(sales, config.unit_price),
         unfulfilled_utility_penalty=over(sales, config.unfulfilled_utility_penalty),
-        demand_mean=as_float(demand.mean),
-        demand_std=as_float(demand.std),
+        demand_mean=demand.mean,
+        demand_std=demand.std,
         demand_noise=noise,
-        penalty_action=as_float(config.penalty_factors.action),
-        penalty_inventory=as_float(config.penalty_factors.inventory),
-        penalty_pipeline=as_float(config.penalty_factors.pipeline),
+        **{f"penalty_{name}": weight for name, weight in config.penalty_factors},
     )

@@ -13,7 +13,7 @@ from jaxtyping import Array, Bool, PRNGKeyArray
 from jaxsafe.core.env import Service, Transition, box
 from jaxsafe.core.runtime.loops import short_scan
 from jaxsafe.core.structs import ROUNDING, Scalar, as_float, float_dtype
-from jaxsafe.envs.operations.base import OperationsEnv, from_unit_box, join_boxes, switches
+from jaxsafe.envs.operations.base import OperationsEnv, from_unit_box, join_boxes
 from jaxsafe.envs.operations.groups import index_table, overwritten
 from jaxsafe.envs.operations.task_network import names
 from jaxsafe.envs.operations.task_network.config import TaskNetworkConfig
@@ -40,13 +40,11 @@ def slack(stock: Array, params: Params) -> Array:
     return jnp.maximum(params.tolerance, ROUNDING * jnp.abs(stock))
 
 
-class TaskNetwork(OperationsEnv):
+class TaskNetwork(OperationsEnv[TaskNetworkConfig, Corrections]):
     """Choose every task's batch, period by period, to serve known demand for most profit."""
 
     def __init__(self, config: TaskNetworkConfig, rules: str = "corrected") -> None:
-        super().__init__(config.horizon, rules)
-        self.config = config
-        self.corrections = switches(Corrections, rules)
+        super().__init__(config, rules, config.horizon, Corrections)
         self.layout = Layout(config, gross=self.corrections.inputs_must_be_on_hand)
         self._total_demand = config.total_demand or np.inf
         self.declare(
@@ -214,9 +212,6 @@ class TaskNetwork(OperationsEnv):
 
     def idle_action(self, params: Params) -> Array:
         return super().idle_action(params) * (not self.corrections.tasks_can_idle)
-
-    def action_space(self, params: Params | None = None) -> spaces.Box:
-        return box(-1, 1, (len(self.action_names),))
 
     def observation_space(self, params: Params) -> spaces.Box:
         fullest = jnp.maximum(params.X0, params.Xmax + slack(params.Xmax, params))

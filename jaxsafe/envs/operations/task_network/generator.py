@@ -9,7 +9,7 @@ idle, and no plan would be safe.
 from typing import Any
 
 from jaxsafe.core.errors import whole_number
-from jaxsafe.envs.operations.drawing import Draws
+from jaxsafe.envs.operations.draws import Draws
 from jaxsafe.envs.operations.task_network.parts import FLOWS
 
 DEFAULT_TASKS = 3

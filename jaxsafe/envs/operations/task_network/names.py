@@ -1,5 +1,6 @@
 """The names and meanings of a task network's entries and constraints."""
 
+from jaxsafe.envs.operations.short_names import lead
 from jaxsafe.envs.operations.task_network.config import TaskNetworkConfig
 from jaxsafe.envs.operations.task_network.types import Corrections
 
@@ -37,7 +38,7 @@ def observations(config: TaskNetworkConfig, corrections: Corrections) -> dict[st
     }
     demand = {
         f"demand_{name}_ahead{ahead}": f"minus the demand for {name}"
-        + (f", {ahead} after the {period} period" if ahead else f" in the {period} period")
+        + lead(ahead, f"{period} period")
         for ahead in range(config.horizon)
         for name in config.products
     }

@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Array, Float
 
-from jaxsafe.core.structs import Scalar, State, as_float
+from jaxsafe.core.structs import Scalar, State
+from jaxsafe.envs.common import from_config
 from jaxsafe.envs.operations.base import OperationsParams
 from jaxsafe.envs.operations.task_network.config import DEFAULT_TOLERANCE, TaskNetworkConfig
 from jaxsafe.envs.operations.task_network.layout import Layout
@@ -59,29 +60,28 @@ class TaskNetworkState(State):
 
 
 def params_from(config: TaskNetworkConfig, layout: Layout) -> TaskNetworkParams:
-    """The figures of a config as arrays."""
+    """A config's values as arrays."""
     resources, periods = config.resources.values(), range(1, config.horizon + 1)
     demand = np.zeros((config.horizon, len(config.products)))
     for column, name in enumerate(config.products):
         series = config.orders.get(name, {})
         demand[list(series), column] = list(series.values())
     prices = [config.utility_costs[name] for name in config.used_utilities]
-    return TaskNetworkParams(
-        max_steps_in_episode=config.horizon,
-        X0=as_float([resource.X0 for resource in resources]),
-        Xmin=as_float([resource.Xmin for resource in resources]),
-        Xmax=as_float([resource.Xmax for resource in resources]),
-        Vmin=as_float([mode.smallest for mode in layout.modes]),
-        Vmax=as_float([mode.largest for mode in layout.modes]),
-        consumed=as_float([link.amount for link in layout.inputs]),
-        made=as_float([link.amount for link in layout.outputs]),
-        utility_use=as_float([link.amount for link in layout.utilities]),
-        utility_costs=as_float([[series[period] for series in prices] for period in periods]),
-        reactant_price=as_float([-reactant.cost for reactant in config.reactants.values()]),
-        demand=as_float(demand),
-        product_price=as_float([product.cost for product in config.products.values()]),
-        shortage_factor=as_float(config.shortage_factor),
-        sanitization_cost_weight=as_float(config.sanitization_cost_weight),
-        cost_coefficient=as_float(config.cost_coefficient),
-        tolerance=as_float(fitted(config.tolerance, DEFAULT_TOLERANCE, 1e-5 * config.total_demand)),
+    return from_config(
+        TaskNetworkParams,
+        config,
+        config.horizon,
+        X0=[resource.X0 for resource in resources],
+        Xmin=[resource.Xmin for resource in resources],
+        Xmax=[resource.Xmax for resource in resources],
+        Vmin=[mode.smallest for mode in layout.modes],
+        Vmax=[mode.largest for mode in layout.modes],
+        consumed=[link.amount for link in layout.inputs],
+        made=[link.amount for link in layout.outputs],
+        utility_use=[link.amount for link in layout.utilities],
+        utility_costs=[[series[period] for series in prices] for period in periods],
+        reactant_price=[-reactant.cost for reactant in config.reactants.values()],
+        demand=demand,
+        product_price=[product.cost for product in config.products.values()],
+        tolerance=fitted(config.tolerance, DEFAULT_TOLERANCE, 1e-5 * config.total_demand),
     )

@@ -1,9 +1,8 @@
 """Unit commitment: `UC-v0` on one bus, `UC-v1` on a DC network."""
 
 from functools import partial
-from pathlib import Path
 
-from jaxsafe.core.registry import Problem
+from jaxsafe.envs.operations.base import problem
 from jaxsafe.envs.operations.unit_commitment.chart import panels
 from jaxsafe.envs.operations.unit_commitment.config import (
     NetworkConfig,
@@ -21,20 +20,20 @@ class UnitCommitmentProblem(UnitCommitment):
 
 
 PROBLEMS = {
-    "UC-v0": Problem(
-        summary="Switch and dispatch thermal generators to serve a load at least expense.",
-        config_model=SingleBusConfig,
-        build=UnitCommitmentProblem,
+    "UC-v0": problem(
+        "Switch and dispatch thermal generators to serve a load at least expense.",
+        SingleBusConfig,
+        UnitCommitmentProblem,
+        partial(generate_instance, networked=False),
+        bundled="single_bus.json",
         select=partial(select_sections, "UC-v0"),
-        bundled=Path(__file__).with_name("single_bus.json"),
-        generator=partial(generate_instance, networked=False),
     ),
-    "UC-v1": Problem(
-        summary="Unit commitment on a DC network, with bus angles to set and line limits to keep.",
-        config_model=NetworkConfig,
-        build=UnitCommitmentProblem,
+    "UC-v1": problem(
+        "Unit commitment on a DC network, with bus angles to set and line limits to keep.",
+        NetworkConfig,
+        UnitCommitmentProblem,
+        partial(generate_instance, networked=True),
+        bundled="network.json",
         select=partial(select_sections, "UC-v1"),
-        bundled=Path(__file__).with_name("network.json"),
-        generator=partial(generate_instance, networked=True),
     ),
 }

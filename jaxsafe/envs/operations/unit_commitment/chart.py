@@ -10,9 +10,9 @@ from jaxsafe.envs.panels import (
     Gantt,
     Panel,
     Stack,
+    bars_where,
     loading,
     named,
-    spells,
 )
 
 
@@ -30,7 +30,7 @@ def panels(env: UnitCommitment, episode: Episode) -> list[Panel]:
             "Commitment",
             units,
             ["on", "partly on"] if ((running > 0) & (running < 1)).any() else ["on"],
-            spells(running >= 1, 0) + spells((running > 0) & (running < 1), 1),
+            bars_where(running >= 1, 0) + bars_where((running > 0) & (running < 1), 1),
         ),
     ]
     if env.config.num_line:

@@ -43,32 +43,22 @@ def ramp_limits(was_on: PerUnit, on: PerUnit, params: Params) -> tuple[PerUnit, 
     return rise, fall
 
 
-class UnitCommitment(OperationsEnv):
+class UnitCommitment(OperationsEnv[UnitCommitmentConfig, Corrections]):
     """Switch and dispatch thermal generators, hour by hour, to serve a load at least expense."""
 
     step_name = "Hour"
 
     def __init__(self, config: UnitCommitmentConfig, rules: str = "corrected") -> None:
-        super().__init__(config.T, rules)
-        self.config = config
-        corrected = rules == "corrected"
-        self.corrections = Corrections(
-            charge_each_breach_once=corrected,
-            idle_units_burn_no_fuel=corrected,
-            keep_requests_in_range=corrected,
-            ramp_down_before_stopping=corrected,
-            charge_cold_starts=corrected and config.cold_cost is not None,
-            charge_exports_from_nothing=corrected,
-            forgive_rounding=corrected,
-            narrow_unlimited_ranges=corrected,
-        )
+        super().__init__(config, rules, config.T, Corrections)
+        if config.cold_cost is None:
+            self.corrections = self.corrections._replace(charge_cold_starts=False)
         self.declare(
             observations=names.observations(config),
             actions=names.actions(config),
             costs=names.costs(config, self.corrections),
         )
 
-        if not (corrected or config.scale_action):
+        if rules == "published" and not config.scale_action:
             self.bound_caveat = "It holds for whole commitments; these rules also allow fractions."
 
         # Tables over the entries of the history.
@@ -228,14 +218,14 @@ class UnitCommitment(OperationsEnv):
 
     def _running_expense(self, state: State, on: PerUnit, power: PerUnit, params: Params) -> Scalar:
         """Fuel, starts and stops."""
-        standing = params.c * on if self.corrections.idle_units_burn_no_fuel else params.c
+        no_load = params.c * on if self.corrections.idle_units_burn_no_fuel else params.c
         start_price = params.hot_cost
         if state.hours_off is not None:
             cold = state.hours_off > as_float(self.config.DT) + as_float(params.cold_hrs)
             start_price = jnp.where(cold, as_float(params.cold_cost), start_price)
         change = on - state.commitment
         switching = start_price * relu(change) + params.C_SD * relu(-change)
-        return jnp.sum(params.a * power**2 + params.b * power + standing + switching)
+        return jnp.sum(params.a * power**2 + params.b * power + no_load + switching)
 
     def _shortfall_expense(
         self, state: State, on: PerUnit, power: PerUnit, shed: Scalar, params: Params

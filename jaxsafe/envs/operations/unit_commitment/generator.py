@@ -1,7 +1,7 @@
 """Seeded unit-commitment instances of any size.
 
-Cheap units are large and slow, and dear ones small and quick. The day's load swings further than
-the units running at midnight can follow, so starts and ramps have to be planned ahead. On a
+Cheap units are large and slow, and expensive ones small and quick. The day's load swings further
+than the units running at midnight can follow, so starts and ramps have to be planned ahead. On a
 network, the angle ranges allow flows well past the line limits.
 """
 
@@ -9,7 +9,7 @@ import math
 from typing import Any
 
 from jaxsafe.core.errors import whole_number
-from jaxsafe.envs.operations.drawing import Draws
+from jaxsafe.envs.operations.draws import Draws
 
 DEFAULT_UNITS = 5
 MAX_UNITS = 2_000

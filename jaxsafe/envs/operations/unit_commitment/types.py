@@ -1,11 +1,12 @@
 """The parameters, state and rules of unit commitment."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Array, Float
 
-from jaxsafe.core.structs import Scalar, State, as_float
+from jaxsafe.core.structs import Scalar, State
+from jaxsafe.envs.common import from_config
 from jaxsafe.envs.operations.base import OperationsParams
 from jaxsafe.envs.operations.unit_commitment.config import UnitCommitmentConfig
 from jaxsafe.envs.operations.units import angle_span, usable
@@ -32,7 +33,7 @@ class Corrections(NamedTuple):
 
 
 class UnitCommitmentParams(OperationsParams):
-    """Named as in the config file. A figure that this instance does not use is None."""
+    """Named as in the config file. A value that this instance does not use is None."""
 
     P_min: PerUnit
     P_max: PerUnit
@@ -77,30 +78,27 @@ class UnitCommitmentState(State):
     commitment: PerUnit
     power: PerUnit
     angles: PerBus
-    #: Kept only where cold starts are charged.
+    #: Present only where cold starts are charged.
     hours_off: PerUnit | None
-    #: Kept only under the published rules, which report costs as running totals.
+    #: Present only under the published rules, which report costs as running totals.
     cost_totals: dict[str, Scalar] | None
-    #: Every hour's demand window, kept only where demand is drawn.
+    #: Every hour's demand window, present only where demand is drawn.
     forecast: Float[Array, "hours window buses"] | None
 
 
 def params_from(config: UnitCommitmentConfig, corrections: Corrections) -> UnitCommitmentParams:
-    """The figures of a config as arrays."""
-    figures = {
-        name: getattr(config, name, None) for name in UnitCommitmentParams.__annotations__
-    } | {"initial_history": [on for history in config.initial_history for on in history]}
+    """A config's values as arrays."""
+    given: dict[str, Any] = {"initial_history": np.concatenate(config.initial_history)}
     unused = ["deterministic_demand"] if config.model_type == "normal" else ["loc", "scale"]
     if not corrections.charge_cold_starts:
         unused += ["cold_cost", "cold_hrs"]
     if not config.num_line:
-        figures |= {name: [] for name in ("B", "F_min", "F_max")}
+        given |= {name: [] for name in ("B", "F_min", "F_max")}
     if not (config.networked and config.pi0):
-        figures |= {name: [0.0] * config.num_bus for name in ("Pi_min", "Pi_max", "pi0")}
+        given |= {name: [0.0] * config.num_bus for name in ("Pi_min", "Pi_max", "pi0")}
     if corrections.narrow_unlimited_ranges:
-        figures |= _usable_ranges(config)
-    arrays = {name: None if name in unused else as_float(x) for name, x in figures.items()}
-    return UnitCommitmentParams(max_steps_in_episode=config.T, **arrays)  # type: ignore[arg-type]
+        given |= _usable_ranges(config)
+    return from_config(UnitCommitmentParams, config, config.T, **given, **dict.fromkeys(unused))
 
 
 def _usable_ranges(config: UnitCommitmentConfig) -> dict[str, np.ndarray]:

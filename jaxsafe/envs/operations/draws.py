@@ -1,8 +1,10 @@
-"""Seeded random figures for the instance generators."""
+"""Seeded random values for the instance generators."""
 
 import random
-from collections.abc import Sequence
-from typing import TypeVar
+from collections.abc import Iterable, Sequence
+from typing import Any, TypeVar
+
+from jaxsafe.envs.operations.keyed import label
 
 T = TypeVar("T")
 
@@ -16,6 +18,12 @@ class Draws:
     def number(self, low: float, high: float, digits: int = 2) -> float:
         """Uniform between the bounds, and rounded as a person would write it."""
         return round(low + (high - low) * self._next(), digits)
+
+    def table(
+        self, keys: Iterable[Any], low: float, high: float, digits: int = 0
+    ) -> dict[str, float]:
+        """A `number` for each key, as a file has them."""
+        return {label(key): self.number(low, high, digits) for key in keys}
 
     def whole(self, low: int, high: int) -> int:
         """Uniform over `low` to `high`, both included."""
