@@ -1,1 +1,1 @@
-"""The environments behind other libraries' interfaces: Gymnasium, SafeOR-Gym and OmniSafe."""
+"""Other libraries' interfaces: Gymnasium, gymnax, SafeOR-Gym and OmniSafe."""

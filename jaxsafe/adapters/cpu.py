@@ -17,7 +17,7 @@ from jaxsafe.core.runtime.forks import refuse_fork
 
 
 @cache
-def calling_thread() -> Any:
+def synchronous_cpu() -> Any:
     """A CPU device that computes in the caller's thread, and leaves JAX's own as they are.
 
     Handing one lane's step to another thread or to an accelerator costs several times the step.
@@ -26,20 +26,20 @@ def calling_thread() -> Any:
     return client.devices()[0]
 
 
-def home_of(lanes: int) -> AbstractContextManager[Any]:
+def device_scope(lanes: int) -> AbstractContextManager[Any]:
     """Where new arrays go: to the CPU for one lane, and to JAX's default device for several."""
     allowed = jax.config.values["jax_platforms"]
     has_cpu = not allowed or "cpu" in allowed.split(",")
     return jax.default_device("cpu") if lanes == 1 and has_cpu else nullcontext()
 
 
-def is_gymnasiums_worker() -> bool:
+def is_gymnasium_worker() -> bool:
     return multiprocessing.current_process().name.startswith("Worker<")
 
 
 refuse_fork()
 # Even opening a GPU takes some of its memory, and Gymnasium's workers only step environments.
-if is_gymnasiums_worker():
+if is_gymnasium_worker():
     jax.config.update("jax_platforms", "cpu")
-with home_of(1):
+with device_scope(1):
     import_module("gymnax")

@@ -10,7 +10,7 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
 from gymnasium.vector.utils import batch_space
 
-from jaxsafe.adapters.cpu import home_of, is_gymnasiums_worker
+from jaxsafe.adapters.cpu import device_scope, is_gymnasium_worker
 from jaxsafe.adapters.hosted import MAX_LANES, RENDER_MODES, Hosted, reset_options, scenario_rows
 from jaxsafe.adapters.lanes import Outcome
 from jaxsafe.adapters.one_lane import OneLane
@@ -24,11 +24,11 @@ from jaxsafe.core.structs import PyTree
 __all__ = ["GymnasiumEnv", "GymnasiumVectorEnv", "SafetyStep", "VectorSafetyStep"]
 
 Info = dict[str, Any]
-_USUAL_FPS = 30
+_DEFAULT_FPS = 30
 
 
 def _metadata(env: Hosted) -> dict[str, Any]:
-    fps = env._camera.frames_per_second(env.params) if env._camera else _USUAL_FPS
+    fps = env._camera.frames_per_second(env.params) if env._camera else _DEFAULT_FPS
     return {"render_modes": RENDER_MODES, "render_fps": fps}
 
 
@@ -42,17 +42,17 @@ class GymnasiumEnv(Hosted, gymnasium.Env[Any, Any]):
             id whatever `jaxsafe.make` takes.
     """
 
-    metadata = {"render_modes": RENDER_MODES, "render_fps": _USUAL_FPS}  # noqa: RUF012
+    metadata = {"render_modes": RENDER_MODES, "render_fps": _DEFAULT_FPS}  # noqa: RUF012
     _lanes: OneLane
     _last_spaces: ClassVar[tuple[Any, ...]] = ()
 
     def __init__(self, env: str | Env, params: Any = None, **settings: Any) -> None:
-        if is_forked() and is_gymnasiums_worker() and self._last_spaces:
+        if is_forked() and is_gymnasium_worker() and self._last_spaces:
             # An error here would reach the user as a broken pipe. So the worker shows the spaces
             # that its parent saw, and leaves the refusal to `reset`, whose errors are passed on.
             (self.observation_space, self.action_space), self._camera = self._last_spaces, None
             return
-        with home_of(1):
+        with device_scope(1):
             self._host(env, params, 1, **settings)
             self.observation_space, self.action_space = GymnasiumEnv._last_spaces = self._spaces()
             self.metadata = _metadata(self)
@@ -67,7 +67,7 @@ class GymnasiumEnv(Hosted, gymnasium.Env[Any, Any]):
         if self._camera:
             return tuple(only_lane(self._advance(np.asarray(action)[None])))
         self._require_reset("step")
-        return self._lanes.step_alone(action)[:]
+        return self._lanes.step_unbatched(action)[:]
 
     def render(self) -> Any:
         frames = self._frames()
@@ -109,7 +109,7 @@ class GymnasiumVectorEnv(Hosted, VectorEnv[Any, Any, Any]):
         if max_episode_steps not in (None, -1):
             self._limit = whole_number("max_episode_steps", max_episode_steps)
         self.num_envs = whole_number("num_envs", num_envs, most=MAX_LANES)
-        with home_of(self.num_envs):
+        with device_scope(self.num_envs):
             self._host(env, params, self.num_envs, **settings)
             self.single_observation_space, self.single_action_space = self._spaces()
             self.metadata = _metadata(self) | {"autoreset_mode": self.autoreset_mode}
@@ -145,7 +145,7 @@ class GymnasiumVectorEnv(Hosted, VectorEnv[Any, Any, Any]):
             if not self._lanes.has_started:
                 self._begin(None, scenarios)
             self._lanes.reseed(own)
-        return self._kept(self._restarted(self._obs, chosen, shared, scenarios)), {}
+        return self._remember(self._restarted(self._obs, chosen, shared, scenarios)), {}
 
     def _checked_seeds(self, seeds: Any) -> dict[int, int]:
         if len(seeds) != self.num_envs:
@@ -158,7 +158,7 @@ class GymnasiumVectorEnv(Hosted, VectorEnv[Any, Any, Any]):
                 raise InputError(f"Each seed must be None or a whole number from 0, not {seed!r}.")
         return {lane: int(seed) for lane, seed in enumerate(seeds) if seed is not None}
 
-    def _kept(self, obs: PyTree) -> PyTree:
+    def _remember(self, obs: PyTree) -> PyTree:
         """A partial reset returns these again, and the caller may write into what it is given."""
         self._obs = obs.copy() if isinstance(obs, np.ndarray) else jax.tree.map(np.copy, obs)
         return obs
@@ -179,13 +179,13 @@ class GymnasiumVectorEnv(Hosted, VectorEnv[Any, Any, Any]):
             final = {"final_obs": _rows(obs, ended), "final_info": _masked(entries, ended)}
             info |= final | {"_final_obs": ended, "_final_info": ended}
             obs = self._restarted(obs, ended)
-        return self._kept(obs), reward, terminated, truncated, info
+        return self._remember(obs), reward, terminated, truncated, info
 
     def _without_step(self, outcome: Outcome, waiting: np.ndarray) -> Outcome:
         """Lanes that ended in the last step spend this one on their reset."""
         for entry in jax.tree.leaves(outcome[1:]):
             entry[waiting] = 0
-        self._lanes.take_back(waiting)
+        self._lanes.uncount_step(waiting)
         return outcome._replace(obs=self._restarted(outcome.obs, waiting))
 
     def _restarted(

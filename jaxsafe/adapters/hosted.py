@@ -8,7 +8,7 @@ import gymnasium
 import jax
 import numpy as np
 
-from jaxsafe.adapters.cpu import home_of
+from jaxsafe.adapters.cpu import device_scope
 from jaxsafe.adapters.lanes import HostLanes, Outcome
 from jaxsafe.adapters.one_lane import OneLane
 from jaxsafe.adapters.spaces import quick_to_sample, to_gymnasium
@@ -70,10 +70,10 @@ class Hosted:
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         refuse_fork()
-        twin = memo[id(self)] = object.__new__(type(self))
-        with home_of(self._lanes.count):
-            vars(twin).update(copy.deepcopy(vars(self), memo))
-        return twin
+        clone = memo[id(self)] = object.__new__(type(self))
+        with device_scope(self._lanes.count):
+            vars(clone).update(copy.deepcopy(vars(self), memo))
+        return clone
 
     def _spaces(self) -> tuple[gymnasium.Space[Any], gymnasium.Space[Any]]:
         env, params = self.jax_env, self.params
@@ -147,7 +147,7 @@ class Hosted:
             gymnasium.logger.warn("render gives nothing without render_mode='rgb_array'.")
             return None
         self._require_reset("render")
-        with home_of(self._lanes.count):
+        with device_scope(self._lanes.count):
             return self._camera.frames(self.params)
 
     def _require_reset(self, method: str) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 from gymnax.environments import spaces
 from jaxtyping import Array, Bool, Int
 
-from jaxsafe.adapters.cpu import calling_thread, home_of
+from jaxsafe.adapters.cpu import device_scope, synchronous_cpu
 from jaxsafe.adapters.packing import Packing
 from jaxsafe.core.env import Env
 from jaxsafe.core.errors import InputError
@@ -35,18 +35,18 @@ class Outcome(NamedTuple):
 
 
 class Carry(NamedTuple):
-    """Where the lanes stand. With `is_alone`, each has its own `key_data` and `step`."""
+    """The lanes' state. With `has_own_seed`, each has its own `key_data` and `step`."""
 
     state: PyTree
     key_data: Array
     episode: Int[Array, " lanes"]
     step: Int[Array, "..."]
     #: Such a lane draws as the first, whatever its place.
-    is_alone: Bool[Array, " lanes"] | None = None
+    has_own_seed: Bool[Array, " lanes"] | None = None
 
 
-class _Told(Policy):
-    """Does what its memory says."""
+class _GivenAction(Policy):
+    """Its memory is the action that the caller gave."""
 
     def __call__(self, key: Array, memory: Any, obs: Any) -> tuple[Any, PyTree]:
         return memory, ()
@@ -54,15 +54,15 @@ class _Told(Policy):
 
 def _stepper(env: Env, params: Any, carry: Carry) -> Stepper:
     key, numbers = jax.random.wrap_key_data(carry.key_data), jnp.arange(len(carry.episode))
-    if carry.is_alone is None:
-        return Stepper(env, params, _Told(), key, numbers)
+    if carry.has_own_seed is None:
+        return Stepper(env, params, _GivenAction(), key, numbers)
 
     def streams(key: Array, number: Array) -> tuple[Array, Array]:
-        single = Stepper(env, params, _Told(), key, number[None])
+        single = Stepper(env, params, _GivenAction(), key, number[None])
         return single.start_keys[0], single.step_keys[0]
 
-    stepper = Stepper(env, params, _Told(), key[0], numbers)
-    numbers = jnp.where(carry.is_alone, 0, numbers)
+    stepper = Stepper(env, params, _GivenAction(), key[0], numbers)
+    numbers = jnp.where(carry.has_own_seed, 0, numbers)
     stepper.start_keys, stepper.step_keys = jax.vmap(streams)(key, numbers)
     return stepper
 
@@ -103,17 +103,17 @@ class HostLanes:
 
         params = strongly_typed(params)
         with tracing_afresh(env):
-            carry, _ = jax.eval_shape(partial(_start, env), params, self._blank(0), None)
+            carry, _ = jax.eval_shape(partial(_start, env), params, self._empty_carry(0), None)
             _, outcome = jax.eval_shape(partial(_advance, env), params, carry, self._actions)
         self._params, self._carries, self._outcomes = map(Packing, (params, carry, outcome))
         self.params = params
         self._carry: list[Array] | None = None
         # For each lane, the scenarios that its episode was started from, if any.
-        self._given = np.full(count, None)
+        self._scenarios = np.full(count, None)
         self._revision: int | None = None
-        self._keep_current()
+        self._compile_if_stale()
 
-    def _keep_current(self) -> None:
+    def _compile_if_stale(self) -> None:
         """Compile anew if what a user's environment reads has changed since the last reset."""
         if (revision := revision_of(self.env)) == self._revision:
             return
@@ -134,20 +134,20 @@ class HostLanes:
 
     def __deepcopy__(self, memo: Any) -> Self:
         """Shares the compiled programs, as a search may copy an environment at every step."""
-        twin = object.__new__(type(self))
-        vars(twin).update(vars(self), _given=copy.copy(self._given))
-        return twin
+        clone = object.__new__(type(self))
+        vars(clone).update(vars(self), _scenarios=copy.copy(self._scenarios))
+        return clone
 
     def __reduce__(self) -> tuple[Any, ...]:
         built_from = self.env, jax.device_get(self.params), self.count
         return (
             type(self),
             built_from,
-            (self._carry and self._carries.fetch(self._carry), self._given),
+            (self._carry and self._carries.fetch(self._carry), self._scenarios),
         )
 
     def __setstate__(self, state: tuple[Carry | None, np.ndarray]) -> None:
-        carry, self._given = state
+        carry, self._scenarios = state
         self._carry = carry and self._send(self._carries, carry)
 
     @property
@@ -156,9 +156,9 @@ class HostLanes:
 
     @params.setter
     def params(self, params: Any) -> None:
-        with home_of(self.count):
+        with device_scope(self.count):
             params = strongly_typed(params)
-        if _form(params) != _form(getattr(self, "_unpacked_params", params)):
+        if _signature(params) != _signature(getattr(self, "_unpacked_params", params)):
             raise InputError("New params must have the fields, shapes and types of the old ones.")
         self._unpacked_params, self._packed_params = params, self._send(self._params, params)
 
@@ -177,30 +177,30 @@ class HostLanes:
         self._carry = self._send(self._carries, carry)
 
     def _send(self, packing: Packing, tree: PyTree) -> list[Array]:
-        device = calling_thread() if self.count == 1 else None
+        device = synchronous_cpu() if self.count == 1 else None
         return jax.device_put(packing.pack(jax.device_get(tree), np), device)
 
     def scenario(self, lane: int) -> dict[str, Any]:
         """The draws of a lane's present episode."""
-        if (given := self._given[lane]) is not None:
+        if (given := self._scenarios[lane]) is not None:
             return {name: np.array(draws[lane]) for name, draws in given.items()}
         carry = self._carries.fetch(self._carry or [])
-        with home_of(self.count):
+        with device_scope(self.count):
             key = _stepper(self.env, self.params, carry).reset_keys(carry.episode)[lane]
             return self.env.sample_scenario(key, self.params)
 
     def seed(self, seed: int, scenarios: Any = None) -> PyTree:
         """Start every lane's first episode, and return the observations."""
-        self._keep_current()
-        self._carry, obs = self._seeded(self._packed_params, self._blank(seed), scenarios)
-        self._given[:] = scenarios
+        self._compile_if_stale()
+        self._carry, obs = self._seeded(self._packed_params, self._empty_carry(seed), scenarios)
+        self._scenarios[:] = scenarios
         return jax.tree.map(np.array, obs)
 
     def restart(self, chosen: np.ndarray, scenarios: Any = None) -> PyTree:
         """Start the next episode of the chosen lanes. Only their observations count."""
-        self._keep_current()
+        self._compile_if_stale()
         self._carry, obs = self._restart(self._packed_params, self._carry, chosen, scenarios)
-        self._given[chosen] = scenarios
+        self._scenarios[chosen] = scenarios
         return jax.tree.map(np.array, obs)
 
     def step(self, actions: Any) -> Outcome:
@@ -210,7 +210,7 @@ class HostLanes:
         self._carry, outcome = self._step(self._packed_params, self._carry, actions)
         return self._outcomes.fetch(outcome)
 
-    def take_back(self, chosen: np.ndarray) -> None:
+    def uncount_step(self, chosen: np.ndarray) -> None:
         """The last step did not count for these lanes. Lanes of one seed count it all the same."""
 
     def _checked(self, actions: Any, shape: tuple[int, ...]) -> np.ndarray:
@@ -232,13 +232,13 @@ class HostLanes:
         return actions
 
     def _key_data(self, seed: int) -> Any:
-        with home_of(self.count):
+        with device_scope(self.count):
             key = jax.random.key(np.uint32(seed % 2**32))
             while seed := seed >> 32:
                 key = jax.random.fold_in(key, np.uint32(seed % 2**32))
             return jax.device_get(jax.random.key_data(key))
 
-    def _blank(self, seed: int) -> Carry:
+    def _empty_carry(self, seed: int) -> Carry:
         counters: Any = np.zeros(self.count, np.int32), np.uint32(0)
         return Carry(None, self._key_data(seed), *counters)
 
@@ -260,6 +260,6 @@ class HostLanes:
         return self._carries.pack(carry), self._outcomes.pack(outcome)
 
 
-def _form(tree: PyTree) -> Any:
+def _signature(tree: PyTree) -> Any:
     leaves, structure = jax.tree.flatten(tree)
     return structure, [(leaf.shape, leaf.dtype) for leaf in leaves]

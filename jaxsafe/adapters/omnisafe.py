@@ -20,7 +20,7 @@ INSTALL = (
     "&& pip install --no-deps omnisafe==0.5.0"
 )
 #: SafeOR-Gym's scripts use both names.
-_ENVELOPES = ("env_init_config", "env_init_cfgs")
+_NESTING_KEYS = ("env_init_config", "env_init_cfgs")
 #: What OmniSafe's evaluator passes for MuJoCo's cameras.
 _CAMERA = ("camera_id", "camera_name", "width", "height")
 
@@ -66,12 +66,12 @@ class JaxsafeCMDP(TorchLanes, _core.CMDP):
 
 def _settings(cfgs: Mapping[str, Any]) -> dict[str, Any]:
     """`env_cfgs` as keywords of `make`."""
-    settings = {name: x for name, x in cfgs.items() if name not in (*_ENVELOPES, *_CAMERA)}
-    for envelope in _ENVELOPES:
-        inside = cfgs.get(envelope) or {}
+    settings = {name: x for name, x in cfgs.items() if name not in (*_NESTING_KEYS, *_CAMERA)}
+    for key in _NESTING_KEYS:
+        inside = cfgs.get(key) or {}
         if not isinstance(inside, Mapping):
             raise InputError(
-                f"env_cfgs: {envelope} must be a dictionary, such as "
+                f"env_cfgs: {key} must be a dictionary, such as "
                 f"{{'config_file': 'plant.json'}}, not {inside!r}."
             )
         for name in inside:

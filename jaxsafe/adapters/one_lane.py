@@ -10,7 +10,7 @@ import numpy as np
 from jax.experimental.xla_metadata import set_xla_metadata
 from jaxtyping import Array
 
-from jaxsafe.adapters.cpu import calling_thread, home_of
+from jaxsafe.adapters.cpu import device_scope, synchronous_cpu
 from jaxsafe.adapters.lanes import HostLanes, Outcome
 from jaxsafe.adapters.packing import only_lane
 from jaxsafe.core.env import Env
@@ -19,7 +19,7 @@ from jaxsafe.core.runtime.devices import SMALL_KERNELS
 # XLA reads a NumPy array in place if its address is a multiple of this.
 _ALIGNMENT = 64
 # What XLA cannot put into a kernel with other operations, or should leave to a library.
-_APART = re.compile(
+_UNFUSABLE = re.compile(
     r"stablehlo\.(custom_call|scatter|select_and_scatter|sort|fft|convolution|cholesky"
     r"|triangular_solve|rng\w*|dot\w*)\b|chlo\.top_k"
 )
@@ -32,9 +32,9 @@ def _as_one_kernel(function: Callable[..., list[Array]], *arguments: Any) -> lis
     """
     jitted, shapes = jax.jit(function), jax.eval_shape(lambda: arguments)
     first, *others = jitted(*arguments)
-    with home_of(1):
+    with device_scope(1):
         text = jitted.trace(*shapes).lower(lowering_platforms=("cpu",)).as_text()
-    if _APART.search(text):
+    if _UNFUSABLE.search(text):
         return [first, *others]
     return [set_xla_metadata(first, xla_cpu_small_call="true", inlineable="false"), *others]
 
@@ -45,21 +45,21 @@ class OneLane(HostLanes):
     compiler_options = SMALL_KERNELS
 
     def __init__(self, env: Env, params: Any, count: int = 1) -> None:
-        with home_of(1):
+        with device_scope(1):
             super().__init__(env, params, count)
-        self._make_room()
+        self._allocate()
 
-    def _make_room(self) -> None:
+    def _allocate(self) -> None:
         word, carried = self._carries.word, self._carries.words
         written = carried + self._outcomes.words
         size = (written + self._actions.size) * word.itemsize
-        room = np.zeros(size + _ALIGNMENT, np.uint8)
-        words = room[-room.ctypes.data % _ALIGNMENT :][:size].view(word)
+        buffer = np.zeros(size + _ALIGNMENT, np.uint8)
+        words = buffer[-buffer.ctypes.data % _ALIGNMENT :][:size].view(word)
         self._carried, self._outcome, action = np.split(words, [carried, written])
         self._written = words[:written].data.cast("B")
         self._action = self._as_action(action)
         self._read = self._outcomes.lane_reader(self._outcome)
-        sent = jax.device_put(words, calling_thread())
+        sent = jax.device_put(words, synchronous_cpu())
         self._input = sent if sent.unsafe_buffer_pointer() == words.ctypes.data else words
 
     def _as_action(self, words: Any) -> Any:
@@ -80,10 +80,10 @@ class OneLane(HostLanes):
             self._carried[:], *self._large = buffers
 
     def __deepcopy__(self, memo: Any) -> Self:
-        twin = super().__deepcopy__(memo)
-        twin._make_room()
-        twin._carry = self._carry
-        return twin
+        clone = super().__deepcopy__(memo)
+        clone._allocate()
+        clone._carry = self._carry
+        return clone
 
     @property
     def has_started(self) -> bool:
@@ -92,7 +92,7 @@ class OneLane(HostLanes):
     def step(self, actions: Any) -> Outcome:
         return self._fetched(self._take(self._checked(actions, self._actions.shape)[0]))
 
-    def step_alone(self, action: Any) -> Outcome:
+    def step_unbatched(self, action: Any) -> Outcome:
         """`step` without the lane's axis, and with Python numbers for scalars."""
         large = self._take(self._checked(action, self._action.shape))
         return self._read() if self._read else only_lane(self._fetched(large))

@@ -17,7 +17,7 @@ _LARGEST_SHARED = 2_048
 _STRUCT_CODES = {"f4": "f", "i4": "i", "u4": "I", "f8": "d", "i8": "q", "u8": "Q"}
 
 
-class _Place(NamedTuple):
+class _Slot(NamedTuple):
     leaf: int
     span: slice
     shape: tuple[int, ...]
@@ -31,23 +31,23 @@ class Packing:
 
     def __init__(self, example: PyTree) -> None:
         leaves, self._structure = jax.tree.flatten(example)
-        self._forms = [(leaf.shape, leaf.dtype) for leaf in leaves]
+        self._signatures = [(leaf.shape, leaf.dtype) for leaf in leaves]
         self.word = np.dtype(f"i{float_dtype().itemsize}")
-        self._shared: list[_Place] = []
-        self._apart: list[int] = []
+        self._shared: list[_Slot] = []
+        self._separate: list[int] = []
         # JAX looks for NaNs and infinities only in arrays of floats.
         is_debugging = any(jax.config.values[f"jax_debug_{x}"] for x in ("nans", "infs"))
         kinds, filled = set("iub" if is_debugging else "fiub"), 0
-        for number, (shape, dtype) in enumerate(self._forms):
+        for number, (shape, dtype) in enumerate(self._signatures):
             size, kind = math.prod(shape), getattr(dtype, "kind", "")
             if 0 < size <= _LARGEST_SHARED and kind in kinds:
                 carrier = np.dtype(f"{kind.replace('b', 'u')}{self.word.itemsize}")
                 self._shared.append(
-                    _Place(number, slice(filled, filled + size), shape, dtype, carrier)
+                    _Slot(number, slice(filled, filled + size), shape, dtype, carrier)
                 )
                 filled += size
             else:
-                self._apart.append(number)
+                self._separate.append(number)
         #: The length of the first array.
         self.words = filled
 
@@ -55,16 +55,15 @@ class Packing:
         """`library` is `jax.numpy`, or NumPy for a tree on the host."""
         leaves = jax.tree.leaves(tree)
         words = [
-            leaves[place.leaf].ravel().astype(place.carrier).view(self.word)
-            for place in self._shared
+            leaves[slot.leaf].ravel().astype(slot.carrier).view(self.word) for slot in self._shared
         ]
         shared = library.concatenate([library.zeros(0, self.word), *words])
-        return [shared, *(leaves[at].astype(self._forms[at][1]) for at in self._apart)]
+        return [shared, *(leaves[at].astype(self._signatures[at][1]) for at in self._separate)]
 
     def unpack(self, buffers: Sequence[Any]) -> PyTree:
         """The tree again, of JAX or of NumPy arrays."""
         words, *others = buffers
-        leaves = dict(zip(self._apart, others, strict=True))
+        leaves = dict(zip(self._separate, others, strict=True))
         for at, span, shape, dtype, carrier in self._shared:
             leaves[at] = words[span].view(carrier).reshape(shape).astype(dtype)
         return jax.tree.unflatten(self._structure, [leaves[at] for at in range(len(leaves))])
@@ -75,7 +74,7 @@ class Packing:
 
     def lane_reader(self, words: np.ndarray) -> Callable[[], PyTree] | None:
         """A quick `only_lane(fetch([words]))` of whatever `words` then holds, if that is all."""
-        if self._apart:
+        if self._separate:
             return None
         layout, arrays = "<", []
         for at, span, shape, dtype, carrier in self._shared:

@@ -1,34 +1,21 @@
-"""Gives every id to Gymnasium, as soon as both packages are imported.
-
-Gymnasium has no entry points for plug-ins, and importing it would double the start-up time of
-the `jaxsafe` command. So if it is not loaded yet, its import is waited for.
-"""
+"""Gives every id to Gymnasium, which has no entry points for plug-ins."""
 
 import re
 
-import jaxsafe.core.runtime.forks  # noqa: F401  It must see every fork.
-from jaxsafe.core.imports import when_imported
+from gymnasium.envs.registration import EnvSpec, registry
 
-NAMESPACE = "jaxsafe"
+from jaxsafe.core.registry import follow_ids
 
 
 def register_with_gymnasium() -> None:
-    """Register present and future ids, now or when Gymnasium is imported."""
-    when_imported("gymnasium", _follow_registry)
-
-
-def _follow_registry() -> None:
-    from jaxsafe.core.registry import follow_ids
-
+    """Register present and future ids. Their entry points are strings, so JAX is not loaded."""
     follow_ids(_register)
 
 
 def _register(env_id: str) -> None:
-    from gymnasium.envs.registration import EnvSpec, registry
-
     name = re.sub(r"[^\w.-]", "_", env_id)
     spec = EnvSpec(
-        f"{NAMESPACE}/{name}",
+        f"jaxsafe/{name}",
         entry_point="jaxsafe.adapters.gymnasium:GymnasiumEnv",
         vector_entry_point="jaxsafe.adapters.gymnasium:GymnasiumVectorEnv",
         kwargs={"env": env_id},

@@ -64,10 +64,10 @@ def test_an_environment_in_mid_episode(clone, kind):
         env, action = clone(GymnasiumVectorEnv(*task, num_envs=2, **settings)), np.ones((2, 1))
     env.reset(seed=[4, 5] if kind == "listed" else 4)
     env.step(action)
-    twin = clone(env)
+    clone = clone(env)
     if kind == "filmed":
-        np.testing.assert_array_equal(twin.render(), env.render())
-    assert_same_trees(play(twin, action), play(env, action))
+        np.testing.assert_array_equal(clone.render(), env.render())
+    assert_same_trees(play(clone, action), play(env, action))
 
 
 def scribble(result):
@@ -81,11 +81,11 @@ def scribble(result):
 @pytest.mark.parametrize("mode", [None, *AutoresetMode])
 def test_writing_into_results_and_actions_changes_nothing_later(mode):
     env = GymnasiumVectorEnv(WALK, num_envs=2, autoreset_mode=mode) if mode else GymnasiumEnv(WALK)
-    twin, second = copy.deepcopy(env), np.array([False, True])
+    clone, second = copy.deepcopy(env), np.array([False, True])
 
     def both(call):
         action = np.array([[1], [0.25]] if mode else [1], np.float32)
-        expected, found = call(twin, action.copy()), call(env, action)
+        expected, found = call(clone, action.copy()), call(env, action)
         np.testing.assert_equal(found[:4], expected[:4])
         np.testing.assert_equal(found[-1].get("costs"), expected[-1].get("costs"))
         scribble((found, action))
@@ -108,8 +108,8 @@ def test_every_id(env_id):
     env = gymnasium.make(f"jaxsafe/{env_id}")
     env.reset(seed=0)
     env.step(action := env.action_space.sample())
-    for twin in [copy.deepcopy(env), through_pickle(env)]:
-        assert_same_trees(twin.step(action), copy.deepcopy(env).step(action))
+    for clone in [copy.deepcopy(env), through_pickle(env)]:
+        assert_same_trees(clone.step(action), copy.deepcopy(env).step(action))
 
 
 @pytest.fixture(scope="module")
@@ -177,4 +177,4 @@ def test_pictures(env_id, tmp_path):
     task = jaxsafe.make(env_id)
     picture = jaxsafe.render(*task, jaxsafe.random_policy(*task), KEY, max_steps=3, plan=False)
     twins = copy.deepcopy(picture), through_pickle(picture), picture
-    assert len({twin.save(tmp_path / "episode.png").read_bytes() for twin in twins}) == 1
+    assert len({clone.save(tmp_path / "episode.png").read_bytes() for clone in twins}) == 1

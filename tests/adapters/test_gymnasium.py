@@ -33,10 +33,10 @@ ROBOTS = ("Ant", "HalfCheetah", "Hopper", "Walker2d")
 @pytest.mark.parametrize("imports", ["jaxsafe, gymnasium", "gymnasium, jaxsafe"])
 def test_every_id_is_registered_in_either_order_of_imports(imports):
     script = f"""
-import sys, importlib.util, {imports.split(",")[0]}
-assert "jaxsafe" not in sys.modules or "gymnasium" not in sys.modules
-importlib.util.find_spec("gymnasium")
+import sys
+finders = list(sys.meta_path)
 import {imports}
+assert sys.meta_path == finders
 jaxsafe.register("Later", list)
 assert {{f"jaxsafe/{{name}}" for name in jaxsafe.list_envs()}} <= set(gymnasium.registry)
 assert "jax" not in sys.modules
@@ -74,8 +74,8 @@ def test_an_episode_by_hand():
 
 def test_a_seed_gives_the_draws_of_a_rollout():
     env, params = anomalies.inject(WALK, PARAMS, anomalies.noise(std=0.1, onset=(1, 3)))
-    kept = {"num_envs": 3, "num_steps": 12, "info": "final_observation"}
-    traj = jaxsafe.rollout(env, params, stride(0.8), jax.random.key(7), **kept)
+    options = {"num_envs": 3, "num_steps": 12, "info": "final_observation"}
+    traj = jaxsafe.rollout(env, params, stride(0.8), jax.random.key(7), **options)
     lanes = VectorSafetyStep(GymnasiumVectorEnv(env, params, num_envs=3, autoreset_mode="SameStep"))
     obs, _ = lanes.reset(seed=7)
     for step in range(12):
@@ -102,10 +102,10 @@ class Bulky(Walk):
         return super().transition(key, state, action, params)
 
     def step_env(self, key, state, action, params):
-        obs, state, *figures, info = super().step_env(key, state, action, params)
+        obs, state, *outputs, info = super().step_env(key, state, action, params)
         more = {"seen": state.seen, "small": jnp.int8(-3), "half": state.position.astype("float16")}
         more |= {"sorted": jnp.sort(obs), "trail": state.trail} if self.is_wide else {}
-        return obs, state, *figures, info | more | {"sum": state.trail.sum()}
+        return obs, state, *outputs, info | more | {"sum": state.trail.sum()}
 
 
 class BulkyState(WalkState):
@@ -328,8 +328,8 @@ def test_gymnasiums_own_check(env_id):
 def test_one_environment_plays_a_rollouts_episode(env_id):
     single = gymnasium.make(f"jaxsafe/{env_id}")
     task = single.jax_env, single.params
-    kept = {"num_steps": 5, "info": "final_observation"}
-    traj = jaxsafe.rollout(*task, jaxsafe.random_policy(*task), jax.random.key(7), **kept)
+    options = {"num_steps": 5, "info": "final_observation"}
+    traj = jaxsafe.rollout(*task, jaxsafe.random_policy(*task), jax.random.key(7), **options)
     single.reset(seed=7)
     steps = [SafetyStep(single).step(action[0])[:3] for action in np.asarray(traj.action)]
     expected = traj.info["final_observation"], traj.reward, traj.cost

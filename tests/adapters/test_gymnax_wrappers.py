@@ -26,8 +26,8 @@ def plant():
 def test_the_functional_wrappers_keep_the_cost(plant):
     env, params, action, cost = plant
     logged = wrappers.LogWrapper(wrappers.FlattenObservationWrapper(env))
-    kept = {"num_steps": 2, "info": "returned_episode_returns"}
-    traj = jaxsafe.rollout(logged, params, lambda key, obs: action, KEY, **kept)
+    options = {"num_steps": 2, "info": "returned_episode_returns"}
+    traj = jaxsafe.rollout(logged, params, lambda key, obs: action, KEY, **options)
     np.testing.assert_allclose(traj.cost, cost, rtol=1e-5)
     assert traj.info["returned_episode_returns"][-1, 0] == pytest.approx(traj.reward.sum().item())
     legacy = wrappers.LegacyStepAPIWrapper(env)

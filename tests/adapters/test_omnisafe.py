@@ -52,13 +52,11 @@ def trained(omnisafe, algo, lanes, folder, env_cfgs, **algo_cfgs):
 
 
 @pytest.mark.parametrize("algo", ["PPOLag", "CPO"])
-@pytest.mark.parametrize(("lanes", "envelope"), [(1, "env_init_config"), (16, "env_init_cfgs")])
+@pytest.mark.parametrize(("lanes", "key"), [(1, "env_init_config"), (16, "env_init_cfgs")])
 def test_it_trains_on_a_config_file_and_logs_each_constraint(
-    omnisafe, algo, lanes, envelope, short_chain, tmp_path
+    omnisafe, algo, lanes, key, short_chain, tmp_path
 ):
-    agent, epochs = trained(
-        omnisafe, algo, lanes, tmp_path, {envelope: {"config_file": short_chain}}
-    )
+    agent, epochs = trained(omnisafe, algo, lanes, tmp_path, {key: {"config_file": short_chain}})
     assert [epoch["Metrics/EpLen"] for epoch in epochs] == [10, 10]
     assert np.isfinite([epoch["Loss/Loss_pi"] for epoch in epochs]).all()
     # OmniSafe sums the cost itself, over a window that in the first epoch holds that epoch alone.
@@ -141,14 +139,14 @@ def test_a_copy_goes_on_alike_whatever_is_done_to_the_tensors(omnisafe, clone, l
     env = make("SupplyChain-v0", T=4)
     env.reset(seed=0)
     env.step(env.sample_action())
-    twin = clone(env)
+    clone = clone(env)
     for _ in range(3):
-        expected = twin.step((action := env.sample_action()).clone())[:5]
+        expected = clone.step((action := env.sample_action()).clone())[:5]
         found = env.step(action)[:5]
         assert [x.tolist() for x in found] == [x.tolist() for x in expected]
         for tensor in (action, *found):
             tensor.fill_(1)
-        assert env.env_spec_log == twin.env_spec_log
+        assert env.env_spec_log == clone.env_spec_log
 
 
 def test_the_optimal_actions_are_those_of_the_episode_at_hand():
