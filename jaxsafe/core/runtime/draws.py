@@ -1,8 +1,11 @@
 """Cheap random draws, from a counter and the key mixed by MurmurHash3's finaliser.
 
-On a CPU, every `jax.random` call runs a Threefry loop that fuses with nothing, and takes a third
-of a cheap step. These serve random play, sensor noise and minibatches. Environments use
-`jax.random`.
+They are here for speed alone. On a CPU, each `jax.random` call runs a Threefry loop that fuses with
+nothing, which is a large share of a cheap step, and its other key types would change the
+environments' own draws too. These are a few integer operations that fuse into the step.
+`python bench/run.py --only draws` measures the gain, and tests/core/test_draws.py the quality.
+
+They serve random play, faults, exploration noise and minibatches. Environments use `jax.random`.
 """
 
 import math
@@ -37,7 +40,11 @@ def normal(key: PRNGKeyArray, shape: tuple[int, ...]) -> Float[Array, "*shape"]:
 
 
 def permutation(key: PRNGKeyArray, count: int) -> Int[Array, " count"]:
-    """Each index rides in the low bits of its draw: XLA sorts one array far faster than a pair."""
+    """Each index rides in the low bits of its draw: XLA sorts one array far faster than a pair.
+
+    Equal draws stay in the order of their indices. That only orders neighbours, so it is good for
+    dividing rows into minibatches.
+    """
     if count > 2**16:  # Too few bits would be left for the draw.
         return jax.random.permutation(key, count)
     low = np.uint32(2 ** (count - 1).bit_length() - 1)
