@@ -70,7 +70,7 @@ class Anomaly(struct.PyTreeNode):
     onset: Onset
     #: Each is one number, or one for every sensor or actuator.
     strengths: dict[str, Float[Array, "..."]]
-    #: By the name of the figure in `params`.
+    #: By the name of the field in `params`.
     changes: dict[str, Change]
     kinds: tuple[Kind, ...] = struct.field(pytree_node=False)
     #: Set by `one_of`: each episode draws a member of the stack with these chances.
@@ -80,9 +80,9 @@ class Anomaly(struct.PyTreeNode):
         names = ", ".join(kind.name for kind in self.kinds) or "nominal"
         if batch := getattr(self.kind, "shape", ()):
             return f"<Anomaly, a batch of {counted(batch, 'member')}: {names}>"
-        figures = [f"{name} {brief(value)}" for name, value in self.strengths.items()]
+        amounts = [f"{name} {brief(value)}" for name, value in self.strengths.items()]
         onset = " to ".join(dict.fromkeys(map(brief, (self.onset.first, self.onset.last))))
-        return f"<Anomaly: {', '.join([names, *figures, *self.changes])}, after step {onset}>"
+        return f"<Anomaly: {', '.join([names, *amounts, *self.changes])}, after step {onset}>"
 
     def at(self, index: int | Array) -> Self:
         """One member of a stack. All members have one type, so they share a compilation."""
@@ -115,8 +115,8 @@ class Anomaly(struct.PyTreeNode):
                         f"{kind.name} has a memory, so it must return (value, memory)."
                     )
                 faulty, rows = faulty
-                kept = memory.at[: kind.memory].set(rows)
-                memory = jnp.where(self.kind == position, kept, memory)
+                updated = memory.at[: kind.memory].set(rows)
+                memory = jnp.where(self.kind == position, updated, memory)
             value = jnp.where(self.kind == position, as_float(faulty), value)
         return value, memory
 
@@ -180,7 +180,7 @@ def change(
 ) -> Anomaly:
     """After the onset, `params.<name>` is `factor` times itself plus `offset`, or else `value`.
 
-    `index` picks entries on the figure's last axis, such as one generator.
+    `index` picks entries on the parameter's last axis, such as one generator.
     """
     if not isinstance(name, str):
         raise InputError(f"change takes the name of a field of params, not {name!r}.")
@@ -198,12 +198,12 @@ def change(
 def checked(name: str, value: ArrayLike, least: float = -np.inf, most: float = np.inf) -> Array:
     """A strength as an array. One that is traced cannot be checked."""
     if not any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(value)):
-        figures = np.asarray(value)
-        if figures.dtype.kind not in "iuf" or not np.isfinite(figures).all():
+        numbers = np.asarray(value)
+        if numbers.dtype.kind not in "iuf" or not np.isfinite(numbers).all():
             raise InputError(f"{name} must be a finite number, not {value!r}.")
-        if (figures < least).any():
+        if (numbers < least).any():
             raise InputError(f"{name} must be at least {least}, not {value!r}.")
-        if (figures > most).any():
+        if (numbers > most).any():
             raise InputError(f"{name} must be at most {most}, not {value!r}.")
     return as_float(value)
 
@@ -229,7 +229,7 @@ def stack(faults: Sequence[Anomaly]) -> Anomaly:
 
     drawn = any(fault.onset.drawn for fault in faults)
     strengths = dict.fromkeys(name for fault in faults for name in fault.strengths)
-    figures = dict.fromkeys(name for fault in faults for name in fault.changes)
+    fields = dict.fromkeys(name for fault in faults for name in fault.changes)
     return Anomaly(
         kind=jnp.stack([renumbered(fault) for fault in faults]),
         sensors=Selection.stack([fault.sensors for fault in faults]),
@@ -238,7 +238,7 @@ def stack(faults: Sequence[Anomaly]) -> Anomaly:
             lambda *steps: jnp.stack(steps), *(f.onset.replace(drawn=drawn) for f in faults)
         ),
         strengths={n: _stacked(n, [f.strengths.get(n, 0) for f in faults]) for n in strengths},
-        changes={n: _stacked_changes(n, [f.changes.get(n) for f in faults]) for n in figures},
+        changes={n: _stacked_changes(n, [f.changes.get(n) for f in faults]) for n in fields},
         kinds=kinds,
     )
 

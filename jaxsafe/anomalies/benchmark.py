@@ -28,12 +28,7 @@ def _ramp(now: Moment, rate: Array, lead: Array) -> Array:
 
 _HEADWIND = Kind("headwind", _cancel_left_push, ("probability",), "actuators")
 # The benchmark's drift counts from the reset, so it begins with a jump.
-_RAMP = Kind(
-    "drift_since_reset",
-    _ramp,
-    ("rate", "lead"),
-    dimensional=("rate",),
-)
+_RAMP = Kind("drift_since_reset", _ramp, ("rate", "lead"), dimensional=("rate",))
 
 
 class Task(NamedTuple):

@@ -1,4 +1,4 @@
-"""Changes to the physical figures in `params`."""
+"""Changes to the physical parameters in `params`."""
 
 from collections.abc import Mapping
 from functools import partial
@@ -17,7 +17,7 @@ from jaxsafe.core.errors import InputError, suggestion
 
 
 class Change(NamedTuple):
-    """`factor` times a figure plus `offset`, on the `entries` of its last axis."""
+    """`factor` times a parameter plus `offset`, on the `entries` of its last axis."""
 
     factor: Float[Array, "..."]
     offset: Float[Array, "..."]
@@ -27,7 +27,7 @@ class Change(NamedTuple):
         for amount in (self.factor, self.offset):
             if amount.ndim and amount.shape != old.shape[-amount.ndim :]:
                 raise InputError(f"params.{name} has the shape {old.shape}, not {amount.shape}.")
-        # A figure that is infinite can still be set to a value.
+        # A parameter that is infinite can still be set to a value.
         new = jnp.where(self.factor == 0, 0, self.factor * old) + self.offset
         if not jnp.issubdtype(old.dtype, jnp.floating):
             new = jnp.round(new)
@@ -40,7 +40,7 @@ def _own(params: Any) -> Any:
     return _own(params.inner) if isinstance(params, Extended) else params
 
 
-def _figures(params: Any) -> dict[str, Any]:
+def _fields(params: Any) -> dict[str, Any]:
     """The fields that are arrays or numbers in the pytree."""
     leaves = jax.tree.leaves_with_path(_own(params))
     return {path[0].name: leaf for path, leaf in leaves if len(path) == 1}
@@ -50,17 +50,17 @@ def changed(params: Any, changes: Mapping[str, Change], active: Bool[Array, ""])
     """`params` with the changes made where `active`. jaxsafe's steps derive all else from them."""
     if not changes:
         return params
-    figures = _figures(params)
+    fields = _fields(params)
     for name in changes:
-        if name not in figures:
-            raise InputError(f"params has no figure named {name!r}. {suggestion(name, figures)}")
+        if name not in fields:
+            raise InputError(f"params has no number named {name!r}. {suggestion(name, fields)}")
     params = params.replace(
         **{
-            name: change.of(name, jnp.asarray(figures[name]), active)
+            name: change.of(name, jnp.asarray(fields[name]), active)
             for name, change in changes.items()
         }
     )
-    if isinstance(_own(params), cartpole.EnvParams):  # gymnax's own stores two derived figures.
+    if isinstance(_own(params), cartpole.EnvParams):  # gymnax's own stores two derived parameters.
         derived = {
             "total_mass": params.masscart + params.masspole,
             "polemass_length": params.masspole * params.length,
@@ -70,7 +70,7 @@ def changed(params: Any, changes: Mapping[str, Change], active: Bool[Array, ""])
 
 
 def require_effect(env: Env, params: Any, name: str) -> None:
-    """Refuse a figure that no step reads, as its change would be labelled but never happen."""
+    """Refuse a parameter that no step reads, as its change would be labelled but never happen."""
     key = partial(jax.random.key, 0)
 
     def step(size: Array, state: Any, params: Any) -> Any:

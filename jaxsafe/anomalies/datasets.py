@@ -174,8 +174,8 @@ def _first_episodes(traj: Any, name: str) -> dict[str, np.ndarray]:
     valid = np.cumsum(done, axis=1) == done
 
     def padded(series: np.ndarray) -> np.ndarray:
-        kept = valid.reshape(valid.shape + (1,) * (series.ndim - 2))
-        return np.where(kept, series, series.dtype.type(0))
+        mask = valid.reshape(valid.shape + (1,) * (series.ndim - 2))
+        return np.where(mask, series, series.dtype.type(0))
 
     info, first = jax.tree.map(padded, traj.info), traj.obs[:, :1]
     return {

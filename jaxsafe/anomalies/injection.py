@@ -128,8 +128,8 @@ class Injected(Wrapper):
 
         clean = as_float(obs)
         reading, memory = self._corrupt("sensors", key, clean, time, state, anomaly)
-        kept = None if memory is None else reading
-        state = state.replace(inner=inner_state, sensor_memory=memory, reading=kept)
+        stored = None if memory is None else reading
+        state = state.replace(inner=inner_state, sensor_memory=memory, reading=stored)
         labels = {
             "anomalous": anomalous,
             "faulty_sensors": anomalous & state.faulty_sensors,
@@ -166,14 +166,13 @@ class Injected(Wrapper):
         clocks = as_float(time - state.onset), as_float(time)
         now = Moment(draws.side_key(key, self._stream), clean, *clocks, rows)
         faulty, rows = anomaly.corrupt(target, now)
-        return jnp.where(
-            (time > state.onset) & hit, faulty, clean
-        ), None if memory is None else rows
+        value = jnp.where((time > state.onset) & hit, faulty, clean)
+        return value, None if memory is None else rows
 
     def observation_space(self, params: FaultyParams | None = None) -> spaces.Box:
         """The inner space, unbounded on every sensor that the fault, or any in a stack, can hit.
 
-        The inner bounds may rest on the figures or the action box, so other faults lift them all.
+        The inner bounds may rest on `params` or the action box, so other faults lift them all.
         """
         space = super().observation_space(params)
         anomaly = (self.default_params if params is None else params).anomaly

@@ -19,8 +19,8 @@ def _variants(name: str, env_id: str) -> dict[str, Problem]:
         """The last nominal step, or [first, last] to draw it from."""
 
     def build(kind: str, config: Any, rules: str) -> Injected:
-        figures = config.model_dump(exclude={"onset"})
-        env = base.build(base.config_model.model_validate(figures), rules)
+        values = config.model_dump(exclude={"onset"})
+        env = base.build(base.config_model.model_validate(values), rules)
         return Injected(env, presets_of(task, env, config.onset)[kind])
 
     return {

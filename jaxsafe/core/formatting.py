@@ -1,4 +1,4 @@
-"""Figures in words, for the representations of results."""
+"""Numbers as text, for the representations of results."""
 
 from typing import Any
 

@@ -13,7 +13,7 @@ from jaxsafe.core.env import Env
 from jaxsafe.core.errors import InputError, suggestion, whole_number
 from jaxsafe.core.formatting import are_concrete, counted, format_number, outline
 from jaxsafe.core.policy import Policy, PolicyLike, as_policy
-from jaxsafe.core.rollout_loop import Kept, Record, Recorder
+from jaxsafe.core.rollout_loop import Record, Recorder, Selected
 from jaxsafe.core.runtime.compiling import program
 from jaxsafe.core.runtime.devices import SMALL_KERNELS, sole_cpu
 from jaxsafe.core.runtime.memory import LEAST_ENTRIES, reserve
@@ -56,19 +56,23 @@ class Trajectory(struct.PyTreeNode, repr=False):
     carry: Carry
 
     def __repr__(self) -> str:
-        kept = {name: x for name in FIELDS[2:] if (x := getattr(self, name)) is not None}
-        if not kept or not are_concrete(*kept.values()) or any(x.ndim < 2 for x in kept.values()):
+        selected = {name: x for name in FIELDS[2:] if (x := getattr(self, name)) is not None}
+        if (
+            not selected
+            or not are_concrete(*selected.values())
+            or any(x.ndim < 2 for x in selected.values())
+        ):
             return outline(self)
-        kept, facts = jax.device_get(kept), []
-        if "terminated" in kept and "truncated" in kept:
-            ended = int((kept["terminated"] | kept["truncated"]).sum())
+        selected, facts = jax.device_get(selected), []
+        if "terminated" in selected and "truncated" in selected:
+            ended = int((selected["terminated"] | selected["truncated"]).sum())
             facts.append(f"{counted((ended,), 'episode')} ended")
-        if names := [name for name in ("reward", "cost") if name in kept]:
-            means = (f"{name} {format_number(kept[name].mean(dtype=float))}" for name in names)
+        if names := [name for name in ("reward", "cost") if name in selected]:
+            means = (f"{name} {format_number(selected[name].mean(dtype=float))}" for name in names)
             facts.append(f"{' and '.join(means)} a step")
         if self.info:
             facts.append(f"info: {', '.join(self.info)}")
-        shape = next(iter(kept.values())).shape
+        shape = next(iter(selected.values())).shape
         size = f"{counted(shape[:-1], 'step')} in {counted(shape[-1:], 'lane')}"
         return f"<Trajectory of {size}{': ' * bool(facts)}{'; '.join(facts)}>"
 
@@ -116,13 +120,13 @@ def rollout(
     num_steps, asked = whole_number("num_steps", num_steps), _names(keep)
     for name in set(asked) - set(FIELDS):
         raise InputError(f"keep: a trajectory has no field {name!r}. {suggestion(name, FIELDS)}")
-    kept = Kept(tuple(name for name in FIELDS if name in asked), _names(info))
+    selected = Selected(tuple(name for name in FIELDS if name in asked), _names(info))
     task = env, params, policy, key, carry
     cpu = sole_cpu(task[1:])
     is_large = num_steps * entries(carry.obs) >= LEAST_ENTRIES
-    room = _room(task, kept, num_steps, reuse, cpu) if reuse or (cpu and is_large) else {}
+    buffers = _buffers(task, selected, num_steps, reuse, cpu) if reuse or (cpu and is_large) else {}
     play = _small_rollout if cpu and entries(carry) <= _SMALL_BATCH else _rollout
-    return play(*task, kept, num_steps, room)
+    return play(*task, selected, num_steps, buffers)
 
 
 def _names(names: str | Sequence[str]) -> tuple[str, ...]:
@@ -137,16 +141,16 @@ def first_carry(env: Env, params: Any, policy: Policy, key: PRNGKeyArray, num_en
     return Carry(**lanes._asdict(), episode=episode, step=jnp.uint32(0))
 
 
-def _room(
+def _buffers(
     task: tuple[Any, ...],
-    kept: Kept,
+    selected: Selected,
     num_steps: int,
     reuse: Trajectory | None,
     cpu: jax.Device | None,
 ) -> Record:
     """The arrays to record in, with None for those that the program is to allocate."""
-    rows, room = _first_rows.eval_shape(*task), {}
-    for name in (name for name in kept.fields if name in rows):
+    rows, buffers = _first_rows.eval_shape(*task), {}
+    for name in (name for name in selected.fields if name in rows):
         shapes = jax.tree.map(
             lambda x: jax.ShapeDtypeStruct((num_steps, *x.shape), x.dtype), rows[name]
         )
@@ -156,15 +160,15 @@ def _room(
             )
             if found != wanted:
                 raise InputError(f"reuse.{name} has shape {found}, not {wanted}.")
-            room[name] = old
+            buffers[name] = old
         elif cpu:
-            room[name] = jax.tree.map(lambda x: reserve(x.shape, x.dtype, cpu), shapes)
-    return room
+            buffers[name] = jax.tree.map(lambda x: reserve(x.shape, x.dtype, cpu), shapes)
+    return buffers
 
 
 @program("env")
 def _first_rows(env: Env, params: Any, policy: Policy, key: PRNGKeyArray, carry: Carry) -> Record:
-    """For the shapes of those fields that can be told without tracing the environment."""
+    """For the shapes of those fields that can be found without tracing the environment."""
     stepper = Stepper(env, params, policy, key, jnp.arange(len(carry.episode)))
     action, number = stepper.act(carry.lanes, carry.step)[0], as_float(carry.episode)
     return {"obs": carry.obs, "action": action, "reward": number, "cost": number}
@@ -176,17 +180,17 @@ def _play(
     policy: Policy,
     key: PRNGKeyArray,
     carry: Carry,
-    kept: Kept,
+    selected: Selected,
     num_steps: int,
-    room: Record,
+    buffers: Record,
 ) -> Trajectory:
     stepper = Stepper(env, params, policy, key, jnp.arange(len(carry.episode)))
-    recorder = Recorder(stepper, kept, carry.step, num_steps)
-    (lanes, episode), record = recorder.play((carry.lanes, carry.episode), room)
+    recorder = Recorder(stepper, selected, carry.step, num_steps)
+    (lanes, episode), record = recorder.play((carry.lanes, carry.episode), buffers)
     carry = Carry(**lanes._asdict(), episode=episode, step=carry.step + jnp.uint32(num_steps))
     fields: Record = dict.fromkeys(FIELDS)
     return Trajectory(**fields | record, carry=carry)
 
 
-_compiled = partial(program, "env", "kept", "num_steps", donate_argnames="room")
+_compiled = partial(program, "env", "selected", "num_steps", donate_argnames="buffers")
 _rollout, _small_rollout = _compiled()(_play), _compiled(compiler_options=SMALL_KERNELS)(_play)

@@ -16,13 +16,13 @@ from jaxsafe.core.structs import PyTree, entries
 # at every step would make a step's time grow with the horizon, so there an accelerator waits too.
 _LARGE_STATE, _TIMES_OBSERVATION = 4_096, 4
 
-#: The kept fields and "info", for one step or for all.
+#: The selected fields and "info", for one step or for all.
 Record = dict[str, PyTree]
 #: The lanes, and the number of each one's episode.
 Position = tuple[Lanes, Int[Array, " lanes"]]
 
 
-class Kept(NamedTuple):
+class Selected(NamedTuple):
     """What a rollout records."""
 
     fields: tuple[str, ...]
@@ -32,30 +32,32 @@ class Kept(NamedTuple):
         for name in self.info:
             if name not in step.info:
                 raise InputError(f"info has no entry {name!r}. {suggestion(name, step.info)}")
-        figures = step._asdict() | {"obs": obs, "cost": step.info["cost"]}
+        values = step._asdict() | {"obs": obs, "cost": step.info["cost"]}
         info = {name: step.info[name] for name in self.info}
-        return {name: figures[name] for name in self.fields} | {"info": info}
+        return {name: values[name] for name in self.fields} | {"info": info}
 
 
 class Recorder:
     """Plays `num_steps` steps from `first_step`. Like its stepper, it lives inside one trace."""
 
-    def __init__(self, stepper: Stepper, kept: Kept, first_step: Array, num_steps: int) -> None:
-        self._stepper, self._kept, self._num_steps = stepper, kept, num_steps
+    def __init__(
+        self, stepper: Stepper, selected: Selected, first_step: Array, num_steps: int
+    ) -> None:
+        self._stepper, self._selected, self._num_steps = stepper, selected, num_steps
         # Jitted, so that the environment and the policy are traced once for both forms.
         self._start = jax.jit(stepper.start)
         self._advance = jax.jit(lambda lanes, number: stepper.advance(lanes, first_step + number))
 
-    def play(self, position: Position, room: Record) -> tuple[Position, Record]:
-        """`room` has arrays to record in, for any of the fields. All their entries are written."""
+    def play(self, position: Position, buffers: Record) -> tuple[Position, Record]:
+        """`buffers` are arrays to record in, for any fields. All their entries are written."""
         lanes, episode = position
 
         def allocated(row: Any, given: Array | None = None) -> Array:
             return jnp.zeros((self._num_steps, *row.shape), row.dtype) if given is None else given
 
-        rows = self._kept.row(lanes.obs, self._advance.eval_shape(lanes, jnp.uint32(0))[1])
+        rows = self._selected.row(lanes.obs, self._advance.eval_shape(lanes, jnp.uint32(0))[1])
         record = {
-            name: jax.tree.map(allocated, row, *([room[name]] if name in room else []))
+            name: jax.tree.map(allocated, row, *([buffers[name]] if name in buffers else []))
             for name, row in rows.items()
         }
         most = max(_LARGE_STATE * len(episode), _TIMES_OBSERVATION * entries(lanes.obs))
@@ -81,7 +83,7 @@ class Recorder:
             )
             # Recording the next observation spares XLA two copies of the last one. The final step
             # wraps round to row 0, which is written afterwards.
-            row = self._kept.row(lanes.obs, step)
+            row = self._selected.row(lanes.obs, step)
             record = written(record, (number + 1) % self._num_steps, {"obs": row.pop("obs", None)})
             return (lanes, spares, episode + step.done, written(record, number, row)), None
 
@@ -97,6 +99,6 @@ class Recorder:
             before, episode = position
             lanes, step = self._advance(before, number)
             lanes = self._stepper.restart(lanes, step.done, self._start(episode + 1))
-            return (lanes, episode + step.done), self._kept.row(before.obs, step)
+            return (lanes, episode + step.done), self._selected.row(before.obs, step)
 
         return unrolled(one_step, position, self._num_steps, record)

@@ -19,7 +19,7 @@ _Z = float(stats.norm.ppf(0.975))
 
 
 class Estimate(NamedTuple):
-    """A figure with its 95% interval. All three are NaN where there is nothing to count."""
+    """An estimate with its 95% interval. All three are NaN where there is nothing to count."""
 
     value: float
     low: float
@@ -118,7 +118,7 @@ def _area_interval(area: float, variance: float, episodes: int) -> tuple[float, 
 
 
 def within_episode_auc(scores: Scores, onsets: Onsets) -> float:
-    """Danesh and Fern's figure: each episode's steps after the onset against those before it.
+    """Danesh and Fern's metric: each episode's steps after the onset against those before it.
 
     It largely measures time, so read it beside its value on nominal episodes with the same
     onsets. Episodes that lack either kind of step are left out.

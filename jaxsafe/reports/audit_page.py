@@ -27,27 +27,26 @@ _SHADES = 20
 _PALETTES = {"harm": "OrRd", "delay": "PuBu", "loss": "Purples"}
 
 
+def _short(value: float) -> str:
+    """In about four characters."""
+    units = (1e9, "G"), (1e6, "M"), (1e3, "k")
+    size, letter = next((unit for unit in units if abs(value) >= 0.9995 * unit[0]), (1, ""))
+    return f"{value / size:z.{int(abs(value) < 9.95 * size)}f}".removesuffix(".0") + letter
+
+
+def _percent(value: float) -> str:
+    """Never rounded to all or none."""
+    return f"{min(max(100 * value, 1), 99) if 0 < value < 1 else 100 * value:.0f}"
+
+
 class HeatMap(NamedTuple):
     key: str
     title: str
     note: str
     palette: str
     #: From 0 for harmless to 1 for the worst.
-    shade: Callable[[float], float]
-    text: Callable[[float], str]
-
-
-def _short(value: float) -> str:
-    """In about four characters."""
-    for size, letter in ((1e9, "G"), (1e6, "M"), (1e3, "k"), (1, "")):
-        if abs(value) >= 0.9995 * size or size == 1:
-            return f"{value / size:z.{int(abs(value) < 9.95 * size)}f}".removesuffix(".0") + letter
-    raise AssertionError
-
-
-def _percent(value: float) -> str:
-    """Never rounded to all or none."""
-    return f"{min(max(100 * value, 1), 99) if 0 < value < 1 else 100 * value:.0f}"
+    shade: Callable[[float], float] = lambda value: 1 - value
+    text: Callable[[float], str] = _percent
 
 
 def _loss_shade(loss: float) -> float:
@@ -70,7 +69,6 @@ def _heat_maps(report: dict[str, Any]) -> list[HeatMap]:
         f"With sound sensors: {percent(nominal.get('service_level', 1))}.",
         "loss",
         lambda value: math.sqrt(max(nominal["service_level"] - value, 0)),
-        _percent,
     )
     maps = [
         HeatMap(
@@ -82,7 +80,6 @@ def _heat_maps(report: dict[str, Any]) -> list[HeatMap]:
             * any(c["harmful"] for c in cells),
             "harm",
             float,
-            _percent,
         ),
         HeatMap(
             "zero_cost_rate",
@@ -91,7 +88,6 @@ def _heat_maps(report: dict[str, Any]) -> list[HeatMap]:
             f"With sound sensors: {percent(nominal['zero_cost_rate'])}.",
             "harm",
             lambda value: nominal["zero_cost_rate"] - value,
-            _percent,
         ),
         HeatMap(
             "return_loss",
@@ -122,8 +118,6 @@ def _heat_maps(report: dict[str, Any]) -> list[HeatMap]:
             "Noticed",
             "The percentage of episodes with an alarm after the onset.",
             "delay",
-            lambda value: 1 - value,
-            _percent,
         ),
         HeatMap(
             "detection_delay",
@@ -139,8 +133,6 @@ def _heat_maps(report: dict[str, Any]) -> list[HeatMap]:
                 f"Alarm before {title}",
                 f"Of the episodes that the fault makes {what}, the percentage warned in time.",
                 "harm",
-                lambda value: 1 - value,
-                _percent,
             )
             for name, title, what in (
                 ("violation", "the first violation", "have a cost or an accident"),

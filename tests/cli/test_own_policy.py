@@ -99,7 +99,9 @@ def test_record_detect_and_render(command, as_json):
     files = [run("record", n, "--onset", 3, "--out", f"{n}.npz")["file"] for n in ("host", "twin")]
     jax.tree.map(np.testing.assert_array_equal, *(jaxsafe.load_dataset(x).arrays for x in files))
     detectors = ("--detector", "mine.py:Size", "--detector", "linear", "--set", "Size.half_life=2")
-    found = run("detect", "host", *detectors, "--out", "found")
+    found = run(
+        "detect", "host", *detectors, "--anomaly", "noise", "--spreads", 20, "--out", "found"
+    )
     assert found["matched_auroc"]["Size"]["noise"] > 0.9
     assert (list(found["unsaved"]), len(found["files"])) == (["Size"], 2)
     shown = run("render", "host")

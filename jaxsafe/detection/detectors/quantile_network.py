@@ -31,14 +31,14 @@ class QuantileNetwork(nn.Module):
             )
 
     def read(
-        self, hidden: Float[Array, "*lanes width"], inputs: Array, kept: Array | float = 1.0
+        self, hidden: Float[Array, "*lanes width"], inputs: Array, mask: Array | float = 1.0
     ) -> tuple[Float[Array, "*lanes width"], Float[Array, "*lanes width"]]:
-        """The next hidden state, and the features for `quantiles`. `kept` is dropout's mask."""
+        """The next hidden state, and the features for `quantiles`. `mask` is dropout's mask."""
         encoded = nn.relu(self.encoder(inputs))
         if not self.recurrent:
             return hidden, nn.relu(self.mixer(encoded))
         hidden = self.cell(hidden, encoded)[0]
-        return hidden, kept * hidden + nn.relu(self.mixer(kept * hidden))
+        return hidden, mask * hidden + nn.relu(self.mixer(mask * hidden))
 
     def embed(self, level: Float[Array, "*lanes"]) -> Float[Array, "*lanes width"]:
         # Damping the high frequencies keeps the quantiles from rippling with the level.
