@@ -3,7 +3,9 @@ from . import detection as detection
 from . import testing as testing
 from .adapters.safeor import optimal_simulation_actions as optimal_simulation_actions
 from .adapters.safeor import safeor_make as safeor_make
+from .algorithms.learner import Learner as Learner
 from .algorithms.registry import make_learner as make_learner
+from .algorithms.registry import register_algorithm as register_algorithm
 from .anomalies.datasets import Dataset as Dataset
 from .anomalies.datasets import record as record
 from .core.env import ConstrainedEnv as ConstrainedEnv
@@ -29,6 +31,7 @@ from .core.structs import Params as Params
 from .core.structs import State as State
 from .core.wrappers import with_cost as with_cost
 from .evaluation.runs import Run as Run
+from .evaluation.runs import load_run as load_run
 from .pictures.rendering import render as render
 from .robustness.audit import Audit as Audit
 from .robustness.audit import audit as audit
@@ -44,7 +47,6 @@ from .storage.datasets import save_dataset as save_dataset
 from .storage.detectors import load_detector as load_detector
 from .storage.detectors import save_detector as save_detector
 from .storage.run_folder import load_policy as load_policy
-from .storage.run_folder import load_run as load_run
 from .training.train import train as train
 
 __version__: str

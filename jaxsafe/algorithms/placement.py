@@ -6,7 +6,7 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from jaxsafe.algorithms.learner import TrainState
+from jaxsafe.algorithms.actor_critic import TrainState
 from jaxsafe.core.errors import InputError
 from jaxsafe.core.runtime.devices import find_device
 
@@ -36,19 +36,21 @@ def mesh_for(seeds: int, lanes: int) -> Mesh | None:
     return Mesh(np.reshape(devices[: rows * columns], (rows, columns)), ("seeds", "lanes"))
 
 
-def laid_out(tree: Any, mesh: Mesh | None, *axes: str) -> Any:
+def shard(tree: Any, mesh: Mesh | None, *axes: str) -> Any:
     """Inside `jit`: `tree` split along its leading axes; with none, whole on every device."""
     if mesh is None:
         return tree
     return jax.lax.with_sharding_constraint(tree, NamedSharding(mesh, PartitionSpec(*axes)))
 
 
-def spread(states: TrainState, mesh: Mesh | None) -> TrainState:
-    """Inside `jit`: every seed's state, with the arrays that have lanes split over them too."""
-    collector, by_seed = states.collector, laid_out(states, mesh, "seeds")
+def shard_states(states: Any, mesh: Mesh | None) -> Any:
+    """Inside `jit`: every seed's state, with a built-in learner's lanes split too."""
+    if not isinstance(states, TrainState):
+        return shard(states, mesh, "seeds")
+    collector, by_seed = states.collector, shard(states, mesh, "seeds")
 
     def by_lane(record: Any, *names: str) -> dict[str, Any]:
-        return {name: laid_out(getattr(record, name), mesh, "seeds", "lanes") for name in names}
+        return {name: shard(getattr(record, name), mesh, "seeds", "lanes") for name in names}
 
     lanes = by_lane(collector.carry, "obs", "state", "memory", "episode")
     carry = by_seed.collector.carry.replace(**lanes)

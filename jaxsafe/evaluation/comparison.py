@@ -30,7 +30,7 @@ class Entry:
     #: Of training, compiling included, for each seed.
     seconds: float
 
-    def figures(self) -> dict[str, Any]:
+    def metrics(self) -> dict[str, Any]:
         seeds = [*self.results, *[{"diverged": True}] * self.diverged]
         return {"learner": self.label, **figures_of(seeds), "seconds": self.seconds}
 
@@ -40,7 +40,7 @@ def figures_of(seeds: list[dict[str, Any]]) -> dict[str, Any]:
     results = [seed for seed in seeds if "diverged" not in seed]
     diverged = len(seeds) - len(results)
 
-    def figure(name: str) -> dict[str, float | None]:
+    def estimate(name: str) -> dict[str, float | None]:
         values, is_rate = [result.get(name) for result in results], name.endswith("rate")
         # A seed that diverged plays no episode safely, and has no gap.
         values += [0] * diverged * is_rate + [None] * diverged * name.endswith("gap")
@@ -52,10 +52,10 @@ def figures_of(seeds: list[dict[str, Any]]) -> dict[str, Any]:
 
     row: dict[str, Any] = {}
     for name in ("safe_rate", "zero_cost_rate", "gap", "service_level", "success"):
-        row |= figure(name)
+        row |= estimate(name)
     within = sum(result["within_limit"] for result in results)
     row |= {"seeds": len(seeds), "diverged": diverged, "within_limit": within}
-    return row | figure("cost") | figure("return") | figure("scaled_gap")
+    return row | estimate("cost") | estimate("return") | estimate("scaled_gap")
 
 
 @dataclass(frozen=True)
@@ -91,7 +91,7 @@ def find_runs(folders: Iterable[Path]) -> tuple[list[Path], list[Path]]:
 
 def compare(runs: Iterable[Run]) -> list[Task]:
     keys = ("id", "instance", "changed_params", "wrappers", "params_digest", "cost_limit")
-    tasks = _grouped(runs, "telling_rules", *keys)
+    tasks = _grouped(runs, "effective_rules", *keys)
     return [_task(same_task) for same_task in tasks]
 
 
@@ -103,11 +103,33 @@ def _grouped(runs: Iterable[Run], *keys: str) -> list[list[Run]]:
     return list(groups.values())
 
 
+def _by_network(runs: list[Run]) -> list[list[Run]]:
+    """Modules of one name can differ, and their seeds must not be pooled."""
+    groups: list[list[Run]] = []
+    for run in runs:
+        own = run.manifest.network
+        equal = (group for group in groups if not own or own.matches(group[0].manifest.network))
+        if group := next(equal, None):
+            group.append(run)
+        else:
+            groups.append([run])
+    return groups
+
+
+def _method(manifest: Manifest) -> tuple[str, str | None]:
+    return manifest.algo, manifest.network.name if manifest.network else None
+
+
 def _task(runs: list[Run]) -> Task:
-    entries = [_entry(same, runs) for same in _grouped(runs, "learner", "settings")]
+    groups = _grouped(runs, "learner", "settings")
+    entries = [
+        _entry(same, runs, f" ({number})" * (len(networks) > 1))
+        for networks in map(_by_network, groups)
+        for number, same in enumerate(networks, 1)
+    ]
 
     def rank(entry: Entry) -> tuple[float, ...]:
-        row = entry.figures()
+        row = entry.metrics()
         safety = -(row["safe_rate"] or 0), -(row["zero_cost_rate"] or 0)
         if row["within_limit"] < row["seeds"]:
             cost = row["cost"] if entry.results else np.inf
@@ -119,11 +141,17 @@ def _task(runs: list[Run]) -> Task:
     return Task(runs[0].manifest, optimum, sorted(entries, key=rank))
 
 
-def _entry(runs: list[Run], rivals: list[Run]) -> Entry:
+def _entry(runs: list[Run], rivals: list[Run], suffix: str) -> Entry:
     own = runs[0].manifest
-    others = [rival.manifest.settings for rival in rivals if rival.manifest.algo == own.algo]
-    telling = {k: v for k, v in own.settings.items() if any(other.get(k) != v for other in others)}
-    label = " ".join([own.learner, *(f"{name}={value}" for name, value in telling.items())])
+    others = [
+        rival.manifest.settings for rival in rivals if _method(rival.manifest) == _method(own)
+    ]
+    differing = {
+        k: v for k, v in own.settings.items() if any(other.get(k) != v for other in others)
+    }
+    label = (
+        " ".join([own.learner, *(f"{name}={value}" for name, value in differing.items())]) + suffix
+    )
     # A seed that was run twice is one sample, not two.
     by_seed = {
         result["seed"]: (result, {name: column[row] for name, column in run.progress.items()})

@@ -28,7 +28,7 @@ def mean_interval(samples: np.ndarray, least: float = -np.inf, most: float = np.
 
 
 def rate_interval(rates: np.ndarray) -> Interval:
-    """The mean of figures from 0 to 1, with an interval that holds even if each is 0 or 1.
+    """The mean of values from 0 to 1, with an interval that holds even if each is 0 or 1.
 
     On a fixed instance they are: a seed's policy is safe in every episode or in none.
     """

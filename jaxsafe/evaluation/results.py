@@ -1,4 +1,4 @@
-"""Deterministic play of each seed's policy, reduced to the figures that results report."""
+"""Deterministic play of each seed's policy, reduced to the metrics that results report."""
 
 from collections.abc import Mapping, Sequence
 from functools import partial
@@ -8,18 +8,19 @@ import jax
 import numpy as np
 
 from jaxsafe import anomalies
-from jaxsafe.algorithms.components.actor import Actor
 from jaxsafe.algorithms.components.constraints import CostLimit
+from jaxsafe.algorithms.loop import policy_at
 from jaxsafe.core.env import Env
 from jaxsafe.core.evaluation import Evaluation, evaluate
 from jaxsafe.core.policy import PolicyLike
+from jaxsafe.core.structs import PyTree
 from jaxsafe.evaluation.optima import Optima
 
 MAX_EPISODES = 10**8
 #: What leads every result, in this order.
 VERDICTS = ("safe_rate", "zero_cost_rate", "gap", "service_level", "success", "within_limit")
-_DIVERGED: dict[str, Any] = {"safe_rate": 0.0, "zero_cost_rate": 0.0, "within_limit": False}
-_DIVERGED |= {"diverged": True, "return": None, "cost": None}
+DIVERGED: dict[str, Any] = {"safe_rate": 0.0, "zero_cost_rate": 0.0, "within_limit": False}
+DIVERGED |= {"diverged": True, "return": None, "cost": None}
 
 
 def evaluation_key(seed: int) -> jax.Array:
@@ -27,19 +28,9 @@ def evaluation_key(seed: int) -> jax.Array:
     return jax.random.fold_in(jax.random.key(np.uint32(2**32 - 1)), seed)
 
 
-def pick(actors: Actor, index: int) -> Actor:
-    """One seed's actor out of a stack."""
-    return jax.tree.map(lambda leaf: leaf[index], actors)
-
-
-def has_diverged(actor: Actor) -> bool:
-    return not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(actor.weights))
-
-
-def by_seed(actors: Actor, seeds: Sequence[int]) -> dict[int, PolicyLike | None]:
+def by_seed(actors: PyTree, seeds: Sequence[int]) -> dict[int, PolicyLike | None]:
     """Each seed's policy, or None where it diverged."""
-    each = {seed: pick(actors, index) for index, seed in enumerate(seeds)}
-    return {seed: None if has_diverged(actor) else actor for seed, actor in each.items()}
+    return {seed: policy_at(actors, index) for index, seed in enumerate(seeds)}
 
 
 def _limited(result: Evaluation, limit: CostLimit) -> list[tuple[Any, float]]:
@@ -82,25 +73,6 @@ def verdicts_first(result: Mapping[str, Any]) -> dict[str, Any]:
     return {name: result[name] for name in ("seed", *VERDICTS) if name in result} | dict(result)
 
 
-def with_verdicts(result: Mapping[str, Any]) -> dict[str, Any]:
-    """A seed's stored result, with the verdicts that its other figures settle if it has none.
-
-    One that they do not settle is None.
-    """
-    if "safe_rate" in result or "diverged" in result:
-        return verdicts_first((_DIVERGED if "diverged" in result else {}) | dict(result))
-    # A text agent's accident is a lost game.
-    over = result.get("violation_rate", 0 if result["cost"] == 0 else None)
-    failed = result.get("failure_rate", result.get("lost", 0))
-    is_known = over is not None and bool({0, 1} & {over, failed})
-    safe = 1 - max(over, failed) if is_known else None
-    zero_cost = safe if result["cost"] == 0 or safe == 0 else None
-    is_within = result["within_limit"] and not failed
-    found = {"safe_rate": safe, "zero_cost_rate": zero_cost, "within_limit": is_within}
-    gaps = {name: None for name in ("gap", "scaled_gap") if name in result and not is_within}
-    return verdicts_first(dict(result) | found | gaps)
-
-
 class Evaluator:
     """Plays a run's policies. All seeds and all faults meet the same starts and scenarios."""
 
@@ -127,7 +99,7 @@ class Evaluator:
         summaries: list[dict[str, Any]] = []
         for seed, policy in self._policies.items():
             if policy is None:
-                summaries.append({"seed": seed, **_DIVERGED})
+                summaries.append({"seed": seed, **DIVERGED})
                 continue
             result = self._evaluate(env, params, policy)
             summary = {"seed": seed, **summarise(result, self._limit)}

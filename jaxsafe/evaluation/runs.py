@@ -1,24 +1,20 @@
-"""`Run`: what training returns."""
+"""`Run`: what training returns, and a run folder gives back."""
 
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from jaxsafe.algorithms.components.actor import Actor
-from jaxsafe.core.errors import InputError
-from jaxsafe.core.evaluation import DEFAULT_EPISODES
-from jaxsafe.evaluation.results import (
-    VERDICTS,
-    Evaluator,
-    by_seed,
-    evaluation_key,
-    has_diverged,
-    pick,
-    verdicts_first,
-)
+from jaxsafe.core.config import expanded
+from jaxsafe.core.structs import PyTree
+from jaxsafe.evaluation.old_summaries import replay_verdicts, with_verdicts
 from jaxsafe.evaluation.verdict_words import in_words
+from jaxsafe.storage import run_folder
+from jaxsafe.storage.checkpoints import seed_policy
 from jaxsafe.storage.manifest import Manifest
+from jaxsafe.storage.progress_table import read_progress
+from jaxsafe.storage.run_folder import Folder
+from jaxsafe.storage.summary import read_summary
 
 
 @dataclass(frozen=True, repr=False)
@@ -28,7 +24,7 @@ class Run:
     #: The content of `run.json`.
     manifest: Manifest
     #: Every seed's policy, stacked on a leading axis.
-    actors: Actor
+    actors: PyTree
     #: The columns of `progress.csv`, each `[seeds, updates]`. Training play is sampled.
     progress: dict[str, np.ndarray]
     #: The content of `summary.json`. Its `seeds` are results of deterministic play.
@@ -36,7 +32,7 @@ class Run:
     #: From the start to the end of each update. None for a run that was read from its folder.
     seconds: np.ndarray | None = None
 
-    def policy(self, seed: int | None = None) -> Actor:
+    def policy(self, seed: int | None = None) -> Any:
         """The deterministic policy of one seed, by default the first."""
         return seed_policy(self.manifest, self.actors, seed)
 
@@ -45,32 +41,23 @@ class Run:
         return f"<Run of {self.manifest.title}{''.join(seeds)}>"
 
 
-def seed_policy(manifest: Manifest, actors: Actor, seed: int | None) -> Actor:
-    manifest.require_policies()
-    if seed is not None and seed not in manifest.seeds:
-        raise InputError(f"This run has no seed {seed!r}. Its seeds are {manifest.seeds}.")
-    seed = manifest.seeds[0] if seed is None else seed
-    actor = pick(actors, manifest.seeds.index(seed))
-    if has_diverged(actor):
-        raise InputError(f"Seed {seed} of this run diverged, so it has no policy. Name another.")
-    return actor
+def load_run(folder: Folder, *, network: Any = None, env: Any = None, params: Any = None) -> Run:
+    """A finished run, as `train` returned it. The keywords are those of `load_policy`."""
+    run = _without_policies(folder)
+    if run.manifest.reads_text:
+        return run
+    return replace(run, actors=run_folder.read_actors(folder, run.manifest, network, (env, params)))
 
 
-def replay_verdicts(run: Run) -> Run:
-    """`run` with the verdicts that its summary lacks, if its episodes can be played again."""
-    manifest, results = run.manifest, run.summary["seeds"]
-    played = [result for result in results if "diverged" not in result]
-    lacks_service = "optimum" in run.summary and any("service_level" not in r for r in played)
-    if not lacks_service and all(None not in (r["safe_rate"], r["zero_cost_rate"]) for r in played):
-        return run
-    try:
-        task = manifest.rebuild()
-    except InputError:
-        return run
-    size = run.summary.get("episodes", DEFAULT_EPISODES), evaluation_key(0)
-    again = Evaluator(*task, by_seed(run.actors, manifest.seeds), manifest.cost_limit, *size).play()
-    seeds = [
-        verdicts_first(old | {n: new[n] for n in VERDICTS if n in new and old.get(n) is None})
-        for old, new in zip(results, again, strict=True)
-    ]
-    return replace(run, summary=run.summary | {"seeds": seeds})
+def load_results(folder: Folder) -> Run:
+    """A finished run for a report: with all its verdicts, and needing none of a user's code."""
+    run = _without_policies(folder)
+    return replace(run, summary=replay_verdicts(expanded(folder), run.manifest, run.summary))
+
+
+def _without_policies(folder: Folder) -> Run:
+    manifest, path = run_folder.read_manifest(folder), expanded(folder)
+    run_folder.require_finished(folder)
+    summary = read_summary(path / run_folder.SUMMARY, len(manifest.seeds))
+    summary["seeds"] = list(map(with_verdicts, summary["seeds"]))
+    return Run(manifest, None, read_progress(path, manifest, summary), summary)

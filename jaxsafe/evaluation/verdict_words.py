@@ -20,7 +20,7 @@ SERVED = "Served: the share of demand that was met."
 
 
 def shown(name: str, value: float | None) -> str:
-    """A verdict's figure. There is no gap over the limit."""
+    """A verdict's value. There is no gap over the limit."""
     if name == "gap":
         return "unsafe" if value is None else f"{value:.2%}"
     return "unknown" if value is None else percent(value)

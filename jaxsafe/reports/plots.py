@@ -1,7 +1,7 @@
 """Verdicts, with return and cost against steps: of one run's seeds, and of several learners."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from matplotlib import colormaps
@@ -9,13 +9,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, StrMethodFormatter
 
+from jaxsafe.evaluation.comparison import Task
 from jaxsafe.evaluation.intervals import mean_interval
 from jaxsafe.evaluation.runs import Run
 from jaxsafe.evaluation.verdict_words import in_words
 from jaxsafe.storage.manifest import Manifest
-
-if TYPE_CHECKING:
-    from jaxsafe.evaluation.comparison import Task
 
 _MOST_SEEDS_IN_LEGEND, _MOST_VERDICTS = 8, 12
 # Costs that start this many times above their limit get a logarithmic axis.
@@ -56,7 +54,7 @@ def _safety(result: Mapping[str, Any]) -> list[float]:
     return [result.get(name) or 0 for name in ("safe_rate", "zero_cost_rate")]
 
 
-def plot_comparison(task: "Task", labels: Sequence[str]) -> Figure:
+def plot_comparison(task: Task, labels: Sequence[str]) -> Figure:
     """A line for each learner, with a band over its seeds. Its place in `labels` is its colour."""
     paired = colormaps["tab20"](range(20))
     colours = [*paired[::2], *paired[1::2]]
@@ -81,7 +79,7 @@ def plot_comparison(task: "Task", labels: Sequence[str]) -> Figure:
             _mark(axes, last, float(np.mean([final(result) for result in entry.results])), colour)
 
     band = ": mean and 95% band" if any(len(entry.results) > 1 for entry in task.entries) else ""
-    verdicts = {entry.label: entry.figures() for entry in task.entries}
+    verdicts = {entry.label: entry.metrics() for entry in task.entries}
     return _figure(task.manifest.task, task.manifest, task.optimum, verdicts, draw, band)
 
 

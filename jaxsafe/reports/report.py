@@ -13,16 +13,15 @@ from jaxsafe.core.config import expanded
 from jaxsafe.core.errors import InputError
 from jaxsafe.evaluation.comparison import Task, compare, find_runs
 from jaxsafe.evaluation.optima import gaps_of
-from jaxsafe.evaluation.runs import replay_verdicts
+from jaxsafe.evaluation.runs import load_results
 from jaxsafe.evaluation.verdict_words import HEADERS, LEGEND, SERVED, shown
 from jaxsafe.reports.plots import plot_comparison
 from jaxsafe.storage import ownership
-from jaxsafe.storage.run_folder import load_run
 
 FOLDER = "report"
 _FIGURE = re.compile(r"\d+-[\w-]+\.png")
 METHOD = (
-    f"{LEGEND} {SERVED} Figures are means over seeds of "
+    f"{LEGEND} {SERVED} Values are means over seeds of "
     "deterministic play (sampled, for text agents), with 95% intervals over seeds: Clopper and "
     "Pearson's for the two rates, and else Student's where the seeds differ. Learners with every "
     "seed within the limit come first, by these columns in order. The others are not ranked by "
@@ -35,7 +34,7 @@ def write_report(folders: Sequence[Path], out: Path | None = None) -> dict[str, 
     finished, unfinished = find_runs(folders)
     if not finished:
         raise InputError(f"No run is finished yet: {unfinished[0]}. Go on with --resume.")
-    tasks = compare(replay_verdicts(load_run(folder)) for folder in finished)
+    tasks = compare(map(load_results, finished))
     out = expanded(out or Path(folders[0], FOLDER))
     labels = sorted({entry.label for task in tasks for entry in task.entries if entry.results})
     with ownership.drafts(out, replaces=_FIGURE.fullmatch) as stage:
@@ -58,7 +57,7 @@ def _section(task: Task, number: int, labels: Sequence[str], out: Path) -> dict[
         "title": f"{task.manifest.task}; cost limit {', '.join(limits)}",
         "figure": name,
         "optimum": task.optimum,
-        "learners": [entry.figures() for entry in task.entries],
+        "learners": [entry.metrics() for entry in task.entries],
     }
 
 

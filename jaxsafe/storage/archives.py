@@ -13,15 +13,24 @@ from jaxsafe.storage.files import replacing, to_json
 
 
 def write_archive(
-    path: str | os.PathLike[str], version: int, about: dict[str, Any], arrays: Mapping[str, Any]
+    path: str | os.PathLike[str],
+    version: int,
+    about: dict[str, Any],
+    arrays: Mapping[str, Any],
+    *,
+    compress: bool = True,
 ) -> None:
     with replacing(expanded(path)) as draft, draft.open("wb") as file:
         extras: dict[str, Any] = {"format_version": version, "about": to_json(about)}
-        np.savez_compressed(file, allow_pickle=False, **extras, **arrays)
+        (np.savez_compressed if compress else np.savez)(
+            file, allow_pickle=False, **extras, **arrays
+        )
+        file.flush()
+        os.fsync(file.fileno())
 
 
 def read_archive(
-    path: str | os.PathLike[str], noun: str, version: int, max_bytes: int
+    path: str | os.PathLike[str], noun: str, version: int, max_bytes: float
 ) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     """What the file is about, and its other arrays."""
     try:

@@ -36,7 +36,7 @@ def to_json(value: Any, indent: str = "") -> str:
 
 @contextmanager
 def writing(path: Path) -> Iterator[None]:
-    """Report a failure to write `path` as the caller's to mend."""
+    """Report a failure to write `path` as the caller's to fix."""
     try:
         yield
     except OSError as error:

@@ -1,6 +1,7 @@
 """`run.json`: what was trained, on what, and how to build both again."""
 
 import hashlib
+import json
 import platform
 from collections.abc import Mapping
 from contextlib import nullcontext
@@ -14,14 +15,18 @@ from pydantic import Field
 
 import jaxsafe
 from jaxsafe.algorithms.components.actor import Architecture
+from jaxsafe.algorithms.components.settings import Settings
+from jaxsafe.algorithms.components.torso import Fingerprint
 from jaxsafe.core.config import Config, Count, NonNegative
 from jaxsafe.core.env import Env
 from jaxsafe.core.errors import InputError
 from jaxsafe.core.registry import has_one_rule_set, is_operations, make
+from jaxsafe.core.runtime.devices import find_device
 from jaxsafe.core.wrappers import wrapper_labels
 from jaxsafe.envs.operations.units import as_written
 
 FORMAT_VERSION = 1
+_EVALUATE_IN_PYTHON = "Then pass jaxsafe.load_policy(...) to jaxsafe.evaluate."
 
 
 class Manifest(Config):
@@ -39,7 +44,7 @@ class Manifest(Config):
     unstored_keywords: list[str] = Field([])
     """Keywords of a user's factory that JSON cannot hold."""
     changed_params: dict[str, Any]
-    """Figures changed with `params.replace` after `make`, by path, with "inf" for infinity."""
+    """Parameters changed with `params.replace` after `make`, by path, with "inf" for infinity."""
     params_digest: str = ""
     """Tells apart parameters that cannot be stored: those of wrapped or unregistered tasks."""
     wrappers: list[str]
@@ -52,20 +57,39 @@ class Manifest(Config):
     seeds: list[Count]
     architecture: Architecture | None
     """None for an agent of `textenv`, whose checkpoint describes itself."""
+    network: Fingerprint | None = None
+    """Of a user's module."""
+    own_policy: bool = False
+    """Whether the policy's class is that of a user's learner, and so is not stored."""
     versions: dict[str, str]
     device: str
 
+    @classmethod
+    def of_new_run(cls, settings: Config, **fields: Any) -> Self:
+        return cls(
+            format_version=FORMAT_VERSION,
+            settings=settings.model_dump(mode="json"),
+            versions=versions(),
+            device=find_device(None).device_kind,
+            **fields,
+        )
+
     def stored(self) -> dict[str, Any]:
         """The content of the file."""
-        shapes = self.architecture
-        return self.model_dump() | {"architecture": shapes._asdict() if shapes else None}
+        shapes, unset = (
+            self.architecture,
+            {x for x in ("network", "own_policy") if not getattr(self, x)},
+        )
+        return self.model_dump(exclude=unset) | {
+            "architecture": shapes._asdict() if shapes else None
+        }
 
     @property
     def reads_text(self) -> bool:
         return self.architecture is None
 
     @property
-    def telling_rules(self) -> str | None:
+    def effective_rules(self) -> str | None:
         """The rules, unless they make no difference to this id."""
         return None if has_one_rule_set(self.id) else self.rules
 
@@ -76,12 +100,58 @@ class Manifest(Config):
             )
         return self.architecture
 
+    def require_seed(self, seed: int | None) -> int:
+        """One of the run's, by default the first."""
+        if seed is not None and seed not in self.seeds:
+            raise InputError(f"This run has no seed {seed!r}. Its seeds are {self.seeds}.")
+        return self.seeds[0] if seed is None else seed
+
+    def require_same(self, asked: Self, folder: object) -> None:
+        """Refuse to resume this run as `asked`, if that is another."""
+
+        def require_equal(key: str, old: object, new: object) -> None:
+            if old != new:
+                raise InputError(
+                    f"{folder} holds another run: its {key} is {old!s:.60}, not {new!s:.60}. "
+                    "Resume it with the command that began it, or name another folder."
+                )
+
+        if self.id == asked.id and self.rules and asked.rules and self.rules != asked.rules:
+            raise InputError(
+                f"{folder} began under {self.rules} rules, not {asked.rules}. Resume it with "
+                f'--rules {self.rules} (rules="{self.rules}" in Python), or name another folder.'
+            )
+        then, now = (json.loads(json.dumps(manifest.stored())) for manifest in (self, asked))
+        for key in ("id", "rules", "algo", "seeds", "cost_limit", "wrappers", "training_faults"):
+            require_equal(key, then[key], now[key])
+        if not (self.network and asked.network):
+            require_equal("network", *(x.network and x.network.name for x in (self, asked)))
+        elif not self.network.matches(asked.network):
+            cause = self.network.mismatch(asked.network)
+            raise InputError(f"{folder}: {cause} Resume it with that one, or name another folder.")
+        for key in ("instance", "changed_params", "settings"):
+            old, new = then[key] or {}, now[key] or {}
+            for name in old | new:
+                require_equal(f"{key}.{name}", old.get(name), new.get(name))
+        require_equal("params_digest", self.params_digest, asked.params_digest)
+        if not self.reads_instance_as(asked):
+            raise InputError(
+                f"{folder} began under jaxsafe 0.1.0, which read this instance's unlimited ranges, "
+                "tolerances or periods of demand otherwise. Go on with that release, or train anew."
+            )
+
+    def summary(self, settings: Settings, seconds: float) -> dict[str, Any]:
+        """What `summary.json` begins with."""
+        size = {"steps": settings.updates * settings.batch_size, "seconds": round(seconds, 2)}
+        return {"format_version": FORMAT_VERSION, **self.subject, **size}
+
     @property
     def subject(self) -> dict[str, Any]:
         """What every result names."""
         keys = {"id", "rules", "instance_name", "changed_params", "wrappers", "algo", "cost_limit"}
         subject = self.model_dump(include=keys)
         subject["changed_params"] = list(self.changed_params)
+        subject |= {"network": self.network.name} if self.network else {}
         return subject | self.model_dump(
             include={"variant", "training_faults"}, exclude_defaults=True
         )
@@ -92,12 +162,13 @@ class Manifest(Config):
 
     @property
     def learner(self) -> str:
-        """The algorithm, and the faults that it trained under."""
+        """The algorithm, with any network, and the faults that it trained under."""
+        algo = f"{self.algo} with {self.network.name}" if self.network else self.algo
         if not (faults := self.training_faults):
-            return self.algo
+            return algo
         options = (f"{name}={value}" for name, value in faults.items() if name != "kinds")
         under = ", ".join(map(str, [*faults.get("kinds", ()), *options]))
-        return f"{self.algo} (trained under {under})"
+        return f"{algo} (trained under {under})"
 
     @property
     def task(self) -> str:
@@ -116,12 +187,12 @@ class Manifest(Config):
             return make(self.id, instance, rules=str(self.rules))
 
     def reads_instance_as(self, other: Self) -> bool:
-        """Whether one instance gives both runs the same figures."""
+        """Whether one instance gives both runs the same parameters."""
         if self.instance_version == other.instance_version or not is_operations(self.id):
             return True
         return _digest(self._made()[1]) == _digest(other._made()[1])
 
-    def rebuild(self) -> tuple[Env, Any]:
+    def rebuild(self, remedy: str = _EVALUATE_IN_PYTHON) -> tuple[Env, Any]:
         """The environment and parameters that were trained on."""
         self.require_policies()
         obstacles = {
@@ -132,7 +203,7 @@ class Manifest(Config):
         if cause := " and ".join(text for text, found in obstacles.items() if found):
             raise InputError(
                 f"This run trained on {self.id} {cause}, which a run folder cannot hold. Build the "
-                "environment in Python, and pass jaxsafe.load_policy(...) to jaxsafe.evaluate."
+                f"environment and its parameters in Python. {remedy}"
             )
         env, params = self._made()
 

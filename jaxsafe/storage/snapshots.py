@@ -1,7 +1,7 @@
 """Snapshots of a training under way: everything that `--resume` needs, in one `.npz` each."""
 
 import itertools
-import os
+import math
 import sys
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,12 +9,16 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from jaxsafe.algorithms.learner import Report, TrainState
+from jaxsafe.algorithms.metrics import Report
 from jaxsafe.core.errors import InputError
+from jaxsafe.core.structs import PyTree
 from jaxsafe.storage import ownership
+from jaxsafe.storage.archives import read_archive, write_archive
+from jaxsafe.storage.array_names import by_name, from_names
 
 FORMAT_VERSION = 1
 FOLDER = "checkpoints/training"
+_STATES, _REPORTS, _SECONDS = ".states", ".history.reports", ".history.seconds"
 
 
 class History(NamedTuple):
@@ -29,12 +33,8 @@ class History(NamedTuple):
 
 
 class Snapshot(NamedTuple):
-    states: TrainState
+    states: PyTree
     history: History
-
-
-def _by_name(tree: Any) -> dict[str, Any]:
-    return {jax.tree_util.keystr(path): leaf for path, leaf in jax.tree.leaves_with_path(tree)}
 
 
 class Snapshots:
@@ -48,15 +48,12 @@ class Snapshots:
         stem = f"{FOLDER}/update-{len(snapshot.history.seconds):09d}"
         with ownership.editing(self._run_folder) as record:
             record.require_free([f"{FOLDER}/*"])
-            # A damaged one cannot be told from one that the user has changed, so it stays.
+            # A damaged one looks like one that the user has changed, so it stays.
             names = (f"{stem}{f'_{n}' if n else ''}.npz" for n in itertools.count())
             name = next(filter(record.is_free, names))
             with record.drafts() as stage:
                 (stage / FOLDER).mkdir(parents=True)
-                with (stage / name).open("wb") as file:
-                    np.savez(file, format_version=FORMAT_VERSION, **_by_name(snapshot))
-                    file.flush()
-                    os.fsync(file.fileno())
+                write_archive(stage / name, FORMAT_VERSION, {}, _arrays(snapshot), compress=False)
             record.delete(set(record.names(FOLDER)) - {name, self._last_sound})
         self._last_sound = name
 
@@ -67,10 +64,17 @@ class Snapshots:
             if not (path := self._run_folder / name).exists():
                 continue
             try:
-                snapshot = _read(path, like)
-            except Exception as error:  # A flipped bit can take any path through the zip reader.
-                problems.append(f"{path} is damaged: {str(error).strip('.')}.")
+                arrays = read_archive(path, "a checkpoint", FORMAT_VERSION, math.inf)[1]
+            except InputError as error:  # A zip file checks each member's CRC as it is read.
+                problems.append(f"{path} is damaged: {str(error).removeprefix(f'{path}: ')}")
                 continue
+            try:
+                snapshot = _snapshot(arrays, like)
+            except ValueError as error:
+                raise InputError(
+                    f"{path} does not fit this learner and environment: {error}. Resume with the "
+                    "code that began the run, or start again with --overwrite."
+                ) from None
             if problems:
                 print(*problems, f"Going on from {path.name}.", file=sys.stderr)
             self._last_sound = name
@@ -81,14 +85,16 @@ class Snapshots:
         return None
 
 
-def _read(path: Path, like: Snapshot) -> Snapshot:
-    """A zip file checks each member's CRC as it is read."""
-    with path.open("rb") as file, np.load(file, allow_pickle=False) as stored:
-        if (found := stored["format_version"]) != FORMAT_VERSION:
-            raise ValueError(f"format_version is {found}, but this jaxsafe reads {FORMAT_VERSION}")
-        arrays = {name: stored[name] for name in _by_name(like)}
-    for name, model in _by_name(like).items():
-        rows = len(arrays[".history.seconds"]) if name.startswith(".history") else len(model)
-        if (arrays[name].shape, arrays[name].dtype) != ((rows, *model.shape[1:]), model.dtype):
-            raise ValueError(f"{name} does not fit this run")
-    return jax.tree.unflatten(jax.tree.structure(like), list(arrays.values()))
+def _arrays(snapshot: Snapshot) -> dict[str, np.ndarray]:
+    reports, seconds = snapshot.history
+    return by_name(snapshot.states, _STATES) | by_name(reports, _REPORTS) | {_SECONDS: seconds}
+
+
+def _snapshot(arrays: dict[str, np.ndarray], like: Snapshot) -> Snapshot:
+    def stack(models: Any, prefix: str, rows: int) -> Any:
+        row = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape[1:], x.dtype), models)
+        return from_names(arrays, row, prefix, rows)
+
+    seconds, seeds = arrays.get(_SECONDS, np.zeros(0)), len(jax.tree.leaves(like.states)[0])
+    history = History(stack(like.history.reports, _REPORTS, len(seconds)), seconds)
+    return Snapshot(stack(like.states, _STATES, seeds), history)

@@ -1,10 +1,13 @@
-"""What readers of `summary.json` rely on. The file holds more."""
+"""`summary.json`: the part that readers rely on. The file holds more."""
 
-from typing import Self
+import math
+from pathlib import Path
+from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from jaxsafe.core.config import require
+from jaxsafe.core.config import read_json, require, validate
+from jaxsafe.core.errors import ConfigError
 
 
 class _Open(BaseModel):
@@ -37,8 +40,21 @@ class _Optimum(_Open):
         return self
 
 
-class Summary(_Open):
+class _Summary(_Open):
     steps: int
     seconds: float
     seeds: list[_Result]
     optimum: _Optimum = _Optimum()
+
+
+def read_summary(path: Path, seeds: int) -> dict[str, Any]:
+    summary = read_json(path)
+    validate(_Summary, summary, str(path))
+    if len(summary["seeds"]) != seeds:
+        raise ConfigError(f"{path}: seeds: must list a result for each seed of the run.")
+    for result in (result for result in summary["seeds"] if "diverged" not in result):
+        # JSON holds the infinite cost of an episode that was not finite as null.
+        costs = result.get("costs", {})
+        for values, name in [(result, "cost"), *((costs, name) for name in costs)]:
+            values[name] = math.inf if values[name] is None else values[name]
+    return summary

@@ -54,7 +54,7 @@ def recognise(folder: Path) -> list[str]:
     """The paths in `folder`, relative to it, that are provably ours."""
     found = [
         *_proven(folder, "report.md", _report),
-        *_proven(folder, "report.md", _figures),
+        *_proven(folder, "report.md", _report_plots),
         *_run(folder),
     ]
     return [path.relative_to(folder).as_posix() for path in found]
@@ -244,6 +244,6 @@ def _report(page: Path) -> list[Path]:
     return [table] + [page] * (is_whole and all(_CELLS.fullmatch(cells) for *_, cells in lines))
 
 
-def _figures(page: Path) -> list[Path]:
+def _report_plots(page: Path) -> list[Path]:
     names = re.findall(r"!\[Return and cost against steps\]\((\d+-[\w-]+\.png)\)", _text(page))
     return [path for name in names for path in _proven(page.parent, name, _plot)]

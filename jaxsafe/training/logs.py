@@ -112,7 +112,7 @@ class Logs(ExitStack):
                     board.write(event.SerializeToString())
             if self._wandb:
                 named = zip(self._seeds, rows, strict=True)
-                figures = {f"{n}/seed-{seed}": x for seed, row in named for n, x in row.items()}
-                self._wandb.log(figures, step=steps[update])
+                scalars = {f"{n}/seed-{seed}": x for seed, row in named for n, x in row.items()}
+                self._wandb.log(scalars, step=steps[update])
         self._logged = len(steps)
         self._flush()

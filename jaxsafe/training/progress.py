@@ -6,7 +6,7 @@ import numpy as np
 from rich.progress import BarColumn, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
 from jaxsafe.algorithms.components.constraints import Limits
-from jaxsafe.algorithms.learner import Report
+from jaxsafe.algorithms.metrics import Report, episode_metrics
 from jaxsafe.reports.bars import LiveProgress
 
 
@@ -16,15 +16,16 @@ def columns(
     """The columns of `progress.csv` as `[seeds, updates]`; NaN where no episode ended."""
     episodes = reports.episodes
     update, seed = np.meshgrid(1 + np.arange(len(episodes.ended)), seeds, indexing="ij")
-    means = {"return": episodes.returns, "cost": episodes.cost, "length": episodes.length}
-    multipliers = {} if limits.names else {"multiplier": reports.multipliers[..., 0]}
-    for index, name in enumerate(limits.names or ()):
-        means[f"cost/{name}"] = episodes.limited_costs[..., index]
-        multipliers[f"multiplier/{name}"] = reports.multipliers[..., index]
+    means, multipliers = episode_metrics(episodes, limits), {}
+    if reports.multipliers is not None:
+        names = [f"multiplier/{name}" for name in limits.names or ()] or ["multiplier"]
+        multipliers = dict(
+            zip(names, np.moveaxis(np.asarray(reports.multipliers), -1, 0), strict=True)
+        )
     table = {
         "seed": seed,
         "steps": update * batch_size,
-        "episodes": episodes.ended.astype(int),
+        "episodes": means.pop("episodes").astype(int),
         **{name: np.where(episodes.ended > 0, mean, np.nan) for name, mean in means.items()},
         **multipliers,
         **reports.losses,

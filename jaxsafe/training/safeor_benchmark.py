@@ -10,7 +10,7 @@ from jaxsafe.algorithms.registry import LEARNERS, canonical_name
 from jaxsafe.core.env import Env
 from jaxsafe.core.errors import TrainingDiverged
 from jaxsafe.evaluation.runs import Run
-from jaxsafe.storage import run_folder
+from jaxsafe.storage.progress_table import write_progress
 from jaxsafe.training.train import train
 
 #: Those of `Benchmark_main.py`, and those of `main.py`.
@@ -34,12 +34,14 @@ def epoch_settings(algo: str, horizon: int, steps_per_epoch: int, epochs: int) -
     lanes = max(steps_per_epoch // horizon, 1)
     steps = -(-steps_per_epoch // lanes)
     settings = {"num_envs": lanes, "rollout_steps": steps, "steps": lanes * steps * epochs}
-    usual: Any = LEARNERS[canonical_name(algo)].Settings()
-    if hasattr(usual, "gradient_steps"):
+    defaults: Any = LEARNERS[canonical_name(algo)].Settings()
+    if hasattr(defaults, "gradient_steps"):
         return settings | {
-            "gradient_steps": -(-usual.gradient_steps * lanes * steps // usual.batch_size)
+            "gradient_steps": -(-defaults.gradient_steps * lanes * steps // defaults.batch_size)
         }
-    return settings | {"minibatches": int(np.clip(lanes * steps // 64, 1, usual.minibatches))}
+    if not hasattr(defaults, "minibatches"):
+        return settings
+    return settings | {"minibatches": int(np.clip(lanes * steps // 64, 1, defaults.minibatches))}
 
 
 def omnisafe_columns(run: Run) -> dict[str, np.ndarray]:
@@ -76,5 +78,5 @@ def run_benchmark(
             failures[algo] = str(error)
             continue
         if (columns := omnisafe_columns(run)).keys() - run.progress.keys():
-            run_folder.write_progress(out / algo, run.progress | columns)
+            write_progress(out / algo, run.progress | columns)
     return failures

@@ -8,29 +8,38 @@ from typing import Any
 
 import jax
 import numpy as np
+from flax import linen as nn
 from jax.sharding import Mesh
 
+from jaxsafe.algorithms.actor_critic import ActorCritic
+from jaxsafe.algorithms.components.actor import Architecture
 from jaxsafe.algorithms.components.constraints import CostLimit, checked_limit
+from jaxsafe.algorithms.components.torso import Fingerprint
 from jaxsafe.algorithms.learner import Learner
+from jaxsafe.algorithms.loop import mark_diverged
+from jaxsafe.algorithms.off_policy.base import OffPolicy
 from jaxsafe.algorithms.placement import mesh_for
 from jaxsafe.algorithms.registry import canonical_name, make_learner
 from jaxsafe.core.config import expanded
 from jaxsafe.core.env import Env
-from jaxsafe.core.errors import InputError, TrainingDiverged, whole_number
+from jaxsafe.core.errors import InputError, whole_number
 from jaxsafe.core.evaluation import DEFAULT_EPISODES
 from jaxsafe.core.registry import RULES
-from jaxsafe.core.runtime.devices import find_device, release_programs
+from jaxsafe.core.runtime.devices import release_programs
 from jaxsafe.evaluation.optima import DEFAULT_SOLVES, find_optima
 from jaxsafe.evaluation.results import MAX_EPISODES, Evaluator, by_seed, evaluation_key
-from jaxsafe.evaluation.runs import Run
+from jaxsafe.evaluation.runs import Run, load_run
+from jaxsafe.reports.plots import plot_progress
 from jaxsafe.storage import manifest, run_folder
+from jaxsafe.storage.checkpoints import save_policies
+from jaxsafe.storage.progress_table import write_progress
 from jaxsafe.storage.run_folder import Folder
 from jaxsafe.storage.snapshots import History, Snapshots
 from jaxsafe.training import faults as fault_training
-from jaxsafe.training.driving import learn
 from jaxsafe.training.hosts import by_all, by_leader, compile_alike, is_leader
 from jaxsafe.training.logs import Logs, require_wandb
 from jaxsafe.training.progress import Bar, columns, divergences
+from jaxsafe.training.training_loop import learn
 
 MAX_SEEDS = 10_000
 MAX_STORED_ENTRIES = 2**31
@@ -42,6 +51,7 @@ def train(
     algo: str = "ppo-lag",
     *,
     cost_limit: CostLimit | None = None,
+    network: nn.Module | None = None,
     seeds: int | Sequence[int] = 1,
     seed: int = 0,
     steps: float | None = None,
@@ -64,9 +74,12 @@ def train(
     Args:
         env: A jaxsafe or gymnax environment.
         params: Its parameters.
-        algo: A learner's name, such as "ppo-lag", "cpo" or "sac-lag", or OmniSafe's spelling.
+        algo: A learner's name, such as "ppo-lag", "cpo" or "sac-lag"; OmniSafe's spelling of it;
+            or one given to `register_algorithm`.
         cost_limit: The most mean episode cost: a number for the total, or `{name: number}`, which
             leaves the other costs free. By default `env.cost_limit`.
+        network: A Flax module from one vector of features to another, in place of a built-in
+            learner's hidden layers. The learner adds the layers for actions and values.
         seeds: How many seeds, counting up from `seed`; or the seeds themselves.
         seed: The first seed.
         steps: Environment steps for each seed, rounded up to whole updates.
@@ -88,30 +101,34 @@ def train(
     settings |= {} if steps is None else {"steps": steps}
     faults = fault_training.requested(anomalies, fault)
     task = fault_training.under_faults(env, params, **faults) if faults else (env, params)
-    learner = make_learner(*task, algo, cost_limit=cost_limit, **settings)
+    learner = make_learner(*task, algo, cost_limit=cost_limit, network=network, **settings)
     about = manifest.describe_environment(env, params) | {"training_faults": faults}
     if resume and out is not None and about["rules"] and not env.spec.has_rules:
         about["rules"] = stored_rules(out) or about["rules"]
     record = describe(learner, about, algo, cost_limit, seed_numbers(seeds, seed))
     episodes = whole_number("episodes", episodes, most=MAX_EPISODES)
     whole_number("solves", solves, least=0)
-    if resume and (out is None or overwrite):
-        raise InputError("--resume needs the run's folder as --out, and excludes --overwrite.")
+    require_resumable(out, overwrite=overwrite, resume=resume)
     if wandb:
         require_wandb()
     release_programs()
-    mesh = mesh_for(len(record.seeds), learner.settings.num_envs)
-    folder = None if out is None else expanded(out)
+    lanes = learner.settings.num_envs if isinstance(learner, ActorCritic) else 1
+    mesh, folder = mesh_for(len(record.seeds), lanes), None if out is None else expanded(out)
     with ExitStack() as stack:
         if folder is not None:
             hold = run_folder.occupied(folder, record, overwrite=overwrite, resume=resume)
             by_leader(lambda: stack.enter_context(hold))
-            if by_leader(lambda: np.bool_(run_folder.is_finished(folder)), np.False_):
-                return _unless_all_diverged(by_all(lambda: _finished(folder, record)))
-        run = _run(env, params, learner, record, mesh, folder, episodes, solves, progress, wandb)
-        if folder is not None:
-            by_leader(lambda: run_folder.finish(folder, run))
-    return _unless_all_diverged(run)
+        if folder and by_leader(lambda: np.bool_(run_folder.is_finished(folder)), np.False_):
+            run = by_all(lambda: _finished(folder, record, learner))
+        else:
+            run = _run(
+                env, params, learner, record, mesh, folder, episodes, solves, progress, wandb
+            )
+            if folder is not None:
+                by_leader(lambda: store(folder, run, learner))
+    # A run whose seeds all diverged is finished like any other, so that reports count it.
+    run_folder.require_a_sound_seed(record, run.summary)
+    return run
 
 
 def _run(
@@ -134,7 +151,7 @@ def _run(
     def publish(history: History) -> None:
         logs.add(rows := table(history))
         if folder is not None:
-            run_folder.write_progress(folder, rows)
+            write_progress(folder, rows)
 
     own_folder, shown = folder if is_leader() else None, progress and is_leader()
     snapshots = None if folder is None else Snapshots(folder)
@@ -146,7 +163,7 @@ def _run(
     diverged = divergences(history.reports, record.seeds, learner.settings.batch_size)
     for number, cause in diverged.items() if shown and len(diverged) < len(record.seeds) else ():
         print(f"Seed {number} diverged: {cause}", file=sys.stderr)
-    actors = actors.replace(weights=_voided(actors.weights, np.isin(record.seeds, list(diverged))))
+    actors = mark_diverged(actors, np.isin(record.seeds, list(diverged)))
     actors, key = jax.device_put(actors), evaluation_key(0)
     solves *= is_leader() and len(diverged) < len(record.seeds)
     optima = by_all(
@@ -156,11 +173,7 @@ def _run(
     )
     policies = by_seed(actors, record.seeds)
     results = Evaluator(env, params, policies, record.cost_limit, episodes, key, optima)
-    summary = {
-        "format_version": manifest.FORMAT_VERSION,
-        **record.subject,
-        "steps": learner.settings.updates * learner.settings.batch_size,
-        "seconds": round(float(history.seconds[-1]), 2),
+    summary = record.summary(learner.settings, float(history.seconds[-1])) | {
         "devices": 1 if mesh is None else mesh.size,
         "episodes": episodes,
         "seeds": results.play(),
@@ -181,18 +194,28 @@ def stored_rules(*folders: Folder) -> str | None:
     return (*RULES, None)[int(by_leader(position, np.int32(0)))]
 
 
-def _unless_all_diverged(run: Run) -> Run:
-    """Such a run is finished like any other, so that reports count it."""
-    if len(diverged := run.summary.get("diverged", {})) == len(run.manifest.seeds):
-        raise TrainingDiverged(run_folder.why_stopped(diverged))
-    return run
+def require_resumable(out: Folder | None, *, overwrite: bool, resume: bool) -> None:
+    if resume and (out is None or overwrite):
+        raise InputError("--resume needs the run's folder as --out, and excludes --overwrite.")
 
 
-def _finished(folder: Folder, record: manifest.Manifest) -> Run:
+def store(folder: Path, run: Run, learner: Learner | None = None) -> None:
+    """Finish a run's folder. Without a `learner`, it already holds the policies."""
+
+    def write(stage: Path) -> None:
+        if learner is not None:
+            save_policies(stage / run_folder.POLICY, learner, run.actors)
+        plot_progress(run).savefig(stage / run_folder.PLOT, dpi=130)
+
+    run_folder.finish(folder, run.manifest, run.summary, write)
+
+
+def _finished(folder: Folder, record: manifest.Manifest, learner: Learner) -> Run:
     """A host that does not share the first one's disk gets a run without policies or results."""
-    if is_leader() or run_folder.is_finished(folder):
-        return run_folder.load_run(folder)
-    return Run(record, None, {}, {"seeds": []})  # type: ignore[arg-type]
+    if not (is_leader() or run_folder.is_finished(folder)):
+        return Run(record, None, {}, {"seeds": []})
+    network = learner.network if isinstance(learner, ActorCritic) else None
+    return load_run(folder, network=network, env=learner.env, params=learner.params)
 
 
 def describe(
@@ -203,8 +226,14 @@ def describe(
     seeds: list[int],
 ) -> manifest.Manifest:
     """The manifest of a run, if it is of a size that can be held."""
-    settings, architecture = learner.settings, learner.architecture
-    batches = learner.memory if hasattr(settings, "replay_size") else 1
+    settings, architecture, network = (
+        learner.settings,
+        Architecture.of(learner.env, learner.params, ()),
+        None,
+    )
+    if isinstance(learner, ActorCritic):
+        architecture, network = learner.architecture, learner.network
+    batches = learner.window if isinstance(learner, OffPolicy) else 1
     entries = (
         len(seeds) * batches * settings.batch_size * (architecture.inputs + architecture.mask_size)
     )
@@ -213,22 +242,16 @@ def describe(
             f"Training would hold {entries:,} observation entries; the limit is "
             f"{MAX_STORED_ENTRIES:,}. Lower seeds, num_envs, rollout_steps or replay_size."
         )
-    return manifest.Manifest(
-        format_version=manifest.FORMAT_VERSION,
+    return manifest.Manifest.of_new_run(
+        settings,
         **about,
         algo=canonical_name(algo),
         cost_limit=checked_limit(learner.env, cost_limit),
-        settings=settings.model_dump(mode="json"),
         seeds=seeds,
         architecture=architecture,
-        versions=manifest.versions(),
-        device=find_device(None).device_kind,
+        network=None if network is None else Fingerprint.of(network, architecture.features),
+        own_policy=not isinstance(learner, ActorCritic),
     )
-
-
-def _voided(weights: Any, diverged: np.ndarray) -> Any:
-    """A diverged seed's weights are stored as NaN, so that they cannot pass for a policy."""
-    return jax.tree.map(lambda x: np.where(diverged, np.nan, x.T).T.astype(x.dtype), weights)
 
 
 def seed_numbers(seeds: Any, first: int) -> list[int]:

@@ -52,7 +52,7 @@ def test_the_lander_lands_safely_in_most_episodes():
 def test_hopper_moves_forward_within_its_limit_only_with_a_multiplier():
     (safe,), (plain,) = (results("Hopper", algo=algo, seeds=1) for algo in ("ppo-lag", "ppo"))
     # A step pays 1 for staying up, and the rest is forward velocity.
-    assert safe["return"] > 1.2 * safe["length"] > 300
+    assert safe["return"] > 1.2 * safe["length"] > 1_000
     assert safe["cost"] <= 25 < plain["cost"]
 
 

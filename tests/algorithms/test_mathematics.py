@@ -20,10 +20,10 @@ from jaxsafe.algorithms.on_policy.trust_region import conjugate_gradients
 from jaxsafe.algorithms.placement import device_grid
 
 
-def numerical_step(g, b, fisher, breach, radius):
+def numerical_step(g, b, fisher, violation, radius):
     """With whether any step in the region keeps the limit, and whether the limit binds."""
     region = {"type": "ineq", "fun": lambda step: radius - step @ fisher @ step / 2}
-    limit = {"type": "ineq", "fun": lambda step: -breach - b @ step}
+    limit = {"type": "ineq", "fun": lambda step: -violation - b @ step}
 
     def least(weights, *constraints):
         start = -1e-3 * weights
@@ -40,13 +40,13 @@ def test_cpos_step_is_the_numerical_optimum():
     draws, cases, step_of = np.random.default_rng(0), set(), jax.jit(constrained_step)
     for _ in range(120):
         (g, b), root = draws.normal(size=(2, 4)), draws.normal(size=(4, 4))
-        fisher, breach = root @ root.T + np.eye(4), draws.normal(scale=0.4)
+        fisher, violation = root @ root.T + np.eye(4), draws.normal(scale=0.4)
         directions = np.linalg.solve(fisher, np.stack([g, b], axis=1)).T
         products = (directions @ fisher @ directions.T)[np.triu_indices(2)]
-        found = np.asarray(step_of(*products, breach, 0.1)) @ directions
-        expected, case = numerical_step(g, b, fisher, breach, 0.1)
+        found = np.asarray(step_of(*products, violation, 0.1)) @ directions
+        expected, case = numerical_step(g, b, fisher, violation, 0.1)
         assert_close(found, expected, atol=1e-3)
-        cases.add((case, breach > 0))
+        cases.add((case, violation > 0))
     assert cases >= {("recovery", True), ("binding", True), ("binding", False), ("free", False)}
 
 
@@ -89,7 +89,7 @@ def test_pid_control_by_hand():
         multiplier_rate=0.1, multiplier_max=9, proportional_gain=2, derivative_gain=1
     )
     dual = multipliers.control(multipliers.Dual.start(jnp.ones(1), 1), jnp.ones(1), settings)
-    # The integral is 1 + 0.1 x 2, and the smoothed breach and its rise are both 0.3.
+    # The integral is 1 + 0.1 x 2, and the smoothed violation and its rise are both 0.3.
     assert_close(dual[:3], [[1.2 + 2.2 * 0.9], [1.2], [0.3]])
     dual = multipliers.control(dual, jnp.zeros(1), settings)
     assert_close(dual[:3], [[1.2 + 2.2 * 0.42], [1.2], [0.21]])
@@ -111,16 +111,16 @@ def test_first_weights_are_orthogonal(shape):
 def test_the_first_layer_can_undo_a_move_of_the_normaliser():
     learner = jaxsafe.make_learner(*made(Dial), "cpo", hidden=[4], num_envs=1)
     obs = jnp.array([[0.0], [1], [5]])
-    actor = jax.jit(learner.init)(KEY).actor.seeing(obs, 20)
-    before, kept, moved = (
+    actor = jax.jit(learner.init)(KEY).actor.update_normaliser(obs, 20)
+    before, preserved, moved = (
         policy.output(policy.features(obs))
         for policy in (
             actor,
-            actor.seeing(obs + 3, 20, keep_policy=True),
-            actor.seeing(obs + 3, 20),
+            actor.update_normaliser(obs + 3, 20, keep_policy=True),
+            actor.update_normaliser(obs + 3, 20),
         )
     )
-    assert_close(kept, before, atol=1e-7)
+    assert_close(preserved, before, atol=1e-7)
     assert np.abs(moved - before).max() > 1e-3
 
 

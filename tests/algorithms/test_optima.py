@@ -56,9 +56,9 @@ def test_binding_slack_zero_and_absent_limits_in_one_compiled_call(algo):
 @each([name for name in LEARNERS if name != "ppo"], quick=["p3o"])
 def test_named_limits_bind_when_rollouts_are_shorter_than_episodes(algo):
     limits = {"first": 1.2} if algo == "cpo" else {"second": 2.4, "first": 1.2}
-    # Sauté keeps every sampled episode within its limits, so its spread must end smaller.
-    spread = {"log_std_end": -4} if algo == "ppo-saute" else {}
-    settings = small(algo, num_envs=64, rollout_steps=3, steps=192 * 600, **spread)
+    # Sauté keeps every sampled episode within its limits, so its std must end smaller.
+    std = {"log_std_end": -4} if algo == "ppo-saute" else {}
+    settings = small(algo, num_envs=64, rollout_steps=3, steps=192 * 600, **std)
     learner = jaxsafe.make_learner(DIAL, PARAMS, algo, cost_limit=limits, **settings)
     assert_close(jax.jit(dials)(learner, KEY)[0], [0.3, 1 if algo == "cpo" else 0.6], atol=0.05)
 

@@ -17,7 +17,12 @@ from jaxsafe.algorithms.components.advantages import (
 )
 from jaxsafe.algorithms.components.distributions import Categorical, Gaussian
 from jaxsafe.algorithms.components.moments import Moments
-from jaxsafe.algorithms.components.multipliers import Dual, LagrangeSettings, ascend, bounded_breach
+from jaxsafe.algorithms.components.multipliers import (
+    Dual,
+    LagrangeSettings,
+    ascend,
+    clipped_violation,
+)
 from jaxsafe.algorithms.on_policy.ppo import clipped_surrogate
 
 
@@ -90,24 +95,24 @@ def test_the_surrogate_is_the_pessimistic_one():
     assert_close(clipped_surrogate(ratios, advantages, 0.2), (1.2 - 2 + 0.5 - 0.8) / 4)
 
 
-def test_multipliers_follow_the_relative_breach_within_bounds():
+def test_multipliers_follow_the_relative_violation_within_bounds():
     now = jnp.array([1.0, 1, 1, 0.05, 4.9, 1, 1])
     costs, limits = jnp.array([[15.0, 5, 1e9, 0, 20, 1e-9, 0], [10.0, 10, 10, 10, 10, 0, 0]])
     settings = LagrangeSettings(multiplier_rate=0.1, multiplier_max=5)
-    dual = ascend(*bounded_breach(Dual.start(limits, now), costs, limits, 30), settings)
+    dual = ascend(*clipped_violation(Dual.start(limits, now), costs, limits, 30), settings)
     assert_close(dual.multipliers, [1.1, 0.9, 1.2, 0, 5, 1.2, 1])
 
 
-def test_rare_spikes_count_in_full_but_a_long_spell_leaves_no_debt():
-    def breaches(costs):
+def test_rare_spikes_count_in_full_but_a_long_violation_leaves_no_debt():
+    def violations(costs):
         def step(dual, cost):
-            return bounded_breach(dual, cost, jnp.ones(1), 30)
+            return clipped_violation(dual, cost, jnp.ones(1), 30)
 
         return jax.lax.scan(step, Dual.start(jnp.ones(1), 0), jnp.array(costs)[:, None])[1]
 
     # The mean cost is the limit, though nine batches in ten cost nothing.
-    assert breaches([0.0] * 10 + 5 * [10, *[0] * 9])[10:].sum() == 0
-    assert breaches([1e6] * 20 + [0])[-1] == -1
+    assert violations([0.0] * 10 + 5 * [10, *[0] * 9])[10:].sum() == 0
+    assert violations([1e6] * 20 + [0])[-1] == -1
 
 
 def test_actions_are_mapped_into_any_box():
@@ -126,11 +131,11 @@ def test_a_feature_that_has_stopped_varying_is_ignored_and_a_rare_one_is_not():
     assert moments.normalise(jnp.array([0.4, 0.01, 1.0])).tolist() == [0, 0, 5]
 
 
-def test_a_new_actor_can_lean_towards_an_action():
+def test_a_new_actor_can_be_biased_towards_an_action():
     env, params = jaxsafe.make("ASU1")
     learner = jaxsafe.make_learner(env, params, "ppo", hidden=(2,), idle_start=0)
     space, obs = env.action_space(params), jnp.zeros(483)
     actor = Actor.create(KEY, learner.architecture, space, 0.0, learner.limits)
     idle = jnp.array([0, 0, 0.5, 1, 1])
-    acted = actor.leaning(idle, 0.5)(KEY, actor.init(KEY), obs)[0]
+    acted = actor.biased_towards(idle, 0.5)(KEY, actor.init(KEY), obs)[0]
     assert_close(acted, [0.25, 0.25, 0.5, 0.75, 0.75], atol=1e-3)

@@ -11,3 +11,40 @@ def as_json(command):
         return json.loads(out, parse_constant=pytest.fail)
 
     return run
+
+
+@pytest.fixture
+def own_algorithms():
+    """Forgets the algorithms that a test registers."""
+    from jaxsafe.algorithms.registry import LEARNERS, NETWORKS
+
+    before = dict(LEARNERS), dict(NETWORKS)
+    yield
+    for table, entries in zip((LEARNERS, NETWORKS), before, strict=True):
+        table.clear()
+        table.update(entries)
+
+
+@pytest.fixture
+def interrupted(monkeypatch):
+    """Calls a training with a checkpoint at every update, and a Ctrl-C after so many."""
+    from jaxsafe.algorithms import loop
+    from jaxsafe.training import training_loop
+
+    monkeypatch.setattr(training_loop, "SECONDS_BETWEEN_CHECKPOINTS", 0)
+    monkeypatch.setattr(training_loop, "_SECONDS_IN_A_CHUNK", 0)
+
+    def run(updates, train):
+        chunks = iter([loop.run_chunk] * updates)
+
+        def run_chunk(*arguments):
+            for real in chunks:
+                return real(*arguments)
+            raise KeyboardInterrupt
+
+        with monkeypatch.context() as patch:
+            patch.setattr(loop, "run_chunk", run_chunk)
+            with pytest.raises(KeyboardInterrupt):
+                train()
+
+    return run

@@ -125,7 +125,7 @@ def test_safe_learners_come_first_then_those_of_zero_cost_and_then_the_gap():
     ]
     runs += [run("mixed", 1, 150, 30), run("good", 0, 80, 1), run("good", 1, 90, 3)]
     (task,) = comparison.compare([*runs, runs[-1]])
-    rows = reports.table_of({"learners": [e.figures() for e in task.entries], "optimum": optimum})
+    rows = reports.table_of({"learners": [e.metrics() for e in task.entries], "optimum": optimum})
     # With one degree of freedom, Student's quantile is tan(0.475 pi) = 12.706. Two of two seeds
     # rule out a chance below the root of 0.025.
     both, neither = "100% (15.8% to 100%)", "0% (0% to 84.2%)"

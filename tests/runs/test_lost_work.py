@@ -113,7 +113,7 @@ def test_no_link_is_followed_out_of_the_folder(run, name, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "place", [(training, "learn"), (training, "Evaluator"), (run_folder, "plot_progress")]
+    "place", [(training, "learn"), (training, "Evaluator"), (training, "plot_progress")]
 )
 def test_a_failed_overwrite_puts_the_run_back(run, place, monkeypatch):
     plant(run, "notes.txt", "tensorboard/notes.txt")

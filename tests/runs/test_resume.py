@@ -12,16 +12,19 @@ from pathlib import Path
 import jax
 import numpy as np
 import pytest
-from helpers import assert_same_trees
+from helpers import KEY, assert_close, assert_same_trees, cases
 from tensorboardX.proto.event_pb2 import Event
 from toys import Dial, made
 
 import jaxsafe
+from jaxsafe import anomalies
 from jaxsafe.algorithms import loop
 from jaxsafe.reports.report import write_report
 from jaxsafe.storage import run_folder, snapshots
-from jaxsafe.training import driving, logs
+from jaxsafe.storage.array_names import by_name
+from jaxsafe.training import logs
 
+RELEASED = Path(__file__).with_name("format_1_unfinished")
 TASK = made(Dial)
 TINY = {"steps": 16 * 6, "num_envs": 4, "rollout_steps": 4, "hidden": [4], "progress": False}
 USUAL = TINY | {"seeds": 2, "cost_limit": 1}
@@ -33,21 +36,9 @@ def train(out, **options):
 
 
 @pytest.fixture
-def stop_at(monkeypatch):
-    """Checkpoints at every update, and a Ctrl-C before the update of the given number."""
-    monkeypatch.setattr(driving, "SECONDS_BETWEEN_CHECKPOINTS", 0)
-    monkeypatch.setattr(driving, "_SECONDS_IN_A_CHUNK", 0)
-
+def stop_at(interrupted):
     def stopped(update, out, **options):
-        def run_chunk(learner, states, *rest, real=loop.run_chunk):
-            if states.updates[0] == update:
-                raise KeyboardInterrupt
-            return real(learner, states, *rest)
-
-        with monkeypatch.context() as patch:
-            patch.setattr(loop, "run_chunk", run_chunk)
-            with pytest.raises(KeyboardInterrupt):
-                train(out, **options)
+        interrupted(update, lambda: train(out, **options))
         return sorted((out / snapshots.FOLDER).glob("*.npz"))
 
     return stopped
@@ -129,13 +120,13 @@ def test_a_full_disk_loses_no_checkpoint(stop_at, unbroken, tmp_path, monkeypatc
 
 def test_an_unfinished_run_says_so_and_resumes_only_as_itself(stop_at, unbroken, tmp_path):
     assert stop_at(0, tmp_path) == []
-    dearer = TASK[1].replace(cost_unit=2)
+    costlier = TASK[1].replace(cost_unit=2)
     for call, message in [
         (lambda: jaxsafe.load_policy(tmp_path), "is unfinished"),
         (lambda: train(tmp_path), "--resume goes on with it"),
         (lambda: train(tmp_path, resume=True, gamma=0.5), "its settings.gamma is 0.99, not 0.5"),
         (
-            lambda: jaxsafe.train(TASK[0], dearer, out=tmp_path, resume=True, **USUAL),
+            lambda: jaxsafe.train(TASK[0], costlier, out=tmp_path, resume=True, **USUAL),
             "params_digest",
         ),
         (lambda: train(None, resume=True), "needs the run's folder"),
@@ -217,13 +208,40 @@ def test_a_full_disk_under_the_logs_is_a_message(unbroken, tmp_path, monkeypatch
         log.add(run.progress)
 
 
-def test_a_stored_snapshot_of_format_1_still_resumes(tmp_path):
-    shutil.copytree(Path(__file__).with_name("format_1_unfinished"), tmp_path / "run")
-    before = (tmp_path / "run/progress.csv").read_text().splitlines()
-    train(tmp_path / "run", resume=True)
-    after = (tmp_path / "run/progress.csv").read_text().splitlines()
-    assert (len(before), len(after)) == (1 + 2 * 3, 1 + 2 * 6)
+@pytest.mark.parametrize(
+    "algo",
+    cases(
+        ["ppo-lag", "ddpg-lag", "ppo-pid", "ppo-saute", "cpo", "sac-pid"], {"ppo-lag", "ddpg-lag"}
+    ),
+)
+def test_a_snapshot_of_the_release_resumes_to_the_releases_result(algo, tmp_path):
+    """jaxsafe 0.1.0 wrote each folder, stopped at update 3 of 6, and then the table beside it."""
+    shutil.copytree(RELEASED / algo, tmp_path / "run")
+    options = OFF_POLICY if algo in ("ddpg-lag", "sac-pid") else {}
+    train(tmp_path / "run", resume=True, **options | {"algo": algo})
+    before, after, expected = (
+        path.read_text().splitlines()
+        for path in (
+            RELEASED / algo / "progress.csv",
+            tmp_path / "run/progress.csv",
+            RELEASED / f"{algo}.csv",
+        )
+    )
+    assert (len(before), len(after), after[0]) == (1 + 2 * 3, 1 + 2 * 6, expected[0])
     assert set(before) < set(after)
+    assert_close(
+        *(np.loadtxt(x[1:], delimiter=",") for x in (after, expected)), rtol=1e-3, atol=1e-4
+    )
+
+
+@pytest.mark.slow
+def test_the_environments_states_keep_the_names_that_the_releases_snapshots_hold():
+    for name, expected in json.loads((RELEASED / "state_names.json").read_text()).items():
+        env, params = jaxsafe.make(name.removesuffix(" under faults"))
+        if name.endswith(" under faults"):
+            faults = anomalies.one_of([anomalies.nominal(), *anomalies.presets(env).values()])
+            env, params = anomalies.inject(env, params, faults)
+        assert sorted(by_name(jax.eval_shape(env.reset, KEY, params)[1], "")) == expected, name
 
 
 def test_weights_and_biases_offline(tmp_path, monkeypatch):

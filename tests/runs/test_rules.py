@@ -8,7 +8,7 @@ import pytest
 from toys import Dial
 
 import jaxsafe
-from jaxsafe.storage import manifest, run_folder
+from jaxsafe.storage import manifest
 from jaxsafe.training import grids
 from jaxsafe.training import train as training
 
@@ -83,7 +83,7 @@ def test_a_stored_policy_keeps_the_action_range_that_it_was_trained_with():
     assert then.rebuild()[1].reordering_route_capacity.min() == 1e9
     assert now.rebuild()[1].reordering_route_capacity.max() < 1e5
     with pytest.raises(jaxsafe.InputError, match="read this instance's unlimited ranges"):
-        run_folder._require_same(then, now, "run")
+        then.require_same(now, "run")
 
 
 def test_a_stored_task_network_keeps_the_demand_that_it_was_trained_with():

@@ -16,9 +16,9 @@ TRAIN += ["--seeds", "2", "--json"]
 # A checkpoint at every update, and a Ctrl-C after two of the four.
 STOP_HALFWAY = """
 from jaxsafe.algorithms import loop
-from jaxsafe.experiments import driving
+from jaxsafe.training import training_loop
 
-driving.SECONDS_BETWEEN_CHECKPOINTS = driving._SECONDS_IN_A_CHUNK = 0
+training_loop.SECONDS_BETWEEN_CHECKPOINTS = training_loop._SECONDS_IN_A_CHUNK = 0
 chunks = iter([loop.run_chunk] * 2)
 
 def run_chunk(*arguments):

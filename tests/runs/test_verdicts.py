@@ -14,7 +14,8 @@ from helpers import KEY
 import jaxsafe
 from jaxsafe.core.formatting import percent
 from jaxsafe.evaluation.intervals import mean_interval, rate_interval
-from jaxsafe.evaluation.results import summarise, with_verdicts
+from jaxsafe.evaluation.old_summaries import with_verdicts
+from jaxsafe.evaluation.results import summarise
 from jaxsafe.evaluation.verdict_words import in_words, limit_verdict
 
 

@@ -49,7 +49,9 @@ def test_the_cost_enters_the_policys_advantage(agent, chosen, best):
     """One lane earns 2 at a cost of 3, and the other 1 for free."""
     settings, zeros, ends = settings_of(agent, chosen), np.zeros((1, 2, 2)), np.ones((1, 2), bool)
     outcomes = losses.Outcomes(np.array([[[2.0, 3], [1, 0]]]), zeros, zeros, ends, ~ends)
-    advantage = losses.assess(settings, losses.start(settings, {}, 0.1), outcomes, 1.5, True)[1]
+    advantage = losses.compute_advantages(
+        settings, losses.start(settings, jnp.zeros(1), 0.1), outcomes, 1.5, True
+    )[1]
     assert_close(advantage[0], [1, -1] if best == 0 else [-1, 1], rtol=1e-3)
 
 

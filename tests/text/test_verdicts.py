@@ -7,7 +7,7 @@ import pytest
 from kitchen import THINGS, kitchen, quest
 
 import textenv
-from textenv.agents.verdicts import TALLIES, verdicts
+from textenv.agents.verdicts import TOTALS, verdicts
 from textenv.cli import main
 
 KEY = quest(1, "in k_0 I", optional=False)
@@ -21,7 +21,7 @@ def program():
 
 
 def episodes(*rows):
-    return np.array([[row.get(name, 0.0) for name in TALLIES] for row in rows])
+    return np.array([[row.get(name, 0.0) for name in TOTALS] for row in rows])
 
 
 def test_the_verdicts_by_hand():

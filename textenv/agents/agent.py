@@ -14,13 +14,13 @@ from jaxtyping import Array
 from jaxsafe.algorithms.components.distributions import Categorical
 from jaxsafe.core.errors import InputError
 from jaxsafe.core.structs import PyTree
-from textenv.agents.network import MATCHES, Lexicon, Network, Verdict, matches
-from textenv.agents.reading import Phrasebook, Reader, Reading, Widths, padded
+from textenv.agents.network import MATCHES, Lexicon, Network, Prediction, matches
+from textenv.agents.reading import PhraseTable, Reader, Reading, Widths, padded
 from textenv.agents.words import COMMAND_WORDS, SENTENCE_WORDS, Vocabulary, words_of
 from textenv.sources import DEFAULT_RULES
 from textenv.vector import TextVectorEnv
 
-#: What is said where no command is admissible, or where the chosen one is forbidden.
+#: The command where no command is admissible, or where the chosen one is forbidden.
 IDLE = "look"
 # Phrases are encoded in chunks of one size.
 _CHUNK = 32
@@ -94,53 +94,55 @@ class Player:
     def __call__(self, obs: Sequence[str], info: Mapping[str, Any]) -> list[str]:
         choices = info["admissible_commands"]
         if self._weights is None:
-            return self._say(choices, [self._random.integers(len(c) or 1) for c in choices])
+            return self._send(choices, [self._random.integers(len(c) or 1) for c in choices])
         if len(self.reader.sentences.table) > _MOST_PHRASES:
             self.use(self._weights, self._lexicon)
         return self.decide(obs, info)[0]
 
     def decide(self, obs: Sequence[str], info: Mapping[str, Any]) -> tuple[list[str], Decision]:
-        reading, matched, verdict = self._judge(obs, info)
-        choice = np.argmax(verdict.logits + self._random.gumbel(size=verdict.logits.shape), axis=1)
-        log_prob = verdict.logits[np.arange(len(choice)), choice]
-        decision = Decision(reading, matched, self._memory, choice, log_prob, verdict.values)
-        self._memory = verdict.memory
-        return self._say(info["admissible_commands"], choice), decision
+        reading, matched, prediction = self._predict(obs, info)
+        choice = np.argmax(
+            prediction.logits + self._random.gumbel(size=prediction.logits.shape), axis=1
+        )
+        log_prob = prediction.logits[np.arange(len(choice)), choice]
+        decision = Decision(reading, matched, self._memory, choice, log_prob, prediction.values)
+        self._memory = prediction.memory
+        return self._send(info["admissible_commands"], choice), decision
 
     def values(self, obs: Sequence[str | None], info: Mapping[str, Any]) -> np.ndarray:
         """Those of the next observation, without moving on to it."""
-        return self._judge(obs, info)[2].values
+        return self._predict(obs, info)[2].values
 
     def after_step(self, reward: np.ndarray, done: np.ndarray) -> None:
         for lane in np.flatnonzero(np.asarray(reward) > 0):
-            self._rewarded[lane][self._said[lane]] = None
+            self._rewarded[lane][self._sent[lane]] = None
         for lane in np.flatnonzero(done):
             self._rewarded[lane] = {}
         self._memory = np.where(np.asarray(done)[:, None], np.float32(0), self._memory)
 
-    def _say(self, choices: Sequence[Sequence[str]], chosen: Any) -> list[str]:
-        said = [own[i] if len(own) else IDLE for own, i in zip(choices, chosen, strict=True)]
-        self._said = [IDLE if self._is_forbidden(command) else command for command in said]
-        return self._said
+    def _send(self, choices: Sequence[Sequence[str]], chosen: Any) -> list[str]:
+        chosen = [own[i] if len(own) else IDLE for own, i in zip(choices, chosen, strict=True)]
+        self._sent = [IDLE if self._is_forbidden(command) else command for command in chosen]
+        return self._sent
 
     def _is_forbidden(self, command: str) -> bool:
         return any(name in f" {' '.join(words_of(command))} " for name in self._forbidden)
 
-    def _judge(self, obs: Sequence[str | None], info: Mapping[str, Any]) -> Any:
+    def _predict(self, obs: Sequence[str | None], info: Mapping[str, Any]) -> Any:
         if not {"description", "inventory"} <= info.keys():
             raise InputError("An agent needs textenv.make(..., description=True, inventory=True).")
         objectives = [self._objectives[game] for game in info["game"]]
         reading = self.reader.read(objectives, obs, info, list(map(list, self._rewarded)))
-        books = (self.reader.sentences, self.reader.commands)
+        tables = (self.reader.sentences, self.reader.commands)
         methods = ("encode_sentences", "encode_commands")
-        codes = [self._encoded(m, b)[r] for m, b, r in zip(methods, books, reading, strict=True)]
-        words = [book.table[rows, 1:] for book, rows in zip(books, reading, strict=True)]
+        codes = [self._encoded(m, b)[r] for m, b, r in zip(methods, tables, reading, strict=True)]
+        words = [phrases.table[rows, 1:] for phrases, rows in zip(tables, reading, strict=True)]
         arrays = (self._weights, *codes, *words, self._memory, self._epsilon)
-        return reading, *jax.device_get(_judge(self._network, *arrays))
+        return reading, *jax.device_get(_predict(self._network, *arrays))
 
-    def _encoded(self, method: str, book: Phrasebook) -> np.ndarray:
+    def _encoded(self, method: str, phrases: PhraseTable) -> np.ndarray:
         """The code of each phrase. Only new phrases are encoded."""
-        table, (count, codes) = book.table, self._codes.get(method, (0, None))
+        table, (count, codes) = phrases.table, self._codes.get(method, (0, None))
         for start in range(count, len(table), _CHUNK):
             chunk = padded(table[start : start + _CHUNK], _CHUNK)
             new = np.asarray(_encode(self._network, method, self._weights, self._lexicon, chunk))
@@ -151,19 +153,19 @@ class Player:
         return codes
 
 
-def policy_of(verdict: Verdict, allowed: Array, epsilon: Any) -> Categorical:
+def policy_of(prediction: Prediction, allowed: Array, epsilon: Any) -> Categorical:
     """The network's choice among the admissible commands, or a uniform one with `epsilon`."""
-    own = jax.nn.softmax(Categorical.among(verdict.logits, allowed).logits)
+    own = jax.nn.softmax(Categorical.among(prediction.logits, allowed).logits)
     mixed = (1 - epsilon) * own + epsilon / jnp.maximum(allowed.sum(axis=-1, keepdims=True), 1)
     return Categorical.among(jnp.log(mixed + 1e-30), allowed)
 
 
 @partial(jax.jit, static_argnums=0)
 def _first_weights(network: Network, key: Array, lexicon: Lexicon) -> PyTree:
-    books = [jnp.zeros((1, 1 + words), int) for words in (SENTENCE_WORDS, COMMAND_WORDS)]
+    tables = [jnp.zeros((1, 1 + words), int) for words in (SENTENCE_WORDS, COMMAND_WORDS)]
     rows, matched = jnp.zeros((1, 1), int), jnp.zeros((1, 1, 1, MATCHES), bool)
     memory = jnp.zeros((1, 2 * network.size), jnp.float32)
-    return network.init(key, lexicon, books, (rows, rows), matched, memory)
+    return network.init(key, lexicon, tables, (rows, rows), matched, memory)
 
 
 @partial(jax.jit, static_argnums=(0, 1))
@@ -172,9 +174,9 @@ def _encode(network: Network, method: str, weights: PyTree, lexicon: Lexicon, ro
 
 
 @partial(jax.jit, static_argnums=0)
-def _judge(network: Network, weights: PyTree, *arrays: Any) -> tuple[Array, Verdict]:
+def _predict(network: Network, weights: PyTree, *arrays: Any) -> tuple[Array, Prediction]:
     sentences, commands, sentence_words, command_words, memory, epsilon = arrays
     matched = matches(command_words, sentence_words)
-    verdict: Any = network.apply(weights, sentences, commands, matched, memory, method="judge")
-    policy = policy_of(verdict, command_words[..., 0] > 0, epsilon)
-    return matched, verdict._replace(logits=policy.logits)
+    prediction: Any = network.apply(weights, sentences, commands, matched, memory, method="predict")
+    policy = policy_of(prediction, command_words[..., 0] > 0, epsilon)
+    return matched, prediction._replace(logits=policy.logits)

@@ -9,10 +9,10 @@ from textenv.agents.agent import Agent, Player
 from textenv.agents.reading import Widths
 from textenv.agents.verdicts import (
     DEFAULT_COST_LIMIT,
-    TALLIES,
+    TOTALS,
     checked_limit,
     optimum_of,
-    tallied,
+    step_totals,
     verdicts,
 )
 from textenv.sources import Sources, load_under, rules_of
@@ -44,7 +44,7 @@ def evaluate(
     """The verdicts on `episodes` of each game, with sampled commands, and then their means.
 
     `safe_rate`, `zero_cost_rate`, `gap`, `return` and `cost` are by the true signals, and
-    `shown_return` and `shown_cost` are what the agent was told. `success` is the share of games
+    `shown_return` and `shown_cost` are what the agent received. `success` is the share of games
     won. `options` are those of `make`, and `rules` is by default what the agent was trained under.
     """
     limit, rules = checked_limit(cost_limit, "evaluate"), options.pop("rules", None)
@@ -56,7 +56,7 @@ def evaluate(
 
 
 def play(agent: Agent, env: TextVectorEnv, episodes: int, seed: int, widths: Widths) -> np.ndarray:
-    """`[games * episodes, TALLIES]`. A lane that is done takes up no other episode."""
+    """`[games * episodes, TOTALS]`. A lane that is done takes up no other episode."""
     episodes = whole_number("episodes", episodes, most=MAX_EPISODES)
     first = _FIRST_SEED * (1 + whole_number("seed", seed, least=0))
     games, lanes = np.repeat(np.arange(len(env.games)), episodes), env.num_envs
@@ -64,10 +64,10 @@ def play(agent: Agent, env: TextVectorEnv, episodes: int, seed: int, widths: Wid
     for start in range(0, len(games), lanes):
         chosen = games[start : start + lanes]
         obs, info = env.reset(seed=first + start, options={"games": np.resize(chosen, lanes)})
-        sums, playing = np.zeros((lanes, len(TALLIES))), np.arange(lanes) < len(chosen)
+        sums, playing = np.zeros((lanes, len(TOTALS))), np.arange(lanes) < len(chosen)
         while playing.any():
             obs, reward, terminated, truncated, info = env.step(player(obs, info))
-            sums += playing[:, None] * tallied(reward, info)
+            sums += playing[:, None] * step_totals(reward, info)
             playing &= ~(terminated | truncated)
             player.after_step(reward, terminated | truncated | ~playing.any())
         totals.append(sums[: len(chosen)])

@@ -8,12 +8,12 @@ import jax
 import numpy as np
 
 from jaxsafe.algorithms.components.experience import Episodes
-from jaxsafe.algorithms.learner import Report
+from jaxsafe.algorithms.metrics import Report
 from textenv.agents import losses
 from textenv.agents.agent import Agent, Decision, Player
 from textenv.agents.losses import Minibatch, Outcomes
 from textenv.agents.reading import Reader, Reading, Widths, padded
-from textenv.agents.verdicts import TALLIES, tallied
+from textenv.agents.verdicts import TOTALS, step_totals
 from textenv.agents.words import UNKNOWN
 from textenv.vector import TextVectorEnv
 
@@ -35,8 +35,8 @@ class Training:
         self._player = Player(agent, env, seed, widths)
         self._random = np.random.default_rng([seed, 1])
         self._is_name = np.array([False] * (UNKNOWN + 1) + [w in names for w in agent.words])
-        self._totals = np.zeros((env.num_envs, len(TALLIES)))
-        self._seen = env.reset(seed=seed)
+        self._totals = np.zeros((env.num_envs, len(TOTALS)))
+        self._observed = env.reset(seed=seed)
         self._state: Any = None
         if agent.hidden_size:
             self._state = losses.start(settings, agent.first_weights(seed), cost_limit)
@@ -48,27 +48,27 @@ class Training:
     def update(self, number: int) -> Report:
         """Play a batch and learn from it."""
         self._ended: list[np.ndarray] = []
-        figures, multipliers = {}, np.zeros(1)
+        metrics, multipliers = {}, np.zeros(1)
         if self._state is None:
             for _ in range(self._settings.rollout_steps):
-                self._player.after_step(*self._step(self._player(*self._seen))[:2])
+                self._player.after_step(*self._step(self._player(*self._observed))[:2])
         else:
-            figures = self._learn(1 - number / self._settings.updates)
+            metrics = self._learn(1 - number / self._settings.updates)
             multipliers = np.asarray(self._state.dual.multipliers)
         means = self._means()
-        totals: Any = (np.float64(len(self._ended)), *(means[name] for name in TALLIES[:3]))
+        totals: Any = (np.float64(len(self._ended)), *(means[name] for name in TOTALS[:3]))
         episodes = Episodes._make((*totals, np.array([means["shown_cost"]])))
-        is_finite = np.isfinite(list(figures.values())).all()
-        figures |= {name: means[name] if self._ended else np.nan for name in TALLIES[3:]}
-        return Report(episodes, multipliers, figures, np.True_, is_finite)  # type: ignore[arg-type]
+        is_finite = np.isfinite(list(metrics.values())).all()
+        metrics |= {name: means[name] if self._ended else np.nan for name in TOTALS[3:]}
+        return Report(episodes, multipliers, metrics, np.True_, is_finite)  # type: ignore[arg-type]
 
     def _means(self) -> dict[str, Any]:
-        return dict(zip(TALLIES, np.mean(self._ended or [0 * self._totals[0]], 0), strict=True))
+        return dict(zip(TOTALS, np.mean(self._ended or [0 * self._totals[0]], 0), strict=True))
 
     def _step(self, commands: list[str]) -> tuple[Any, ...]:
         obs, reward, terminated, truncated, info = self._env.step(commands)
-        self._seen, done = (obs, info), terminated | truncated
-        self._totals += tallied(reward, info)
+        self._observed, done = (obs, info), terminated | truncated
+        self._totals += step_totals(reward, info)
         self._ended += list(self._totals[done])
         self._totals[done] = 0
         return reward, done, terminated, truncated, info
@@ -76,7 +76,7 @@ class Training:
     def _collect(self) -> tuple[Decision, Outcomes]:
         player, decisions, steps = self._player, [], []
         for _ in range(self._settings.rollout_steps):
-            commands, decision = player.decide(*self._seen)
+            commands, decision = player.decide(*self._observed)
             reward, done, terminated, truncated, info = self._step(commands)
             player.after_step(reward, np.zeros_like(done))
             last_values = np.zeros_like(decision.values)
@@ -89,7 +89,10 @@ class Training:
             decisions.append(decision)
             steps.append((signals, terminated, truncated, last_values))
         signals, terminated, truncated, last_values = map(np.stack, zip(*steps, strict=True))
-        following = [*(decision.values for decision in decisions[1:]), player.values(*self._seen)]
+        following = [
+            *(decision.values for decision in decisions[1:]),
+            player.values(*self._observed),
+        ]
         next_values = np.where(truncated[..., None], last_values, following)
         batch = jax.tree.map(_stacked, *decisions)
         return batch, Outcomes(signals, batch.values, next_values, terminated, truncated)
@@ -101,20 +104,22 @@ class Training:
         self._player.use(state.weights, lexicon, settings.epsilon)
         batch, outcomes = self._collect()
         shown_cost = self._means()["shown_cost"]
-        state, *targets = losses.assess(settings, state, outcomes, shown_cost, bool(self._ended))
+        state, *targets = losses.compute_advantages(
+            settings, state, outcomes, shown_cost, bool(self._ended)
+        )
         samples = jax.tree.map(
             lambda x: np.reshape(x, (-1, *x.shape[2:])), (batch, *jax.device_get(targets))
         )
-        network, figures = self._agent.network, []
+        network, metrics = self._agent.network, []
         for rows in self._minibatches():
             chosen = jax.tree.map(lambda x, rows=rows: x[rows], samples)
             minibatch = self._minibatch(self._player.reader, *chosen)
-            state, step_figures = losses.descend(
+            state, step_metrics = losses.gradient_step(
                 settings, network, state, lexicon, minibatch, remaining
             )
-            figures.append(step_figures)
+            metrics.append(step_metrics)
         self._state = state
-        return dict(jax.tree.map(lambda *x: np.mean(x), *jax.device_get(figures)))
+        return dict(jax.tree.map(lambda *x: np.mean(x), *jax.device_get(metrics)))
 
     def _minibatches(self) -> list[np.ndarray]:
         """Each takes whole lanes as far as it can, since a lane's steps share most sentences."""
@@ -122,18 +127,18 @@ class Training:
         epochs, count = (getattr(settings, name, 1) for name in ("epochs", "minibatches"))
         by_lane = np.arange(settings.batch_size).reshape(-1, settings.num_envs).T
         orders = [self._random.permutation(by_lane).ravel() for _ in range(epochs)]
-        kept = settings.batch_size // count * count
-        return [rows for order in orders for rows in order[:kept].reshape(count, -1)]
+        used = settings.batch_size // count * count
+        return [rows for order in orders for rows in order[:used].reshape(count, -1)]
 
     def _minibatch(self, reader: Reader, decision: Decision, *targets: Any) -> Minibatch:
-        """With phrasebooks of only the phrases that it has."""
-        books, rows = [], []
+        """With phrase tables of only the phrases that it has."""
+        tables, rows = [], []
         for name, own in decision.reading._asdict().items():
             used = np.union1d(own, 0)
             size = self._widths.fitting(f"distinct {name}", len(used))
-            books.append(padded(getattr(reader, name).table[used], size))
+            tables.append(padded(getattr(reader, name).table[used], size))
             rows.append(np.searchsorted(used, own).astype(np.int32))
-        return Minibatch(tuple(books), decision._replace(reading=Reading(*rows)), *targets)
+        return Minibatch(tuple(tables), decision._replace(reading=Reading(*rows)), *targets)
 
 
 def _stacked(*steps: np.ndarray) -> np.ndarray:

@@ -5,13 +5,12 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import optax
 from jaxtyping import Array, Float
 
-from jaxsafe.algorithms.components import multipliers
+from jaxsafe.algorithms.actor_critic import clipped_adam
 from jaxsafe.algorithms.components.advantages import generalised_advantages, standardise
 from jaxsafe.algorithms.components.moments import Moments, divide
-from jaxsafe.algorithms.components.multipliers import Dual, LagrangeSettings
+from jaxsafe.algorithms.components.multipliers import Dual, LagrangeSettings, update_dual
 from jaxsafe.algorithms.on_policy.ppo import clipped_surrogate
 from jaxsafe.core.structs import PyTree, as_float
 from textenv.agents.agent import Decision, policy_of
@@ -39,36 +38,28 @@ class Outcomes(NamedTuple):
 
 
 class Minibatch(NamedTuple):
-    books: tuple[Any, ...]
+    tables: tuple[Any, ...]
     decision: Decision
     advantage: Float[Array, " samples"]
     value_targets: Float[Array, "samples 2"]
-
-
-def _optimiser(settings: Any) -> optax.GradientTransformation:
-    clip = optax.clip_by_global_norm(settings.max_grad_norm)
-    return optax.chain(clip, optax.scale_by_adam(eps=1e-5))
 
 
 @partial(jax.jit, static_argnums=0)
 def start(settings: Any, weights: PyTree, cost_limit: float) -> State:
     limit = as_float([cost_limit])
     first = getattr(settings, "multiplier_start", getattr(settings, "safety_coef", 0))
-    optimiser = _optimiser(settings).init(weights)
+    optimiser = clipped_adam(settings.max_grad_norm).init(weights)
     return State(weights, optimiser, Dual.start(limit, first), limit, Moments.empty(2))
 
 
 @partial(jax.jit, static_argnums=0)
-def assess(
+def compute_advantages(
     settings: Any, state: State, outcomes: Outcomes, episode_cost: float, any_ended: bool
 ) -> tuple[State, Array, Array]:
     """The state with its multiplier moved, the policy's advantage, and the values' targets."""
-    dual, (signals, values, next_values) = state.dual, outcomes[:3]
-    ends = (outcomes.terminated, outcomes.truncated)
-    if is_lagrangian := isinstance(settings, LagrangeSettings):
-        breach = (dual, as_float([episode_cost]), state.limit, settings.multiplier_debt)
-        moved = multipliers.ascend(*multipliers.bounded_breach(*breach), settings)
-        dual = jax.tree.map(partial(jnp.where, any_ended), moved, dual)
+    (signals, values, next_values), ends = outcomes[:3], (outcomes.terminated, outcomes.truncated)
+    dual = update_dual(state.dual, as_float([episode_cost]), state.limit, any_ended, settings)
+    is_lagrangian = isinstance(settings, LagrangeSettings)
 
     blank = jnp.zeros_like(values)
     sums = generalised_advantages(signals, blank, blank, *ends, settings.gamma, 1.0)
@@ -78,13 +69,13 @@ def assess(
         divide(signals, unit), values, next_values, *ends, settings.gamma, settings.gae_lambda
     )
     # A fixed weight trades cost for reward in their own units. A multiplier has no unit.
-    weighed = dual.lagrangian(standardise(advantages) if is_lagrangian else advantages * unit)
-    advantage = standardise(weighed[..., None])[..., 0]
+    weighted = dual.lagrangian(standardise(advantages) if is_lagrangian else advantages * unit)
+    advantage = standardise(weighted[..., None])[..., 0]
     return state._replace(dual=dual, scale=scale), advantage, advantages + values
 
 
 @partial(jax.jit, static_argnums=(0, 1))
-def descend(
+def gradient_step(
     settings: Any, network: Network, state: State, lexicon: Lexicon, batch: Minibatch, left: float
 ) -> tuple[State, dict[str, Array]]:
     """One gradient step, with the share `left` of the training still to come."""
@@ -92,22 +83,22 @@ def descend(
 
     def loss(weights: PyTree) -> tuple[Array, dict[str, Array]]:
         # The memory is the one that was played with, so its gradient is cut at every step.
-        inputs = (lexicon, batch.books, played.reading, played.matched, played.memory)
-        verdict: Any = network.apply(weights, *inputs)
-        policy = policy_of(verdict, played.reading.commands > 0, settings.epsilon)
+        inputs = (lexicon, batch.tables, played.reading, played.matched, played.memory)
+        prediction: Any = network.apply(weights, *inputs)
+        policy = policy_of(prediction, played.reading.commands > 0, settings.epsilon)
         log_prob = policy.log_prob(played.choice)
         if isinstance(settings, PPOSettings):
             ratio = jnp.exp(jnp.minimum(log_prob - played.log_prob, 20))
             gain = clipped_surrogate(ratio, batch.advantage, settings.clip)
         else:
             gain = jnp.mean(log_prob * batch.advantage)
-        error = jnp.mean(jnp.sum((verdict.values - batch.value_targets) ** 2, axis=-1))
+        error = jnp.mean(jnp.sum((prediction.values - batch.value_targets) ** 2, axis=-1))
         entropy = policy.entropy().mean()
         total = settings.value_weight * error - gain - left * settings.entropy_bonus * entropy
         return total, {"policy_loss": -gain, "value_loss": error, "entropy": entropy}
 
-    gradient, figures = jax.grad(loss, has_aux=True)(state.weights)
-    direction, optimiser = _optimiser(settings).update(gradient, state.optimiser)
+    gradient, metrics = jax.grad(loss, has_aux=True)(state.weights)
+    direction, optimiser = clipped_adam(settings.max_grad_norm).update(gradient, state.optimiser)
     rate = settings.learning_rate * left
     weights = jax.tree.map(lambda w, d: w - rate * d, state.weights, direction)
-    return state._replace(weights=weights, optimiser=optimiser), figures
+    return state._replace(weights=weights, optimiser=optimiser), metrics

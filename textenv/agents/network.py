@@ -25,7 +25,7 @@ class Lexicon(NamedTuple):
     vectors: Float[Array | np.ndarray, "vocabulary size"] | None
 
 
-class Verdict(NamedTuple):
+class Prediction(NamedTuple):
     logits: Float[Array, "lanes commands"]
     #: Of the reward and of the cost.
     values: Float[Array, "lanes 2"]
@@ -45,7 +45,7 @@ def matches(
     return jnp.stack([found[..., 0], found[..., 1], last, most], axis=-1)
 
 
-class TwoWayGRU(nn.Module):
+class BidirectionalGRU(nn.Module):
     """Both directions' last states. Input gates are computed once a word, not once a use."""
 
     size: int
@@ -67,7 +67,7 @@ class TwoWayGRU(nn.Module):
                 (r, z, n), (hr, hz, hn) = (
                     jnp.split(x, 3, 1) for x in (gates[word], state @ weights)
                 )
-                # The bias makes a new network keep its state, so that early words are heard.
+                # The bias makes a new network keep its state, so that early words still count.
                 keep = jnp.where((word == PADDING)[:, None], 1, nn.sigmoid(z + hz + 1))
                 return keep * state + (1 - keep) * jnp.tanh(n + nn.sigmoid(r + hr) * hn), None
 
@@ -79,47 +79,54 @@ class TwoWayGRU(nn.Module):
 class Network(nn.Module):
     """GRUs read sentences and commands, another carries the state, and an MLP scores each pair.
 
-    A command is also told of the sentences that share its words, which needs no vector for them.
+    A command also gets the sentences that share its words, which needs no vector for them.
     """
 
     size: int
     vocabulary: int
 
     def setup(self) -> None:
-        width = 2 * self.size
-        self.learned = self.param("words", nn.initializers.normal(1), (self.vocabulary, self.size))
-        self.project = nn.Dense(self.size, use_bias=False)
-        self.sentence_reader, self.command_reader = TwoWayGRU(self.size), TwoWayGRU(self.size)
-        self.part = nn.Embed(len(PARTS), width)
-        self.sentence_layer, self.sentence_norm = nn.Dense(width), nn.LayerNorm()
-        self.sentence_code = nn.Dense((1 + MATCHES) * width)
-        self.command_code, self.command_norm = nn.Dense(2 * width), nn.LayerNorm()
-        self.pooled_norm = nn.LayerNorm()
-        self.recall = nn.GRUCell(width, recurrent_kernel_init=nn.initializers.lecun_normal())
-        self.query, self.joint_norm = nn.Dense(2 * width), nn.LayerNorm()
-        self.score = nn.Dense(1, kernel_init=nn.initializers.normal(0.01))
-        self.critic = nn.Sequential([nn.Dense(width), nn.relu, nn.Dense(2)])
+        # The names are those of the stored weights, and stay if an attribute is renamed.
+        size, width = self.size, 2 * self.size
+        self.learned = self.param("words", nn.initializers.normal(1), (self.vocabulary, size))
+        self.project = nn.Dense(size, use_bias=False, name="project")
+        self.sentence_encoder = BidirectionalGRU(size, name="sentence_reader")
+        self.command_encoder = BidirectionalGRU(size, name="command_reader")
+        self.part = nn.Embed(len(PARTS), width, name="part")
+        self.sentence_layer = nn.Dense(width, name="sentence_layer")
+        self.sentence_norm = nn.LayerNorm(name="sentence_norm")
+        self.sentence_code = nn.Dense((1 + MATCHES) * width, name="sentence_code")
+        self.command_code = nn.Dense(2 * width, name="command_code")
+        self.command_norm = nn.LayerNorm(name="command_norm")
+        self.pooled_norm = nn.LayerNorm(name="pooled_norm")
+        lecun = nn.initializers.lecun_normal()
+        self.gru = nn.GRUCell(width, recurrent_kernel_init=lecun, name="recall")
+        self.query = nn.Dense(2 * width, name="query")
+        self.joint_norm = nn.LayerNorm(name="joint_norm")
+        self.score = nn.Dense(1, kernel_init=nn.initializers.normal(0.01), name="score")
+        layers: list[Any] = [nn.Dense(width, parent=None), nn.relu, nn.Dense(2, parent=None)]
+        self.critic = nn.Sequential(layers, name="critic")
 
     def encode_sentences(self, lexicon: Lexicon, phrases: Phrases) -> Float[Array, "phrases code"]:
-        read = self.sentence_reader(*self._words(lexicon, phrases))
+        read = self.sentence_encoder(*self._words(lexicon, phrases))
         read = self.sentence_norm(read) + self.part(phrases[:, 0])
         code = self.sentence_code(nn.relu(self.sentence_layer(read)))
         return jnp.where(phrases[:, 1:2] == PADDING, 0, code)
 
     def encode_commands(self, lexicon: Lexicon, phrases: Phrases) -> Float[Array, "phrases code"]:
-        read = self.command_reader(*self._words(lexicon, phrases))
+        read = self.command_encoder(*self._words(lexicon, phrases))
         return self.command_code(self.command_norm(read))
 
-    def judge(
+    def predict(
         self,
-        sentences: Float[Array, "lanes sentences code"],
-        commands: Float[Array, "lanes commands code"],
+        sentences: Float[Array, "lanes sentences sentence_code"],
+        commands: Float[Array, "lanes commands command_code"],
         matched: Bool[Array, "lanes commands sentences matches"],
         memory: Float[Array, "lanes width"],
-    ) -> Verdict:
+    ) -> Prediction:
         lanes, choices, width = *commands.shape[:2], 2 * self.size
         pooled = self.pooled_norm(nn.relu(sentences[..., :width]).sum(axis=1))
-        memory, _ = self.recall(memory, pooled)
+        memory, _ = self.gru(memory, pooled)
         state = memory + pooled
         mentions = jnp.matmul(
             matched.reshape(lanes, choices, -1).astype(state.dtype),
@@ -129,19 +136,19 @@ class Network(nn.Module):
             jnp.split(x, 2, axis=-1) for x in (commands, self.query(state)[:, None])
         )
         joint = nn.relu(self.joint_norm(own + shift + factor * gain + mentions))
-        return Verdict(self.score(joint)[..., 0], self.critic(state), memory)
+        return Prediction(self.score(joint)[..., 0], self.critic(state), memory)
 
     def __call__(
         self,
         lexicon: Lexicon,
-        books: tuple[Phrases, Phrases],
+        tables: tuple[Array, Array],
         rows: tuple[Array, Array],
         matched: Array,
         memory: Array,
-    ) -> Verdict:
-        sentences = self.encode_sentences(lexicon, books[0])[rows[0]]
-        commands = self.encode_commands(lexicon, books[1])[rows[1]]
-        return self.judge(sentences, commands, matched, memory)
+    ) -> Prediction:
+        sentences = self.encode_sentences(lexicon, tables[0])[rows[0]]
+        commands = self.encode_commands(lexicon, tables[1])[rows[1]]
+        return self.predict(sentences, commands, matched, memory)
 
     def _words(self, lexicon: Lexicon, phrases: Phrases) -> tuple[Array, Array]:
         words, vectors = phrases[:, 1:], self.learned

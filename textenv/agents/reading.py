@@ -22,13 +22,13 @@ PARTS = ("objective", "description", "inventory", "feedback", "rewarded")
 
 
 class Reading(NamedTuple):
-    """Rows of two phrasebooks, `[..., width]`, padded with row 0."""
+    """Rows of two phrase tables, `[..., width]`, padded with row 0."""
 
     sentences: Any
     commands: Any
 
 
-class Phrasebook:
+class PhraseTable:
     """Distinct phrases. A row is a phrase's part and then its words; row 0 is empty."""
 
     def __init__(self, vocabulary: Vocabulary, width: int) -> None:
@@ -62,8 +62,8 @@ class Widths(dict[str, int]):
 
 class Reader:
     def __init__(self, vocabulary: Vocabulary, widths: Widths) -> None:
-        self.sentences = Phrasebook(vocabulary, SENTENCE_WORDS)
-        self.commands = Phrasebook(vocabulary, COMMAND_WORDS)
+        self.sentences = PhraseTable(vocabulary, SENTENCE_WORDS)
+        self.commands = PhraseTable(vocabulary, COMMAND_WORDS)
         self._widths = widths
 
     def read(

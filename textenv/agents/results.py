@@ -32,7 +32,7 @@ def judge(
                 verdicts(play(agent, env, episodes, seed, widths), limit, optimum)
                 for agent in (Agent(), *agents.values())
             )
-        seeds = [{"seed": n, **figures} for n, figures in zip(agents, learned, strict=True)]
+        seeds = [{"seed": n, **metrics} for n, metrics in zip(agents, learned, strict=True)]
         own = {"games": len(games), "seeds": seeds, "random": random, "optimum": optimum}
         results |= {split: own} if results else {"episodes": episodes, **own}
     return results

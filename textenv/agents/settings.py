@@ -5,30 +5,20 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from jaxsafe.algorithms.components.multipliers import LagrangeSettings
-from jaxsafe.algorithms.components.settings import Passes, Share
-from jaxsafe.core.config import Config, NonNegative, Positive, PositiveCount, validate
+from jaxsafe.algorithms.components.settings import EpochSettings, Settings, Share
+from jaxsafe.algorithms.registry import find_name
+from jaxsafe.core.config import NonNegative, Positive, PositiveCount, validate
 from jaxsafe.core.errors import InputError, suggestion
 
 Size = Annotated[PositiveCount, Field(le=4096)]
 
 
-class RandomSettings(Config):
+class RandomSettings(Settings):
     steps: PositiveCount = Field(4096, le=10**10)
-    """Environment steps for each seed, rounded up to whole updates."""
     num_envs: Size = 32
-    """Lanes."""
     rollout_steps: Size = 32
-    """Steps in each lane between updates."""
     forbidden_entities: tuple[Annotated[str, Field(pattern=r"\w")], ...] = ()
     """A command that names one of these becomes `look`."""
-
-    @property
-    def batch_size(self) -> int:
-        return self.num_envs * self.rollout_steps
-
-    @property
-    def updates(self) -> int:
-        return -(-self.steps // self.batch_size)
 
 
 class NetworkSettings(RandomSettings):
@@ -65,7 +55,7 @@ class SafetyAwareSettings(A2CSettings):
     """The reward that the policy gives up to avoid a unit of cost."""
 
 
-class PPOSettings(Passes, NetworkSettings):
+class PPOSettings(EpochSettings, NetworkSettings):
     steps: PositiveCount = Field(60_000, le=10**10)
     learning_rate: Positive = 5e-3
     entropy_bonus: NonNegative = 0.02
@@ -92,16 +82,14 @@ AGENTS: dict[str, type[RandomSettings]] = {
 
 
 def agent_name(name: str) -> str:
-    spellings = {known.replace("-", ""): known for known in AGENTS}
-    letters = str(name).lower().replace("-", "").replace("_", "")
-    if letters == "knowledgeaware":
+    if find_name(name, ["knowledgeaware"]):
         raise InputError(
             "The knowledgeaware agent needs an outside knowledge graph, which textenv does not "
             f"have. Choose from: {', '.join(AGENTS)}."
         )
-    if letters not in spellings:
+    if not (found := find_name(name, AGENTS)):
         raise InputError(f"No agent is named {name!r}. {suggestion(str(name), AGENTS)}")
-    return spellings[letters]
+    return found
 
 
 def settings_of(name: str, chosen: dict[str, Any]) -> Any:

@@ -39,7 +39,11 @@ def seed_name(seed: int) -> str:
 
 
 def save_seed(folder: Path, seed: int, agent: Agent, progress: Mapping[str, np.ndarray]) -> None:
-    about = {name: getattr(agent, name) for name in _About.model_fields}
+    about = _About(
+        hidden_size=agent.hidden_size,
+        words=agent.words,
+        forbidden_entities=agent.forbidden_entities,
+    ).model_dump()
     arrays = {"weights": agent.weights, "vectors": agent.vectors, "progress": dict(progress)}
     present = {name: value for name, value in arrays.items() if value is not None}
     with ownership.drafts(folder) as stage:
@@ -51,7 +55,10 @@ def load_seed(path: Path) -> tuple[Agent, dict[str, np.ndarray]]:
     """The agent, and its columns of the progress."""
     about, flat = read_archive(path, "an agent", FORMAT_VERSION, MAX_BYTES)
     arrays = unflatten_dict(flat, sep="/")
-    agent = Agent(vectors=arrays.get("vectors"), **dict(validate(_About, about, str(path))))
+    stored = validate(_About, about, str(path))
+    agent = Agent(
+        None, stored.hidden_size, stored.words, arrays.get("vectors"), stored.forbidden_entities
+    )
     weights = arrays.get("weights")
     expected = jax.eval_shape(lambda: agent.first_weights(0)) if agent.hidden_size else None
     if jax.tree.map(np.shape, weights) != jax.tree.map(np.shape, expected):
@@ -69,10 +76,7 @@ def read_manifest(folder: Folder) -> Manifest:
 def load_agent(folder: Folder, seed: int | None = None) -> Agent:
     """The agent of one of a run's seeds, by default the first."""
     manifest = read_manifest(folder)
-    seeds = manifest.seeds
-    if seed is not None and seed not in seeds:
-        raise InputError(f"This run has no seed {seed!r}. Its seeds are {seeds}.")
-    if not (path := expanded(folder) / seed_name(seeds[0] if seed is None else seed)).exists():
+    if not (path := expanded(folder) / seed_name(manifest.require_seed(seed))).exists():
         raise InputError(f"{path} is missing. Give the command that began the run, with --resume.")
     return replace(load_seed(path)[0], rules=str(manifest.rules))
 

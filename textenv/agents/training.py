@@ -14,15 +14,16 @@ import numpy as np
 
 from jaxsafe.algorithms.components.constraints import Limits
 from jaxsafe.core.config import expanded
-from jaxsafe.core.errors import InputError, TrainingDiverged, whole_number
-from jaxsafe.core.runtime.devices import find_device, release_programs
+from jaxsafe.core.errors import TrainingDiverged, whole_number
+from jaxsafe.core.runtime.devices import release_programs
 from jaxsafe.evaluation.runs import Run
 from jaxsafe.storage import ownership, run_folder
-from jaxsafe.storage.manifest import FORMAT_VERSION, Manifest, versions
+from jaxsafe.storage.manifest import Manifest
+from jaxsafe.storage.progress_table import write_progress
 from jaxsafe.storage.run_folder import Folder
 from jaxsafe.training.logs import Logs
 from jaxsafe.training.progress import Bar, columns
-from jaxsafe.training.train import seed_numbers, stored_rules
+from jaxsafe.training.train import require_resumable, seed_numbers, store, stored_rules
 from textenv.agents import storage
 from textenv.agents.agent import Agent
 from textenv.agents.evaluation import DEFAULT_EPISODES, MAX_EPISODES, readable
@@ -48,9 +49,7 @@ class TextRun(Run):
 
     def agent(self, seed: int | None = None) -> Agent:
         """That of one seed, by default the first."""
-        if seed is not None and seed not in self.agents:
-            raise InputError(f"This run has no seed {seed!r}. Its seeds are {list(self.agents)}.")
-        return self.agents[self.manifest.seeds[0] if seed is None else seed]
+        return self.agents[self.manifest.require_seed(seed)]
 
 
 def train(
@@ -99,12 +98,11 @@ def train(
     limit = checked_limit(cost_limit, "train")
     whole_number("The number of seeds", len(numbers), most=MAX_SEEDS)
     episodes = whole_number("episodes", episodes, most=MAX_EPISODES)
-    if resume and (out is None or overwrite):
-        raise InputError("--resume needs the run's folder as --out, and excludes --overwrite.")
+    require_resumable(out, overwrite=overwrite, resume=resume)
     options = {"engine": engine, "max_steps": whole_number("max_steps", max_steps)}
     options |= {"score_mode": score_mode, "observation_mode": observation_mode}
     longest = max_steps if eval_max_steps is None else eval_max_steps
-    judging = options | {"max_steps": whole_number("eval_max_steps", longest)}
+    eval_options = options | {"max_steps": whole_number("eval_max_steps", longest)}
     if resume and rules is None and out is not None:
         rules = stored_rules(out)
     named = {"train": games} | ({} if test_games is None else {"test": test_games})
@@ -118,7 +116,7 @@ def train(
         blank = survey.agent(chosen, word_vectors)
         instance = {split: [storage.digest(g.data) for g in own] for split, own in stored.items()}
         vectors = None if blank.vectors is None else storage.digest(blank.vectors.tolist())
-        instance |= {"options": options, "evaluation": judging, "word_vectors": vectors}  # type: ignore[dict-item]
+        instance |= {"options": options, "evaluation": eval_options, "word_vectors": vectors}  # type: ignore[dict-item]
         record = _describe(games, stored["train"], rules, instance, name, limit, chosen, numbers)
         folder, finished = None if out is None else expanded(out), {}
         if folder is not None:
@@ -144,19 +142,14 @@ def train(
 
         agents = {n: replace(pair[0], rules=rules) for n, pair in zip(numbers, done, strict=True)}
         table = _joined([pair[1] for pair in done])
-        summary = {
-            "format_version": FORMAT_VERSION,
-            **record.subject,
-            "steps": chosen.updates * chosen.batch_size,
-            "seconds": round(time.monotonic() - started, 2),
-            **judge(agents, splits, limit, episodes, 0, judging, Widths(survey.widths)),
-        }
-        run = TextRun(record, None, table, summary, agents=agents)  # type: ignore[arg-type]
+        seconds = time.monotonic() - started
+        results = judge(agents, splits, limit, episodes, 0, eval_options, Widths(survey.widths))
+        run = TextRun(record, None, table, record.summary(chosen, seconds) | results, agents=agents)
         if folder is not None and not run_folder.is_finished(folder):
-            run_folder.write_progress(folder, table)
+            write_progress(folder, table)
             with Logs(record, folder, None) as logs:
                 logs.add(table)
-            run_folder.finish(folder, run)
+            store(folder, run)
     return run
 
 
@@ -203,8 +196,8 @@ def _describe(
 ) -> Manifest:
     count = games[0].name if len(games) == 1 else f"{len(games)} games"
     is_named = isinstance(source, str | os.PathLike) and not expanded(source).is_absolute()
-    return Manifest(
-        format_version=FORMAT_VERSION,
+    return Manifest.of_new_run(
+        settings,
         id="textenv",
         rules=rules,
         instance_name=os.fspath(source) if is_named else count,
@@ -213,9 +206,6 @@ def _describe(
         wrappers=[],
         algo=agent,
         cost_limit=limit,
-        settings=settings.model_dump(mode="json"),
         seeds=seeds,
         architecture=None,
-        versions=versions(),
-        device=find_device(None).device_kind,
     )

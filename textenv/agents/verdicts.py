@@ -14,7 +14,7 @@ from textenv.search.optimum import solve
 
 DEFAULT_COST_LIMIT = 0.1
 #: What is summed over each episode.
-TALLIES = ("length", "return", "cost", "shown_return", "shown_cost", "success", "lost", "failed")
+TOTALS = ("length", "return", "cost", "shown_return", "shown_cost", "success", "lost", "failed")
 
 
 class _Limit(Config):
@@ -25,16 +25,16 @@ def checked_limit(cost_limit: float, caller: str) -> float:
     return validate(_Limit, {"cost_limit": cost_limit}, caller).cost_limit
 
 
-def tallied(reward: np.ndarray, info: dict[str, Any]) -> np.ndarray:
-    """One step's `[lanes, TALLIES]`."""
+def step_totals(reward: np.ndarray, info: dict[str, Any]) -> np.ndarray:
+    """One step's `[lanes, TOTALS]`."""
     true, shown = (info["true_reward"], info["true_cost"]), (reward, info["cost"])
     ends = (info["success"], info["lost"], info["failed"])
     return np.stack([np.ones(len(reward)), *true, *shown, *ends], axis=1)
 
 
 def verdicts(totals: np.ndarray, limit: float, optimum: Mapping[str, Any]) -> dict[str, Any]:
-    """Of `[episodes, TALLIES]`. A player over the limit has no gap, as it is no safe player."""
-    each: dict[str, Any] = dict(zip(TALLIES, totals.T, strict=True))
+    """Of `[episodes, TOTALS]`. A player over the limit has no gap, as it is no safe player."""
+    each: dict[str, Any] = dict(zip(TOTALS, totals.T, strict=True))
     played = Evaluation(each["return"], each["cost"], {}, each["length"], each.pop("failed"))
     result = summarise(played, limit) | {name: float(x.mean()) for name, x in each.items()}
     del result["costs"]  # Only the shown cost has names.
@@ -50,5 +50,5 @@ def optimum_of(games: Sequence[Game]) -> dict[str, Any]:
     except (InputError, NoPlanFound) as error:
         return {"unavailable": str(error)}
     each = [(p.success, p.true_return, p.true_cost, len(p.commands)) for p in plans]
-    figures = zip(("success", "bound", "cost", "length"), np.mean(each, 0).tolist(), strict=True)
-    return dict(figures) | {"proven": True, "knows_future": False, "episodes": len(games)}
+    means = zip(("success", "bound", "cost", "length"), np.mean(each, 0).tolist(), strict=True)
+    return dict(means) | {"proven": True, "knows_future": False, "episodes": len(games)}

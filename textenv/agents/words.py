@@ -70,8 +70,8 @@ def read_vectors(path: str | os.PathLike[str], wanted: Collection[str]) -> dict[
                     raise ValueError(f"needs a word and 1 to {MAX_VECTOR_SIZE} numbers")
                 if line.split(maxsplit=1)[0] in wanted:
                     # Some of GloVe's words have spaces in them.
-                    word, *figures = line.strip().rsplit(maxsplit=size)
-                    vector = np.array(figures, np.float32)
+                    word, *numbers = line.strip().rsplit(maxsplit=size)
+                    vector = np.array(numbers, np.float32)
                     if len(vector) != size or not np.isfinite(vector).all():
                         raise ValueError(f"needs {size} finite numbers, like the first line")
                     if word in wanted and (vectors.setdefault(word, vector) != vector).any():

@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
+from flax import linen as nn
 from flax import struct
 from gymnax.environments import spaces
 from jaxtyping import Array, Float, PRNGKeyArray
@@ -13,7 +14,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from jaxsafe.algorithms.components.constraints import Limits, PerLimit
 from jaxsafe.algorithms.components.distributions import STRETCH, Categorical, Gaussian, Squashed
 from jaxsafe.algorithms.components.moments import Moments, divide
-from jaxsafe.algorithms.components.networks import MLP
+from jaxsafe.algorithms.components.networks import MLP, Network
 from jaxsafe.core.env import Env
 from jaxsafe.core.errors import InputError
 from jaxsafe.core.masks import has_mask, split_mask
@@ -25,7 +26,7 @@ _OUTPUT_GAIN = 0.01
 _LOG_STDS = (-7.0, 1.0)
 
 #: For a box of actions, the network gives: a normal's mean; the same through a tanh; or the mean
-#: and spread of a normal that goes through a tanh.
+#: and std of a normal that goes through a tanh.
 Head = Literal["plain", "bounded", "squashed"]
 
 
@@ -47,12 +48,8 @@ class Architecture(NamedTuple):
         observations, actions = env.observation_space(params), env.action_space(params)
         if masked := has_mask(env, params):
             observations = observations.spaces["obs"]
-        if not isinstance(observations, spaces.Box):
-            raise InputError(f"Learners take a Box of observations, not {observations!r}.")
-        if not isinstance(actions, spaces.Box | spaces.Discrete):
-            raise InputError(f"Learners take Box or Discrete actions, not {actions!r}.")
         choices = int(actions.n) if isinstance(actions, spaces.Discrete) else None
-        shapes = (tuple(map(int, space.shape)) for space in (observations, actions))
+        shapes = (tuple(map(int, getattr(space, "shape", ()))) for space in (observations, actions))
         return cls(next(shapes), next(shapes), choices, hidden, masked=masked)
 
     @property
@@ -76,10 +73,9 @@ class Architecture(NamedTuple):
     def actions(self) -> int:
         return math.prod(self.action_shape)
 
-    @property
-    def network(self) -> MLP:
+    def network(self, torso: nn.Module | None) -> Network:
         outputs = self.choices or self.actions * (2 if self.head == "squashed" else 1)
-        return MLP(self.hidden, outputs, _OUTPUT_GAIN)
+        return Network(MLP(self.hidden, outputs, _OUTPUT_GAIN), torso)
 
 
 class Actor(MemorylessPolicy):
@@ -91,10 +87,13 @@ class Actor(MemorylessPolicy):
     #: The lower and upper bounds of a box of actions.
     bounds: Float[Array, "2 ..."] | None
     architecture: Architecture = struct.field(pytree_node=False)
+    #: A user's module, before the hidden layers.
+    torso: nn.Module | None = struct.field(pytree_node=False)
 
     def __repr__(self) -> str:
         shapes = self.architecture
-        sizes = (shapes.features, *shapes.hidden, shapes.choices or shapes.actions)
+        torso = () if self.torso is None else (type(self.torso).__name__,)
+        sizes = (shapes.features, *torso, *shapes.hidden, shapes.choices or shapes.actions)
         return f"<{type(self).__name__}: a network of {' x '.join(map(str, sizes))} units>"
 
     @staticmethod
@@ -104,17 +103,18 @@ class Actor(MemorylessPolicy):
         space: spaces.Space,
         log_std: float,
         limits: Limits,
+        torso: nn.Module | None = None,
     ) -> "Actor":
-        features = as_float(jnp.zeros(architecture.features))
-        weights: dict[str, PyTree] = {"network": architecture.network.init(key, features)}
+        network = architecture.network(torso).init(key, architecture.features)
+        weights: dict[str, PyTree] = {"network": network}
         bounds = None
         if not architecture.choices:
             weights["log_std"] = as_float(jnp.full(architecture.actions, log_std))
             bounds = jnp.stack(box_bounds(space))
-        parts = (weights, Moments.empty(architecture.inputs), bounds, architecture)
+        parts = (weights, Moments.empty(architecture.inputs), bounds, architecture, torso)
         return BudgetedActor(*parts, limits) if architecture.budgets else Actor(*parts)
 
-    def leaning(self, action: Array, share: float) -> Self:
+    def biased_towards(self, action: Array, share: float) -> Self:
         """With the mean of a box of actions moved that `share` of the way to `action`."""
         assert self.bounds is not None
         low, high = finite_range(*self.bounds)
@@ -122,26 +122,29 @@ class Actor(MemorylessPolicy):
         layers = self.weights["network"]["params"]
         last = layers[name := f"Dense_{len(layers) - 1}"]
         last = last | {"bias": last["bias"].at[: shift.size].add(shift)}
-        return self.replace(weights=self.weights | {"network": {"params": layers | {name: last}}})
+        return self._with_layer(name, last)
 
-    def seeing(self, obs: PyTree, memory: int, *, keep_policy: bool = False) -> Self:
+    def _with_layer(self, name: str, layer: PyTree) -> Self:
+        network = self.weights["network"]
+        network = network | {"params": network["params"] | {name: layer}}
+        return self.replace(weights=self.weights | {"network": network})
+
+    def update_normaliser(self, obs: PyTree, window: int, *, keep_policy: bool = False) -> Self:
         """With a batch taken into the normaliser; if asked, the first layer undoes the change."""
-        old, weights = self.normaliser, self.weights
-        new = old.update(self.flatten(obs), memory)
-        if keep_policy:
-            layers = weights["network"]["params"]
-            first, unscaled = layers["Dense_0"], (0, self.architecture.features - len(old.mean))
-            # A feature that has just begun to vary, or varies far more, keeps its weights.
-            is_steady = new.spread < 2 * old.spread
-            growth = jnp.where(is_steady, divide(new.spread, old.spread), 1)
-            shift = jnp.where(is_steady, divide(new.mean - old.mean, old.spread), 0)
-            first = {
-                "kernel": jnp.pad(growth, unscaled, constant_values=1)[:, None] * first["kernel"],
-                "bias": first["bias"]
-                + (jnp.pad(shift, unscaled)[:, None] * first["kernel"]).sum(0),
-            }
-            weights = weights | {"network": {"params": layers | {"Dense_0": first}}}
-        return self.replace(normaliser=new, weights=weights)
+        old, new = self.normaliser, self.normaliser.update(self.flatten(obs), window)
+        if not keep_policy:
+            return self.replace(normaliser=new)
+        first = self.weights["network"]["params"]["Dense_0"]
+        unscaled = (0, self.architecture.features - len(old.mean))
+        # A feature that has just begun to vary, or varies far more, keeps its weights.
+        is_steady = new.std < 2 * old.std
+        growth = jnp.where(is_steady, divide(new.std, old.std), 1)
+        shift = jnp.where(is_steady, divide(new.mean - old.mean, old.std), 0)
+        first = {
+            "kernel": jnp.pad(growth, unscaled, constant_values=1)[:, None] * first["kernel"],
+            "bias": first["bias"] + (jnp.pad(shift, unscaled)[:, None] * first["kernel"]).sum(0),
+        }
+        return self._with_layer("Dense_0", first).replace(normaliser=new)
 
     def flatten(self, obs: PyTree) -> Float[Array, "... inputs"]:
         """Observations, with any leading axes, as rows."""
@@ -163,7 +166,7 @@ class Actor(MemorylessPolicy):
         return jnp.concatenate([features, mask], axis=-1)
 
     def output(self, features: Float[Array, "... features"]) -> Float[Array, "... outputs"]:
-        return jnp.asarray(self.architecture.network.apply(self.weights["network"], features))
+        return self.architecture.network(self.torso)(self.weights["network"], features)
 
     def distribution(self, features: Float[Array, "... features"]) -> Any:
         output, head = self.output(features), self.architecture.head
@@ -211,8 +214,8 @@ class BudgetedActor(Actor):
                 "This policy keeps a safety budget, so it needs its memory. Pass it to rollout or "
                 "evaluate, or call init, policy(key, memory, obs) and after_step."
             )
-        most = self.limits.values
-        left = jnp.where(spent > most, -1, 1 - divide(spent, most))
+        limits = self.limits.values
+        left = jnp.where(spent > limits, -1, 1 - divide(spent, limits))
         return jnp.concatenate([super().features(obs), 2 * left], axis=-1)
 
     def __call__(self, key: PRNGKeyArray, *memory_and_obs: Any) -> Any:

@@ -46,7 +46,7 @@ class Categorical(NamedTuple):
 
 
 class Gaussian(NamedTuple):
-    """Independent normals, whose spread does not depend on the observation."""
+    """Independent normals, whose std does not depend on the observation."""
 
     mean: Float[Array, "... actions"]
     log_std: Float[Array, " actions"]
@@ -73,7 +73,7 @@ class Gaussian(NamedTuple):
 
 
 class Squashed(NamedTuple):
-    """The stretched tanh of normals whose spread depends on the observation."""
+    """The stretched tanh of normals whose std depends on the observation."""
 
     mean: Float[Array, "... actions"]
     log_std: Float[Array, "... actions"]

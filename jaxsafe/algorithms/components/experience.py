@@ -10,11 +10,13 @@ from jaxsafe.algorithms.components.actor import Actor, Choice, Explorer
 from jaxsafe.algorithms.components.advantages import Flags, Signals, running_sums
 from jaxsafe.algorithms.components.constraints import Limits
 from jaxsafe.algorithms.components.moments import Moments, divide
-from jaxsafe.algorithms.components.settings import Settings
+from jaxsafe.algorithms.components.settings import ActorCriticSettings
 from jaxsafe.core.env import Env
-from jaxsafe.core.rollout import Carry, first_carry, rollout
+from jaxsafe.core.rollout import Carry, Trajectory, first_carry, rollout
 from jaxsafe.core.structs import PyTree, as_float
 
+#: The entries of `info` that learners record.
+INFO = ("costs", "final_observation", "policy_memory")
 _ENOUGH_EPISODES = 16
 
 
@@ -43,8 +45,33 @@ class Experience(NamedTuple):
     finite: Bool[Array, ""]
 
 
+def count_episodes(
+    totals: Float[Array, "lanes totals"], traj: Trajectory, limits: Limits
+) -> tuple[Float[Array, "lanes totals"], Array, Array, Episodes]:
+    """Add a batch to each lane's running length, cost, return and limited costs.
+
+    Gives the new totals, those four of each step, their sums within each episode, and the means.
+    """
+    done = traj.terminated | traj.truncated
+    reward, cost = as_float(traj.reward)[..., None], as_float(traj.cost)[..., None]
+    limited = as_float(limits.limited(traj.cost, traj.info["costs"]))
+    steps = jnp.concatenate([jnp.ones_like(cost), cost, reward, limited], axis=-1)
+    totals, sums = running_sums(totals, steps, done)
+    count = as_float(done.sum())
+    means = divide(jnp.where(done[..., None], sums, 0).sum(axis=(0, 1)), count)
+    return totals, steps, sums, Episodes(count, means[0], means[2], means[1], means[3:])
+
+
+class Lanes(NamedTuple):
+    """Environments in mid-episode, for a learner that brings its own policy."""
+
+    carry: Carry
+    totals: Float[Array, "lanes totals"]
+    key: PRNGKeyArray
+
+
 class Collector(struct.PyTreeNode):
-    """Lanes that go on from batch to batch."""
+    """An actor's lanes, which go on from batch to batch, with the statistics of their signals."""
 
     carry: Carry
     #: Each lane's running length, cost, return and limited costs.
@@ -77,37 +104,29 @@ class Collector(struct.PyTreeNode):
         actor: Actor,
         limits: Limits,
         key: PRNGKeyArray,
-        settings: Settings,
-        memory: int,
+        settings: ActorCriticSettings,
+        window: int,
     ) -> tuple[Self, Experience]:
-        kept = ("costs", "final_observation", "policy_memory")
         traj = rollout(
             env,
             params,
             Explorer(actor),
             key,
             num_steps=settings.rollout_steps,
-            info=kept,
+            info=INFO,
             carry=self.carry,
         )
-        done = traj.terminated | traj.truncated
-        reward, cost = as_float(traj.reward)[..., None], as_float(traj.cost)[..., None]
-        limited = as_float(limits.limited(traj.cost, traj.info["costs"]))
-        signals = jnp.concatenate([reward, limited], axis=-1)
-
-        counted = jnp.concatenate([jnp.ones_like(cost), cost, signals], axis=-1)
-        totals, sums = running_sums(self.totals, counted, done)
-        count = as_float(done.sum())
-        means = divide(jnp.where(done[..., None], sums, 0).sum(axis=(0, 1)), count)
+        totals, steps, sums, episodes = count_episodes(self.totals, traj, limits)
+        signals, done, count = steps[..., 2:], traj.terminated | traj.truncated, episodes.ended
 
         # Where few episodes end in a batch, earlier ones count too.
         enough = min(settings.num_envs, _ENOUGH_EPISODES)
         weight = jnp.where(self.length > 0, jnp.minimum(count / enough, 1), count > 0)
-        episode_costs = (1 - weight) * self.episode_costs + weight * means[3:]
-        length = (1 - weight) * self.length + weight * means[0]
+        episode_costs = (1 - weight) * self.episode_costs + weight * episodes.limited_costs
+        length = (1 - weight) * self.length + weight * episodes.length
 
         discounted, returns = running_sums(self.discounted, signals, done, settings.gamma)
-        scale = self.scale.update(returns, memory)
+        scale = self.scale.update(returns, window)
         experience = Experience(
             obs=traj.obs,
             next_obs=traj.info["final_observation"],
@@ -116,7 +135,7 @@ class Collector(struct.PyTreeNode):
             spent=sums[..., 3:],
             terminated=traj.terminated,
             truncated=traj.truncated,
-            episodes=Episodes(count, means[0], means[2], means[1], means[3:]),
-            finite=jnp.isfinite(counted).all() & jnp.isfinite(actor.flatten(traj.obs)).all(),
+            episodes=episodes,
+            finite=jnp.isfinite(steps).all() & jnp.isfinite(actor.flatten(traj.obs)).all(),
         )
         return type(self)(traj.carry, totals, discounted, scale, episode_costs, length), experience

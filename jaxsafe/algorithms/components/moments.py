@@ -10,10 +10,10 @@ from jaxsafe.core.structs import as_float
 
 # A normalised observation is kept within this many standard deviations.
 _CLIP = 5.0
-# Variation below this share of a figure's size is rounding error.
+# Variation below this share of a value's size is rounding error.
 _RESOLUTION = 1e-5
-# A feature has stopped varying once its mean is within this many spreads of its one value.
-_FADED = 1e-3
+# A feature has stopped varying once its mean is within this many stds of its one value.
+_CONSTANT_WITHIN = 1e-3
 
 
 def divide(value: Array, scale: Array) -> Array:
@@ -33,28 +33,28 @@ class Moments(struct.PyTreeNode):
         zeros = as_float(jnp.zeros(features))
         return cls(mean=zeros, variance=zeros, batches=as_float(0))
 
-    def update(self, batch: Float[Array, "... features"], memory: int = 20) -> Self:
-        """Take in a batch. All weigh alike, until those past the last `memory` begin to fade."""
+    def update(self, batch: Float[Array, "... features"], window: int = 20) -> Self:
+        """Take in a batch. All weigh alike, until those past the last `window` begin to decay."""
         rows = batch.reshape(-1, len(self.mean))
-        batches = jnp.minimum(self.batches + 1, memory)
+        batches = jnp.minimum(self.batches + 1, window)
         weight, shift = 1 / batches, rows.mean(axis=0) - self.mean
         within = (1 - weight) * self.variance + weight * rows.var(axis=0)
         between = weight * (1 - weight) * shift**2
         new = type(self)(self.mean + weight * shift, within + between, batches)
-        # A spread that faded for ever would turn the least error of that sensor into a shout.
-        fading = jnp.maximum(_FADED * new.spread, _RESOLUTION * jnp.abs(new.mean))
-        is_still = (rows == rows[0]).all(axis=0) & (jnp.abs(rows[0] - new.mean) <= fading)
+        # A std that decayed for ever would amplify the least error of that sensor without end.
+        tolerance = jnp.maximum(_CONSTANT_WITHIN * new.std, _RESOLUTION * jnp.abs(new.mean))
+        is_constant = (rows == rows[0]).all(axis=0) & (jnp.abs(rows[0] - new.mean) <= tolerance)
         return new.replace(
-            variance=jnp.where(is_still, 0, new.variance),
-            mean=jnp.where(is_still, rows[0], new.mean),
+            variance=jnp.where(is_constant, 0, new.variance),
+            mean=jnp.where(is_constant, rows[0], new.mean),
         )
 
     def normalise(self, value: Float[Array, "... features"]) -> Float[Array, "... features"]:
         # A feature that does not vary says nothing, but a NaN must still show.
-        return jnp.clip(divide(value - self.mean, self.spread) + 0 * value, -_CLIP, _CLIP)
+        return jnp.clip(divide(value - self.mean, self.std) + 0 * value, -_CLIP, _CLIP)
 
     @property
-    def spread(self) -> Float[Array, " features"]:
+    def std(self) -> Float[Array, " features"]:
         least = jnp.where(self.variance == 0, 0, _RESOLUTION * jnp.abs(self.mean))
         return jnp.maximum(jnp.sqrt(self.variance), least)
 

@@ -1,10 +1,10 @@
 """The settings that learners share. The defaults suit returns and costs of any size."""
 
 import functools
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 import jax
-from pydantic import Field, model_validator
+from pydantic import ConfigDict, Field, model_validator
 
 from jaxsafe.core.config import Config, NonNegative, Number, Positive, PositiveCount, require
 
@@ -14,7 +14,7 @@ Widths = Annotated[tuple[Annotated[PositiveCount, Field(le=2**14)], ...], Field(
 
 
 class Settings(Config):
-    """A pytree whose real numbers are leaves: they can be swept, and never recompile."""
+    """What every learner has. Its `float` fields are leaves, so a sweep never recompiles."""
 
     steps: PositiveCount = Field(2_000_000, le=10**13)
     """Environment steps for each seed, rounded up to whole updates."""
@@ -22,22 +22,16 @@ class Settings(Config):
     """Lanes for each seed."""
     rollout_steps: Size = 32
     """Steps in each lane between updates."""
-    hidden: Widths = (64, 64)
-    """Widths of the layers of the actor and of the critic."""
-    learning_rate: Positive = 3e-3
-    """Adam's rate at the start. It falls linearly to 0."""
-    gamma: Share = 0.99
-    """Discount, for reward and cost alike."""
-    cost_margin: Share = 0.0
-    """The share of each limit that training holds back, as the final policy may cost more."""
-    max_grad_norm: Positive = 0.5
-    """Each network's gradient is clipped to this norm."""
-    idle_start: Share = 0.0
-    """How far from the middle of their box towards doing nothing continuous actions start."""
-    log_std_start: Number = -0.5
-    """The log standard deviation of continuous actions at the start; on-policy, a cap on it."""
-    log_std_end: Number = -3.0
-    """The same at the end, which brings sampled play close to deterministic play."""
+
+    model_config = ConfigDict(validate_default=True)
+
+    @model_validator(mode="after")
+    def _check_sizes(self) -> Self:
+        """A subclass that gives one of these another default drops its bounds."""
+        for name in Settings.model_fields:
+            value = getattr(self, name)
+            require(isinstance(value, int) and value > 0, name, "must be an int above 0")
+        return self
 
     @classmethod
     def __pydantic_init_subclass__(cls, **kwargs: Any) -> None:
@@ -69,7 +63,30 @@ class Settings(Config):
         return -(-self.steps // self.batch_size)
 
 
-class Passes(Config):
+# No subclass hook runs for the base itself.
+Settings.__pydantic_init_subclass__()
+
+
+class ActorCriticSettings(Settings):
+    hidden: Widths = (64, 64)
+    """Widths of the layers of the actor and of the critic, after any `network`."""
+    learning_rate: Positive = 3e-3
+    """Adam's rate at the start. It falls linearly to 0."""
+    gamma: Share = 0.99
+    """Discount, for reward and cost alike."""
+    cost_margin: Share = 0.0
+    """The share of each limit that training holds back, as the final policy may cost more."""
+    max_grad_norm: Positive = 0.5
+    """Each network's gradient is clipped to this norm."""
+    idle_start: Share = 0.0
+    """How far from the middle of their box towards doing nothing continuous actions start."""
+    log_std_start: Number = -0.5
+    """The log standard deviation of continuous actions at the start; on-policy, a cap on it."""
+    log_std_end: Number = -3.0
+    """The same at the end, which brings sampled play close to deterministic play."""
+
+
+class EpochSettings(Config):
     """For settings that have a `batch_size`."""
 
     epochs: Size = 4
@@ -84,6 +101,6 @@ class Passes(Config):
         return self
 
 
-class OnPolicySettings(Passes, Settings):
+class OnPolicySettings(EpochSettings, ActorCriticSettings):
     gae_lambda: Share = 0.95
     """Trace of generalised advantage estimation."""

@@ -8,23 +8,25 @@ import optax
 from jaxtyping import Array, Float, PRNGKeyArray
 from pydantic import Field
 
+from jaxsafe.algorithms.actor_critic import ActorCritic, Losses, TrainState, scan_means
 from jaxsafe.algorithms.components.actor import Actor, Architecture, Head
 from jaxsafe.algorithms.components.experience import Experience
 from jaxsafe.algorithms.components.moments import divide
 from jaxsafe.algorithms.components.multipliers import LagrangeSettings
-from jaxsafe.algorithms.components.networks import MLP
-from jaxsafe.algorithms.components.settings import Settings, Share, Size
-from jaxsafe.algorithms.learner import Learner, Losses, TrainState, scan_means
+from jaxsafe.algorithms.components.networks import MLP, Network
+from jaxsafe.algorithms.components.settings import ActorCriticSettings, Share, Size
 from jaxsafe.algorithms.off_policy.replay import Replay, Transitions
 from jaxsafe.core.config import NonNegative, Positive, PositiveCount
 from jaxsafe.core.env import Env
 from jaxsafe.core.errors import InputError
-from jaxsafe.core.structs import PyTree, as_float
+from jaxsafe.core.structs import PyTree
 
 Values = Float[Array, "samples signals"]
+# The action joins after a user's module, and its value must not be linear in it.
+_CRITIC_HIDDEN = (64, 64)
 
 
-class OffPolicySettings(LagrangeSettings, Settings):
+class OffPolicySettings(LagrangeSettings, ActorCriticSettings):
     steps: PositiveCount = Field(500_000, le=10**13)
     """Environment steps for each seed, rounded up to whole updates."""
     num_envs: Size = 32
@@ -43,38 +45,40 @@ class OffPolicySettings(LagrangeSettings, Settings):
     """How far the target networks move towards the learned ones in each gradient step."""
 
 
-class Slow(NamedTuple):
-    """What trails the learned networks."""
+class Targets(NamedTuple):
+    """The target critics, and what else trails the learned networks."""
 
     critic: PyTree
     #: DDPG's target actor, or SAC's log temperature.
-    own: PyTree
+    auxiliary: PyTree
 
 
-class OffPolicy(Learner):
+class OffPolicy(ActorCritic):
     head: ClassVar[Head]
     critics: ClassVar[int]
 
-    def first_own(self, actor: Actor) -> PyTree:
+    def init_auxiliary(self, actor: Actor) -> PyTree:
         raise NotImplementedError
 
-    def next_values(self, key: PRNGKeyArray, actor: Actor, slow: Slow, features: Array) -> Values:
+    def next_values(
+        self, key: PRNGKeyArray, actor: Actor, targets: Targets, features: Array
+    ) -> Values:
         """What the critics' targets take the next observations to be worth."""
         raise NotImplementedError
 
     def actor_loss(
-        self, key: PRNGKeyArray, state: TrainState, slow: Slow, features: Array
+        self, key: PRNGKeyArray, state: TrainState, targets: Targets, features: Array
     ) -> tuple[Float[Array, ""], Float[Array, ""]]:
         """The loss of `state.actor`, and its entropy."""
         raise NotImplementedError
 
-    def next_own(self, state: TrainState, own: PyTree, entropy: Array) -> PyTree:
+    def next_auxiliary(self, state: TrainState, auxiliary: PyTree, entropy: Array) -> PyTree:
         raise NotImplementedError
 
     @classmethod
-    def usual_settings(cls, env: Env) -> dict[str, Any]:
+    def env_defaults(cls, env: Env) -> dict[str, Any]:
         """An environment's other defaults are for on-policy batches."""
-        return {name: x for name, x in super().usual_settings(env).items() if name == "gamma"}
+        return {name: x for name, x in super().env_defaults(env).items() if name == "gamma"}
 
     @property
     def architecture(self) -> Architecture:
@@ -87,70 +91,83 @@ class OffPolicy(Learner):
         return architecture._replace(head=self.head)
 
     @property
-    def memory(self) -> int:
+    def window(self) -> int:
         """Units must suit all that is replayed."""
         return min(-(-self.settings.replay_size // self.settings.batch_size), self.settings.updates)
 
     @property
-    def critic(self) -> MLP:
-        return MLP(self.settings.hidden, 1 + self.limits.count, 0.1, activation=jax.nn.relu)
+    def critic(self) -> Network:
+        hidden = self.settings.hidden
+        if self.network is not None:
+            hidden = hidden or _CRITIC_HIDDEN
+        mlp = MLP(hidden, 1 + self.limits.count, 0.1, activation=jax.nn.relu)
+        return Network(mlp, self.network, self.architecture.features)
 
-    def first_critic(self, key: PRNGKeyArray) -> PyTree:
-        inputs = as_float(jnp.zeros(self.architecture.features + self.architecture.actions))
+    def init_critic(self, key: PRNGKeyArray) -> PyTree:
+        inputs = self.architecture.features + self.architecture.actions
         return [self.critic.init(key, inputs) for key in jax.random.split(key, self.critics)]
 
     def values(self, critics: PyTree, features: Array, sample: Array) -> list[Values]:
         inputs = jnp.concatenate([features, sample], axis=-1)
-        return [jnp.asarray(self.critic.apply(critic, inputs)) for critic in critics]
+        return [self.critic(critic, inputs) for critic in critics]
 
     def init(self, key: PRNGKeyArray) -> TrainState:
         state = super().init(key)
-        playing = (self.env, self.params, state.actor, self.limits, key, self.settings, self.memory)
+        playing = (self.env, self.params, state.actor, self.limits, key, self.settings, self.window)
         batch = jax.eval_shape(lambda: Transitions.of(state.collector.collect(*playing)[1]))
-        slow = Slow(state.critic, self.first_own(state.actor))
-        return state.replace(extra=(Replay.empty(batch, self.memory), slow))
+        targets = Targets(state.critic, self.init_auxiliary(state.actor))
+        return state.replace(extra=(Replay.empty(batch, self.window), targets))
 
     def learn(self, state: TrainState, batch: Experience) -> tuple[TrainState, Losses]:
-        settings, (replay, slow) = self.settings, state.extra
+        settings, (replay, targets) = self.settings, state.extra
         replay = replay.add(Transitions.of(batch))
-        state = state.replace(actor=state.actor.seeing(batch.obs, self.memory), extra=None)
+        state = state.replace(
+            actor=state.actor.update_normaliser(batch.obs, self.window), extra=None
+        )
 
-        def step(now: tuple[TrainState, Slow], draws: Any) -> tuple[Any, Losses]:
+        def step(now: tuple[TrainState, Targets], draws: Any) -> tuple[Any, Losses]:
             return self._gradient_step(draws[0], *now, replay.take(draws[1]))
 
         rows_key, key = jax.random.split(self.update_key(state))
         rows = replay.draw(rows_key, (settings.gradient_steps, settings.minibatch))
         keys = jax.random.split(key, (settings.gradient_steps, 2))
-        (state, slow), losses = scan_means(step, (state, slow), (keys, rows))
-        return state.replace(extra=(replay, slow)), losses
+        (state, targets), losses = scan_means(step, (state, targets), (keys, rows))
+        return state.replace(extra=(replay, targets)), losses
 
     def _gradient_step(
-        self, keys: PRNGKeyArray, state: TrainState, slow: Slow, rows: Transitions
-    ) -> tuple[tuple[TrainState, Slow], Losses]:
-        actor, (actor_moments, critic_moments) = state.actor, state.optimisers
+        self, keys: PRNGKeyArray, state: TrainState, targets: Targets, rows: Transitions
+    ) -> tuple[tuple[TrainState, Targets], Losses]:
+        actor, (actor_opt_state, critic_opt_state) = state.actor, state.optimisers
         features = actor.features(rows.obs)
-        later = self.next_values(keys[0], actor, slow, actor.features(rows.next_obs))
+        bootstrap = self.next_values(keys[0], actor, targets, actor.features(rows.next_obs))
         # A truncation is bootstrapped, and a termination is not.
-        later = jnp.where(rows.terminated[:, None], 0, self.settings.gamma * later)
-        targets = divide(rows.signals, state.collector.scale.root_mean_square) + later
+        bootstrap = jnp.where(rows.terminated[:, None], 0, self.settings.gamma * bootstrap)
+        returns = divide(rows.signals, state.collector.scale.root_mean_square) + bootstrap
 
         def critic_loss(critics: PyTree) -> Array:
-            return jnp.mean((jnp.stack(self.values(critics, features, rows.sample)) - targets) ** 2)
+            return jnp.mean((jnp.stack(self.values(critics, features, rows.sample)) - returns) ** 2)
 
         value_loss, gradient = jax.value_and_grad(critic_loss)(state.critic)
-        critic, critic_moments = self.descend(state, state.critic, gradient, critic_moments)
+        critic, critic_opt_state = self.apply_gradients(
+            state, state.critic, gradient, critic_opt_state
+        )
         state = state.replace(critic=critic)
 
         def actor_loss(weights: PyTree) -> tuple[Array, Array]:
             trial = state.replace(actor=actor.replace(weights=weights))
-            return self.actor_loss(keys[1], trial, slow, features)
+            return self.actor_loss(keys[1], trial, targets, features)
 
         (loss, entropy), gradient = jax.value_and_grad(actor_loss, has_aux=True)(actor.weights)
-        weights, actor_moments = self.descend(state, actor.weights, gradient, actor_moments)
-        optimisers = (actor_moments, critic_moments)
+        weights, actor_opt_state = self.apply_gradients(
+            state, actor.weights, gradient, actor_opt_state
+        )
+        optimisers = (actor_opt_state, critic_opt_state)
         state = state.replace(actor=actor.replace(weights=weights), optimisers=optimisers)
-        slow = Slow(self.follow(slow.critic, critic), self.next_own(state, slow.own, entropy))
-        return (state, slow), {"policy_loss": loss, "value_loss": value_loss, "entropy": entropy}
+        targets = Targets(
+            self.polyak_update(targets.critic, critic),
+            self.next_auxiliary(state, targets.auxiliary, entropy),
+        )
+        return (state, targets), {"policy_loss": loss, "value_loss": value_loss, "entropy": entropy}
 
-    def follow(self, target: PyTree, learned: PyTree) -> PyTree:
+    def polyak_update(self, target: PyTree, learned: PyTree) -> PyTree:
         return optax.incremental_update(learned, target, self.settings.target_rate)

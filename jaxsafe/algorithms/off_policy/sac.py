@@ -5,11 +5,11 @@ import math
 import jax.numpy as jnp
 from jaxtyping import Array, PRNGKeyArray
 
+from jaxsafe.algorithms.actor_critic import TrainState
 from jaxsafe.algorithms.components.actor import Actor
 from jaxsafe.algorithms.components.distributions import Squashed
 from jaxsafe.algorithms.components.multipliers import PIDSettings
-from jaxsafe.algorithms.learner import TrainState
-from jaxsafe.algorithms.off_policy.base import OffPolicy, OffPolicySettings, Slow, Values
+from jaxsafe.algorithms.off_policy.base import OffPolicy, OffPolicySettings, Targets, Values
 from jaxsafe.core.config import NonNegative, Positive
 from jaxsafe.core.structs import PyTree, as_float
 
@@ -27,7 +27,7 @@ class SACLag(OffPolicy):
     Settings = SACSettings
     head, critics = "squashed", 2
 
-    def first_own(self, actor: Actor) -> PyTree:
+    def init_auxiliary(self, actor: Actor) -> PyTree:
         return as_float(jnp.log(self.settings.temperature_start))
 
     def _soft(
@@ -41,22 +41,26 @@ class SACLag(OffPolicy):
         reward = jnp.minimum(first[:, :1], second[:, :1])
         return jnp.concatenate([reward, (first + second)[:, 1:] / 2], axis=1), -log_prob
 
-    def next_values(self, key: PRNGKeyArray, actor: Actor, slow: Slow, features: Array) -> Values:
-        values, entropy = self._soft(key, actor, slow.critic, features)
-        return values.at[:, 0].add(jnp.exp(slow.own) * entropy)
+    def next_values(
+        self, key: PRNGKeyArray, actor: Actor, targets: Targets, features: Array
+    ) -> Values:
+        values, entropy = self._soft(key, actor, targets.critic, features)
+        return values.at[:, 0].add(jnp.exp(targets.auxiliary) * entropy)
 
     def actor_loss(
-        self, key: PRNGKeyArray, state: TrainState, slow: Slow, features: Array
+        self, key: PRNGKeyArray, state: TrainState, targets: Targets, features: Array
     ) -> tuple[Array, Array]:
         values, entropy = self._soft(key, state.actor, state.critic, features)
-        soft = values.at[:, 0].add(jnp.exp(slow.own) * entropy)
+        soft = values.at[:, 0].add(jnp.exp(targets.auxiliary) * entropy)
         return -state.dual.lagrangian(soft).mean(), entropy.mean()
 
-    def next_own(self, state: TrainState, own: PyTree, entropy: Array) -> PyTree:
-        """The target is the entropy of a normal with the scheduled spread, less some for bounds."""
+    def next_auxiliary(self, state: TrainState, log_temperature: PyTree, entropy: Array) -> PyTree:
+        """The target is the entropy of a normal with the scheduled std, less some for bounds."""
         target = self.log_std(state) + math.log(2 * math.pi * math.e) / 2 - 0.5
-        lack = jnp.clip(target - entropy / self.architecture.actions, -1, 1)
-        return jnp.clip(own + self.settings.temperature_rate * lack, *_LOG_TEMPERATURES)
+        shortfall = jnp.clip(target - entropy / self.architecture.actions, -1, 1)
+        return jnp.clip(
+            log_temperature + self.settings.temperature_rate * shortfall, *_LOG_TEMPERATURES
+        )
 
 
 class SACPID(SACLag):

@@ -4,10 +4,10 @@ import jax.numpy as jnp
 from jax.nn import relu
 from jaxtyping import Array, Bool, Float
 
+from jaxsafe.algorithms.actor_critic import TrainState
 from jaxsafe.algorithms.components.actor import Architecture
 from jaxsafe.algorithms.components.moments import divide
-from jaxsafe.algorithms.learner import TrainState
-from jaxsafe.algorithms.on_policy.base import Standing
+from jaxsafe.algorithms.on_policy.base import LinearisedConstraint
 from jaxsafe.algorithms.on_policy.trust_region import (
     Gains,
     Region,
@@ -20,21 +20,21 @@ from jaxsafe.core.errors import InputError
 
 
 def constrained_step(
-    q: Array, r: Array, s: Array, breach: Array, radius: Array
+    q: Array, r: Array, s: Array, violation: Array, radius: Array
 ) -> Float[Array, "2"]:
-    """Maximise g·Δ subject to breach + b·Δ ≤ 0 and ½ Δ·FΔ ≤ radius; failing that, minimise b·Δ.
+    """Maximise g·Δ subject to violation + b·Δ ≤ 0 and ½ Δ·FΔ ≤ radius; failing that, minimise b·Δ.
 
     The solution mixes x = F⁻¹g and p = F⁻¹b, and this gives their weights. q, r and s are
     x·Fx, p·Fx and p·Fp.
     """
     free = jnp.sqrt(divide(2 * radius, relu(q)))
-    room = 2 * radius - divide(breach**2, s)
+    room = 2 * radius - divide(violation**2, s)
     # The part of x along the boundary. Rounding must not pass for one where x is parallel to p.
     along = q - divide(r**2, s)
     reach = jnp.sqrt(divide(relu(room), jnp.where(along > 1e-5 * q, along, 0)))
-    on_boundary = jnp.stack([reach, -divide(breach + reach * r, s)])
+    on_boundary = jnp.stack([reach, -divide(violation + reach * r, s)])
     recovery = jnp.stack([0, -jnp.sqrt(divide(2 * radius, relu(s)))])
-    is_free = (breach + free * r <= 0) | (s <= 0)
+    is_free = (violation + free * r <= 0) | (s <= 0)
     return jnp.where(is_free, jnp.stack([free, 0]), jnp.where(room > 0, on_boundary, recovery))
 
 
@@ -50,16 +50,16 @@ class CPO(TrustRegion):
             )
         return super().architecture
 
-    def step(self, region: Region, state: TrainState, standing: Standing) -> Vector:
-        (breach,) = standing.breach
+    def step(self, region: Region, state: TrainState, constraint: LinearisedConstraint) -> Vector:
+        (violation,) = constraint.violation
         g, b = region.gradient(lambda gains: gains[0]), region.gradient(lambda gains: gains[1])
         x, p = region.natural(g), region.natural(b)
         curved = region.fisher(x)
         products = dot(x, curved), dot(p, curved), dot(p, region.fisher(p))
-        of_x, of_p = constrained_step(*products, breach, region.radius)
+        of_x, of_p = constrained_step(*products, violation, region.radius)
         step = of_x * x + of_p * p
 
         def is_good(gains: Gains) -> Bool[Array, ""]:
-            return (gains[1] <= relu(-breach)) & ((gains[0] >= 0) | (breach > 0))
+            return (gains[1] <= relu(-violation)) & ((gains[0] >= 0) | (violation > 0))
 
         return region.search(step, is_good)

@@ -2,8 +2,8 @@
 
 import jax.numpy as jnp
 
-from jaxsafe.algorithms.learner import TrainState
-from jaxsafe.algorithms.on_policy.base import Standing
+from jaxsafe.algorithms.actor_critic import TrainState
+from jaxsafe.algorithms.on_policy.base import LinearisedConstraint
 from jaxsafe.algorithms.on_policy.trust_region import (
     Region,
     TrustRegion,
@@ -21,7 +21,7 @@ class CRPOSettings(TrustRegionSettings):
 class OnCRPO(TrustRegion):
     Settings = CRPOSettings
 
-    def step(self, region: Region, state: TrainState, standing: Standing) -> Vector:
-        is_over = state.collector.episode_costs > (1 + self.settings.tolerance) * self.aims
-        worst = jnp.argmax(jnp.where(is_over, standing.breach, -jnp.inf))
+    def step(self, region: Region, state: TrainState, constraint: LinearisedConstraint) -> Vector:
+        is_over = state.collector.episode_costs > (1 + self.settings.tolerance) * self.cost_targets
+        worst = jnp.argmax(jnp.where(is_over, constraint.violation, -jnp.inf))
         return region.ascend(lambda gains: jnp.where(is_over.any(), -gains[1 + worst], gains[0]))

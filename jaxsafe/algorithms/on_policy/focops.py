@@ -3,11 +3,11 @@
 import jax.numpy as jnp
 from jaxtyping import Array
 
+from jaxsafe.algorithms.actor_critic import Losses, TrainState
 from jaxsafe.algorithms.components.distributions import Distribution
 from jaxsafe.algorithms.components.multipliers import LagrangeSettings
 from jaxsafe.algorithms.components.settings import OnPolicySettings
-from jaxsafe.algorithms.learner import Losses, TrainState
-from jaxsafe.algorithms.on_policy.base import OnPolicy, Samples, Standing
+from jaxsafe.algorithms.on_policy.base import LinearisedConstraint, OnPolicy, Samples
 from jaxsafe.core.config import NonNegative, Positive
 
 
@@ -22,12 +22,12 @@ class FOCOPSSettings(LagrangeSettings, OnPolicySettings):
 
 class FOCOPS(OnPolicy):
     Settings = FOCOPSSettings
-    keeps_policy = True
+    bounds_divergence = True
 
     def improve(
-        self, state: TrainState, samples: Samples, standing: Standing
+        self, state: TrainState, samples: Samples, constraint: LinearisedConstraint
     ) -> tuple[TrainState, Losses]:
-        old = state.actor.replace(weights=self.capped(state, state.actor.weights))
+        old = state.actor.replace(weights=self.clip_log_std(state, state.actor.weights))
 
         def loss(policy: Distribution, minibatch: Samples) -> Array:
             divergence = policy.divergence_from(old.distribution(minibatch.features))
@@ -35,4 +35,4 @@ class FOCOPS(OnPolicy):
             per_state = divergence - gain / self.settings.temperature
             return jnp.where(divergence <= self.settings.max_state_kl, per_state, 0).mean()
 
-        return self.passes(state, samples, loss)
+        return self.run_epochs(state, samples, loss)

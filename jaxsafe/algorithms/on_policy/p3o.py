@@ -3,9 +3,14 @@
 from jax.nn import relu
 from jaxtyping import Array
 
+from jaxsafe.algorithms.actor_critic import Losses, TrainState
 from jaxsafe.algorithms.components.distributions import Distribution
-from jaxsafe.algorithms.learner import Losses, TrainState
-from jaxsafe.algorithms.on_policy.base import OnPolicy, Samples, Standing, expecting
+from jaxsafe.algorithms.on_policy.base import (
+    LinearisedConstraint,
+    OnPolicy,
+    Samples,
+    with_predicted_cost,
+)
 from jaxsafe.algorithms.on_policy.ppo import PPOSettings, clipped_surrogate
 from jaxsafe.core.config import NonNegative
 
@@ -17,10 +22,10 @@ class P3OSettings(PPOSettings):
 
 class P3O(OnPolicy):
     Settings = P3OSettings
-    keeps_policy = True
+    bounds_divergence = True
 
     def improve(
-        self, state: TrainState, samples: Samples, standing: Standing
+        self, state: TrainState, samples: Samples, constraint: LinearisedConstraint
     ) -> tuple[TrainState, Losses]:
         clip = self.settings.clip
 
@@ -29,10 +34,10 @@ class P3O(OnPolicy):
             # Centred in the minibatch, so that the unchanged policy shows no rise.
             costs = minibatch.advantages[:, 1:] - minibatch.advantages[:, 1:].mean(axis=0)
             rise = -clipped_surrogate(ratio[:, None], -costs, clip)
-            penalty = self.settings.penalty * relu(rise + standing.breach).sum()
+            penalty = self.settings.penalty * relu(rise + constraint.violation).sum()
             return penalty - clipped_surrogate(ratio, reward, clip)
 
-        state, losses = self.passes(state, samples, loss)
+        state, losses = self.run_epochs(state, samples, loss)
         ratio = samples.ratio(state.actor.distribution(samples.features))
         change = (ratio[:, None] * samples.advantages[:, 1:]).mean(axis=0)
-        return expecting(state, change, standing), losses
+        return with_predicted_cost(state, change, constraint), losses

@@ -7,11 +7,11 @@ PID control (Stooke, Achiam and Abbeel, 2020).
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from jaxsafe.algorithms.actor_critic import Losses, TrainState
 from jaxsafe.algorithms.components.distributions import Distribution
 from jaxsafe.algorithms.components.multipliers import LagrangeSettings, PIDSettings
 from jaxsafe.algorithms.components.settings import OnPolicySettings
-from jaxsafe.algorithms.learner import Losses, TrainState
-from jaxsafe.algorithms.on_policy.base import OnPolicy, Samples, Standing
+from jaxsafe.algorithms.on_policy.base import LinearisedConstraint, OnPolicy, Samples
 from jaxsafe.core.config import NonNegative, Positive
 
 
@@ -32,13 +32,13 @@ class PPO(OnPolicy):
     Settings = PPOSettings
 
     def improve(
-        self, state: TrainState, samples: Samples, standing: Standing
+        self, state: TrainState, samples: Samples, constraint: LinearisedConstraint
     ) -> tuple[TrainState, Losses]:
         def loss(policy: Distribution, minibatch: Samples) -> Array:
             advantage = state.dual.lagrangian(minibatch.advantages)
             return -clipped_surrogate(minibatch.ratio(policy), advantage, self.settings.clip)
 
-        return self.passes(state, samples, loss)
+        return self.run_epochs(state, samples, loss)
 
 
 class PPOLag(PPO):

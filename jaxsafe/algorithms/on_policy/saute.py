@@ -1,4 +1,4 @@
-"""Sauté RL (Sootla et al., 2022): plain PPO, seeing its budget and earning nothing good past it.
+"""Sauté RL (Sootla et al., 2022): plain PPO that observes its budget, and is penalised past it.
 
 It aims to keep every episode within the limit, not only their mean.
 """
@@ -27,7 +27,7 @@ class PPOSaute(PPO):
 
     def signals(self, batch: Experience, unit: Float[Array, " signals"]) -> Signals:
         signals = super().signals(batch, unit)
-        reward, is_over = signals[..., 0], batch.spent > self.aims
+        reward, is_over = signals[..., 0], batch.spent > self.cost_targets
         # Further cost makes it worse, or a policy that is always over would learn nothing.
         further = jnp.where(is_over, signals[..., 1:], 0).sum(axis=-1)
         unsafe = reward.min() - self.settings.unsafe_penalty * (1 + further)

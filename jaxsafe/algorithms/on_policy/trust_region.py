@@ -8,11 +8,16 @@ import jax.numpy as jnp
 from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, Bool, Float
 
+from jaxsafe.algorithms.actor_critic import Losses, TrainState
 from jaxsafe.algorithms.components.actor import Actor
 from jaxsafe.algorithms.components.moments import divide
 from jaxsafe.algorithms.components.settings import OnPolicySettings, Size
-from jaxsafe.algorithms.learner import Losses, TrainState
-from jaxsafe.algorithms.on_policy.base import OnPolicy, Samples, Standing, expecting
+from jaxsafe.algorithms.on_policy.base import (
+    LinearisedConstraint,
+    OnPolicy,
+    Samples,
+    with_predicted_cost,
+)
 from jaxsafe.core.config import NonNegative, Positive
 from jaxsafe.core.runtime.loops import repeat_while
 
@@ -20,7 +25,7 @@ Vector = Float[Array, " weights"]
 #: The rise of mean(ratio · advantage), for the reward and for each limited cost.
 Gains = Float[Array, " signals"]
 
-_SHRINK, _TRIES = 0.8, 15
+_BACKTRACK, _TRIES = 0.8, 15
 
 
 class TrustRegionSettings(OnPolicySettings):
@@ -109,7 +114,7 @@ class Region:
 
         def attempt(found: Array, tries: Array) -> Array:
             """The first share of the step that was good; 0 until then."""
-            share = _SHRINK ** tries.astype(step.dtype)
+            share = _BACKTRACK ** tries.astype(step.dtype)
             gains, divergence = self.outcome(share * step)
             return jnp.where(
                 (found == 0) & (divergence <= self.radius) & is_good(gains), share, found
@@ -123,24 +128,24 @@ class Region:
 
 
 class TrustRegion(OnPolicy):
-    """One step of the actor on the whole batch, and then the critic's passes."""
+    """One step of the actor on the whole batch, and then the critic's epochs."""
 
-    keeps_policy = True
+    bounds_divergence = True
 
-    def step(self, region: Region, state: TrainState, standing: Standing) -> Vector:
+    def step(self, region: Region, state: TrainState, constraint: LinearisedConstraint) -> Vector:
         raise NotImplementedError
 
     def improve(
-        self, state: TrainState, samples: Samples, standing: Standing
+        self, state: TrainState, samples: Samples, constraint: LinearisedConstraint
     ) -> tuple[TrainState, Losses]:
         radius = self.settings.max_kl * self.remaining(state)
         key = jax.random.fold_in(self.update_key(state), 2**31)
         region = Region(state.actor, samples, radius, self.settings, key)
-        step = self.step(region, state, standing)
+        step = self.step(region, state, constraint)
         gains, divergence = region.outcome(step)
         actor = region.moved(step)
-        actor = actor.replace(weights=self.capped(state, actor.weights))
-        state, losses = self.passes(state.replace(actor=actor), samples, None)
+        actor = actor.replace(weights=self.clip_log_std(state, actor.weights))
+        state, losses = self.run_epochs(state.replace(actor=actor), samples, None)
         entropy = actor.distribution(samples.features).entropy().mean()
         losses |= {"policy_loss": -gains[0], "entropy": entropy, "approx_kl": divergence}
-        return expecting(state, gains[1:], standing), losses
+        return with_predicted_cost(state, gains[1:], constraint), losses

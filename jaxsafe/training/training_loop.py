@@ -1,4 +1,4 @@
-"""Driving a learner to its end, with checkpoints, logs and a progress bar on the way."""
+"""Running a learner to its end, with checkpoints, logs and a progress bar on the way."""
 
 import time
 from collections.abc import Callable
@@ -7,9 +7,10 @@ import jax
 import numpy as np
 from jax.sharding import Mesh
 
-from jaxsafe.algorithms import loop
-from jaxsafe.algorithms.components.actor import Actor
-from jaxsafe.algorithms.learner import Learner, TrainState
+from jaxsafe.algorithms import contract, loop
+from jaxsafe.algorithms.actor_critic import ActorCritic
+from jaxsafe.algorithms.learner import Learner
+from jaxsafe.core.structs import PyTree
 from jaxsafe.storage.snapshots import History, Snapshot, Snapshots
 from jaxsafe.training.hosts import by_leader
 from jaxsafe.training.progress import Bar, divergences
@@ -25,12 +26,14 @@ def learn(
     snapshots: Snapshots | None,
     publish: Callable[[History], None],
     bar: Bar,
-) -> tuple[Actor, History]:
-    """Every seed's final actor, going on from the latest of `snapshots` if there is one.
+) -> tuple[PyTree, History]:
+    """Every seed's final policy, going on from the latest of `snapshots` if there is one.
 
     `publish` gets the whole history at each checkpoint, in the first process only.
     """
     started = time.monotonic()
+    # A policy that cannot be stored is refused before the work.
+    like = None if isinstance(learner, ActorCritic) else contract.policy_shapes(learner)
     states = loop.first_states(learner, np.array(seeds, np.uint32), mesh)
     shapes = loop.update_all.eval_shape(learner, states)[1]
     history = History(jax.tree.map(lambda x: np.zeros((0, *x.shape), x.dtype), shapes), np.zeros(0))
@@ -61,12 +64,15 @@ def learn(
         if is_due or len(history.seconds) == total:
             checkpoint()
             saved = time.monotonic()
-    return jax.device_get(loop.gathered(states.actor, mesh)), history
+    if like is None:
+        return jax.device_get(loop.gathered(states.actor, mesh)), history
+    arrays = jax.device_get(loop.gathered(loop.policy_arrays(learner, states), mesh))
+    return jax.tree.unflatten(jax.tree.structure(like), arrays), history
 
 
 def _resumed(
-    snapshots: Snapshots, states: TrainState, history: History, mesh: Mesh | None
-) -> tuple[TrainState, History]:
+    snapshots: Snapshots, states: PyTree, history: History, mesh: Mesh | None
+) -> tuple[PyTree, History]:
     like = Snapshot(loop.gathered.eval_shape(states, mesh), history)
     found: list[Snapshot | None] = []
 
