@@ -133,10 +133,17 @@ def test_folding_the_legs_conserves_momentum(hull, leg):
         10 + 12j, angles, 0.4 - 0.2j + 1j * spins * CENTRES * np.exp(1j * angles), spins
     )
     flown = flight(start, gravity=0, hull_mass=hull, leg_mass=leg)
-    linear, angular = momenta(flown, np.array([hull, leg, leg]))
+    linear, angular = momenta(flown, masses := np.array([hull, leg, leg]))
     assert_close(linear[:100], linear[0], atol=2e-4)
-    # A step of first order loses up to (H * spin)² of it.
-    assert_close(angular[:100], angular[0], rtol=100 * (H * 0.5) ** 2)
+    # The integrator's own error, in closed form. Impulses conserve angular momentum. Then each arm
+    # turns along an arc, so its mass leaves the tangent that its velocity follows.
+    turns, arms = H * flown.bodies[1:, :, 3], CENTRES * np.exp(1j * flown.bodies[:-1, :, 0])
+    off_tangent = arms * (np.exp(1j * turns) - 1 - 1j * turns)
+    relative = flown.velocities[1:] - linear[1:, None] / masses.sum()
+    drift = np.cumsum(cross(off_tangent, relative) @ masses)
+    assert_close(angular[1:100] - drift[:99], angular[0], atol=0, rtol=1e-4)
+    if hull == MASSES[0]:  # Legs 7 times as heavy on a lighter hull drift by 0.4%.
+        assert_close(angular[:100], angular[0], rtol=2e-3)
     splays = (flown.bodies[:, 1:, 0] - flown.bodies[:, :1, 0]) * [1, -1]
     assert_close(splays[20], np.array([0.8, 0.5]) - 20 * 0.3 * H)
     assert_close(splays[100], 0.35 - 0.003, atol=0.0031)
