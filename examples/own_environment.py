@@ -39,6 +39,8 @@ class Tower(jaxsafe.ConstrainedEnv):
 
     def __init__(self, hours: int = 24) -> None:
         self.hours = hours
+        # A unit of water can save a price of 3.5, so a shortage has to weigh more than that.
+        self.training_defaults = {"multiplier_start": 8, "multiplier_max": 20}
 
     @property
     def default_params(self) -> TowerParams:
@@ -116,7 +118,6 @@ jaxsafe.register("Tower-v0", Tower)
 
 def main(steps: int = 300_000) -> dict[str, Any]:
     env, params = jaxsafe.make("Tower-v0")
-    jaxsafe.testing.check_env(env, params)
     print(jaxsafe.solve(env, params, env.sample_scenario(jax.random.key(0), params)))
 
     run = jaxsafe.train(env, params, steps=steps, progress=False)

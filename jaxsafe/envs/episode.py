@@ -90,7 +90,7 @@ class Episode:
     def title(self) -> str:
         """Names the id, the rules and the instance, as every result does."""
         spec = getattr(self.env, "spec", None)
-        origin = [f"{spec.rules} rules", spec.instance] if spec else []
+        origin = [f"{spec.rules} rules" * spec.has_rules, spec.instance] if spec else []
         return ", ".join(filter(None, [self.env.name, getattr(self.env, "variant", ""), *origin]))
 
     def totals(self, steps: int | None = None) -> str:

@@ -266,6 +266,7 @@ def test_the_example_as_a_script(tmp_path, monkeypatch):
     assert learned["within_limit"]
     assert 0 < learned["gap"] < 0.5
     assert (tmp_path / "tower.png").exists()
+    jaxsafe.testing.check_env(*jaxsafe.make("Tower-v0"))
 
 
 @pytest.mark.slow
