@@ -87,7 +87,7 @@ def test_a_broken_contract_is_named(network, message):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("algo", ["ppo-lag", "cpo", "sac-lag"])
+@pytest.mark.parametrize("algo", ["ppo-pid", "cpo", "sac-lag"])
 def test_it_reaches_the_known_optimum(algo):
     size = {"steps": 128 * 300, "num_envs": 16, "rollout_steps": 8, "cost_limit": 3.2}
     size |= {"gradient_steps": 16, "minibatch": 64} if algo == "sac-lag" else {"minibatches": 2}
