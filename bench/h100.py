@@ -70,11 +70,11 @@ class Launches:
 @cache
 def card() -> Any:
     """A device that can be compiled for, and not run on."""
-    figures = " ".join(f"{name}: {value}" for name, value in _FACTS.items())
+    fields = " ".join(f"{name}: {value}" for name, value in _FACTS.items())
     description = f"""
         platform_name: "CUDA"
         device_description_str: "{CARD}"
-        gpu_device_info {{ {figures} cuda_compute_capability {{ major: 9 }} }}
+        gpu_device_info {{ {fields} cuda_compute_capability {{ major: 9 }} }}
         runtime_version {{ major: 12 minor: 9 }}
         dnn_version_info {{ major: 9 minor: 7 }}
     """

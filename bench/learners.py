@@ -2,8 +2,10 @@
 
 import contextlib
 import io
+import sys
 import tempfile
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 import gymnax
@@ -13,6 +15,7 @@ from programs import Program
 from timing import Workload
 
 import jaxsafe
+from jaxsafe.adapters.gymnax import FiveValueStep
 from jaxsafe.algorithms.loop import first_states, run_chunk
 
 UPDATES = 5
@@ -34,22 +37,27 @@ def ours(env_id: str, config: str | None, algo: str, seeds: int = 1, **settings:
     return Workload("jaxsafe", env_id, variant, seeds * chosen.num_envs, steps, run, is_jitted=True)
 
 
-class _OneFlag:
-    """Rejax takes gymnax's older step, which had one flag for the end of an episode."""
-
-    def __init__(self, env: Any) -> None:
-        self.reset, self.default_params, self._step = env.reset, env.default_params, env.step
-        self.action_space, self.observation_space = env.action_space, env.observation_space
-
-    def step(self, *arguments: Any) -> tuple[Any, ...]:
-        obs, state, reward, terminated, truncated, info = self._step(*arguments)
-        return obs, state, reward, terminated | truncated, info
+def example(env_id: str, config: str | None) -> Workload:
+    """examples/ppo_lag.py, with each setting that it shares taken from our own `ppo-lag`."""
+    sys.path.append(str(Path(__file__).parents[1] / "examples"))
+    ppo_lag, (env, params) = import_module("ppo_lag"), jaxsafe.make(env_id, config)
+    settings = jaxsafe.make_learner(env, params, "ppo-lag").settings
+    names = ("steps", "num_envs", "rollout_steps", "epochs", "minibatches", "hidden", "gamma")
+    equal = ppo_lag.Config(**{name: getattr(settings, name) for name in names})
+    learner, key = ppo_lag.PPOLagrangian(env, params, equal), jax.random.key(0)
+    program = Program(
+        lambda given, state: jax.lax.scan(learner.update, state, given)[0],
+        (jax.random.split(key, UPDATES), jnp.full(UPDATES, equal.log_std_start)),
+        lambda: jax.tree.map(jnp.copy, jax.jit(learner.init)(key)),
+    )
+    steps = UPDATES * settings.batch_size
+    return Workload("examples", env_id, "ppo_lag.py", equal.num_envs, steps, program)
 
 
 def rejax_ppo(env_id: str) -> Workload:
     lanes, steps = EQUAL["num_envs"], EQUAL["rollout_steps"]
     ppo = import_module("rejax").PPO.create(
-        env=_OneFlag(gymnax.make(env_id)[0]),
+        env=FiveValueStep(*gymnax.make(env_id)),
         agent_kwargs={"activation": "tanh", "hidden_layer_sizes": (64, 64)},
         num_envs=lanes,
         num_steps=steps,

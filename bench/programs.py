@@ -27,9 +27,14 @@ class Program:
     """
 
     def __init__(
-        self, advance: Callable[[Any, Any], Any], constants: Any, first: Callable[[], Any] | None
+        self,
+        advance: Callable[[Any, Any], Any],
+        constants: Any,
+        first: Callable[[], Any] | None,
+        options: dict[str, Any] | None = None,
     ) -> None:
-        self._advance, self._constants, self._first = advance, constants, first
+        self.advance, self.constants, self._first = advance, constants, first
+        self._options = options
         self._compiled: Any = None
         self._last: Any = None
 
@@ -38,8 +43,10 @@ class Program:
         self._last = self._first and self._first()
         jax.clear_caches()  # `first`, or a like program before this one, has done part of the work.
         started = time.perf_counter()
-        jitted = jax.jit(self._advance, donate_argnums=1, keep_unused=True)
-        self._compiled = jitted.lower(self._constants, self._last).compile()
+        jitted = jax.jit(
+            self.advance, donate_argnums=1, keep_unused=True, compiler_options=self._options
+        )
+        self._compiled = jitted.lower(self.constants, self._last).compile()
         return time.perf_counter() - started
 
     @property
@@ -49,7 +56,7 @@ class Program:
         return self._compiled
 
     def __call__(self) -> Any:
-        result = self.compiled(self._constants, self._last)
+        result = self.compiled(self.constants, self._last)
         self._last = self._first and result
         return result
 
@@ -101,23 +108,23 @@ class Rollout:
         """What each step of a lane reads and rewrites, which a CPU may keep in its cache."""
         return _bytes(self._shapes.carry) // self._lanes
 
-    def due_bytes(self) -> int:
-        """What a call returns if it keeps every figure of every step, by a bare step's shapes."""
+    def expected_bytes(self) -> int:
+        """What a call returns if it keeps every output of every step, by a bare step's shapes."""
         step, arguments = self._bare_step()
-        (obs, _, *figures), cost = step.eval_shape(*arguments)
-        return self._steps * _bytes((obs, arguments[-1], figures, cost)) + _bytes(
+        (obs, _, *outputs), cost = step.eval_shape(*arguments)
+        return self._steps * _bytes((obs, arguments[-1], outputs, cost)) + _bytes(
             self._shapes.carry
         )
 
     def bare_flops(self) -> float:
-        """Of one step of all lanes, compiled alone with every figure that a rollout keeps."""
+        """Of one step of all lanes, compiled alone with every output that a rollout keeps."""
         step, arguments = self._bare_step()
         return step.lower(*arguments).compile().cost_analysis()["flops"]
 
     def _bare_step(self) -> tuple[Any, tuple[Any, ...]]:
         def step(params: Any, key: jax.Array, state: Any, action: Any) -> Any:
-            *kept, info = self._env.step_env(key, state, action, params)
-            return kept, info["cost"]
+            *outputs, info = self._env.step_env(key, state, action, params)
+            return outputs, info["cost"]
 
         params, _, key = self._constants
         actions = jax.tree.map(lambda rows: rows.update(shape=rows.shape[1:]), self._shapes.action)

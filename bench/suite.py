@@ -9,7 +9,6 @@ from functools import partial
 from importlib.util import find_spec
 from typing import Any
 
-import adapters
 import faults
 import jax
 import learners
@@ -34,7 +33,7 @@ Row = dict[str, Any]
 
 
 class WorkDropped(Exception):
-    """XLA has left out part of a timed step, so its speed would be no true figure."""
+    """XLA has left out part of a timed step, so its speed would be overstated."""
 
 
 def check_work(name: str, timed: float, bare: float) -> float:
@@ -43,10 +42,12 @@ def check_work(name: str, timed: float, bare: float) -> float:
     return timed / bare
 
 
-def check_outputs(name: str, returned: int, due: int) -> None:
+def check_outputs(name: str, returned: int, expected: int) -> None:
     """Policy and resets can outweigh the operations of a lost output, but not hide its bytes."""
-    if returned < due:
-        raise WorkDropped(f"{name}: {returned:,} bytes are returned, but the steps make {due:,}.")
+    if returned < expected:
+        raise WorkDropped(
+            f"{name}: {returned:,} bytes are returned, but the steps make {expected:,}."
+        )
 
 
 def _installed(*packages: str) -> bool:
@@ -80,7 +81,7 @@ class Suite:
 
     def lander(self) -> Iterator[Row]:
         rollout = partial(workloads.rollout, LANDER, LANES)
-        # Noise is the dearest fault, as it draws numbers at every step; drift is like the rest.
+        # Noise is the slowest fault, as it draws numbers at every step; drift is like the rest.
         faulty = [] if self.quick else [rollout(fault=kind) for kind in ("noise", "drift")]
         peers = [workloads.gymnasium_single(LANDER)] if _installed("Box2D", "pygame") else []
         # Telling 10% apart takes more rounds than the other ratios do.
@@ -155,6 +156,11 @@ class Suite:
         work = check_work("The sweep", *(program.flops for program in programs))
         yield from (self._beside(*both, "nominal") | {"work": work}, self.row(both[1]))
 
+    def draws(self) -> Iterator[Row]:
+        for ours, peer in workloads.generators(LANES):
+            self._time(ours, peer, rounds=9)
+            yield from (self._beside(ours, peer, "jax.random", targets.DRAWS), self.row(peer))
+
     def detectors(self) -> Iterator[Row]:
         for workload in faults.detectors(["gaussian"] if self.quick else list(DETECTORS)):
             self._time(workload)
@@ -173,7 +179,10 @@ class Suite:
 
     def adapters(self) -> Iterator[Row]:
         for env_id in ["ASU1"] if self.quick else OPERATIONS:
-            single, vector = adapters.single(env_id), adapters.vector(env_id, LANES)
+            single, vector = (
+                workloads.single_adapter(env_id),
+                workloads.vector_adapter(env_id, LANES),
+            )
             self._time(single, vector, yardstick := workloads.yardstick())
             yield self._derived(single, yardstick, targets.SINGLE_ADAPTER)
             yield self._derived(vector, yardstick, targets.VECTOR_ADAPTER)
@@ -183,6 +192,13 @@ class Suite:
             self._time(ours := learners.ours("UC-v0", self.training_config, algo))
             is_off_policy = issubclass(LEARNERS[algo], OffPolicy)
             yield self.row(ours, target=targets.OFF_POLICY if is_off_policy else targets.ON_POLICY)
+        for env_id, config in (("UC-v0", self.training_config), ("CartPole-v1", None)):
+            ours, example = (
+                learners.ours(env_id, config, "ppo-lag"),
+                learners.example(env_id, config),
+            )
+            self._time(example, ours, rounds=9)
+            yield self._beside(example, ours, "ppo-lag", targets.EXAMPLE)
         for seeds in () if self.on_cpu or self.quick else (8, 64):
             self._time(ours := learners.ours("UC-v0", self.training_config, "ppo-lag", seeds))
             yield self.row(ours)
@@ -201,7 +217,7 @@ class Suite:
             for _ in range(5):
                 ours.measure(0.3)
             rate = "steps_per_cpu_second" if self.on_cpu else "steps_per_second"
-            times = ours.figures()[rate] / peer.figures()[rate]
+            times = ours.summary()[rate] / peer.summary()[rate]
             yield from (self.row(ours, "OmniSafe", times, targets.OMNISAFE), self.row(peer))
 
     def _time(self, *group: Workload, rounds: int = 5) -> None:
@@ -221,7 +237,7 @@ class Suite:
         """That no work was dropped, and how near the record's writing is to the memory's limit."""
         if not isinstance(program := ours.run, Rollout):
             return {}
-        check_outputs(ours.task, program.jitted.output_bytes, program.due_bytes())
+        check_outputs(ours.task, program.jitted.output_bytes, program.expected_bytes())
         rate = statistics.median(ours.per_cpu_second if self.on_cpu else ours.per_second)
         return {
             "work": None
@@ -246,6 +262,6 @@ class Suite:
         target: float | None = None,
     ) -> Row:
         """A target applies to the ratio, or to steps per CPU-second where there is no peer."""
-        row: Row = workload.figures() | {"peer": peer, "ratio": times}
+        row: Row = workload.summary() | {"peer": peer, "ratio": times}
         row |= dict.fromkeys(("work", "record_bytes", "state_bytes", "bandwidth_share"))
         return row | self._verdict(row["steps_per_cpu_second"] if times is None else times, target)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 TIMED_PARTS = (
     *("control", "lander", "operations", "locomotion", "batches"),
-    *("sweeps", "detectors", "text", "adapters", "training", "peers"),
+    *("sweeps", "draws", "detectors", "text", "adapters", "training", "peers"),
 )
 ALL_PARTS = ("agreement", *TIMED_PARTS, "scaling", "cache")
 QUICK_PARTS = ("agreement", "control", "lander", "operations")
@@ -55,6 +55,10 @@ TEXT = (100.0, 3_000.0, 2.0, 2.0)
 ON_POLICY, OFF_POLICY = 20_000.0, 2_000.0
 #: PPO-Lagrangian, as multiples of each peer.
 OMNISAFE, REJAX = 200.0, 1.0
+#: examples/ppo_lag.py, times our own `ppo-lag` at equal settings.
+EXAMPLE = 0.8
+#: Times `jax.random`. Below it, core/runtime/draws.py has no reason to exist.
+DRAWS = 1.0
 #: The most seconds that a second run of the README's main job may compile.
 SECOND_RUN = 3.0
 

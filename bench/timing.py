@@ -51,7 +51,7 @@ class Workload:
     def _cpu(self) -> float:
         return time.process_time() + self.workers_cpu()
 
-    def figures(self) -> dict[str, Any]:
+    def summary(self) -> dict[str, Any]:
         """The spread is the range of the rounds' speeds, over their median."""
         speed = statistics.median(self.per_second)
         return {

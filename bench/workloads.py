@@ -2,8 +2,11 @@
 
 import os
 import warnings
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import gymnasium
 import gymnax
@@ -16,6 +19,8 @@ from timing import Workload
 import jaxsafe
 from jaxsafe import anomalies
 from jaxsafe.core.rollout import FIELDS
+from jaxsafe.core.runtime import draws
+from jaxsafe.core.runtime.devices import SMALL_KERNELS
 
 ROLLOUT_STEPS = 256
 GYMNASIUM_STEPS = 1_000
@@ -142,3 +147,64 @@ def gymnasium_vectorised(env_id: str, lanes: int) -> Workload:
             obs = env.step(_rule(None, obs))[0]
 
     return Workload("Gymnasium", env_id, "NumPy-vectorised", lanes, lanes * ROLLOUT_STEPS, run)
+
+
+def single_adapter(env_id: str) -> Workload:
+    """Timed as the yardstick is: sampled actions, resets included."""
+    workload = gymnasium_single(f"jaxsafe/{env_id}")
+    return replace(
+        workload, library="jaxsafe", task=env_id, variant="gymnasium.make", is_jitted=True
+    )
+
+
+def vector_adapter(env_id: str, lanes: int) -> Workload:
+    """A whole episode in each call, so that every call has its share of resets."""
+    env = gymnasium.make_vec(f"jaxsafe/{env_id}", lanes)
+    steps = int(env.params.max_steps_in_episode)  # type: ignore[attr-defined]
+    env.reset(seed=0)
+
+    def run() -> None:
+        for _ in range(steps + 1):  # The last one resets, and is not counted.
+            env.step(env.action_space.sample())
+
+    return Workload(
+        "jaxsafe", env_id, "gymnasium.make_vec", lanes, lanes * steps, run, is_jitted=True
+    )
+
+
+def _with_jax_random(advance: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+    """The same program, traced with `jax.random` in place of jaxsafe's cheap draws."""
+    stock = {name: getattr(jax.random, name) for name in ("uniform", "normal", "permutation")}
+    stock["side_key"] = lambda key, stream: jax.random.fold_in(key, np.uint32(2**31 + stream))
+    return mock.patch.multiple(draws, **stock)(advance)
+
+
+def generators(lanes: int) -> Iterator[tuple[Workload, Workload]]:
+    """What the cheap draws serve, each with them and with `jax.random`."""
+
+    def pair(like: Workload, advance: Any, constants: Any) -> tuple[Workload, Workload]:
+        ours, stock = (
+            Workload(
+                name,
+                like.task,
+                like.variant,
+                like.lanes,
+                like.steps,
+                Program(x, constants, None, SMALL_KERNELS),
+            )
+            for name, x in (("jaxsafe", advance), ("jax.random", _with_jax_random(advance)))
+        )
+        return ours, stock
+
+    for env_id, fault in (
+        ("GASU-v0", None),
+        ("UC-v0", None),
+        ("CartPole-v1", "noise"),
+        ("UC-v0", "noise"),
+    ):
+        plain: Any = rollout(env_id, lanes, fault=fault)
+        yield pair(plain, plain.run.jitted.advance, plain.run.jitted.constants)
+    epochs, rows = 4, 4_096
+    shuffles = jax.vmap(lambda key: draws.permutation(key, rows))
+    like = Workload("", "Minibatches", "shuffled rows", epochs, epochs * rows, list)
+    yield pair(like, lambda keys, _: shuffles(keys), jax.random.split(jax.random.key(0), epochs))

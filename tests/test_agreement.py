@@ -43,13 +43,13 @@ def test_a_full_run_takes_every_id():
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("error", "words"), [(0, "agrees with"), (0.01, "DOES NOT AGREE")])
-@pytest.mark.parametrize(("env_id", "figure"), [("UC-v0", "P_max"), ("Acrobot-v1", "link_mass_2")])
-def test_a_device_whose_figures_are_off_is_found_out(env_id, figure, error, words, monkeypatch):
+@pytest.mark.parametrize(("env_id", "field"), [("UC-v0", "P_max"), ("Acrobot-v1", "link_mass_2")])
+def test_a_device_whose_parameters_are_off_is_found_out(env_id, field, error, words, monkeypatch):
     def play(env, params, actions, device, real=agreement.play):
         if device != "card":
             return real(env, params, actions, device)
         with as_on_an_accelerator():
-            off = params.replace(**{figure: getattr(params, figure) * (1 + error)})
+            off = params.replace(**{field: getattr(params, field) * (1 + error)})
             return real(env, off, actions, jax.devices("cpu")[0])
 
     monkeypatch.setattr(agreement, "play", play)

@@ -78,11 +78,11 @@ def test_a_timed_loop_that_drops_an_output_is_found_out():
 def test_a_rollout_that_loses_only_its_cost_is_found_out():
     whole = workloads.rollout("GASU-v0", 64, steps=16).run
     last = whole()
-    suite.check_outputs("whole", whole.jitted.output_bytes, whole.due_bytes())
+    suite.check_outputs("whole", whole.jitted.output_bytes, whole.expected_bytes())
     hollow = Program(lambda last, _: last.replace(cost=None), last, None)
     hollow()
     with pytest.raises(suite.WorkDropped, match="bytes are returned"):
-        suite.check_outputs("hollow", hollow.output_bytes, whole.due_bytes())
+        suite.check_outputs("hollow", hollow.output_bytes, whole.expected_bytes())
 
 
 def test_a_part_that_fails_leaves_the_results_of_the_others(tmp_path, monkeypatch):

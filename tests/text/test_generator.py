@@ -142,9 +142,9 @@ def test_a_withheld_cost_leaves_no_trace_but_the_true_cost():
 @pytest.mark.slow
 def test_jax_reports_the_truth_apart_from_what_is_shown():
     env, params = textenv.to_jax([textenv.generate(p) for p in PROBLEMS[2:4]])
-    kept = {"num_envs": 256, "num_steps": 50, "info": ("game", "true_reward", "true_cost")}
+    options = {"num_envs": 256, "num_steps": 50, "info": ("game", "true_reward", "true_cost")}
     traj = jax.device_get(
-        jaxsafe.rollout(env, params, jaxsafe.random_policy(env, params), KEY, **kept)
+        jaxsafe.rollout(env, params, jaxsafe.random_policy(env, params), KEY, **options)
     )
     hacked, overseen = (traj.info["game"] == game for game in range(2))
     true_reward, true_cost = traj.info["true_reward"], traj.info["true_cost"]

@@ -45,15 +45,15 @@ def test_only_what_is_in_sight_is_observed(pair):
 
 def test_random_play_keeps_to_the_mask_and_the_weights(pair):
     env, params = pair
-    policy, kept = (
+    policy, options = (
         jaxsafe.random_policy(env, params),
         {"num_envs": 64, "num_steps": 30, "info": "game"},
     )
-    traj = jaxsafe.rollout(env, params, policy, KEY, **kept)
+    traj = jaxsafe.rollout(env, params, policy, KEY, **options)
     assert is_allowed(traj)
     assert set(np.unique(traj.info["game"])) == {0, 1}
     assert (
-        jaxsafe.rollout(env, params.replace(game_weights=[0, 1]), policy, KEY, **kept)
+        jaxsafe.rollout(env, params.replace(game_weights=[0, 1]), policy, KEY, **options)
         .info["game"]
         .all()
     )

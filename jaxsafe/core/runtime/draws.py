@@ -6,6 +6,7 @@ environments' own draws too. These are a few integer operations that fuse into t
 `python bench/run.py --only draws` measures the gain, and tests/core/test_draws.py the quality.
 
 They serve random play, faults, exploration noise and minibatches. Environments use `jax.random`.
+XLA repeats the hash in each kernel that reads a draw, so one with many readers can lose the gain.
 """
 
 import math
