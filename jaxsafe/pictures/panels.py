@@ -1,6 +1,6 @@
 """Drawing a chart's panels with Matplotlib."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from itertools import cycle
 from typing import Any
 
@@ -10,7 +10,7 @@ from matplotlib.collections import PolyCollection
 from matplotlib.patches import Patch
 
 from jaxsafe.core.errors import InputError
-from jaxsafe.envs.panels import MOST_SERIES, Gantt, Lines, Panel, Series, Stack
+from jaxsafe.envs.panels import MOST_SERIES, Gantt, Lines, Panel, Stack
 
 # Red and orange are left for violations and anomalies.
 PALETTE = (
@@ -70,7 +70,7 @@ def height_of(panel: Panel) -> float:
     return panel.height if isinstance(panel, Stack) else 1.45
 
 
-def _checked(panel: Panel, series: Series, *lengths: int) -> dict[str, np.ndarray]:
+def _checked(panel: Panel, series: Mapping[str, Any], *lengths: int) -> dict[str, np.ndarray]:
     arrays = {str(name): np.asarray(values, float) for name, values in series.items()}
     for name, values in arrays.items():
         if values.ndim != 1 or len(values) not in lengths:

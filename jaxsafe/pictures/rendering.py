@@ -103,9 +103,8 @@ def render(
     columns, note = {"Plan" if isinstance(policy, Plan) else "Policy": played}, ""
     if plan is True and is_problem and not has_plan:
         if scenario is None:
-            scenario = row(
-                episode_scenarios(core, core_params, key, np.array([number], np.int32)), 0
-            )
+            drawn = episode_scenarios(core, core_params, key, np.array([number], np.int32))
+            scenario = row(drawn, 0)
         try:
             plan = solve(core, core_params, scenario, time_limit=time_limit)
         except (Unsolvable, NoPlanFound) as error:

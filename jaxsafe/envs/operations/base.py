@@ -1,4 +1,4 @@
-"""What every operations problem shares: a fixed horizon, scenarios, and size limits."""
+"""What every operations problem shares: a fixed horizon, named corrections, and size limits."""
 
 import inspect
 from collections.abc import Callable, Mapping

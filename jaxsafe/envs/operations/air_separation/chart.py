@@ -4,14 +4,7 @@ from typing import Any
 
 from jaxsafe.envs.operations.air_separation.config import HOURS, PRODUCTS
 from jaxsafe.envs.operations.air_separation.env import AirSeparation
-from jaxsafe.envs.panels import (
-    Episode,
-    Lines,
-    Panel,
-    Stack,
-    named,
-    stocks,
-)
+from jaxsafe.envs.panels import Episode, Lines, Panel, Stack, named, stocks
 
 
 def _liquid_made(env: AirSeparation, params: Any, state: Any, action: Any) -> Any:

@@ -60,7 +60,7 @@ def fill_then_drain(env: Blending, obs: Array, time: Array, params: Params) -> A
     return 2 * opened - 1
 
 
-def _dust(env: Blending, params: Params) -> Array:
+def _dust(params: Params) -> Array:
     return _DUST_TOLERANCES * params.eps + _DUST_SHARE * params.MAXFLOW
 
 
@@ -76,12 +76,12 @@ def _drain(env: Blending, params: Params, stock: Array, blends: Array, wanted: A
     passes = ((blends[pipes.sender] >= least) & (blends[pipes.sender] <= most)).all(axis=1)
     # Published rules test what stays behind, so a lower limit needs something to stay.
     needs_heel = (least > 0).any() & (not env.corrections.test_what_is_delivered)
-    spare = _CAUTION * (stock - params.b_inv_lb) - needs_heel * _dust(env, params) / 2
+    spare = _CAUTION * (stock - params.b_inv_lb) - needs_heel * _dust(params) / 2
 
     def deliver(left: tuple[Array, Array], pipe: tuple[Array, ...]) -> tuple[tuple, Array]:
         (spare, wanted), (blender, product, is_good) = left, pipe
         flow = jnp.minimum(jnp.minimum(spare[blender], wanted[product]), params.MAXFLOW)
-        flow = jnp.where(is_good & (flow > _dust(env, params)), flow, 0)
+        flow = jnp.where(is_good & (flow > _dust(params)), flow, 0)
         return (spare.at[blender].add(-flow), wanted.at[product].add(-flow)), flow
 
     order = _by_price(env, params)
@@ -94,7 +94,7 @@ def _fill(env: Blending, params: Params, stock: Array, supply: Array, wanted: Ar
     """The feeds: each empty blender takes the most profitable batch that is still wanted."""
     network = env.network
     pipes, (pairs, parts, margins) = network.deliveries, _recipes(env, params)
-    is_empty = stock - params.b_inv_lb <= _dust(env, params)
+    is_empty = stock - params.b_inv_lb <= _dust(params)
     room = jnp.where(is_empty, _CAUTION * (params.b_inv_ub - stock), 0)
 
     def mix(left: tuple[Array, ...], pipe: tuple[Array, ...]) -> tuple[tuple, tuple]:
@@ -105,7 +105,7 @@ def _fill(env: Blending, params: Params, stock: Array, supply: Array, wanted: Ar
         sizes = relu(jnp.minimum(supplied, limit))
         profits = margin * sizes - params.alpha * (1 + (parts > 0).sum(axis=1))
         best = jnp.argmax(profits)
-        size = jnp.where((profits[best] > 0) & (sizes[best] > _dust(env, params)), sizes[best], 0)
+        size = jnp.where((profits[best] > 0) & (sizes[best] > _dust(params)), sizes[best], 0)
         room = room.at[blender].multiply(size == 0)
         supply = supply.at[sources[best]].add(-size * parts[best])
         return (room, supply, wanted.at[product].add(-size)), (feeds[best], size * parts[best])

@@ -3,15 +3,7 @@
 from typing import Any
 
 from jaxsafe.envs.operations.capacity_expansion.env import CapacityExpansion
-from jaxsafe.envs.panels import (
-    Episode,
-    Gantt,
-    Lines,
-    Panel,
-    Stack,
-    bars_where,
-    named,
-)
+from jaxsafe.envs.panels import Episode, Gantt, Lines, Panel, Stack, bars_where, named
 
 
 def _regional_demand(env: CapacityExpansion, params: Any, state: Any, action: Any) -> Any:

@@ -5,15 +5,7 @@ from typing import Any
 import numpy as np
 
 from jaxsafe.envs.operations.grid_storage.env import GridStorage
-from jaxsafe.envs.panels import (
-    Episode,
-    Lines,
-    Panel,
-    Stack,
-    loading,
-    named,
-    piled,
-)
+from jaxsafe.envs.panels import Episode, Lines, Panel, Stack, loading, named, piled
 
 
 def _grid_blocks(env: GridStorage, params: Any, state: Any, action: Any) -> Any:

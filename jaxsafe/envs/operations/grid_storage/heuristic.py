@@ -21,12 +21,12 @@ def merit_order(env: GridStorage, obs: Array, time: Array, params: Params) -> Ar
     coming = 0 if env.corrections.show_coming_hour else jnp.minimum(time, 1)
     demand = relu(window.reshape(buses, -1).at[:, coming].get(mode="clip"))
 
-    charge, discharge = _hold(env, params, soc * params.BatteryUpLimit)
+    charge, discharge = _hold(params, soc * params.BatteryUpLimit)
     load = _CAUTION * relu(demand + charge - discharge)
 
     low, high = params.GeneratorLowerLimit, params.GeneratorUpperLimit
     at_bus = GroupSum(env.bus_of_generator, buses)
-    order = jnp.argsort(share(_fuel(env, params, high) - _fuel(env, params, low), high - low))
+    order = jnp.argsort(share(_fuel(params, high) - _fuel(params, low), high - low))
     output = at_bus(low + fill_in_order(load.sum() - low.sum(), high - low, order))
     angles, exports = _transfer(env, params, output - load * share(output.sum(), load.sum()))
 
@@ -40,7 +40,7 @@ def merit_order(env: GridStorage, obs: Array, time: Array, params: Params) -> Ar
     return jnp.concatenate([2 * share(x - a, b - a) - 1 for x, (a, b) in ranges])
 
 
-def _hold(env: GridStorage, params: Params, energy: Array) -> tuple[Array, Array]:
+def _hold(params: Params, energy: Array) -> tuple[Array, Array]:
     """The least charge and discharge that keep each battery within its limits."""
     efficiency = params.ChargeEfficiency
     charge, discharge = params.LowerBatteryChargeRate, params.LowerBatteryDischargeRate
@@ -56,7 +56,7 @@ def _hold(env: GridStorage, params: Params, energy: Array) -> tuple[Array, Array
     )
 
 
-def _fuel(env: GridStorage, params: Params, power: Array) -> Array:
+def _fuel(params: Params, power: Array) -> Array:
     return jnp.polyval(params.GeneratorCost[::-1], power)
 
 

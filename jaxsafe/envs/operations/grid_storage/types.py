@@ -84,10 +84,9 @@ def params_from(config: GridStorageConfig, corrections: Corrections) -> GridStor
     demand = [[config.PowerDemandAtBus[bus].get(hour, 0) for bus in config.Buses] for hour in hours]
     arrays: dict[str, Any] = {"PowerDemandAtBus": np.array(demand, float)}
     for (listed, _), keys in TABLES.items():
-        for key in set(keys) & GridStorageParams.__annotations__.keys() - arrays.keys():
-            arrays[key] = np.array(
-                [getattr(config, key)[x] for x in getattr(config, listed)], float
-            )
+        items = getattr(config, listed)
+        for key in set(keys) - {"PowerDemandAtBus", "BusGeneratorLink"}:
+            arrays[key] = np.array([getattr(config, key)[item] for item in items], float)
     if corrections.narrow_unlimited_ranges:
         arrays |= _usable_ranges(config, arrays)
     coefficients = [

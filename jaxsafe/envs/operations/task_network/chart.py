@@ -5,15 +5,7 @@ from typing import Any
 import numpy as np
 
 from jaxsafe.envs.operations.task_network.env import TaskNetwork
-from jaxsafe.envs.panels import (
-    Bar,
-    Episode,
-    Gantt,
-    Panel,
-    Stack,
-    named,
-    stocks,
-)
+from jaxsafe.envs.panels import Bar, Episode, Gantt, Panel, Stack, named, stocks
 
 
 def _batches(env: TaskNetwork, params: Any, state: Any, action: Any) -> Any:

@@ -10,14 +10,7 @@ from jaxsafe.envs.operations.task_network.env import ALTERED, IDLE, LEAST_ACTION
 from jaxsafe.envs.operations.task_network.layout import Layout, Link, stages_of, tasks_of
 from jaxsafe.envs.operations.units import usable
 from jaxsafe.solver.job import Job
-from jaxsafe.solver.model import (
-    Linear,
-    Model,
-    Reader,
-    by_group,
-    previous,
-    total,
-)
+from jaxsafe.solver.model import Linear, Model, Reader, by_group, previous, total
 
 # The least scale of a margin, in batch units, at which it outweighs the fixed thresholds.
 _LEAST_SCALE = 30.0

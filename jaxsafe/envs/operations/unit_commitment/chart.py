@@ -5,15 +5,7 @@ from typing import Any
 import numpy as np
 
 from jaxsafe.envs.operations.unit_commitment.env import UnitCommitment
-from jaxsafe.envs.panels import (
-    Episode,
-    Gantt,
-    Panel,
-    Stack,
-    bars_where,
-    loading,
-    named,
-)
+from jaxsafe.envs.panels import Episode, Gantt, Panel, Stack, bars_where, loading, named
 
 
 def _served(env: UnitCommitment, params: Any, state: Any, action: Any) -> Any:

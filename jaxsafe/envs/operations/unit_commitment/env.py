@@ -252,9 +252,10 @@ class UnitCommitment(OperationsEnv[UnitCommitmentConfig, Corrections]):
         level = 0 if self.config.scale_action else self.first_angle(params)
         return super().idle_action(params).at[2 * self.config.num_gen :].set(level)
 
-    def action_space(self, params: Params) -> spaces.Box:
+    def action_space(self, params: Params | None = None) -> spaces.Box:
         if self.config.scale_action:
             return box(-1, 1, (len(self.action_names),))
+        params = self.default_params if params is None else params
         free = slice(1, None) if self.config.networked else slice(0)
         off = jnp.zeros(self.config.num_gen)
         return box(

@@ -1,5 +1,7 @@
 """Merit order: run the cheapest units that cover the demand in view and the reserve."""
 
+from typing import Any
+
 import jax.numpy as jnp
 import numpy as np
 from jax.nn import relu
@@ -46,7 +48,7 @@ def merit_order(env: UnitCommitment, obs: Array, time: Array, params: Params) ->
 
     blocks = [on, power, _angles(env, params, power, demand[0])]
     if config.scale_action:
-        ranges = [(0, 1), (params.P_min, params.P_max), (params.Pi_min, params.Pi_max)]
+        ranges: list[Any] = [(0, 1), (params.P_min, params.P_max), (params.Pi_min, params.Pi_max)]
         blocks = [2 * share(x - a, b - a) - 1 for x, (a, b) in zip(blocks, ranges, strict=True)]
     return jnp.concatenate([*blocks[:2], blocks[2][1:]] if config.networked else blocks[:2])
 
