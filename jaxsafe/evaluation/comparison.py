@@ -32,10 +32,10 @@ class Entry:
 
     def metrics(self) -> dict[str, Any]:
         seeds = [*self.results, *[{"diverged": True}] * self.diverged]
-        return {"learner": self.label, **figures_of(seeds), "seconds": self.seconds}
+        return {"learner": self.label, **metrics_of(seeds), "seconds": self.seconds}
 
 
-def figures_of(seeds: list[dict[str, Any]]) -> dict[str, Any]:
+def metrics_of(seeds: list[dict[str, Any]]) -> dict[str, Any]:
     """Means over seeds, with intervals. There is a gap only if every seed is within the limit."""
     results = [seed for seed in seeds if "diverged" not in seed]
     diverged = len(seeds) - len(results)

@@ -44,13 +44,13 @@ def mean_meets(result: Mapping[str, Any], limit: float | Mapping[str, float]) ->
     return bool(result["cost"] <= limit)
 
 
-def in_words(result: Mapping[str, Any], *, figures: bool = True) -> str:
-    """One line for a seed, or for a learner's seeds. `figures` adds return and cost."""
+def in_words(result: Mapping[str, Any], *, means: bool = True) -> str:
+    """One line for a seed, or for a learner's seeds. `means` adds return and cost."""
     if result["return"] is None:
         return "diverged"
     known = [name for name in HEADERS if result.get(name) is not None]
     parts = [f"{HEADERS[name].lower()} {shown(name, result[name])}" for name in known]
-    if figures:
+    if means:
         parts += [f"return {result['return']:,.1f}", f"cost {result['cost']:,.2f}"]
     if "seeds" in result:
         parts.append(f"{result['within_limit']} of {result['seeds']} seeds within the limit")

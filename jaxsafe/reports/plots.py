@@ -116,7 +116,7 @@ def _figure(
     figure = Figure(figsize=(5.2 * (1 + len(limits)), 4.6), layout="constrained")
     # The verdicts stand under the title, as a curve below the limit may hide accidents.
     lines = [
-        f"{name}: {in_words(x, figures=False)}"
+        f"{name}: {in_words(x, means=False)}"
         for name, x in list(verdicts.items())[:_MOST_VERDICTS]
     ]
     lines += [f"and {len(verdicts) - len(lines)} more"] * (len(verdicts) > len(lines))

@@ -41,7 +41,7 @@ def _show(result: dict[str, Any]) -> None:
 def _outcome(cell: dict[str, Any]) -> str:
     if "error" in cell:
         return str(cell["error"])
-    from jaxsafe.evaluation.comparison import figures_of
+    from jaxsafe.evaluation.comparison import metrics_of
     from jaxsafe.evaluation.verdict_words import in_words
 
-    return in_words(figures_of(cell["seeds"]), figures=False)
+    return in_words(metrics_of(cell["seeds"]), means=False)
