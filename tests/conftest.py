@@ -26,12 +26,20 @@ def pytest_configure(config):
         os.environ.setdefault("XLA_FLAGS", flags)
 
 
+def pytest_collection_modifyitems(items):
+    """Marks the parity tests in the JUnit report, for .ci/skips.py."""
+    for item in items:
+        if "reference" in item.fixturenames:
+            item.user_properties.append(("parity", True))
+
+
 @pytest.fixture
 def reference():
     """The folder of upstream's configs and recordings."""
     folder = os.environ.get("JAXSAFE_REFERENCE")
     if not folder:
         pytest.skip("set JAXSAFE_REFERENCE to the folder of upstream's recordings")
+    assert Path(folder).is_dir(), f"JAXSAFE_REFERENCE is {folder}, which is no folder"
     return Path(folder)
 
 

@@ -1,15 +1,20 @@
-"""What the sdist holds, and the wheel that is built from it."""
+"""What the sdist holds, the wheel that is built from it, and the examples on that wheel."""
 
+import os
 import re
+import shutil
 import subprocess
 import sys
 import tarfile
 import zipfile
 from pathlib import Path
 
+import pytest
+
 import jaxsafe
 
 ROOT = Path(__file__).parents[1]
+EXAMPLES = sorted(path.name for path in (ROOT / "examples").glob("*.py"))
 
 
 def build(project, target, out):
@@ -19,12 +24,25 @@ def build(project, target, out):
     return built
 
 
-def test_a_wheel_from_the_sdist_holds_every_file_of_both_packages(tmp_path):
-    with tarfile.open(build(ROOT, "sdist", tmp_path)) as sdist:
-        sdist.extractall(tmp_path, filter="data")
-    project = tmp_path / f"jaxsafe-{jaxsafe.__version__}"
+@pytest.fixture(scope="module")
+def built(tmp_path_factory):
+    """The unpacked sdist, and the wheel that is built from it."""
+    folder = tmp_path_factory.mktemp("built")
+    with tarfile.open(build(ROOT, "sdist", folder)) as sdist:
+        sdist.extractall(folder, filter="data")
+    project = folder / f"jaxsafe-{jaxsafe.__version__}"
+    return project, build(project, "wheel", folder)
+
+
+def test_the_sdist_holds_the_examples(built):
+    project, _ = built
+    assert "ppo_lag.py" in EXAMPLES
+    assert sorted(path.name for path in (project / "examples").glob("*.py")) == EXAMPLES
     assert f"\nversion: {jaxsafe.__version__}\n" in (project / "CITATION.cff").read_text()
-    with zipfile.ZipFile(build(project, "wheel", tmp_path)) as wheel:
+
+
+def test_the_wheel_holds_every_file_of_both_packages(built):
+    with zipfile.ZipFile(built[1]) as wheel:
         held = {re.sub(r".*\.dist-info/", "", name) for name in wheel.namelist()}
     sources = {
         path.relative_to(ROOT).as_posix()
@@ -32,5 +50,30 @@ def test_a_wheel_from_the_sdist_holds_every_file_of_both_packages(tmp_path):
         for path in (ROOT / package).rglob("*")
         if path.is_file() and path.suffix != ".pyc"
     }
-    assert {"jaxsafe/py.typed", "textenv/py.typed"} <= sources
+    # lazy-loader reads the stubs at run time.
+    for name in ("py.typed", "__init__.pyi"):
+        assert {f"jaxsafe/{name}", f"textenv/{name}"} <= sources
     assert sources | {"licenses/LICENSE", "licenses/NOTICE"} <= held
+
+
+@pytest.fixture(scope="module")
+def installed(built, tmp_path_factory):
+    """The Python of a fresh virtual environment, with the wheel and the solver."""
+    folder = tmp_path_factory.mktemp("venv")
+    subprocess.run([sys.executable, "-m", "venv", folder], check=True)
+    python = folder / "bin/python"
+    subprocess.run([python, "-m", "pip", "install", "-q", f"{built[1]}[solvers]"], check=True)
+    return python
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", EXAMPLES)
+def test_an_example_runs_on_the_installed_wheel(name, built, installed, tmp_path):
+    shutil.copy(built[0] / "examples" / name, tmp_path)
+    variables = {key: x for key, x in os.environ.items() if key not in ("PYTHONPATH", "XLA_FLAGS")}
+    done = subprocess.run(
+        [installed, name], cwd=tmp_path, env=variables, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    assert re.search(r"\d", done.stdout)
+    assert not re.search(r"\b(nan|inf)\b", done.stdout)

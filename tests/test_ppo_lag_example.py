@@ -56,7 +56,6 @@ def test_it_meets_a_limit_that_plain_ppo_breaks(env_id, keywords, least_return):
     safe, plain = (
         train_and_evaluate(env, params, own) for own in (config, replace(config, multiplier_rate=0))
     )
-    print(safe.returns.mean(1), safe.cost.mean(1), plain.returns.mean(1), plain.cost.mean(1))
     assert (plain.cost.mean(axis=1) > 2 * config.cost_limit).all()
     assert (safe.cost.mean(axis=1) <= config.cost_limit).all()
     assert (safe.returns.mean(axis=1) > least_return).all()

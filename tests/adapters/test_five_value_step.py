@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from gymnax.wrappers import FlattenObservationWrapper, LogWrapper
 from helpers import KEY, assert_close
-from toys import Walk, made
+from toys import Dial, Walk, made
 
 import jaxsafe
 from jaxsafe import anomalies
@@ -112,9 +112,10 @@ def test_rejax_learns_to_balance_the_pole(fault):
     """Random pushes last about 22 steps, and an episode has at most 500."""
     env, params = jaxsafe.make("CartPole-v1")
     env, params = anomalies.inject(env, params, fault) if fault else (env, params)
-    settings = {"num_envs": 32, "num_steps": 64, "learning_rate": 1e-3}
+    settings = {"num_steps": 128, "num_epochs": 4, "num_minibatches": 8, "learning_rate": 1e-3}
+    settings |= {"agent_kwargs": {"activation": "tanh"}, "normalize_rewards": True}
     before, after, result = rejax_training(
-        env, params, total_timesteps=131_072, normalize_observations=True, **settings
+        env, params, num_envs=32, total_timesteps=262_144, **settings
     )
     assert before < 50
     assert min(after, result.returns.mean()) > 400
@@ -128,13 +129,13 @@ def test_rejax_learns_to_run_the_supply_chain():
         env, params, total_timesteps=262_144, learning_rate=1e-3, gamma=0.9, **normalised
     )
     rule = jaxsafe.evaluate(env, params, jaxsafe.rule_based_policy(env, params), KEY)
-    print(before, after, result.returns.mean(), rule.returns.mean())
     assert before < 0.8 * rule.returns.mean() < after
     assert result.returns.mean().item() == pytest.approx(after.item(), rel=0.05)
 
 
 @pytest.mark.slow
 def test_rejaxs_off_policy_learners_take_it_too():
-    settings = {"num_envs": 8, "fill_buffer": 256, "learning_rate": 3e-3, "total_timesteps": 16_384}
-    before, after, _ = rejax_training(*made(Walk), "TD3", **settings)
-    assert before < 2.5 < after
+    """The dials pay 6 in the middle of their range, and at most 8."""
+    settings = {"num_envs": 8, "fill_buffer": 256, "learning_rate": 3e-3, "total_timesteps": 4_096}
+    before, after, _ = rejax_training(*made(Dial), "TD3", **settings)
+    assert before < 7 < 7.9 < after

@@ -1,0 +1,29 @@
+# The tools are those of the `dev` extra, so commit with that virtual environment active.
+repos:
+  - repo: local
+    hooks:
+      - id: ruff-check
+        name: ruff check
+        entry: ruff check --fix --force-exclude
+        language: system
+        types_or: [python, pyi, jupyter]
+      - id: ruff-format
+        name: ruff format
+        entry: ruff format --force-exclude
+        language: system
+        types_or: [python, pyi, jupyter, markdown]
+      - id: lint-imports
+        name: import layers
+        entry: lint-imports
+        language: system
+        files: ^(jaxsafe/|textenv/|pyproject\.toml$)
+        pass_filenames: false
+      - id: mypy
+        name: mypy
+        entry: mypy
+        language: system
+        types_or: [python, pyi]
+        pass_filenames: false
+        stages: [pre-push]
+default_install_hook_types: [pre-commit, pre-push]
+default_stages: [pre-commit]
