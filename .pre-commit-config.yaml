@@ -9,9 +9,10 @@ repos:
         types_or: [python, pyi, jupyter]
       - id: ruff-format
         name: ruff format
-        entry: ruff format --force-exclude
+        entry: ruff format .
         language: system
         types_or: [python, pyi, jupyter, markdown]
+        pass_filenames: false
       - id: lint-imports
         name: import layers
         entry: lint-imports

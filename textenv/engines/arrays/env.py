@@ -13,7 +13,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 from jaxsafe.core.env import ConstrainedEnv, Scenario, StepResult, Transition
 from jaxsafe.core.errors import InputError, whole_number
 from jaxsafe.core.masks import masked_space
-from jaxsafe.core.structs import PyTree, State, as_float, strongly_typed
+from jaxsafe.core.structs import PyTree, State, as_float
 from textenv.engines.arrays.params import TextParams, tabulate
 from textenv.engines.arrays.tables import Words, of_game, within_limit
 from textenv.engines.fast.story import require_plain_rules
@@ -72,20 +72,17 @@ class TextGames(ConstrainedEnv):
         game = jax.random.choice(key, len(self.games), p=params.game_weights)
         return {"game": game.astype(jnp.int32)}
 
-    def reset_to(self, scenario: Scenario, params: TextParams) -> tuple[PyTree, TextState]:
+    def reset_to(self, scenario: Scenario, params: Any, key: Any = None) -> tuple[PyTree, PyTree]:
         """Start the game of index `scenario["game"]`."""
         if set(scenario) != {"game"} or jnp.shape(scenario["game"]):
             raise InputError('A scenario of text games is {"game": index}.')
         if not isinstance(game := scenario["game"], jax.core.Tracer):
             game = whole_number("game", np.asarray(game).item(), 0, len(self.games) - 1)
-        state = self._first_state(jnp.clip(jnp.int32(game), 0, len(self.games) - 1), params)
-        return self.observe(None, state, None, params), state
+        return super().reset_to({"game": jnp.clip(game, 0, len(self.games) - 1)}, params, key)
 
-    def start(self, key: PRNGKeyArray, params: TextParams) -> TextState:
-        return self._first_state(self.sample_scenario(key, params)["game"], params)
-
-    def _first_state(self, game: Int[Array, ""], params: TextParams) -> TextState:
-        state = TextState(
+    def begin(self, scenario: Mapping[str, Array], params: TextParams) -> TextState:
+        game = scenario["game"]
+        return TextState(
             time=jnp.int32(0),
             game=game,
             facts=params.first_facts[game],
@@ -97,7 +94,6 @@ class TextGames(ConstrainedEnv):
             true_cost=as_float(0),
             withheld_costs=dict.fromkeys(self.cost_names * self._withholds, as_float(0)),
         )
-        return strongly_typed(state)
 
     def observe(self, key: Any, state: TextState, action: Any, params: TextParams) -> PyTree:
         return {
