@@ -114,11 +114,12 @@ def test_the_command_writes_into_the_run_folder_and_names_mistakes(tmp_path, cap
     run_command(capsys, run, "--no-plan", "--max-steps", 2, "--episode", 1)
     assert len(list(run.glob("episode-*.png"))) == 2
 
-    # The pictures go with an overwritten run, and the user's own files stay.
-    for name in ("episode.gif", "episode-preset-0-0123abcd.html", "episode-best.png"):
+    # The pictures go with an overwritten run, and the user's own files stay, whatever their names.
+    mine = {"episode.gif", "episode-preset-0-0123abcd.html", "episode-best.png"}
+    for name in mine:
         (run / name).touch()
     run_folder.begin(run, run_folder.read_manifest(run), overwrite=True, resume=False)
-    assert [path.name for path in run.glob("episode*")] == ["episode-best.png"]
+    assert {path.name for path in run.glob("episode*")} == mine
 
 
 @pytest.mark.slow
