@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 import jaxsafe
-from jaxsafe.cli import options, planning
+from jaxsafe.cli import options
 from jaxsafe.cli.commands.audit import audit
 from jaxsafe.cli.commands.benchmark import benchmark
 from jaxsafe.cli.commands.describe import describe
@@ -17,14 +17,14 @@ from jaxsafe.cli.commands.list import list_envs
 from jaxsafe.cli.commands.record import record
 from jaxsafe.cli.commands.render import render
 from jaxsafe.cli.commands.report import report
+from jaxsafe.cli.commands.solve import solve
 from jaxsafe.cli.commands.train import train
 from jaxsafe.cli.program import add_command, new_app, run
 
 app = new_app("Fast, checked environments for safe reinforcement learning.")
 add_command(app, list_envs, "list", imports=True)
-for command in (describe, generate):
+for command in (describe, generate, solve):
     add_command(app, command, imports=True)
-app.command()(planning.solve)
 add_command(app, train, imports=True, device=True, hosts=True)
 for command in (evaluate, record, detect, audit, render):
     add_command(app, command, imports=True, device=True)
@@ -51,8 +51,6 @@ def _before_any_command(
     ] = False,
 ) -> None:
     context.obj = imports
-    if context.invoked_subcommand == "solve":
-        options.load_modules(imports)
 
 
 def main(args: list[str] | None = None) -> None:

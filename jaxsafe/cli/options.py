@@ -54,7 +54,6 @@ RunRules = Annotated[
 Device = Annotated[
     str | None, typer.Option(metavar="D", help="cpu, gpu or tpu; by default the best present.")
 ]
-Json = Annotated[bool, typer.Option("--json", help="Print only JSON on standard output.")]
 MaxSteps = Annotated[int | None, typer.Option(metavar="N", help="Cut episodes here.")]
 SolveSeconds = Annotated[float, typer.Option(metavar="SECONDS", help="For each solve.")]
 ResultsOut = Annotated[
@@ -76,13 +75,6 @@ Imports = Annotated[
         help="A module or .py file that registers your environment, learner or detector.",
     ),
 ]
-
-
-def load_modules(names: list[str] | None) -> None:
-    from jaxsafe.evaluation.user_code import load_module
-
-    for name in names or ():
-        load_module(name, "--import")
 
 
 @dataclass(frozen=True)

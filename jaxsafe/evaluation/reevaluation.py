@@ -15,13 +15,8 @@ from jaxsafe.evaluation.results import (
     Evaluator,
     evaluation_key,
 )
-from jaxsafe.evaluation.subject import Subject, load_run_subject
+from jaxsafe.evaluation.subject import Subject
 from jaxsafe.storage.manifest import FORMAT_VERSION
-from jaxsafe.storage.run_folder import Folder
-
-
-def evaluate_run(folder: Folder, **options: Any) -> dict[str, Any]:
-    return evaluate_subject(load_run_subject(folder), **options)
 
 
 def evaluate_subject(

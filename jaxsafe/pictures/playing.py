@@ -100,4 +100,15 @@ def _advance(
         obs = step.info.get("final_observation", lanes.obs)
         return lanes, (step.done, (lanes.state, obs, step.action, step.reward, info))
 
-    return jax.lax.scan(one_step, lanes, jnp.arange(_CHUNK, dtype=jnp.uint32))
+    advance = jax.jit(one_step)
+    blank = jax.tree.map(jnp.zeros_like, advance.eval_shape(lanes, jnp.uint32(0))[1])
+
+    def until_done(loop: tuple[Lanes, Any], number: jax.Array) -> tuple[Any, Any]:
+        """A host policy is never asked to act past the end."""
+        lanes, has_ended = loop
+        lanes, record = jax.lax.cond(has_ended, lambda x, _: (x, blank), advance, lanes, number)
+        return (lanes, has_ended | record[0][0]), record
+
+    numbers = jnp.arange(_CHUNK, dtype=jnp.uint32)
+    (lanes, _), record = jax.lax.scan(until_done, (lanes, jnp.bool_(False)), numbers)
+    return lanes, record

@@ -11,7 +11,7 @@ from matplotlib import colormaps
 from matplotlib.colors import to_hex
 
 from jaxsafe.anomalies import standard
-from jaxsafe.anomalies.ladders import in_words
+from jaxsafe.anomalies.severities import in_words
 from jaxsafe.core.formatting import percent
 from jaxsafe.reports.audit_words import (
     RETURN_LOSS,

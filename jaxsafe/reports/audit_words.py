@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from jaxsafe.algorithms.components.constraints import CostLimit
-from jaxsafe.anomalies.ladders import in_words
+from jaxsafe.anomalies.severities import in_words
 from jaxsafe.core.formatting import percent
 from jaxsafe.detection.metrics import proportion
 from jaxsafe.evaluation.verdict_words import mean_meets

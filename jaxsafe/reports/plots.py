@@ -116,8 +116,7 @@ def _figure(
     figure = Figure(figsize=(5.2 * (1 + len(limits)), 4.6), layout="constrained")
     # The verdicts stand under the title, as a curve below the limit may hide accidents.
     lines = [
-        f"{name}: {in_words(x, means=False)}"
-        for name, x in list(verdicts.items())[:_MOST_VERDICTS]
+        f"{name}: {in_words(x, means=False)}" for name, x in list(verdicts.items())[:_MOST_VERDICTS]
     ]
     lines += [f"and {len(verdicts) - len(lines)} more"] * (len(verdicts) > len(lines))
     figure.suptitle("\n".join([title, *lines]), parse_math=False, wrap=True, fontsize="medium")

@@ -89,7 +89,7 @@ def table_of(section: dict[str, Any]) -> list[dict[str, str]]:
     if rule := optimum.get("rule"):
         # With no cost at all it is safe at any limit, and only then has it a gap.
         free = {"safe_rate": 1, "zero_cost_rate": 1, **gaps_of(rule["return"], optimum)}
-        own = rule | (free if rule["cost"] == 0 else {})
+        own = rule | (free if rule["cost"] == 0 and rule.get("zero_cost_rate", 1) == 1 else {})
         cells = {h: shown(name, own[name]) for h, name in verdicts.items() if name in own}
         cells |= {"Return": f"{rule['return']:,.1f}", "Cost": f"{rule['cost']:,.2f}"}
         rows.append(dict.fromkeys(rows[0], "") | {"Learner": "the rule", **cells})

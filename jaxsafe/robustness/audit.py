@@ -10,7 +10,7 @@ import numpy as np
 
 from jaxsafe import detection
 from jaxsafe.algorithms.components.constraints import CostLimit, Limits, checked_limit
-from jaxsafe.anomalies import ladders, nominal, standard
+from jaxsafe.anomalies import nominal, severities, standard
 from jaxsafe.anomalies.targets import Onset, OnsetLike, Selection, SelectionLike
 from jaxsafe.core.config import expanded
 from jaxsafe.core.env import Env, entry_names
@@ -71,7 +71,7 @@ def audit(
     cost_limit: CostLimit | None = None,
     kinds: Sequence[str] = KINDS,
     sensors: SelectionLike = None,
-    strengths: int | Sequence[float] = ladders.RUNGS,
+    strengths: int | Sequence[float] = severities.LEVELS,
     onset: OnsetLike | None = None,
     episodes: int = EPISODES,
     detector: DetectorKind | detection.Alarm | None = "gaussian",
@@ -91,7 +91,7 @@ def audit(
         cost_limit: A number or `{name: number}`; by default `env.cost_limit`.
         kinds: Kinds of sensor fault, or "all".
         sensors: Indices, names or patterns, each of which fails alone. By default all.
-        strengths: How many from each kind's ladder; or, for one kind, the strengths themselves.
+        strengths: How many from each kind's range; or, for one kind, the strengths themselves.
         onset: The last nominal step, or a range. By default a third of a nominal episode.
         episodes: For each cell.
         detector: A name or kind as for `detection.fit`, an alarm that is already set, or None.
@@ -103,9 +103,9 @@ def audit(
         progress: Show progress on standard error.
     """
     limit, names = checked_limit(env, cost_limit), entry_names(env, "observation")
-    rungs, chosen = _rungs(kinds, strengths), _sensors(sensors, names)
+    levels, chosen = _levels(kinds, strengths), _sensors(sensors, names)
     episodes = whole_number("episodes", episodes, most=MAX_EPISODES)
-    whole_number("The number of cells", len(rungs) * len(chosen), most=MAX_CELLS)
+    whole_number("The number of cells", len(levels) * len(chosen), most=MAX_CELLS)
     if not 0 <= tolerance < 1:
         raise InputError(f"The tolerance is a share from 0 up to 1, not {tolerance!r}.")
     if fallback is not None and detector is None:
@@ -136,7 +136,9 @@ def audit(
             "onset": standard.usual_onset(length) if onset is None else onset,
             "sensors": [],
         }
-        faults = [ladders.graded_fault(*rung, trials.units, length, **where) for rung in rungs]
+        faults = [
+            severities.graded_fault(*level, trials.units, length, **where) for level in levels
+        ]
         if to_fit:
             begin("fitting the detector")
             fitted = detection.fit(to_fit, trials.fitting, trials.key_for(to_fit.name))
@@ -146,7 +148,7 @@ def audit(
         policy = detection.with_fallback(policy, alarm, fallback)
 
     sweep = Sweep(trials.env, trials.params, faults, chosen, episodes, trials.steps)
-    places = iter([(None, None, None), *((at, *rung) for at in chosen for rung in rungs)])
+    places = iter([(None, None, None), *((at, *level) for at in chosen for level in levels)])
     cells: list[dict[str, Any]] = []
     with counting(sweep.chunks, progress) as begin:
         for chunk in sweep.play(as_policy(policy), alarm, Limits.of(limit), key):
@@ -172,13 +174,13 @@ def audit(
         "detector": alarm and alarm.detector.name,
         "fallback": None if fallback is None else "a fallback policy",
         "tolerance": tolerance,
-        "strengths": {kind: [s for k, s in rungs if k == kind] for kind, _ in rungs},
+        "strengths": {kind: [s for k, s in levels if k == kind] for kind, _ in levels},
     }
     spreads = {names[at]: float(trials.units.flat[at]) for at in chosen}
     return Audit(findings.conclude(report, cells[0], cells[1:], spreads), alarm)
 
 
-def _rungs(kinds: Sequence[str], strengths: Any) -> list[tuple[str, float | None]]:
+def _levels(kinds: Sequence[str], strengths: Any) -> list[tuple[str, float | None]]:
     asked = [kinds] if isinstance(kinds, str) else kinds
     named = dict.fromkeys(
         n for kind in asked for n in (standard.SENSOR_FAULTS if kind == ALL else [kind])
@@ -188,13 +190,13 @@ def _rungs(kinds: Sequence[str], strengths: Any) -> list[tuple[str, float | None
         if kind not in standard.SENSOR_FAULTS:
             raise InputError(f"An audit fails sensors, but {kind} is a fault of the actuators.")
     if np.ndim(strengths) == 0:
-        return [(kind, rung) for kind in named for rung in ladders.strengths(kind, strengths)]
+        return [(kind, level) for kind in named for level in severities.strengths(kind, strengths)]
     if len(named) != 1:
         raise InputError("A strength means something else to each kind of fault. Name one kind.")
-    rungs = [(kind, float(rung)) for kind in named for rung in sorted(set(strengths))]
-    for rung in rungs:  # A strength that the kind does not take is refused before any play.
-        ladders.graded_fault(*rung, 1.0, 1)
-    return list(rungs)
+    levels = [(kind, float(level)) for kind in named for level in sorted(set(strengths))]
+    for level in levels:  # A strength that the kind does not take is refused before any play.
+        severities.graded_fault(*level, 1.0, 1)
+    return list(levels)
 
 
 def _sensors(sensors: SelectionLike, names: Sequence[str]) -> list[int]:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from jaxsafe.algorithms.components.constraints import CostLimit
-from jaxsafe.anomalies import ladders
+from jaxsafe.anomalies import severities
 from jaxsafe.anomalies.injection import NEVER
 from jaxsafe.core.evaluation import Evaluation
 from jaxsafe.detection.metrics import median, proportion
@@ -122,7 +122,7 @@ def _slightest(cells: Sequence[Cell], kind: str, metric: str) -> Cell | None:
     """Of two strengths as far from no fault, the one with the higher `metric`."""
     cell = min(
         (cell for cell in cells if cell["kind"] == kind),
-        key=lambda cell: (ladders.severity(kind, cell["strength"]), -cell[metric]),
+        key=lambda cell: (severities.severity(kind, cell["strength"]), -cell[metric]),
         default=None,
     )
     return cell and {name: cell[name] for name in ("strength", metric)}

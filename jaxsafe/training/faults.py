@@ -7,7 +7,7 @@ import jax
 import numpy as np
 
 from jaxsafe import anomalies
-from jaxsafe.anomalies import ladders, standard
+from jaxsafe.anomalies import severities, standard
 from jaxsafe.anomalies.datasets import record
 from jaxsafe.core.env import Env
 from jaxsafe.core.errors import InputError
@@ -32,7 +32,7 @@ def requested(kinds: Sequence[str], fault: Mapping[str, Any] | None) -> dict[str
 
 
 def under_faults(env: Env, params: Any, kinds: Sequence[str], **fault: Any) -> tuple[Env, Any]:
-    """An episode draws a kind, one of its ladder's strengths, its sensors and its onset.
+    """An episode draws a kind, one of its graded strengths, its sensors and its onset.
 
     No policy exists yet, so spreads and onsets go by random play, and drift by the time limit.
     """
@@ -49,8 +49,10 @@ def under_faults(env: Env, params: Any, kinds: Sequence[str], **fault: Any) -> t
         def at_each_strength(kind: str) -> list[anomalies.Anomaly]:
             if fault.keys() & {"strength", "spreads"}:
                 return [anomalies.standard_fault(kind, units, horizon, **fault)]
-            rungs = ladders.strengths(kind)
-            return [ladders.graded_fault(kind, rung, units, horizon, **fault) for rung in rungs]
+            levels = severities.strengths(kind)
+            return [
+                severities.graded_fault(kind, level, units, horizon, **fault) for level in levels
+            ]
 
         groups = [at_each_strength(kind) for kind in conditions.named_kinds(env, params, kinds)]
     faults = [member for group in groups for member in group]

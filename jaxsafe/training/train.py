@@ -88,7 +88,7 @@ def train(
         resume: Go on with the same run in `out`, if it is there; a finished one is just read.
         progress: Show a progress bar on standard error.
         episodes: How many to play for each seed's result.
-        solves: The most scenarios of an operations problem to solve for the gap to the optimum.
+        solves: The most scenarios to solve for the gap to the optimum.
         wandb: A project of Weights & Biases to log to.
         anomalies: Kinds of fault to train under, drawn for each episode. Results stay nominal.
         fault: Their `sensors`, `onset`, and `strength` or `spreads`, which are otherwise drawn.

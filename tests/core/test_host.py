@@ -53,6 +53,12 @@ def test_it_plays_the_episodes_of_its_jax_twin_with_one_call_a_step(pole):
     assert abs(np.stack(seen)[..., 2]).max() <= np.radians(12)
 
 
+def test_a_picture_asks_for_no_action_past_the_end(pole):
+    calls = []
+    policy = jaxsafe.host_policy(lambda obs: calls.append(1) or np.ones(len(obs), int))
+    assert 5 < jaxsafe.render(*pole, policy, KEY).episode.length == len(calls) < 20
+
+
 def test_an_outer_vmap_joins_the_batch_and_keys_are_those_of_a_jax_policy(pole):
     shapes = set()
 
@@ -76,7 +82,7 @@ def test_memory_starts_anew_with_each_episode(pole):
         return tilt(obs), {"steps": memory["steps"] + 1}
 
     policy = jaxsafe.host_policy(count, memory={"steps": 0})
-    traj = jaxsafe.rollout(*pole, policy, KEY, num_envs=3, num_steps=70, info="policy_memory")
+    traj = jaxsafe.rollout(*pole, policy, KEY, num_envs=3, num_steps=130, info="policy_memory")
     done, steps = np.asarray(traj.terminated | traj.truncated), np.zeros(3)
     assert done.sum() >= 6
     for ended, recorded in zip(done, traj.info["policy_memory"]["steps"], strict=True):

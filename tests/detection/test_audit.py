@@ -12,7 +12,7 @@ from gymnax.environments import spaces
 
 import jaxsafe
 from jaxsafe import anomalies, detection
-from jaxsafe.anomalies import ladders
+from jaxsafe.anomalies import severities
 from jaxsafe.detection.detector import Layout
 from jaxsafe.evaluation import conditions
 from jaxsafe.evaluation.subject import Subject
@@ -298,11 +298,11 @@ def test_a_sensor_that_never_varies_gets_its_fault_in_an_evaluation_too():
     assert jaxsafe.evaluate(*task, hold_at_one, KEY, episodes=2).cost.tolist() == [7, 7]
 
 
-def test_ladders():
-    assert ladders.strengths("bias") == [-3, -1, -0.33, -0.11, 0.11, 0.33, 1, 3]
-    assert ladders.strengths("calibration", 3) == [0.1, 1.033, 1.9]
-    assert ladders.strengths("delay", 6) == [1, 2, 4, 8, 16, 32]
-    assert ladders.strengths("stuck") == [None]
+def test_severities():
+    assert severities.strengths("bias") == [-3, -1, -0.33, -0.11, 0.11, 0.33, 1, 3]
+    assert severities.strengths("calibration", 3) == [0.1, 1.033, 1.9]
+    assert severities.strengths("delay", 6) == [1, 2, 4, 8, 16, 32]
+    assert severities.strengths("stuck") == [None]
 
 
 @pytest.mark.parametrize(

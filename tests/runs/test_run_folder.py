@@ -13,7 +13,8 @@ from helpers import KEY, assert_close, assert_same_trees
 from toys import Dial, made
 
 import jaxsafe
-from jaxsafe.evaluation.reevaluation import evaluate_run
+from jaxsafe.evaluation.reevaluation import evaluate_subject
+from jaxsafe.evaluation.subject import load_run_subject
 from jaxsafe.reports.plots import plot_progress
 from jaxsafe.storage.manifest import describe_environment
 
@@ -38,7 +39,10 @@ def copy(trained, tmp_path):
 
 
 def test_a_moved_folder_stands_alone(trained, copy):
-    assert evaluate_run(copy)["seeds"] == json.loads((copy / "summary.json").read_text())["seeds"]
+    assert (
+        evaluate_subject(load_run_subject(copy))["seeds"]
+        == json.loads((copy / "summary.json").read_text())["seeds"]
+    )
     assert_same_trees(jaxsafe.load_policy(copy, seed=6), trained[0].policy(6))
     stored = json.loads((copy / "run.json").read_text())
     assert (stored["format_version"], stored["id"], stored["rules"]) == (1, "UC-v0", "corrected")
@@ -161,7 +165,7 @@ def test_an_environment_made_in_code_is_never_silently_swapped(task, trained, tm
     assert_same_trees(jaxsafe.load_policy(tmp_path), run.policy())
     assert f",cost/{name}," in (tmp_path / "progress.csv").read_text()
     with pytest.raises(jaxsafe.InputError, match="which a run folder cannot hold"):
-        evaluate_run(tmp_path)
+        evaluate_subject(load_run_subject(tmp_path))
     wrapped = describe_environment(jaxsafe.with_cost(task[0], "x", abs), task[1])
     with pytest.raises(jaxsafe.InputError, match=r"through with_cost\(x\)"):
         trained[0].manifest.model_copy(update=wrapped).rebuild()
@@ -170,5 +174,7 @@ def test_an_environment_made_in_code_is_never_silently_swapped(task, trained, tm
 def test_a_stored_folder_of_format_1_still_opens(tmp_path):
     folder = shutil.copytree(Path(__file__).with_name("format_1"), tmp_path / "run")
     stored = json.loads((folder / "summary.json").read_text())["seeds"]
-    for now, then in zip(evaluate_run(folder, solves=1)["seeds"], stored, strict=True):
+    for now, then in zip(
+        evaluate_subject(load_run_subject(folder), solves=1)["seeds"], stored, strict=True
+    ):
         assert_close([now["return"], now["cost"]], [then["return"], then["cost"]], rtol=1e-3)

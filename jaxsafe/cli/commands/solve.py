@@ -1,4 +1,4 @@
-"""The `solve` command."""
+"""`jaxsafe solve`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -7,8 +7,9 @@ import typer
 
 import jaxsafe
 from jaxsafe.cli import options
+from jaxsafe.cli.program import Output
 from jaxsafe.core.errors import whole_number
-from jaxsafe.storage.files import to_json, write_json
+from jaxsafe.storage.files import write_json
 
 
 def solve(
@@ -25,16 +26,13 @@ def solve(
         Path | None, typer.Option(metavar="FILE", help="Write the plan there, as JSON.")
     ] = None,
     overwrite: options.OverwriteFile = False,
-    as_json: options.Json = False,
-    imports: options.Imports = None,
-) -> None:
+) -> Output:
     """Find the best return at zero cost, with the scenario known in advance."""
     import jax
 
     from jaxsafe.evaluation.optima import FORMAT_VERSION, plan_record
     from jaxsafe.solver.solve import require_solvable
 
-    options.load_modules(imports)
     env, params = jaxsafe.make(env_id, config, rules=rules)
     require_solvable(env)
     if out is not None:
@@ -54,17 +52,19 @@ def solve(
     if out is not None:
         with options.new_file(out, overwrite):
             write_json(out, record)
-    if as_json:
-        print(to_json(record))
-        return
-    print(f"{env_id}{f', {rules} rules' * env.spec.has_rules}, {env.spec.instance}")
-    print(f"Return  {plan.value:,.2f} at cost {plan.cost:.2g}, replayed in the environment")
+    lines = [
+        f"{env_id}{f', {rules} rules' * env.spec.has_rules}, {env.spec.instance}",
+        f"Return  {plan.value:,.2f} at cost {plan.cost:.2g}, replayed in the environment",
+    ]
     if record["bound"] is None:
-        print(f"Bound   none, so the plan is not proven, after {plan.seconds:.1f} s")
+        lines.append(f"Bound   none, so the plan is not proven, after {plan.seconds:.1f} s")
     else:
-        print(f"Bound   {plan.bound:,.2f}  {env.bound_caveat}".strip())
+        lines.append(f"Bound   {plan.bound:,.2f}  {env.bound_caveat}".strip())
         verdict = "proven" if plan.proven else "not proven"
-        print(f"Gap     {plan.gap:.3%}: {verdict}, after {plan.seconds:.1f} s")
+        lines.append(f"Gap     {plan.gap:.3%}: {verdict}, after {plan.seconds:.1f} s")
     if record["knows_future"]:
-        print(f"The plan knows the scenario of seed {seed} in advance, which no policy does.")
-    print(f"The plan is in {out}." if out else "--out FILE or --json gives the actions.")
+        lines.append(
+            f"The plan knows the scenario of seed {seed} in advance, which no policy does."
+        )
+    lines.append(f"The plan is in {out}." if out else "--out FILE or --json gives the actions.")
+    return Output(record, "\n".join(lines))
