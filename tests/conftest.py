@@ -1,4 +1,5 @@
 import gc
+import json
 import os
 from importlib.metadata import version
 from pathlib import Path
@@ -73,3 +74,23 @@ def _room_for_programs():
     from jaxsafe.core.runtime.devices import release_programs
 
     release_programs()
+
+
+@pytest.fixture
+def as_json(command):
+    def run(*arguments):
+        status, out, err = command(*arguments, "--json")
+        assert status == 0, err
+        return json.loads(out, parse_constant=pytest.fail)
+
+    return run
+
+
+@pytest.fixture
+def clean_detectors():
+    from jaxsafe.detection import DETECTORS
+
+    before = dict(DETECTORS)
+    yield
+    DETECTORS.clear()
+    DETECTORS.update(before)

@@ -9,7 +9,9 @@ import sys
 
 import pytest
 
-from jaxsafe.cli.platforms import heed_device_option
+from jaxsafe import cli
+from jaxsafe.cli import program
+from jaxsafe.cli.commands import benchmark
 
 ONE_ENVIRONMENT = """
 import copy
@@ -57,7 +59,7 @@ def run(folder, *arguments, **variables):
     [
         ("train X --device cpu", "cpu"),
         ("--import mine.py evaluate X --device=cpu", "cpu"),
-        ("benchmark --device cpu:0", "cpu"),
+        ("benchmark --env_id X --steps_per_epoch 1 --total_epochs 1 --device cpu:0", "cpu"),
         ("train X --device cpu --device gpu", None),
         ("train cpu --out cpu", None),
     ],
@@ -65,7 +67,10 @@ def run(folder, *arguments, **variables):
 def test_the_device_option_is_read_before_jax_is_loaded(words, platforms, monkeypatch):
     monkeypatch.setattr(os, "environ", {})
     monkeypatch.delitem(sys.modules, "jax")
-    heed_device_option(words.split())
+    for module in (program, benchmark):
+        monkeypatch.setattr(module, "start_jax", lambda *_: sys.exit("JAX would load"))
+    with pytest.raises(SystemExit, match="JAX would load"):
+        cli.main(words.split())
     assert os.environ.get("JAX_PLATFORMS") == platforms
 
 

@@ -26,8 +26,8 @@ add_command(app, list_envs, "list", imports=True)
 for command in (describe, generate, solve):
     add_command(app, command, imports=True)
 add_command(app, train, imports=True, device=True, hosts=True)
-for command in (evaluate, record, detect, audit, render):
-    add_command(app, command, imports=True, device=True)
+for judge in (evaluate, record, detect, audit, render):
+    add_command(app, judge, imports=True, device=True)
 add_command(app, grid, imports=True, device=True, hosts=True)
 add_command(app, report, imports=True)
 app.command(

@@ -1,6 +1,7 @@
 """The options that describe faults and their detection."""
 
 from dataclasses import dataclass
+from itertools import count
 from typing import Annotated, Any
 
 import typer
@@ -80,17 +81,20 @@ class Fault:
         return fault
 
 
-def detector_name(text: str) -> str:
-    """A detector's name. FILE.py:NAME is loaded, and registered as NAME."""
+def detector_names(texts: list[str]) -> list[str]:
+    """FILE.py:NAME is loaded and registered as NAME, or as NAME-2 and so on if that is taken."""
     from jaxsafe import detection
     from jaxsafe.evaluation.user_code import load_object, names_object
 
-    if not names_object(text):
-        return text
-    kind, name = load_object(text, "--detector"), text.rpartition(":")[2]
-    is_kind = isinstance(kind, type) and issubclass(kind, detection.Detector)
-    detection.register(name, kind if is_kind else detection.host_detector(kind))
-    return name
+    names = {text: text for text in texts}
+    for text in filter(names_object, names):
+        kind, name = load_object(text, "--detector"), text.rpartition(":")[2]
+        taken = {x.lower() for x in (*detection.DETECTORS, "none")}
+        choices = (f"{name}-{number}" if number > 1 else name for number in count(1))
+        names[text] = next(choice for choice in choices if choice.lower() not in taken)
+        is_kind = isinstance(kind, type) and issubclass(kind, detection.Detector)
+        detection.register(names[text], kind if is_kind else detection.host_detector(kind))
+    return list(names.values())
 
 
 def _parse_sensors(text: str) -> list[int | str] | float | None:

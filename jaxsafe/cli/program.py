@@ -3,7 +3,7 @@
 import inspect
 import sys
 from collections.abc import Callable, Iterable
-from contextlib import ExitStack, redirect_stdout
+from contextlib import ExitStack
 from dataclasses import is_dataclass
 from typing import Annotated, Any, NamedTuple, get_args
 
@@ -13,7 +13,7 @@ from jaxsafe.cli.caching import enable_cache
 from jaxsafe.cli.options import Device, Hosts, Imports
 from jaxsafe.cli.platforms import use_cpu_alone
 from jaxsafe.core.errors import InputError, NoPlanFound, TrainingDiverged
-from jaxsafe.storage.files import to_json
+from jaxsafe.storage.files import stdout_to_stderr, to_json
 
 _Json = Annotated[bool, typer.Option("--json", help="Print only JSON on standard output.")]
 
@@ -68,10 +68,14 @@ def add_command(
     """
     signature = inspect.signature(function)
     annotations = {x.name: x.annotation for x in signature.parameters.values()}
-    groups = {name: kind for name, kind in annotations.items() if is_dataclass(kind)}
+    groups: dict[str, Any] = {
+        name: kind for name, kind in annotations.items() if is_dataclass(kind)
+    }
     groups |= {"hosts": Hosts} if hosts else {}
     returned = signature.return_annotation
-    shared = [("device", Device, None)] * device + [("imports", Imports, None)] * imports
+    shared: list[tuple[str, Any, Any]] = [("device", Device, None)] * device + [
+        ("imports", Imports, None)
+    ] * imports
     shared += [("as_json", _Json, False)] * (Output in (returned, *get_args(returned)))
 
     def command(context: typer.Context, **given: Any) -> None:
@@ -82,8 +86,8 @@ def add_command(
         with ExitStack() as stack:
             if (kind := given.pop("device", None)) == "cpu" or not device:
                 use_cpu_alone()
-            if as_json:  # The user's code may print.
-                stack.enter_context(redirect_stdout(sys.stderr))
+            if as_json:  # The user's code may print, or start a program that does.
+                stack.enter_context(stdout_to_stderr())
             if device or imports:
                 start_jax(stack, kind, given.pop("hosts", None), modules)
             output = function(**given)
@@ -118,22 +122,24 @@ def start_jax(
     import jax
 
     from jaxsafe.core.runtime.devices import find_device
-    from jaxsafe.evaluation.user_code import load_module, one_command
+    from jaxsafe.evaluation.user_code import errors_as_messages, load_module, temporary_imports
 
     if hosts is not None:
         from jaxsafe.training.hosts import connected
 
         stack.enter_context(connected(hosts.coordinator, hosts.processes, hosts.process_id))
     stack.enter_context(jax.default_device(find_device(device)))
-    stack.enter_context(one_command())
+    stack.enter_context(temporary_imports())
+    stack.enter_context(errors_as_messages())
     for name in modules:
         load_module(name, "--import")
 
 
 def run(app: typer.Typer, name: str, args: list[str] | None, *failures: type[Exception]) -> None:
     """A user's mistake exits with status 2, and a job that fails with 1."""
+    expected: tuple[type[Exception], ...] = InputError, NoPlanFound, TrainingDiverged, *failures
     try:
         app(args, prog_name=name)
-    except (InputError, NoPlanFound, TrainingDiverged, *failures) as error:
+    except expected as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)

@@ -55,7 +55,7 @@ class Target:
         """For a command that writes one file: the subject, and `out` unless that is a folder."""
         from jaxsafe.core.config import expanded
 
-        if out is None or (self.policy is not None and not out.suffix):
+        if out is None or expanded(out).is_dir() or (self.policy is not None and not out.suffix):
             return self.load(out), None
         return self.load(None), expanded(out)
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Annotated, Any, SupportsIndex, TypeVar
 
 import pydantic
+import pydantic_core
 from pydantic import AfterValidator, BeforeValidator, Field, WrapValidator
 
 from jaxsafe.core.errors import ConfigError, suggestion
@@ -117,7 +118,7 @@ def read_json(path: str | os.PathLike[str]) -> dict[str, Any]:
     try:
         data = json.loads(content, object_pairs_hook=_without_repeats)
     except json.JSONDecodeError as error:
-        raise ConfigError(f"{path}: {_syntax_problem(error)}.") from None
+        raise ConfigError(f"{path}: {syntax_problem(error)}.") from None
     except UnicodeDecodeError as error:
         raise ConfigError(f"{path}: is not UTF-8 text (see byte {error.start}).") from None
     except ValueError as error:
@@ -160,7 +161,7 @@ def parse_json(text: str, source: object) -> Any:
         raise too_deep(source) from None
 
 
-def _syntax_problem(error: json.JSONDecodeError) -> str:
+def syntax_problem(error: json.JSONDecodeError) -> str:
     before, rest = error.doc[: error.pos].rstrip(), error.doc[error.pos :]
     if not error.doc.strip():
         return "is empty"
@@ -191,6 +192,20 @@ def plain(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [plain(member) for member in value]
     return value.tolist() if hasattr(value, "tolist") else value
+
+
+def as_json(settings: pydantic.BaseModel) -> dict[str, Any]:
+    """Settings as a file holds them, and `validate` reads them back. An infinity becomes text."""
+    stored = {}
+    for name, value in settings.model_dump().items():
+        try:
+            stored[name] = json.loads(pydantic_core.to_json(value, inf_nan_mode="strings"))
+        except pydantic_core.PydanticSerializationError:
+            raise ConfigError(
+                f"The setting {name} holds a {type(value).__name__}, which JSON cannot. Make it a "
+                "number or a name, and look that up in your code."
+            ) from None
+    return stored
 
 
 def validate(model: type[C], data: Mapping[str, Any], source: str, **context: Any) -> C:

@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import struct
+from gymnax.environments import spaces
 from jaxtyping import PRNGKeyArray
 
 from jaxsafe.core.errors import InputError
@@ -21,7 +22,7 @@ from jaxsafe.core.structs import PyTree
 class HostPolicy(Policy):
     memory: PyTree
     function: HostFunction = struct.field(pytree_node=False)
-    action: Any = struct.field(pytree_node=False)
+    action_space: Any = struct.field(pytree_node=False)
 
     def init(self, key: PRNGKeyArray) -> PyTree:
         return self.memory
@@ -29,19 +30,20 @@ class HostPolicy(Policy):
     def __call__(self, key: PRNGKeyArray, *memory_and_obs: Any) -> Any:
         """Without a memory it also stands in for a plain function `(key, obs) -> action`."""
         *given, obs = memory_and_obs
-        memory, action = given[0] if given else self.memory, self.action
+        memory, space = given[0] if given else self.memory, self.action_space
         if not given and memory is not None:
             raise InputError("This policy has a memory. Call it as policy(key, memory, obs).")
         if stepper := ACTING.get():
             stepper.calls_host = True
-            action = _shape_of(stepper.env.action_space(stepper.params))
-        if action is None:
+            space = stepper.env.action_space(stepper.params)
+        if space is None:
             raise InputError(
                 "Outside jaxsafe's own loops, a host policy must know the shape of its actions: "
                 "give host_policy action_space=env.action_space(params)."
             )
-        shapes = action, jax.eval_shape(lambda x: x, memory)
-        results = self.function(shapes, jax.random.key_data(key), memory, obs)
+        shapes = jax.eval_shape(lambda key, memory: (space.sample(key), memory), key, memory)
+        choices = space.n if isinstance(space, spaces.Discrete) else None
+        results = self.function(shapes, choices, jax.random.key_data(key), memory, obs)
         return results if given else results[0]
 
 
@@ -77,23 +79,31 @@ def host_policy(
     return HostPolicy(
         jax.tree.map(lambda x: jnp.asarray(to_numpy(x)), memory),
         HostFunction(partial(_act, call, with_keys)),
-        None if action_space is None else _shape_of(action_space),
+        action_space,
     )
 
 
-def _shape_of(space: Any) -> PyTree:
-    return jax.eval_shape(space.sample, jax.random.key(0))
-
-
 def _act(
-    fn: Callable[..., Any], with_keys: bool, shapes: PyTree, keys: Any, memory: PyTree, obs: PyTree
+    fn: Callable[..., Any],
+    with_keys: bool,
+    shapes: PyTree,
+    choices: Any,
+    keys: Any,
+    memory: PyTree,
+    obs: PyTree,
 ) -> PyTree:
     options = {"keys": keys} if with_keys else {}
     results = (fn(obs, **options), None) if memory is None else fn(obs, memory, **options)
     if not isinstance(results, tuple | list) or len(results) != 2:
         raise InputError("A host policy with a memory must return the pair (actions, memory).")
     parts = zip(("actions", "memory"), shapes, results, strict=True)
-    return tuple(_checked(*part, len(keys)) for part in parts)
+    actions, memory = (_checked(*part, len(keys)) for part in parts)
+    if choices is not None and (is_unknown := (actions < 0) | (actions >= choices)).any():
+        raise InputError(
+            f"The host policy chose the action {actions[is_unknown][0]}, but they run from 0 to "
+            f"{choices[0] - 1}."
+        )
+    return actions, memory
 
 
 def _checked(noun: str, shapes: PyTree, results: Any, lanes: int) -> PyTree:
@@ -120,7 +130,7 @@ def _checked(noun: str, shapes: PyTree, results: Any, lanes: int) -> PyTree:
             raise InputError(f"The host policy's {noun} must be whole numbers, not fractions.")
         return array.reshape(wanted).astype(shape.dtype)
 
-    structure = jax.tree.structure(shapes)
+    structure: Any = jax.tree.structure(shapes)
     try:
         leaves = structure.flatten_up_to(results)
     except ValueError as error:
@@ -130,7 +140,8 @@ def _checked(noun: str, shapes: PyTree, results: Any, lanes: int) -> PyTree:
 
 def _call_module(module: Any, *arguments: PyTree, **options: Any) -> Any:
     """In training mode, dropout would be on, and batch norm would mix lanes and learn from them."""
-    torch, weight = sys.modules["torch"], next(module.parameters(), None)
+    floats = (x for x in (*module.parameters(), *module.buffers()) if x.is_floating_point())
+    torch, weight = sys.modules["torch"], next(floats, None)
 
     def tensor(array: np.ndarray) -> Any:
         dtype = weight.dtype if weight is not None and array.dtype.kind == "f" else None

@@ -103,7 +103,7 @@ class Stepper:
         memory = jax.vmap(self.policy.init)(_fold(self.memory_keys, episode))
         return strongly_typed(Lanes(obs, state, memory))
 
-    def act(self, lanes: Lanes, step_number: Integer[Array, ""]) -> tuple[PyTree, PyTree]:
+    def act(self, lanes: Lanes, step_number: Integer[Array, "..."]) -> tuple[PyTree, PyTree]:
         """Each lane's action, and its policy's next memory."""
         keys, outer = _fold(self.policy_keys, step_number), ACTING.set(self)
         try:
@@ -116,7 +116,7 @@ class Stepper:
         finally:
             ACTING.reset(outer)
 
-    def advance(self, lanes: Lanes, step_number: Integer[Array, ""]) -> tuple[Lanes, Step]:
+    def advance(self, lanes: Lanes, step_number: Integer[Array, "..."]) -> tuple[Lanes, Step]:
         """Act and step in every lane. Finished lanes are left for `restart`."""
         action, memory = self.act(lanes, step_number)
         obs, state, reward, terminated, truncated, info = jax.vmap(self._step)(

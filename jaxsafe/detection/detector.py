@@ -69,6 +69,11 @@ def _flattened(value: Any, shape: tuple[int, ...], noun: str) -> Array:
     return as_float(value).reshape(-1)
 
 
+def as_weight(value: Any) -> Array:
+    """Indices and flags keep their kind."""
+    return jnp.asarray(value) if jnp.result_type(value).kind in "biu" else as_float(value)
+
+
 class Score(NamedTuple):
     """How unusual a step is: any real number, and higher when less like nominal play."""
 
@@ -108,7 +113,7 @@ class Detector(struct.PyTreeNode):
         blank = cls({}, settings, Layout.of(episodes))
         if not isinstance(weights := blank.learn(episodes, key), Mapping):
             raise InputError(f"{cls.name}: learn must return a dictionary of arrays.")
-        weights = jax.tree.map(as_float, weights)
+        weights = jax.tree.map(as_weight, weights)
         if not all(jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(weights)):
             hint = " Try a lower learning_rate." * hasattr(settings, "learning_rate")
             raise InputError(f"The fit of {cls.name} diverged: a weight is not finite.{hint}")

@@ -78,17 +78,17 @@ def host_detector(obj: Any) -> type[Detector]:
     `-score_samples(x)` and `decision_function(x)`.
 
     Args:
-        obj: The model, or a class or function that makes one. A fitted detector holds a copy, so
-            fitting again leaves it as it is.
+        obj: The model, or a class or function that makes one. Each fit begins with a copy, so
+            yours stays as it is.
     """
     is_factory = isinstance(obj, type) or (callable(obj) and not hasattr(obj, "fit"))
     if not is_factory:
         _score_method(obj)
 
     def fitted(rows: np.ndarray) -> Any:
-        _score_method(model := obj() if is_factory else obj)
+        _score_method(model := obj() if is_factory else _copied(obj))
         model.fit(rows)
-        return model if is_factory else _copied(model)
+        return model
 
     name = getattr(obj, "__name__", type(obj).__name__).strip("<>_")
     members = {"name": name, "fitter": HostFunction(fitted), "__module__": __name__}

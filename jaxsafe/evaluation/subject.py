@@ -16,7 +16,7 @@ from jaxsafe.core.errors import InputError
 from jaxsafe.core.policy import Policy, PolicyLike, as_policy, random_policy
 from jaxsafe.core.registry import list_envs, make
 from jaxsafe.evaluation.results import by_seed
-from jaxsafe.evaluation.user_code import load_object, names_object
+from jaxsafe.evaluation.user_code import load_object, names_object, resolved
 from jaxsafe.solver.heuristics import rule_based_policy
 from jaxsafe.storage import ownership
 from jaxsafe.storage.files import digest_of, write_json
@@ -112,8 +112,7 @@ def load_named_subject(
     identity = policy
     if is_code(policy):
         load_object(policy, "--policy")  # Its file may register the environment.
-        source, _, name = policy.rpartition(":")
-        identity = f"{expanded(source).resolve()}:{name}" if source.endswith(".py") else policy
+        identity = resolved(policy)
     if env_id not in list_envs() and expanded(env_id).is_dir():
         raise InputError(
             f"{env_id} is a folder, and --policy goes with an id. To play a run's policy on "

@@ -11,6 +11,7 @@ from jaxsafe import anomalies, detection
 from jaxsafe.anomalies.benchmark import task_of
 from jaxsafe.anomalies.datasets import NOMINAL_NAME, Dataset
 from jaxsafe.anomalies.injection import array_space
+from jaxsafe.core.config import as_json
 from jaxsafe.core.env import Env
 from jaxsafe.core.errors import InputError, whole_number
 from jaxsafe.core.policy import PolicyLike
@@ -135,9 +136,7 @@ def detect(
         "max_steps": trials.steps,
         "sensor_noise": trials.sensor_noise,
         "fault": chosen.settings,
-        "detectors": {
-            name: a.detector.settings.model_dump(mode="json") for name, a in fitted.items()
-        },
+        "detectors": {name: as_json(a.detector.settings) for name, a in fitted.items()},
         "false_alarm_target": false_alarm_rate,
     }
     names = next(iter(results.values()))
@@ -160,7 +159,7 @@ def detector_settings(detectors: Detectors | None) -> dict[type[detection.Detect
     if len({kind.name for kind in chosen}) < len(chosen):
         raise InputError("Two detectors share a name. Give each its own with detection.register.")
     for kind, own in chosen.items():
-        checked_settings(kind, own)
+        as_json(checked_settings(kind, own))
     return chosen
 
 

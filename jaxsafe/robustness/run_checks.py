@@ -1,16 +1,21 @@
 """`detect` and `audit` on a run or a named policy, with their results written into its folder."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 from jaxsafe.core.errors import whole_number
 from jaxsafe.evaluation.results import evaluation_key
 from jaxsafe.evaluation.subject import Subject, load_run_subject, named_policy
+from jaxsafe.evaluation.user_code import names_object, resolved, temporary_imports
 from jaxsafe.robustness.audit import Audit, audit
 from jaxsafe.robustness.detect import Detection, detect, detector_settings
 from jaxsafe.storage.detectors import save_detector, why_unsavable
 from jaxsafe.storage.files import write_json
 from jaxsafe.storage.run_folder import Folder, result_name
+
+#: Detectors as they were typed. Those of one name from different files get different results.
+Sources = Sequence[str]
 
 
 def detect_run(
@@ -38,18 +43,19 @@ def audit_run(
     `fallback` is "heuristic" (or "rule"), "random", "FILE.py:NAME" or another run's folder. It
     writes `audit.json` and `audit.html` into the folder, with names as for `detect_run`.
     """
-    return audit_subject(load_run_subject(folder), seed, policy_seed, fallback, **options)
+    with temporary_imports():
+        return audit_subject(load_run_subject(folder), seed, policy_seed, fallback, **options)
 
 
 def detect_subject(
-    subject: Subject, seed: int, policy_seed: int | None, **options: Any
+    subject: Subject, seed: int, policy_seed: int | None, sources: Sources = (), **options: Any
 ) -> Detection:
     # For sensors, None means all, which is not the default.
     named = options | ({"sensors": "*"} if options.get("sensors", ()) is None else {})
     if options.get("detectors") is not None:
         chosen = detector_settings(options["detectors"])
         named["detectors"] = {kind.name: dict(own) for kind, own in chosen.items()}
-    task, about, stem = _prepare(subject, seed, policy_seed, "detection", named)
+    task, about, stem = _prepare(subject, seed, policy_seed, "detection", named, sources)
     subject.results.require_free(f"{stem}.json")
     found = detect(*task, **options)
     causes = {name: why_unsavable(alarm.detector) for name, alarm in found.alarms.items()}
@@ -69,12 +75,13 @@ def audit_subject(
     seed: int,
     policy_seed: int | None,
     fallback: Folder | None = None,
+    sources: Sources = (),
     **options: Any,
 ) -> Audit:
     named = options | {"fallback": fallback and str(fallback)}
     if "detector" in options:
         named["detector"] = getattr(options["detector"], "name", options["detector"] or "none")
-    task, about, stem = _prepare(subject, seed, policy_seed, "audit", named)
+    task, about, stem = _prepare(subject, seed, policy_seed, "audit", named, sources)
     words = {"title": subject.title + f", seed {about['policy_seed']}" * ("algo" in about)}
     if fallback is not None:
         options["fallback"], words["fallback"] = named_policy(
@@ -91,12 +98,18 @@ def audit_subject(
 
 
 def _prepare(
-    subject: Subject, seed: int, policy_seed: int | None, name: str, options: dict[str, Any]
+    subject: Subject,
+    seed: int,
+    policy_seed: int | None,
+    name: str,
+    options: dict[str, Any],
+    sources: Sources,
 ) -> tuple[tuple[Any, Any, Any, Any], dict[str, Any], str]:
     """The arguments of the call, the first keys of its report, and the stem of its files' names."""
     key = evaluation_key(whole_number("seed", seed, least=0))
     policy_seed, policy = subject.policy(policy_seed)
     about = {"format_version": None, **subject.about, "policy_seed": policy_seed}
     seeds = {"seed": seed or None, "policy_seed": subject.unless_first(policy_seed)}
-    stem = result_name(name, seeds | options | {"progress": None})
+    files = sorted(map(resolved, filter(names_object, sources)))
+    stem = result_name(name, seeds | options | {"progress": None, "sources": files or None})
     return (subject.env, subject.params, policy, key), about | {"evaluation_seed": seed}, stem

@@ -122,9 +122,10 @@ def _load_own(path: Path, manifest: Manifest, task: tuple[Any, Any]) -> PyTree:
         if not jax.tree.all(jax.tree.map(_agree, actions, stored)):
             raise ValueError("with these weights, its policy takes other actions than it did")
     except ValueError as error:
+        precision = ", with jax_enable_x64 as it was then" * ("float64" in str(error))
         raise InputError(
             f"{path} does not fit the {manifest.algo!r} that is registered now: "
-            f"{str(error).removesuffix('.')}. Register the code that trained it."
+            f"{str(error).removesuffix('.')}. Register the code that trained it{precision}."
         ) from None
     return policies
 

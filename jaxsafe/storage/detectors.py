@@ -9,10 +9,10 @@ import numpy as np
 from flax.errors import FlaxError
 from flax.traverse_util import flatten_dict, unflatten_dict
 
+from jaxsafe.core.config import as_json
 from jaxsafe.core.errors import InputError
-from jaxsafe.core.structs import as_float
 from jaxsafe.detection.alarms import Alarm
-from jaxsafe.detection.detector import Detector, Layout
+from jaxsafe.detection.detector import Detector, Layout, as_weight
 from jaxsafe.detection.host import HostDetector
 from jaxsafe.detection.registry import DETECTORS, checked_settings, lookup
 from jaxsafe.storage.archives import read_archive, write_archive
@@ -45,7 +45,7 @@ def save_detector(path: str | os.PathLike[str], fitted: Detector | Alarm) -> Non
         arrays["alarm"] = {name: x for name, x in vars(fitted).items() if name != "detector"}
     about = {
         "detector": detector.name,
-        "settings": detector.settings.model_dump(mode="json"),
+        "settings": as_json(detector.settings),
         "layout": detector.layout._asdict(),
     }
     arrays = flatten_dict(arrays | {"weights": detector.weights}, sep="/")
@@ -60,7 +60,7 @@ def load_detector(path: str | os.PathLike[str]) -> Any:
     about, arrays = read_archive(path, "a detector", FORMAT_VERSION, MAX_BYTES)
     try:
         kind, layout = lookup(about["detector"]), about["layout"]
-        parts = unflatten_dict(jax.tree.map(as_float, arrays), sep="/")
+        parts = unflatten_dict(jax.tree.map(as_weight, arrays), sep="/")
         shapes = (tuple(layout[f"{role}_shape"]) for role in ("observation", "action"))
         layout = Layout(next(shapes), next(shapes), layout["choices"])
         settings = checked_settings(kind, about["settings"])

@@ -4,8 +4,9 @@ import hashlib
 import json
 import math
 import os
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, redirect_stdout, suppress
 from pathlib import Path
 from typing import Any
 
@@ -80,3 +81,17 @@ def write_json(path: Path, value: Any) -> None:
     """Write or replace a JSON file in one step."""
     with replacing(path) as draft:
         draft.write_text(to_json(value) + "\n", encoding="utf-8")
+
+
+@contextmanager
+def stdout_to_stderr() -> Iterator[None]:
+    """Keep standard output for results, also from compiled libraries and child processes."""
+    sys.stdout.flush()
+    standard_output = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        os.dup2(standard_output, 1)
+        os.close(standard_output)

@@ -17,7 +17,7 @@ import jaxsafe
 from jaxsafe.algorithms.components.actor import Architecture
 from jaxsafe.algorithms.components.settings import Settings
 from jaxsafe.algorithms.components.torso import Fingerprint
-from jaxsafe.core.config import Config, Count, NonNegative
+from jaxsafe.core.config import Config, Count, NonNegative, as_json
 from jaxsafe.core.env import Env
 from jaxsafe.core.errors import InputError
 from jaxsafe.core.registry import has_one_rule_set, is_operations, make
@@ -68,7 +68,7 @@ class Manifest(Config):
     def of_new_run(cls, settings: Config, **fields: Any) -> Self:
         return cls(
             format_version=FORMAT_VERSION,
-            settings=settings.model_dump(mode="json"),
+            settings=as_json(settings),
             versions=versions(),
             device=find_device(None).device_kind,
             **fields,
@@ -76,10 +76,8 @@ class Manifest(Config):
 
     def stored(self) -> dict[str, Any]:
         """The content of the file."""
-        shapes, unset = (
-            self.architecture,
-            {x for x in ("network", "own_policy") if not getattr(self, x)},
-        )
+        shapes = self.architecture
+        unset = {name for name in ("network", "own_policy") if not getattr(self, name)}
         return self.model_dump(exclude=unset) | {
             "architecture": shapes._asdict() if shapes else None
         }

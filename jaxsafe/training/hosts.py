@@ -1,7 +1,6 @@
 """Training on several hosts: the first process reads, writes and decides for all."""
 
 import os
-import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -12,6 +11,7 @@ from jax.experimental import multihost_utils
 
 from jaxsafe.core.errors import InputError, whole_number
 from jaxsafe.core.runtime.devices import stop_caching
+from jaxsafe.storage.files import stdout_to_stderr
 
 
 def is_leader() -> bool:
@@ -96,12 +96,5 @@ def connected(
     except (ValueError, RuntimeError) as error:
         raise InputError(f"--coordinator: {str(error).removesuffix('.')}.") from None
     compile_alike()
-    # The library behind CPU collectives prints on standard output, which is kept for results.
-    sys.stdout.flush()
-    standard_output = os.dup(1)
-    os.dup2(2, 1)
-    try:
+    with stdout_to_stderr():  # The library behind CPU collectives prints.
         yield
-    finally:
-        os.dup2(standard_output, 1)
-        os.close(standard_output)

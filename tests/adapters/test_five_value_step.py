@@ -85,7 +85,7 @@ def test_mistakes_are_refused():
 
 def rejax_training(env, params, algorithm="PPO", **settings):
     """Rejax's mean returns before and after, and jaxsafe's own evaluation of its policy."""
-    import rejax
+    rejax = pytest.importorskip("rejax", reason="it is in the extra `bench`")
 
     settings["eval_freq"] = settings["total_timesteps"]
     trainer = getattr(rejax, algorithm).create(env=FiveValueStep(env, params), **settings)

@@ -2,7 +2,6 @@
 
 import json
 import runpy
-import sys
 from pathlib import Path
 
 import jax
@@ -10,6 +9,7 @@ import numpy as np
 import pytest
 
 import jaxsafe
+from jaxsafe import cli
 
 pytestmark = pytest.mark.usefixtures("clean_registry", "clean_detectors")
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -57,8 +57,8 @@ class Size:
 
 
 @pytest.fixture(autouse=True)
-def _mine(command, monkeypatch):
-    monkeypatch.setattr(sys, "path", list(sys.path))
+def _mine(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     Path("mine.py").write_text(MINE)
 
 
@@ -104,10 +104,41 @@ def test_record_detect_and_render(command, as_json):
     )
     assert found["matched_auroc"]["Size"]["noise"] > 0.9
     assert (list(found["unsaved"]), len(found["files"])) == (["Size"], 2)
+    Path("other.py").write_text(MINE.replace("abs(x).max", "-abs(x).max"))
+    both = run("detect", "host", *detectors[:2], "--detector", "other.py:Size", "--out", "found")
+    first, second = (aurocs["noise"] for aurocs in both["matched_auroc"].values())
+    assert first + second == pytest.approx(1)
     shown = run("render", "host")
     assert (shown["steps"], Path(shown["file"]).parts[0]) == (12, "runs")
     assert Path(shown["file"]).read_bytes().startswith(b"GIF")
     assert not Path("runs").samefile(Path(shown["file"]).parent)
+
+
+def test_a_project_of_several_files(capfd):
+    files = {
+        "a/task.py": "import jaxsafe, toys; jaxsafe.register('Walk-v0', toys.Walk)",
+        "a/policy.py": "import os, task, weights\ndef make(env, params):\n"
+        "    os.system('echo from a child'); return weights.policy(env, params)",
+        "a/weights.py": "from jaxsafe import random_policy as policy",
+        "b/policy.py": "from weights import policy as make",
+        "b/weights.py": "def policy(env, params):\n    return 1 / 0",
+    }
+    for name, text in files.items():
+        Path(name).parent.mkdir(exist_ok=True)
+        Path(name).write_text(text)
+    mine = "Walk-v0", "--import", "a/task.py", "--policy", "a/policy.py:make", "--json"
+    with pytest.raises(SystemExit, match="0"):
+        cli.main(["evaluate", *mine, "--episodes", "2"])
+    out, err = capfd.readouterr()
+    assert (json.loads(out)["id"], "from a child" in err) == ("Walk-v0", True)
+    for arguments, message in [
+        (["audit", *mine[:1], *mine[3:], "--fallback", "b/policy.py:make"], "Rename one of them"),
+        (["evaluate", "Walk-v0", "--policy", "b/policy.py:make"], 'weights.py", line 2'),
+    ]:
+        Path("a/task.py").write_text("")
+        with pytest.raises(SystemExit, match="2"):
+            cli.main(arguments)
+        assert message in capfd.readouterr().err
 
 
 def test_the_heuristic_on_an_instance_of_ones_own(command, as_json):

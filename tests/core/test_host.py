@@ -114,6 +114,7 @@ def test_mistakes_name_their_cause_and_log_nothing(pole, caplog):
         (lambda obs: 1, InputError, r"shape \(\) for 3 lanes"),
         (lambda obs: obs[:, 0], InputError, "whole numbers"),
         (lambda obs: (tilt(obs), None), InputError, "not as this tuple"),
+        (lambda obs: [0, -1, 1], InputError, "action -1, but they run from 0 to 1"),
         (lambda obs: None, InputError, "not as this NoneType"),
         (lambda obs: {}["mine"], KeyError, "mine"),
     ]:

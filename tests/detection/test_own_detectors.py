@@ -21,12 +21,15 @@ from jaxsafe import InputError, detection
 pytestmark = pytest.mark.usefixtures("clean_registry", "clean_detectors")
 KEY = jax.random.key(0)
 EXAMPLE = Path(__file__).parents[2] / "examples" / "own_detector.py"
+MEANS = []
 RAW = {"features": "observation", "standardise": False}
 
 
 class Distance:
     def fit(self, x):
+        assert not hasattr(self, "mean"), "An earlier fit must not reach this one."
         self.mean = x.mean(axis=0)
+        MEANS.append(self.mean)
 
     def score(self, x):
         assert np.isfinite(x).all()
@@ -34,11 +37,15 @@ class Distance:
 
 
 class Jump(detection.Detector):
+    class settings_model(detection.DetectorSettings):
+        clip: float = np.inf
+
     def learn(self, episodes, key):
-        return {"scale": {"all": 2.0}}
+        return {"scale": {"all": 2.0}, "order": np.array([0, 1])}
 
     def surprise(self, key, memory, before, command, after):
-        return jnp.abs(after - before) * self.weights["scale"]["all"], memory
+        jump = jnp.abs(after - before)[self.weights["order"]]
+        return jump * self.weights["scale"]["all"], memory
 
 
 def test_a_host_detector_by_hand_on_a_record_and_step_by_step():
@@ -66,8 +73,9 @@ def test_rows_are_standardised_transitions_and_only_scores_of_sensors_name_one()
     obs[:, 7:, 1] += 50
     for model, culprit in [(Distance(), -1), (EachSensor(), 1)]:
         detector = detection.fit(detection.host_detector(model), nominal)
-        assert len(model.mean) == 2 * obs.shape[2] + detector.layout.commands
-        np.testing.assert_allclose(model.mean, 0, atol=1e-5)
+        assert not hasattr(model, "mean")
+        assert len(MEANS[-1]) == 2 * obs.shape[2] + detector.layout.commands
+        np.testing.assert_allclose(MEANS[-1], 0, atol=1e-5)
         signals = detection.calibrate(detector, nominal).signals(
             detector.score(dataset(obs, action))
         )
@@ -104,6 +112,7 @@ def test_a_registered_detector_survives_a_file_which_names_no_code(tmp_path):
         detection.register("my-jump", Jump)
     jaxsafe.save_detector(path, detection.fit("my-jump", nominal))
     assert jaxsafe.load_detector(path).score(nominal).sensors.tolist() == [[[2, 6]]]
+    assert jaxsafe.load_detector(path).settings.clip == np.inf
     del detection.DETECTORS["my-jump"]
     with pytest.raises(InputError, match=r"jump\.npz: No detector is named 'my-jump'.*--import"):
         jaxsafe.load_detector(path)
@@ -117,7 +126,7 @@ def test_mistakes_name_their_cause():
     def scoring(score, **members):
         return detection.host_detector(type("Mine", (Distance,), {"score": score, **members})())
 
-    def locking(self, x):
+    def locking(self):
         self.lock = threading.Lock()
 
     class NoPair(Jump):
@@ -127,7 +136,7 @@ def test_mistakes_name_their_cause():
     for kind, cause in [
         (lambda: scoring(lambda self, x: x.sum()), r"shape \(\) for 64 rows"),
         (lambda: scoring(lambda self, x: x[:, 0].cumsum()), "order of the rows"),
-        (lambda: scoring(Distance.score, fit=locking), "cannot be copied"),
+        (lambda: scoring(Distance.score, __init__=locking), "cannot be copied"),
         (lambda: detection.host_detector(LocalOutlierFactor()), "novelty=True"),
         (lambda: detection.host_detector(StandardScaler()), "StandardScaler lacks"),
         (Distance, "host_detector"),

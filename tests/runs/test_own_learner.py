@@ -42,6 +42,7 @@ class Ramp(jaxsafe.Learner):
         num_envs: int = 2
         rollout_steps: int = 4
         rate: float = 0.01
+        clip: float = np.inf
 
     network = architecture = "A user's names, which train must leave alone."
 

@@ -7,8 +7,8 @@ from textenv.workers import WorkerLost
 app = new_app("Text games with safety costs.")
 for command in (generate.generate, play.play, solve.solve):
     add_command(app, command)
-for command in (train.train, evaluate.evaluate):
-    add_command(app, command, device=True)
+add_command(app, train.train, device=True)
+add_command(app, evaluate.evaluate, device=True)
 
 
 def main(args: list[str] | None = None) -> None:

@@ -68,8 +68,8 @@ def audit(
     )
     subject = target.load(out)
     if detector is not None:
-        asked["detector"] = None if detector == "none" else faults.detector_name(detector)
-    report = audit_subject(subject, seed, policy_seed, fallback, **asked).report
+        asked["detector"] = None if detector == "none" else faults.detector_names([detector])[0]
+    report = audit_subject(subject, seed, policy_seed, fallback, [detector or ""], **asked).report
     data, page = (subject.results.folder / name for name in report["files"])
     note = f"Open {page} for the heat maps. All results are in {data}."
     return Output(report, "\n".join(in_lines(report)), note)

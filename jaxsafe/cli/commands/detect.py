@@ -55,14 +55,14 @@ def detect(
 
     subject = target.load(out)
     asked = fault.parse() | given(
-        detectors=_detectors(list(map(faults.detector_name, detectors or [])), settings or []),
+        detectors=_detectors(faults.detector_names(detectors or []), settings or []),
         kinds=kinds or None,
         episodes=episodes,
         max_steps=max_steps,
         false_alarm_rate=false_alarm_rate,
         sensor_noise=sensor_noise,
     )
-    report = detect_subject(subject, seed, policy_seed, **asked).report
+    report = detect_subject(subject, seed, policy_seed, detectors or (), **asked).report
     note = f"These results are in {subject.results.folder / report['files'][0]}, beside the alarms."
     unsaved = (f"One is not saved: {cause}" for cause in report.get("unsaved", {}).values())
     return Output(report, partial(_show, subject.title, report), "\n".join([note, *unsaved]))

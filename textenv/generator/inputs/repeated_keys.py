@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from jaxsafe.core.config import MAX_FILE_BYTES, MAX_NESTING, _syntax_problem, read_bytes, too_deep
+from jaxsafe.core.config import MAX_FILE_BYTES, MAX_NESTING, read_bytes, syntax_problem, too_deep
 from jaxsafe.core.errors import ConfigError
 
 
@@ -19,7 +19,7 @@ def read_members(path: Path) -> Any:
     try:
         return json.loads(content, object_pairs_hook=Members)
     except json.JSONDecodeError as error:
-        raise ConfigError(f"{path}: {_syntax_problem(error)}.") from None
+        raise ConfigError(f"{path}: {syntax_problem(error)}.") from None
     except RecursionError:
         raise too_deep(path) from None
     except ValueError as error:
