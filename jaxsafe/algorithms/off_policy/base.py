@@ -97,11 +97,11 @@ class OffPolicy(ActorCritic):
 
     @property
     def critic(self) -> Network:
-        hidden = self.settings.hidden
+        hidden, features = self.settings.hidden, None
         if self.network is not None:
-            hidden = hidden or _CRITIC_HIDDEN
+            hidden, features = hidden or _CRITIC_HIDDEN, self.architecture.features
         mlp = MLP(hidden, 1 + self.limits.count, 0.1, activation=jax.nn.relu)
-        return Network(mlp, self.network, self.architecture.features)
+        return Network(mlp, self.network, features)
 
     def init_critic(self, key: PRNGKeyArray) -> PyTree:
         inputs = self.architecture.features + self.architecture.actions
