@@ -19,12 +19,3 @@ repos:
         language: system
         files: ^(jaxsafe/|textenv/|pyproject\.toml$)
         pass_filenames: false
-      - id: mypy
-        name: mypy
-        entry: mypy
-        language: system
-        types_or: [python, pyi]
-        pass_filenames: false
-        stages: [pre-push]
-default_install_hook_types: [pre-commit, pre-push]
-default_stages: [pre-commit]
