@@ -17,6 +17,7 @@ from jaxsafe.core.runtime.callbacks import HostFunction, to_numpy
 from jaxsafe.core.structs import as_float, float_dtype
 from jaxsafe.detection.detector import MAX_SCORE, Detector, DetectorSettings, Layout, Score
 from jaxsafe.detection.detectors.regression import Transitions, scaled, scaling
+from jaxsafe.detection.tails import tail_scorer
 
 _ROWS_IN_A_CALL, _ROWS_IN_THE_CHECK = 2**16, 64
 
@@ -43,7 +44,8 @@ class HostDetector(Detector):
         rows = _features(settings, *Transitions.of(episodes, layout), np)
         weights = jax.tree.map(as_float, scaling(rows)) if settings.standardise else {}
         rows = scaled(rows, jax.device_get(weights)) if weights else rows
-        score = _score_method(cls.fitter.function(rows.copy()))
+        model = cls.fitter.function(rows.copy())
+        score = tail_scorer(model) or _score_method(model)
         shape = _probe(score, rows, layout.sensors, cls.name)
         return cls(weights, settings, layout, HostFunction(partial(_score_rows, score)), shape)
 
@@ -135,18 +137,22 @@ def _copied(model: Any) -> Any:
 def _probe(score: Callable[..., Any], rows: np.ndarray, sensors: int, name: str) -> tuple[int, ...]:
     """The shape of a row's score, which must not depend on the rows around it."""
     rows = rows[np.linspace(0, len(rows) - 1, _ROWS_IN_THE_CHECK, dtype=int)]
-    first, again, backwards = (to_numpy(score(x.copy())) for x in (rows, rows, rows[::-1]))
+    first, again = (to_numpy(score(rows.copy())) for _ in range(2))
     if first.shape not in [(len(rows), *shape) for shape in ((), (1,), (sensors,))]:
         raise InputError(
             f"{name} gave scores of shape {first.shape} for {len(rows)} rows. It must give a "
             f"number for each row, or {sensors} for each: one for each sensor."
         )
     slack = 1e-3 * np.ptp(first.astype(float)) + 1e-5 * np.abs(first)
-    if np.array_equal(first, again) and (np.abs(1.0 * first - backwards[::-1]) > slack).any():
+    # Every fourth row in reverse order, and then a crowd of the strangest one.
+    some = np.arange(len(rows))[::-4]
+    picks = np.pad(some, (0, len(rows)), constant_values=first.argmax() // first[0].size)
+    moved = np.abs(1.0 * first[picks] - to_numpy(score(rows[picks]))) > slack[picks]
+    if np.array_equal(first, again) and moved.any():
         raise InputError(
-            f"The scores of {name} depend on the order of the rows, but in play each row comes "
-            "from another episode. To average over time, set half_life. For a memory, subclass "
-            "detection.Detector."
+            f"The score that {name} gives a row depends on the other rows or their order, but in "
+            "play each row comes from another episode. Take all statistics in fit. To average "
+            "over time, set half_life. For a memory, subclass detection.Detector."
         )
     return () if first.size == len(rows) else (sensors,)
 

@@ -104,6 +104,22 @@ def test_library_models_score_strange_steps_higher(make):
     assert total[:, 6:].min() > total[:, :6].max()
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["ECOD", "COPOD"])
+def test_a_ranking_model_scores_each_row_as_pyod_scores_it_alone(name):
+    model = getattr(pytest.importorskip(f"pyod.models.{name.lower()}"), name)
+    (usual, usual_action), (obs, action) = autoregression(0, 32, 12), autoregression(1, 8, 12)
+    obs[:, 7:, 1] += 50
+    obs[:, 9:, 0] -= 50
+    for readings in (usual, obs):
+        readings[..., 2] = readings[..., 2].round()  # Ties.
+    kind = detection.host_detector(model)
+    detector = detection.fit(kind, dataset(usual, usual_action), half_life=0, **RAW)
+    peer = model().fit(usual[:, 1:].reshape(-1, usual.shape[-1]))
+    alone = [[peer.decision_function(row[None])[0] for row in episode[1:]] for episode in obs]
+    np.testing.assert_allclose(detector.score(dataset(obs, action)).total, alone, 1e-5)
+
+
 def test_a_registered_detector_survives_a_file_which_names_no_code(tmp_path):
     nominal, path = dataset([[[0, 0], [1, -3]]]), tmp_path / "jump.npz"
     with pytest.raises(InputError, match="Jump is not registered"):
@@ -135,7 +151,9 @@ def test_mistakes_name_their_cause():
 
     for kind, cause in [
         (lambda: scoring(lambda self, x: x.sum()), r"shape \(\) for 64 rows"),
-        (lambda: scoring(lambda self, x: x[:, 0].cumsum()), "order of the rows"),
+        (lambda: scoring(lambda self, x: x[:, 0].cumsum()), "their order"),
+        (lambda: scoring(lambda self, x: np.abs(x - x.mean(axis=0)).sum(axis=1)), "other rows"),
+        (lambda: scoring(lambda self, x: (x[:, 0] - x[:, 0].min()) / np.ptp(x)), "other rows"),
         (lambda: scoring(Distance.score, __init__=locking), "cannot be copied"),
         (lambda: detection.host_detector(LocalOutlierFactor()), "novelty=True"),
         (lambda: detection.host_detector(StandardScaler()), "StandardScaler lacks"),
