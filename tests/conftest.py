@@ -20,7 +20,7 @@ def pytest_configure(config):
     if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
         # Or the commands that tests start would fill the user's own cache.
         os.environ["JAX_ENABLE_COMPILATION_CACHE"] = "0"
-    if config.option.markexpr == "not slow":
+    if config.option.markexpr.startswith("not slow"):
         flags = "--xla_backend_optimization_level=0"
         if version("jaxlib").startswith("0.10."):
             flags += " --xla_cpu_use_fusion_emitters=false"

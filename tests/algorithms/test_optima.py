@@ -37,6 +37,7 @@ def dials(learner, key):
 
 
 @each(LEARNERS)
+@pytest.mark.heavy
 def test_binding_slack_zero_and_absent_limits_in_one_compiled_call(algo):
     # The unit of cost, the limit, and the best setting of both dials.
     cases = np.array([[1, 3.2, 0.4], [1e5, 3.2e5, 0.4], [1, 100, 1], [1, 0, 0], [0, 1, 1]])

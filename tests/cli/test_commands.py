@@ -48,6 +48,7 @@ def test_generate(command, as_json):
 
 
 @pytest.mark.usefixtures("clean_registry")
+@pytest.mark.heavy
 def test_train_and_evaluate_a_users_environment(command, as_json, tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))
     (tmp_path / "json.py").write_text(PLUGIN)

@@ -9,6 +9,7 @@ import jaxsafe
 QUICK = ["--steps", 64, "--set", "num_envs=8", "--set", "rollout_steps=4", "--set", "hidden=[4]"]
 
 
+@pytest.mark.heavy
 def test_train_under_faults_then_detect_and_audit(command, as_json):
     train = ["train", "CartPole-v1", *QUICK, "--out", "run"]
     summary = as_json(*train, "--anomaly", "shutdown", "--sensors", "theta")

@@ -62,6 +62,7 @@ def _mine(tmp_path, monkeypatch):
     Path("mine.py").write_text(MINE)
 
 
+@pytest.mark.heavy
 def test_a_host_policy_in_every_command_equals_its_jax_twin(command, as_json):
     def both(*arguments):
         """The folders differ, as does each result's name of its policy."""

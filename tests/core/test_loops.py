@@ -44,6 +44,7 @@ def waits(function, *arguments):
     return h100.count(jax.jit(function).lower(*arguments).compile().as_text()).waits
 
 
+@pytest.mark.heavy
 def test_toy_episodes_are_the_same_in_every_loop():
     long = PARAMS.replace(max_steps_in_episode=150)
     faulty = anomalies.inject(ENV, long, anomalies.noise(std=0.1, onset=70))
@@ -70,6 +71,7 @@ def test_toy_episodes_are_the_same_in_every_loop():
     assert_same_trees(expected, found)
 
 
+@pytest.mark.heavy
 def test_an_accelerator_waits_only_to_skip_drawing_a_long_scenario():
     def counts(periods):
         env, params = jaxsafe.make("SupplyChain-v0", rules="corrected", T=periods)
@@ -82,6 +84,7 @@ def test_an_accelerator_waits_only_to_skip_drawing_a_long_scenario():
         assert (counts(2), counts(5_000)) == ((0, 0), (2, 0))
 
 
+@pytest.mark.heavy
 def test_a_trust_regions_update_is_the_same_and_asks_nothing():
     learner = jaxsafe.make_learner(*made(Dial), "cpo", num_envs=8, rollout_steps=4, hidden=[4])
     state, counted = jax.jit(learner.init)(KEY), []

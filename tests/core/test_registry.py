@@ -50,6 +50,7 @@ def test_a_users_factory_gets_config_keys_and_rules():
     assert jaxsafe.make("Walk-v0")[1].wall == 2
 
 
+@pytest.mark.heavy
 def test_importing_is_lazy_and_quiet_and_changes_no_setting():
     script = """
 import sys, jaxsafe, jaxsafe.cli

@@ -211,6 +211,7 @@ def test_reward_cost_and_fall_of_a_hopper():
 
 
 @pytest.mark.parametrize("backend", EVERY_BACKEND)
+@pytest.mark.heavy
 def test_gravity_can_change_in_flight(backend):
     batch = Batch("Hopper", backend)
     # Hopper starts 4 cm above the floor, and a step takes 0.008 s.

@@ -183,6 +183,7 @@ def test_uc_v0_has_no_lines():
 
 
 @pytest.mark.parametrize("seed", range(3))
+@pytest.mark.heavy
 def test_corrected_play_always_obeys_the_plants_physics(seed):
     config = jaxsafe.generate("UC-v1", size=4 + seed, seed=seed)
     env, params = jaxsafe.make("UC-v1", config, rules="corrected", T=200)

@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 import numpy as np
+import pytest
 from helpers import KEY, assert_same_trees
 
 import jaxsafe
@@ -54,6 +55,7 @@ def test_the_gap_is_taken_on_solved_episodes_and_only_within_the_limit():
     assert list(found.compare([-10, 0, -10], False).values()) == [-10, None, None]
 
 
+@pytest.mark.heavy
 def test_solve_train_and_evaluate_commands(command, as_json, tmp_path):
     instance = ["SupplyChain-v0", "--config", CHAIN, "--rules", "corrected"]
     status, out, _ = command("solve", *instance, "--out", "plan.json")

@@ -44,6 +44,7 @@ def train(out, network, **options):
     return jaxsafe.train(*TASK, network=network, out=out, **TINY | options)
 
 
+@pytest.mark.heavy
 def test_its_weights_go_only_to_an_equal_module(tmp_path, interrupted):
     interrupted(2, lambda: train(tmp_path, Net([3])))
     others = [(Net([4]), "has other parameters"), (Net([3], nn.relu), "computes something else")]

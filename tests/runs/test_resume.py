@@ -61,6 +61,7 @@ def unbroken(tmp_path_factory):
 @pytest.mark.parametrize(
     "options", [OFF_POLICY, pytest.param({"algo": "ppo-saute"}, marks=pytest.mark.slow)]
 )
+@pytest.mark.heavy
 def test_a_resumed_run_equals_an_unbroken_one(options, tmp_path, request):
     train(tmp_path / "whole", **options)
     request.getfixturevalue("stop_at")(4, tmp_path / "broken", **options)

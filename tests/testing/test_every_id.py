@@ -21,6 +21,7 @@ CASES = [
 
 
 @pytest.mark.parametrize(("env_id", "rules"), CASES)
+@pytest.mark.heavy
 def test_bundled_instances(env_id, rules):
     check_env(*jaxsafe.make(env_id, rules=rules))
 

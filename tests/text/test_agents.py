@@ -95,6 +95,7 @@ def test_mistakes_are_named_before_anything_is_written(command, game_file, flags
     assert message in err
 
 
+@pytest.mark.heavy
 def test_a_run_trains_resumes_evaluates_and_reports(command, game_file):
     Path("glove.txt").write_text("open 1 0\nfridge 0 1\ntake 1 1\n")
     train = ["train", game_file, *TINY, "--agent_type", "safetyaware", "--nruns", 2]
