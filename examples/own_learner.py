@@ -39,16 +39,18 @@ class ReinforceLag(jaxsafe.Learner):
     """`init`, `update` and `policy` are pure functions of one seed's state, here a dict."""
 
     class Settings(jaxsafe.Learner.Settings):
-        steps: int = 1_000_000
+        steps: int = 4_000_000
         num_envs: int = 32
         rollout_steps: int = 256
-        learning_rate: float = 0.01
+        learning_rate: float = 0.03
         multiplier_rate: float = 0.02
         gamma: float = 0.99
 
     @property
     def optimiser(self) -> optax.GradientTransformation:
-        return optax.adam(self.settings.learning_rate)
+        # The rate falls to 0, so that the policy settles. At a constant rate many seeds end unsafe.
+        rate = optax.linear_schedule(self.settings.learning_rate, 0, self.settings.updates)
+        return optax.adam(rate)
 
     def init(self, key: jax.Array) -> dict[str, Any]:
         weights_key, lanes_key = jax.random.split(key)
