@@ -1,6 +1,7 @@
 """The Python in the README and the docs runs, page by page."""
 
 import re
+from importlib.util import find_spec
 from pathlib import Path
 
 import make_api
@@ -9,6 +10,7 @@ import pytest
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 QUICK_PAGES = {"README.md", "detection.md", "faults.md"}
+HAS_REJAX = find_spec("rejax") is not None
 
 
 def blocks(page):
@@ -26,10 +28,13 @@ def blocks(page):
 )
 def test_the_examples_run_and_print_numbers(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    exec("\n".join(blocks(page)), {"__name__": "__main__"})
+    code = [block for block in blocks(page) if "import rejax" not in block or HAS_REJAX]
+    exec("\n".join(code), {"__name__": "__main__"})
     printed = capsys.readouterr().out
     assert re.search(r"\d", printed)
     assert not re.search(r"\b(nan|inf)\b", printed)
+    if code != blocks(page):
+        pytest.skip("Only the blocks without Rejax ran: it is in the extra `bench`")
 
 
 def test_the_api_reference_is_current():
