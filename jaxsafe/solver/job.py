@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any, Literal, NoReturn
 
 import jax
@@ -13,7 +14,7 @@ from jaxsafe.core.errors import Unsolvable
 from jaxsafe.core.policy import box_bounds
 from jaxsafe.core.structs import ROUNDING, float_dtype
 from jaxsafe.solver.model import TYPICAL, Linear, Model, Outcome, Reader
-from jaxsafe.solver.plan import Plan, Replay, most_steps, relative_gap, replay
+from jaxsafe.solver.plan import Plan, Replay, first_state, most_steps, relative_gap, replay
 
 # The margins to try, in the model's units, and the share of the bound that each is worth.
 _MARGINS = (1, 0.1, 10, 100, 0)
@@ -28,7 +29,8 @@ _SUM_ROUNDING = 1e-5
 Decoder = Callable[[Reader], np.ndarray]
 
 
-def _on_host(leaf: Any) -> np.ndarray:
+def on_host(leaf: Any) -> np.ndarray:
+    """As a NumPy array, with float64 for any float."""
     array = np.asarray(leaf)
     return array.astype(np.float64) if array.dtype.kind == "f" else array
 
@@ -64,7 +66,7 @@ class Job:
     ) -> None:
         self._env, self._episode, self._watch = env, (params, scenario), watch
         self._space, self.horizon = env.action_space(params), most_steps(env, params)
-        self.params, self.scenario = jax.tree.map(_on_host, (params, scenario))
+        self.params, self.scenario = jax.tree.map(on_host, (params, scenario))
         self._started, self._seconds, self.gap = time.monotonic(), seconds, gap
         self.value, self._cost = -np.inf, np.inf
         self._bounds: list[float] = []
@@ -76,6 +78,12 @@ class Job:
         self._actions: np.ndarray | None = None
         # Why the last plan that was offered is not safe.
         self._fault = ""
+
+    @cached_property
+    def state(self) -> Any:
+        """The state that the plan starts from, as NumPy arrays."""
+        params, scenario = self._episode
+        return jax.tree.map(on_host, first_state(self._env, params, scenario))
 
     @property
     def seconds_left(self) -> float:

@@ -84,6 +84,11 @@ def replay(
     return jax.lax.scan(step, (env.reset_to(scenario, params)[1], jnp.bool_(False)), actions)[1]
 
 
+@program("env")
+def first_state(env: Env, params: Any, scenario: Scenario) -> Any:
+    return env.reset_to(scenario, params)[1]
+
+
 def most_steps(env: Env, params: Any) -> int:
     """The length that no episode passes."""
     return env.fixed_length or int(params.max_steps_in_episode)

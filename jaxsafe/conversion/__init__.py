@@ -1,0 +1,1 @@
+"""Instances from the files of real power systems: pglib-uc and MATPOWER."""
