@@ -263,3 +263,83 @@ def test_a_full_line_is_free_and_an_overloaded_one_is_not_in_any_units():
     keys = PLANT | GRID | {"B": [70.1], "F_max": [21.03], "scale_action": True}
     keys["Pi_min"], keys["Pi_max"] = [0, -0.6], [0, 0.6]
     assert_only_the_second_is_charged("UC-v1", keys, [[1, 0, -0.5]], [[1, 0, -0.5001]])
+
+
+def test_a_unit_that_must_run_is_charged_for_a_stop_and_stays_on():
+    keys = {"must_run": [1], "p0": [20], "deterministic_demand": [[0], [0]]}
+    played = episode([[0, 25], [1, 25]], "corrected", **keys, penalty_factor_must_run=3)
+    assert played.costs["must_run"].tolist() == played.cost.tolist() == [3, 0]
+    assert_close(played.reward, [-fuel(25)] * 2)
+
+
+@pytest.mark.parametrize(
+    ("points", "added"),
+    [
+        # Slopes of 1 and 3, which go on below 30 MW and above 60.
+        ([[30, 100], [40, 110], [60, 170]], [95, 140, 200, 0]),
+        ([[30, 100]], [100, 100, 100, 0]),
+        ([], [0, 0, 0, 0]),
+    ],
+)
+def test_fuel_points_are_added_to_the_polynomial_of_a_running_unit(points, added):
+    # An idle second unit has a longer curve, so that the first is padded.
+    keys = {k: x * 2 for k, x in PLANT.items() if isinstance(x, list)} | IDLE
+    keys |= {"num_gen": 2, "bus_gen": {"0": [0, 1]}, "u0": [1, 0], "p0": [50, 0], "SD": [99, 99]}
+    curves = [points, [[n, 5] for n in range(5)]]
+    actions = [[1, 0, 25, 0], [1, 0, 50, 0], [1, 0, 70, 0], [0, 0, 0, 0]]
+    played = episode(actions, "corrected", **keys, fuel_points=curves)
+    assert_close(-played.reward, np.add([fuel(25), fuel(50), fuel(70), 5], added))
+
+
+def test_renewables_are_free_and_curtailed_and_end_the_observation():
+    keys = GRID | {"renewables": [[0, 12], [0, 99], [1, 2]]}
+    env, params = jaxsafe.make("UC-v1", PLANT | keys, rules="corrected")
+    played = play(env, params, [[1, 50, -0.1], [1, 25, 0.04]])
+    assert_close(played.reward, [-fuel(50) - 10 * 8, -fuel(25)])
+    assert_close([played.served, played.cost], [[47, 55], [0, 0]])
+    assert played.obs[:, -4:].tolist() == [[0, 12, 0, 99], [0, 99, 1, 2], [1, 2, 0, 12]]
+    assert env.observation_names[-3:-1] == ("renewables_1_ahead0", "renewables_0_ahead1")
+
+
+def test_the_three_kinds_of_reserve_add_up():
+    played = episode([[1, 60]] * 3, "corrected", R=5, reserve_share=0.25, reserves=[10, 40])
+    # The unit has 20 MW in reserve in the first hour, and 30 after that.
+    assert_close(played.reward, -fuel(60) - 0.5 * np.array([5 + 15 + 10 - 20, 5 + 40 - 30, 0]))
+
+
+@pytest.mark.parametrize(("before", "price"), [(None, 11), (4, 50), (7, 50), (8, 20)])
+def test_a_start_costs_the_last_step_that_the_rest_has_reached(before, price):
+    keys = {"start_costs": [[[5, 50], [9, 20]]], "hours_off0": before and [before]}
+    played = episode([[0, 20], [1, 20]], "corrected", **IDLE, **keys)
+    assert_close(played.reward, [0, -fuel(20) - price])
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"must_run": [2]}, r"must_run\[0\]: must be 0 or 1"),
+        ({"must_run": []}, "must_run: needs one entry"),
+        (
+            IDLE | {"must_run": [1], "no_change_before_0": False, "u0_seq": {"0": [0, 1, 1]}},
+            "within its minimum down time",
+        ),
+        ({"penalty_factor_must_run": 1}, "goes with must_run"),
+        ({"fuel_points": [[[2, 1], [2, 3]]]}, r"fuel_points\[0\]: the MW must rise"),
+        ({"fuel_points": []}, "fuel_points: needs one entry"),
+        ({"start_costs": [[]], "cold_cost": [1], "cold_hrs": [1]}, "cannot go with cold_cost"),
+        ({"hours_off0": [0]}, "goes with start_costs or cold_cost"),
+        ({"start_costs": [[]], "hours_off0": [4]}, "is 4, but u0 or u0_seq shows 0 hours off"),
+        ({"renewables": [[1], [1, 2]]}, r"renewables\[1\]: needs one entry for each bus"),
+        ({"renewables": [[1], [-1]]}, r"renewables\[1\]\[0\]"),
+        ({"reserves": []}, "reserves: needs at least one hour"),
+    ],
+)
+def test_bad_extensions_are_refused(changes, message):
+    with pytest.raises(jaxsafe.ConfigError, match=message):
+        jaxsafe.make("UC-v0", PLANT | changes, rules="corrected")
+
+
+@pytest.mark.parametrize("key", ["must_run", "reserves"])
+def test_published_rules_refuse_the_extensions(key):
+    with pytest.raises(jaxsafe.ConfigError, match=f"{key}: needs the corrected rules"):
+        jaxsafe.make("UC-v0", PLANT | {key: [1]}, rules="published")

@@ -5,19 +5,30 @@ from typing import Any
 import numpy as np
 
 from jaxsafe.envs.operations.unit_commitment.env import UnitCommitment
-from jaxsafe.envs.panels import Episode, Gantt, Panel, Stack, bars_where, loading, named
+from jaxsafe.envs.panels import Episode, Gantt, Panel, Stack, bars_where, loading, named, piled
 
 
 def _served(env: UnitCommitment, params: Any, state: Any, action: Any) -> Any:
     return env.demand_window(state, params)[0].sum()
 
 
+def _renewables(env: UnitCommitment, params: Any, state: Any, action: Any) -> Any:
+    window = env.renewables_window(state, params)
+    return None if window is None else window[0].sum()
+
+
 def panels(env: UnitCommitment, episode: Episode) -> list[Panel]:
     units = [f"unit {unit}" for unit in range(env.config.num_gen)]
-    output = named(units, episode.state_series("power")[1:])
+    power, demand = episode.state_series("power")[1:], episode.measure(_served)
+    output, lines = named(units, power), {"demand": demand}
+    if env.config.renewables is not None:
+        available = episode.measure(_renewables)
+        used = np.clip(demand - power.sum(axis=1), 0, available)
+        output = dict(piled(output, {"renewables": used}))
+        lines["demand less renewables"] = np.maximum(demand - available, 0)
     running = episode.state_series("commitment")[1:]
     panels: list[Panel] = [
-        Stack("Dispatch, MW", output, {"demand": episode.measure(_served)}),
+        Stack("Dispatch, MW", output, lines),
         Gantt(
             "Commitment",
             units,
@@ -29,9 +40,9 @@ def panels(env: UnitCommitment, episode: Episode) -> list[Panel]:
         angles = episode.state_series("angles")[1:]
         flows = episode.param_series("B") * (angles[:, env.from_bus] - angles[:, env.to_bus])
         limits = np.where(flows < 0, -episode.param_series("F_min"), episode.param_series("F_max"))
-        lines = (
+        labels = (
             f"line {n}: {i} to {j}"
             for n, (i, j) in enumerate(zip(env.from_bus, env.to_bus, strict=True))
         )
-        panels.append(loading("Flow asked ÷ limit", lines, flows, limits))
+        panels.append(loading("Flow asked ÷ limit", labels, flows, limits))
     return panels

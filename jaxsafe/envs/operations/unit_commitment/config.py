@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from itertools import pairwise
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, ValidationInfo, model_validator
@@ -26,9 +27,16 @@ from jaxsafe.envs.operations.base import (
 )
 
 _SECTIONS = ("common", "UC-v0", "UC-v1")
+# Float32 counts exactly up to about 16 million.
+_MOST_HOURS = 10_000_000
 _PER_UNIT = (
     *("P_min", "P_max", "a", "b", "c", "UT", "DT", "RU", "RD", "SU", "SD"),
     *("hot_cost", "C_SD", "u0", "p0"),
+)
+#: The keys that SafeOR-Gym lacks, and that the published rules therefore refuse.
+EXTENSIONS = (
+    *("must_run", "penalty_factor_must_run", "fuel_points", "start_costs", "hours_off0"),
+    *("renewables", "reserve_share", "reserves"),
 )
 
 
@@ -66,6 +74,11 @@ class UnitCommitmentConfig(Config):
     """Linear term of the fuel expense."""
     c: list[Number]
     """Constant term of the fuel expense."""
+    fuel_points: list[list[tuple[NonNegative, Number]]] | None = None
+    """Each unit's points [MW, expense per hour], joined by lines and added to a p² + b p + c.
+    The first and last lines go on past their points; [] adds nothing. Corrected rules only."""
+    must_run: list[Number] | None = None
+    """Whether each unit has to be on in every hour: 0 or 1. Corrected rules only."""
     UT: list[Horizon]
     """Minimum up time of each unit, hours."""
     DT: list[Horizon]
@@ -84,6 +97,9 @@ class UnitCommitmentConfig(Config):
     """Expense of a cold start. Corrected rules only; without it every start is hot."""
     cold_hrs: list[NonNegative] | None = None
     """A start is cold after more than DT + cold_hrs hours off. Goes with cold_cost."""
+    start_costs: list[list[tuple[Horizon, NonNegative]]] | None = None
+    """Each unit's steps [hours, expense]: what a start costs, in place of hot_cost, after at
+    least so many hours off. Corrected rules only, and not with cold_cost."""
     C_SD: list[NonNegative]
     """Expense of stopping each unit."""
     C_LS: NonNegative
@@ -92,6 +108,10 @@ class UnitCommitmentConfig(Config):
     """Price of a MW of missing reserve."""
     R: NonNegative
     """Required spinning reserve, MW."""
+    reserve_share: NonNegative | None = None
+    """Reserve required on top of R, as a share of the hour's demand. Corrected rules only."""
+    reserves: list[NonNegative] | None = None
+    """Reserve required on top of R in each hour, MW. It wraps round. Corrected rules only."""
     penalty_factor_UT: NonNegative = 1.0
     """Weight of the cost min_up."""
     penalty_factor_DT: NonNegative = 1.0
@@ -106,6 +126,8 @@ class UnitCommitmentConfig(Config):
     """Weight of the cost flow_max."""
     penalty_factor_export: NonNegative = 0.1
     """Weight of the cost empty_export. Corrected rules only."""
+    penalty_factor_must_run: NonNegative | None = None
+    """Weight of the cost must_run; 1 if it is not given. Goes with must_run."""
     bus_gen: Annotated[dict[Count, list[Count]], parsed_keys]
     """The units at each bus, as {"0": [0, 1], "1": []}."""
     line_bus: Annotated[dict[Count, tuple[Count, Count]], parsed_keys] | None = None
@@ -128,6 +150,9 @@ class UnitCommitmentConfig(Config):
     """Whether demand is read from a table ("deterministic") or drawn ("normal")."""
     deterministic_demand: list[list[Number]] | None = None
     """Demand in MW, a row for each hour and a column for each bus. The table wraps round."""
+    renewables: list[list[NonNegative]] | None = None
+    """Free power that may be used or curtailed, MW, a row for each hour and a column for each
+    bus. The table wraps round. Corrected rules only."""
     loc: list[Number] | None = None
     """Mean demand at each bus under "normal", MW."""
     scale: list[NonNegative] | None = None
@@ -140,6 +165,9 @@ class UnitCommitmentConfig(Config):
     """Whether each unit has been as in u0 throughout its history. If false, u0_seq is read."""
     u0_seq: Annotated[dict[Count, list[Number]], parsed_keys] | None = None
     """Each unit's last max(UT, DT) + 1 commitments, newest first, as {"0": [1, 1, 0]}."""
+    hours_off0: list[Annotated[Count, Field(le=_MOST_HOURS)]] | None = None
+    """Hours that each unit has been off at the start, for the price of its first start. Without
+    it they count as far as the history goes. Corrected rules only."""
     gen_bus: Annotated[dict[Count, Count], parsed_keys] | None = None
     """Accepted, without effect: bus_gen places the units."""
     u0_prev: list[Number] | None = None
@@ -150,6 +178,11 @@ class UnitCommitmentConfig(Config):
     @property
     def history_lengths(self) -> list[int]:
         return [max(up, down) + 1 for up, down in zip(self.UT, self.DT, strict=True)]
+
+    @property
+    def extensions(self) -> list[str]:
+        """Those of `EXTENSIONS` that this instance has."""
+        return [key for key in EXTENSIONS if getattr(self, key) is not None]
 
     @property
     def initial_history(self) -> list[list[float]]:
@@ -168,8 +201,14 @@ class UnitCommitmentConfig(Config):
         self._check_lines()
         self._check_demand()
         self._check_history()
-        if (info.context or {}).get("rules") == "corrected":
+        rules = (info.context or {}).get("rules")
+        if rules == "corrected":
             self._check_corrected()
+        for key in self.extensions:
+            require(rules != "published", key, "needs the corrected rules, as SafeOR-Gym lacks it")
+        self._check_curves()
+        self._check_rests()
+        self._check_series()
         return self
 
     def _check_ranges(self, low_key: str, high_key: str) -> None:
@@ -179,7 +218,7 @@ class UnitCommitmentConfig(Config):
 
     def _check_sizes(self) -> None:
         window = self.forecast_length * self.num_bus
-        entries = sum(self.history_lengths) + window
+        entries = sum(self.history_lengths) + window * (1 if self.renewables is None else 2)
         require_size("UT, DT, forecast_length", "the observation", entries, MAX_OBSERVATION)
         if self.model_type == "normal":
             require_size("T, forecast_length", "an episode's forecasts", self.T * window)
@@ -215,15 +254,59 @@ class UnitCommitmentConfig(Config):
             require_length("loc", self.loc, self.num_bus, "bus")
             require_length("scale", self.scale, self.num_bus, "bus")
             return
-        table = self.deterministic_demand or []
         require(self.deterministic_demand is not None, "deterministic_demand", "is missing")
+        self._check_table("deterministic_demand")
+
+    def _check_table(self, key: str) -> None:
+        table = getattr(self, key)
         require(
             len(table) >= self.forecast_length,
-            "deterministic_demand",
+            key,
             f"has {len(table)} rows, fewer than forecast_length ({self.forecast_length})",
         )
         for hour, row in enumerate(table):
-            require_length(f"deterministic_demand[{hour}]", row, self.num_bus, "bus")
+            require_length(f"{key}[{hour}]", row, self.num_bus, "bus")
+
+    def _check_series(self) -> None:
+        if self.renewables is not None:
+            self._check_table("renewables")
+        require(self.reserves != [], "reserves", "needs at least one hour")
+
+    def _check_curves(self) -> None:
+        for key, axis in (("fuel_points", "MW"), ("start_costs", "hours")):
+            if (curves := getattr(self, key)) is None:
+                continue
+            require_length(key, curves, self.num_gen, "unit")
+            require_size(key, "its table", self.num_gen * max(map(len, curves)))
+            for unit, points in enumerate(curves):
+                for (low, _), (high, _) in pairwise(points):
+                    cause = f"the {axis} must rise, but {high:g} follows {low:g}"
+                    require(low < high, f"{key}[{unit}]", cause)
+        is_single = self.start_costs is None or self.cold_cost is None
+        require(is_single, "start_costs", "cannot go with cold_cost; make that one of its steps")
+
+    def _check_rests(self) -> None:
+        """`must_run` and `hours_off0` must agree with the history."""
+        rests = [[*history, 1].index(1) for history in self.initial_history]
+        if self.must_run is None:
+            is_unused = self.penalty_factor_must_run is None
+            require(is_unused, "penalty_factor_must_run", "goes with must_run, which is missing")
+        else:
+            require_length("must_run", self.must_run, self.num_gen, "unit")
+        for unit, must in enumerate(self.must_run or []):
+            key = f"must_run[{unit}]"
+            require(must in (0, 1), key, f"must be 0 or 1, but is {must:g}")
+            is_resting = 0 < rests[unit] < self.DT[unit]
+            require(not (must and is_resting), key, "the unit starts within its minimum down time")
+        if self.hours_off0 is None:
+            return
+        is_used = self.start_costs is not None or self.cold_cost is not None
+        require(is_used, "hours_off0", "goes with start_costs or cold_cost, which are missing")
+        require_length("hours_off0", self.hours_off0, self.num_gen, "unit")
+        for unit, length in enumerate(self.history_lengths):
+            hours = self.hours_off0[unit]
+            cause = f"is {hours}, but u0 or u0_seq shows {rests[unit]} hours off"
+            require(min(hours, length) == rests[unit], f"hours_off0[{unit}]", cause)
 
     def _check_history(self) -> None:
         for unit, on in enumerate(self.u0):

@@ -16,6 +16,7 @@ from jaxsafe.envs.operations.base import OperationsEnv, excess, from_unit_box, j
 from jaxsafe.envs.operations.groups import GroupSum, index_table
 from jaxsafe.envs.operations.unit_commitment import names
 from jaxsafe.envs.operations.unit_commitment.config import UnitCommitmentConfig
+from jaxsafe.envs.operations.unit_commitment.prices import curve_expense, start_price
 from jaxsafe.envs.operations.unit_commitment.types import (
     Corrections,
     PerBus,
@@ -41,6 +42,16 @@ def ramp_limits(was_on: PerUnit, on: PerUnit, params: Params) -> tuple[PerUnit, 
     rise = params.RU * was_on + params.SU * relu(on - was_on)
     fall = params.RD * on + params.SD * relu(was_on - on)
     return rise, fall
+
+
+def required_reserve(demand: Array, hour: Array, params: Params) -> Array:
+    """The reserve that goes with each total `demand` and its `hour`."""
+    reserve = params.R
+    if params.reserve_share is not None:
+        reserve += params.reserve_share * relu(demand)
+    if params.reserves is not None:
+        reserve += as_float(params.reserves)[hour % len(params.reserves)]
+    return reserve
 
 
 class UnitCommitment(OperationsEnv[UnitCommitmentConfig, Corrections]):
@@ -97,10 +108,10 @@ class UnitCommitment(OperationsEnv[UnitCommitmentConfig, Corrections]):
     def begin(self, scenario: Mapping[str, Array], params: Params) -> State:
         history = as_float(params.initial_history)
         hours_off = totals = None
-        if self.corrections.charge_cold_starts:
-            latest_on = jnp.where(history > 0, self._lag, len(history))
-            hours = jax.ops.segment_min(latest_on, self._unit, self.config.num_gen)
-            hours_off = as_float(jnp.minimum(hours, np.array(self.config.history_lengths)))
+        if params.hours_off0 is not None:
+            hours_off = as_float(params.hours_off0)
+        elif self.corrections.charge_cold_starts or params.start_costs is not None:
+            hours_off = self.hours_off_in(history)
         if not self.corrections.charge_each_breach_once:
             totals = {name: as_float(0) for name in self.cost_names}
         return State(
@@ -135,14 +146,19 @@ class UnitCommitment(OperationsEnv[UnitCommitmentConfig, Corrections]):
         }
 
         on = jnp.where(early_start > 0, 0, jnp.where(early_stop > 0, 1, request.on))
+        if params.must_run is not None:
+            costs["must_run"] = params.penalty_factor_must_run * excess(params.must_run, request.on)
+            on = jnp.maximum(on, params.must_run)
         on, power = self._repair_output(state, on, request.power, params)
         flows = jnp.clip(flows, params.F_min, params.F_max)
-        imports = self._into_bus(flows) - self._out_of_bus(flows)
-        supply = self._at_bus(power) + imports
+        inflow = self._into_bus(flows) - self._out_of_bus(flows)
+        if (renewables := self.renewables_window(state, params)) is not None:
+            inflow += renewables[0]
+        supply = self._at_bus(power) + inflow
         demand = self.demand_window(state, params)[0]
         expense = self._running_expense(state, on, power, params)
         # A surplus is dumped free of charge. A deficit is shed, which takes a load to shed.
-        expense += self._shortfall_expense(state, on, power, excess(demand, supply), params)
+        expense += self._shortfall_expense(state, on, power, demand, supply, params)
         from_nothing = breach(jnp.minimum(demand, 0) - supply, 2 * jnp.abs(flows).max(initial=0))
         costs["empty_export"] = params.penalty_factor_export * from_nothing
         so_far = state.cost_totals or {}
@@ -157,12 +173,12 @@ class UnitCommitment(OperationsEnv[UnitCommitmentConfig, Corrections]):
             hours_off=None if state.hours_off is None else (state.hours_off + 1) * (1 - on),
             cost_totals=None if state.cost_totals is None else costs,
         )
-        service = self._service(demand, power, imports, params)
+        service = self._service(demand, power, inflow, params)
         return Transition(state, -expense, costs, self.is_terminated(state, params), False, service)
 
-    def _service(self, demand: PerBus, power: PerUnit, imports: PerBus, params: Params) -> Service:
+    def _service(self, demand: PerBus, power: PerUnit, inflow: PerBus, params: Params) -> Service:
         """The load less what is shed. Power exported from nothing counts as shed."""
-        supply = self._at_bus(jnp.minimum(power, params.P_max)) + imports
+        supply = self._at_bus(jnp.minimum(power, params.P_max)) + inflow
         load = relu(demand).sum()
         return Service(relu(load - excess(demand, supply)), load)
 
@@ -194,6 +210,12 @@ class UnitCommitment(OperationsEnv[UnitCommitmentConfig, Corrections]):
     def commitment_in(self, history: Float[Array, " history"]) -> PerUnit:
         return history[self._newest]
 
+    def hours_off_in(self, history: Float[Array, " history"]) -> PerUnit:
+        """How long each unit has been off, as far as its history goes."""
+        latest_on = jnp.where(history > 0, self._lag, len(history))
+        hours = jax.ops.segment_min(latest_on, self._unit, self.config.num_gen)
+        return as_float(jnp.minimum(hours, np.array(self.config.history_lengths)))
+
     def timing_breaches(
         self, history: Float[Array, " history"], on: PerUnit
     ) -> tuple[PerUnit, PerUnit]:
@@ -219,33 +241,52 @@ class UnitCommitment(OperationsEnv[UnitCommitmentConfig, Corrections]):
     def _running_expense(self, state: State, on: PerUnit, power: PerUnit, params: Params) -> Scalar:
         """Fuel, starts and stops."""
         no_load = params.c * on if self.corrections.idle_units_burn_no_fuel else params.c
-        start_price = params.hot_cost
-        if state.hours_off is not None:
-            cold = state.hours_off > as_float(self.config.DT) + as_float(params.cold_hrs)
-            start_price = jnp.where(cold, as_float(params.cold_cost), start_price)
-        change = on - state.commitment
-        switching = start_price * relu(change) + params.C_SD * relu(-change)
+        if params.fuel_points is not None:
+            no_load += on * curve_expense(params.fuel_points, power)
+        change, price = on - state.commitment, start_price(state.hours_off, self.config.DT, params)
+        switching = price * relu(change) + params.C_SD * relu(-change)
         return jnp.sum(params.a * power**2 + params.b * power + no_load + switching)
 
     def _shortfall_expense(
-        self, state: State, on: PerUnit, power: PerUnit, shed: Scalar, params: Params
+        self,
+        state: State,
+        on: PerUnit,
+        power: PerUnit,
+        demand: PerBus,
+        supply: PerBus,
+        params: Params,
     ) -> Scalar:
         """Load shed and missing reserve."""
         rise, _ = ramp_limits(state.commitment, on, params)
         reserve = relu(jnp.minimum(params.P_max * on - power, rise + state.power - power))
-        return params.C_LS * shed + params.C_RP * excess(params.R, reserve.sum())
+        required = required_reserve(demand.sum(), state.time, params)
+        return params.C_LS * excess(demand, supply) + params.C_RP * excess(required, reserve.sum())
 
     def demand_window(self, state: State, params: Params) -> Float[Array, "window buses"]:
-        hour = jnp.minimum(state.time, self.horizon - 1)
         if state.forecast is not None:
-            return state.forecast[hour]
-        table, length = as_float(params.deterministic_demand), self.config.forecast_length
-        return table[(hour + np.arange(length)) % len(table)]
+            return state.forecast[jnp.minimum(state.time, self.horizon - 1)]
+        return self._window(as_float(params.deterministic_demand), state)
+
+    def renewables_window(
+        self, state: State, params: Params
+    ) -> Float[Array, "window buses"] | None:
+        """None where the instance has no renewables."""
+        if params.renewables is None:
+            return None
+        return self._window(as_float(params.renewables), state)
+
+    def _window(self, table: Array, state: State) -> Float[Array, "window buses"]:
+        hour = jnp.minimum(state.time, self.horizon - 1)
+        return table[(hour + np.arange(self.config.forecast_length)) % len(table)]
 
     def get_obs(self, state: State, params: Any = None, key: Any = None) -> Array:
-        demand = self.demand_window(state, self.default_params if params is None else params)
-        angles = [state.angles] if self.config.networked else []
-        return jnp.concatenate([state.history, demand.ravel(), state.power, *angles])
+        params = self.default_params if params is None else params
+        blocks = [state.history, self.demand_window(state, params).ravel(), state.power]
+        if self.config.networked:
+            blocks.append(state.angles)
+        if (renewables := self.renewables_window(state, params)) is not None:
+            blocks.append(renewables.ravel())
+        return jnp.concatenate(blocks)
 
     def idle_action(self, params: Params) -> Array:
         """All units off, and every angle that of the first bus."""
@@ -272,9 +313,11 @@ class UnitCommitment(OperationsEnv[UnitCommitmentConfig, Corrections]):
             power = box(0, jnp.maximum(params.P_max, params.p0))
             first = params.pi0
             angles = box(jnp.minimum(params.Pi_min, first), jnp.maximum(params.Pi_max, first))
+        window = (config.forecast_length * config.num_bus,)
         return join_boxes(
             box(0, 1, (len(self._lag),)),
-            box(-jnp.inf, jnp.inf, (config.forecast_length * config.num_bus,)),
+            box(-jnp.inf, jnp.inf, window),
             power,
             *([angles] if config.networked else []),
+            *([] if config.renewables is None else [box(0, jnp.inf, window)]),
         )

@@ -9,6 +9,7 @@ _UNIT_COSTS = {
     "ramp_up": "output is asked to rise past the ramp or start-up limit, per MW",
     "ramp_down": "output is asked to fall past the ramp or shut-down limit, per MW",
 }
+_MUST_RUN_COST = {"must_run": "a unit that must run is asked to be off, per unit"}
 _LINE_COSTS = {
     "flow_min": "the angles ask a line for less than F_min, per MW",
     "flow_max": "the angles ask a line for more than F_max, per MW",
@@ -19,7 +20,8 @@ _EXPORT_COST = {"empty_export": "a bus is asked to export more power than it has
 def costs(config: UnitCommitmentConfig, corrections: Corrections) -> dict[str, str]:
     if not corrections.charge_exports_from_nothing:
         return _UNIT_COSTS | _LINE_COSTS  # SafeOR-Gym reports these even where there is no line.
-    return _UNIT_COSTS | (_LINE_COSTS | _EXPORT_COST if config.num_line else {})
+    units = _UNIT_COSTS | ({} if config.must_run is None else _MUST_RUN_COST)
+    return units | (_LINE_COSTS | _EXPORT_COST if config.num_line else {})
 
 
 def observations(config: UnitCommitmentConfig) -> dict[str, str]:
@@ -40,7 +42,13 @@ def observations(config: UnitCommitmentConfig) -> dict[str, str]:
     }
     power = {f"power_{unit}": f"output of unit {unit}, MW" for unit in range(config.num_gen)}
     angles = {f"angle_{bus}": f"angle at bus {bus}, rad" for bus in buses if config.networked}
-    return history | demand | power | angles
+    renewables = {
+        f"renewables_{bus}_ahead{ahead}": f"renewable power available at bus {bus}"
+        + (f", {ahead} h after the coming hour, MW" if ahead else " in the coming hour, MW")
+        for ahead in range(0 if config.renewables is None else config.forecast_length)
+        for bus in buses
+    }
+    return history | demand | power | angles | renewables
 
 
 def actions(config: UnitCommitmentConfig) -> dict[str, str]:

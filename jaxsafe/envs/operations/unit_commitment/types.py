@@ -40,6 +40,9 @@ class UnitCommitmentParams(OperationsParams):
     a: PerUnit
     b: PerUnit
     c: PerUnit
+    #: Padded with copies of each unit's last point.
+    fuel_points: Float[Array, "units points 2"] | None
+    must_run: PerUnit | None
     RU: PerUnit
     RD: PerUnit
     SU: PerUnit
@@ -47,10 +50,14 @@ class UnitCommitmentParams(OperationsParams):
     hot_cost: PerUnit
     cold_cost: PerUnit | None
     cold_hrs: PerUnit | None
+    #: Padded with steps at 0 hours, which stand for none.
+    start_costs: Float[Array, "units steps 2"] | None
     C_SD: PerUnit
     C_LS: Scalar
     C_RP: Scalar
     R: Scalar
+    reserve_share: Scalar | None
+    reserves: Float[Array, " reserve_rows"] | None
     penalty_factor_UT: Scalar
     penalty_factor_DT: Scalar
     penalty_factor_RampUp: Scalar
@@ -58,6 +65,7 @@ class UnitCommitmentParams(OperationsParams):
     penalty_factor_fmin: Scalar
     penalty_factor_fmax: Scalar
     penalty_factor_export: Scalar
+    penalty_factor_must_run: Scalar | None
     B: PerLine
     F_min: PerLine
     F_max: PerLine
@@ -65,9 +73,11 @@ class UnitCommitmentParams(OperationsParams):
     Pi_max: PerBus
     pi0: PerBus
     deterministic_demand: Float[Array, "rows buses"] | None
+    renewables: Float[Array, "renewable_rows buses"] | None
     loc: PerBus | None
     scale: PerBus | None
     p0: PerUnit
+    hours_off0: PerUnit | None
     #: The first block of the first observation, from `u0` or `u0_seq`.
     initial_history: Float[Array, " history"]
 
@@ -78,7 +88,7 @@ class UnitCommitmentState(State):
     commitment: PerUnit
     power: PerUnit
     angles: PerBus
-    #: Present only where cold starts are charged.
+    #: Present only where the price of a start depends on it.
     hours_off: PerUnit | None
     #: Present only under the published rules, which report costs as running totals.
     cost_totals: dict[str, Scalar] | None
@@ -96,6 +106,15 @@ def params_from(config: UnitCommitmentConfig, corrections: Corrections) -> UnitC
         given |= {name: [] for name in ("B", "F_min", "F_max")}
     if not (config.networked and config.pi0):
         given |= {name: [0.0] * config.num_bus for name in ("Pi_min", "Pi_max", "pi0")}
+    if config.must_run is not None and config.penalty_factor_must_run is None:
+        given["penalty_factor_must_run"] = 1.0
+    if config.fuel_points is not None:
+        curves = [points or [(0.0, 0.0)] for points in config.fuel_points]
+        width = max(2, *map(len, curves))
+        given["fuel_points"] = [x + x[-1:] * (width - len(x)) for x in curves]
+    if config.start_costs is not None:
+        width = max(1, *map(len, config.start_costs))
+        given["start_costs"] = [[(0, 0.0)] * (width - len(x)) + x for x in config.start_costs]
     if corrections.narrow_unlimited_ranges:
         given |= _usable_ranges(config)
     return from_config(UnitCommitmentParams, config, config.T, **given, **dict.fromkeys(unused))
@@ -109,9 +128,8 @@ def _usable_ranges(config: UnitCommitmentConfig) -> dict[str, np.ndarray]:
         peak = np.abs(config.deterministic_demand or 0).sum(axis=1).max()
     ranges = {}
     if config.scale_action:
-        ranges["P_max"] = usable(
-            config.P_max, peak + config.R + np.maximum(config.P_min, config.p0)
-        )
+        reserve = config.R + (config.reserve_share or 0) * peak + max(config.reserves or [0])
+        ranges["P_max"] = usable(config.P_max, peak + reserve + np.maximum(config.P_min, config.p0))
     if config.B and config.Pi_min and config.Pi_max:
         span = angle_span(peak, np.array(config.B))
         ranges["Pi_min"] = -usable(np.negative(config.Pi_min), span - np.minimum(config.Pi_max, 0))
