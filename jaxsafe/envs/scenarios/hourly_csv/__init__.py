@@ -1,0 +1,1 @@
+"""The parts of reading a CSV file of hourly data: its table, times, clock and numbers."""
