@@ -21,6 +21,8 @@ _MARGINS = (1, 0.1, 10, 100, 0)
 _MARGIN_WORTH = 1e-3
 # Fitting margins round a solution is quick, and may run this far past the deadline.
 _GRACE_SECONDS = 10.0
+# The linear relaxation may take this long whatever the deadline, so that there is a bound.
+_BOUND_SECONDS = 60.0
 # HiGHS leaves an integer variable up to a tenth of this from a whole number.
 _WHOLE = 1e-5
 # A float32 sum can pass an exact bound by this share of the size of its terms.
@@ -203,7 +205,8 @@ class Job:
 
         proves = covers == "all"
         model.set_objective(objective)
-        outcome = model.solve(deadline - time.monotonic(), self.gap, watch)
+        grace = _BOUND_SECONDS * proves
+        outcome = model.solve(deadline - time.monotonic(), self.gap, watch, grace=grace)
         if proves:
             self.floor = model.objective_unit
             self._bounds.append(outcome.bound)

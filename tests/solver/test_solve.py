@@ -244,7 +244,9 @@ def test_a_safe_episode_refutes_the_solvers_proof_and_its_bound(monkeypatch):
             highspy.Highs, "getModelStatus", lambda _: highspy.HighsModelStatus.kInfeasible
         )
         after_false_proof = jaxsafe.solve(*made)
-    monkeypatch.setattr(Model, "solve", lambda *given: solve(*given)._replace(bound=-1e4))
+    monkeypatch.setattr(
+        Model, "solve", lambda *given, **keys: solve(*given, **keys)._replace(bound=-1e4)
+    )
     for plan in (after_false_proof, jaxsafe.solve(*made)):
         assert (plan.cost, plan.bound, plan.proven) == (0, np.inf, False)
 

@@ -200,12 +200,13 @@ class UnitCommitment(OperationsEnv[UnitCommitmentConfig, Corrections]):
             angles = jnp.clip(angles, params.Pi_min, params.Pi_max)
         return Request(on, power, angles)
 
-    def first_angle(self, params: Params) -> Scalar:
-        """The angle of the first bus, whose action entry is always 0."""
+    def first_angle(self, params: Any) -> Any:
+        """The angle of the first bus, whose action entry is always 0. NumPy stays NumPy."""
         low, high = params.Pi_min[0], params.Pi_max[0]
         if self.config.scale_action:
             return (low + high) / 2
-        return jnp.clip(0, low, high) if self.corrections.keep_requests_in_range else as_float(0)
+        zero = low - low
+        return zero.clip(low, high) if self.corrections.keep_requests_in_range else zero
 
     def commitment_in(self, history: Float[Array, " history"]) -> PerUnit:
         return history[self._newest]

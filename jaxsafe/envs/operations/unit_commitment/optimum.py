@@ -1,5 +1,6 @@
-"""The best safe plan of unit commitment: a mixed-integer programme with tangent cuts for fuel."""
+"""The best safe plan of unit commitment, from a mixed-integer programme."""
 
+import dataclasses
 from typing import Any
 
 import numpy as np
@@ -7,59 +8,39 @@ import numpy as np
 from jaxsafe.core.structs import ROUNDING
 from jaxsafe.envs.operations.planning import prepare, to_unit_box
 from jaxsafe.envs.operations.unit_commitment.env import UnitCommitment
+from jaxsafe.envs.operations.unit_commitment.fleet import Fleet
 from jaxsafe.envs.operations.units import angle_span, usable
-from jaxsafe.solver import curves
 from jaxsafe.solver.job import Job
-from jaxsafe.solver.model import Linear, Model, Reader, by_group, previous, total
+from jaxsafe.solver.model import Linear, Model, Reader, by_group, total
 
 
 def plan(env: UnitCommitment, job: Job) -> None:
-    prepare(
-        env,
-        job,
-        *(
-            f"penalty_factor_{name}"
-            for name in ("UT", "DT", "RampUp", "RampDown", "fmin", "fmax", "export")
-        ),
-    )
-    config, demand = env.config, _demand(env, job)
+    """It plans `job.horizon` hours from `job.state`, and calls no JAX function."""
+    weights = ["UT", "DT", "RampUp", "RampDown", "fmin", "fmax", "export"]
+    weights += ["must_run"] if "must_run" in env.cost_names else []
+    prepare(env, job, *(f"penalty_factor_{name}" for name in weights))
+    config, demand = env.config, _demand(job)
+    renewables = _table(job.params.renewables, demand.shape)
+    share = 0 if job.params.reserve_share is None else job.params.reserve_share
+    required = job.params.R + share * np.maximum(demand.sum(axis=1), 0)
+    required += _table(job.params.reserves, required.shape)
     peak = np.abs(demand).sum(axis=1).max()
-    params = _usable(job.params, peak)
+    params = _usable(job.params, peak + required.max(), job.state.power)
+
     model = Model(min(peak or np.inf, params.P_max.max()))
-    shape = (env.horizon, config.num_gen)
-    # Each unit's commitments before the episode, oldest first.
-    pasts = [x[::-1] for x in np.split(params.initial_history, np.cumsum(config.history_lengths))]
-    on, starts, stops = model.binaries(shape), model.variables(shape), model.variables(shape)
-    was_on = previous(on, np.array([past[-1] for past in pasts[:-1]]))
-    model.equal(on - was_on, starts - stops)
-    for unit, (up, down) in enumerate(zip(config.UT, config.DT, strict=True)):
-        change = np.diff(pasts[unit])
-        model.at_most(_recent(starts[:, unit], change > 0, up), on[:, unit])
-        model.at_most(_recent(stops[:, unit], change < 0, down), 1 - on[:, unit])
-
-    power, reserve = _dispatch(params, model, on, starts, stops)
-    missing_reserve = model.amounts((env.horizon,))
-    model.at_most(params.R, total(reserve, 1) + missing_reserve)
-    angles, shed = _balance(env, params, model, power, demand)
+    fleet = Fleet(env, params, job.state, model, job.horizon)
+    missing_reserve = model.amounts((job.horizon,))
+    reserve = total(fleet.reserve, 1) + missing_reserve
+    model.at_most(required, reserve, scale=np.where(required > 0, peak, 0), forgiven=0)
+    angles, shed = _balance(env, params, model, fleet.power, demand, renewables)
     # This follows from the rest, but the solver finds far stronger cuts from it.
-    cover = total(params.P_max * on, 1) + total(shed, 1) + missing_reserve
-    model.at_most(demand.sum(axis=1) + params.R, cover)
-
-    fuel = [
-        curves.expense(model, power[:, i], np.array([0, b, a]), low, high, on[:, i])
-        for i, (a, b, low, high) in enumerate(
-            zip(params.a, params.b, params.P_min, params.P_max, strict=True)
-        )
-    ]
-    running = on if env.corrections.idle_units_burn_no_fuel else np.ones(shape)
-    expense = total(fuel) + total(params.c * running + params.hot_cost * starts)
-    expense += total(params.C_SD * stops) + total(params.C_LS * shed)
-    expense += total(params.C_RP * missing_reserve)
-    if env.corrections.charge_cold_starts:
-        expense += _cold_surcharge(env, params, model, starts, stops, pasts)
+    cover = total(params.P_max * fleet.on, 1) + total(shed, 1) + missing_reserve
+    model.at_most((demand - renewables).sum(axis=1) + required, cover)
+    expense = fleet.expense + total(params.C_LS * shed) + total(params.C_RP * missing_reserve)
 
     def decode(value: Reader) -> np.ndarray:
-        blocks = [np.round(value(on)), value(power), value(angles)]
+        on = np.round(value(fleet.on))
+        blocks = [on, fleet.within_switching_limits(on, value(fleet.power)), value(angles)]
         if config.scale_action:
             lows, highs = (0, params.P_min, params.Pi_min), (1, job.params.P_max, params.Pi_max)
             blocks = list(map(to_unit_box, blocks, lows, highs))
@@ -68,52 +49,33 @@ def plan(env: UnitCommitment, job: Job) -> None:
     job.optimise(model, -expense, decode)
 
 
-def _demand(env: UnitCommitment, job: Job) -> np.ndarray:
+def _demand(job: Job) -> np.ndarray:
     if "forecast" in job.scenario:
-        return job.scenario["forecast"][:, 0]
-    return np.resize(job.params.deterministic_demand, (env.horizon, env.config.num_bus))
+        return job.scenario["forecast"][: job.horizon, 0]
+    table = job.params.deterministic_demand
+    return _table(table, (job.horizon, table.shape[1]))
 
 
-def _usable(params: Any, peak: float) -> Any:
+def _table(rows: np.ndarray | None, shape: tuple[int, ...]) -> np.ndarray:
+    """A table that wraps round, or zeros for none."""
+    return np.zeros(shape) if rows is None else np.resize(rows, shape)
+
+
+def _usable(params: Any, need: float, power: np.ndarray) -> Any:
     """`params` with the limits that multiply a binary no larger than they need to be."""
-    most = usable(params.P_max, peak + params.R + np.maximum(params.P_min, params.p0))
-    ramps = ("RU", "RD", "SU", "SD")
-    reach = np.maximum(most, params.p0)
-    return params.replace(P_max=most, **{x: np.minimum(getattr(params, x), reach) for x in ramps})
-
-
-def _dispatch(
-    params: Any, model: Model, on: Linear, starts: Linear, stops: Linear
-) -> tuple[Linear, Linear]:
-    """Output and reserve within the ranges and ramps, stated tightly for fractional commitments."""
-    power, reserve = model.amounts(on.shape), model.amounts(on.shape)
-    model.at_most(params.P_min * on, power)
-    # These restate the ramp limits, so they allow for as much rounding as those do.
-    leeway = 2 * ROUNDING * params.P_max
-    below_at_start, below_at_stop = np.maximum(params.P_max - leeway - [params.SU, params.SD], 0)
-    model.at_most(power + reserve, params.P_max * on - below_at_start * starts)
-    model.at_most(power[:-1], params.P_max * on[:-1] - below_at_stop * stops[1:])
-
-    rise, stays_on = power - previous(power, params.p0), on - starts
-    # The output before the episode need not be in range.
-    least = np.where(np.arange(len(on))[:, None] > 0, params.P_min, 0)
-    most_rise = params.RU * stays_on + params.SU * starts - least * stops
-    most_fall = params.RD * stays_on + params.SD * stops - least * starts
-    most_fall[0] += params.RD * starts[0]
-    model.at_most(rise + reserve, most_rise + leeway)
-    model.between(-most_fall, rise, most_rise, scale=params.P_max, forgiven=leeway)
-    return power, reserve
-
-
-def _recent(series: Linear, past: np.ndarray, hours: int, skip: int = 0) -> Linear:
-    """For each hour, the sum over `skip` to `hours` - 1 hours ago, reaching back into `past`."""
-    whole = np.concatenate([past.astype(float), series])
-    ends = range(len(past) + 1, len(whole) + 1)
-    return np.array([total(whole[max(end - hours, 0) : max(end - skip, 0)]) for end in ends])
+    most = usable(params.P_max, need + np.maximum(params.P_min, power))
+    reach = np.maximum(most, power)
+    ramps = {x: np.minimum(getattr(params, x), reach) for x in ("RU", "RD", "SU", "SD")}
+    return dataclasses.replace(params, P_max=most, **ramps)
 
 
 def _balance(
-    env: UnitCommitment, params: Any, model: Model, power: Linear, demand: np.ndarray
+    env: UnitCommitment,
+    params: Any,
+    model: Model,
+    power: Linear,
+    demand: np.ndarray,
+    renewables: np.ndarray,
 ) -> tuple[Linear, Linear]:
     """The angles and the load shed that go with `power`."""
     buses, low, high = env.config.num_bus, params.Pi_min.copy(), params.Pi_max.copy()
@@ -124,28 +86,13 @@ def _balance(
     span = abs(low[0]) + angle_span(np.abs(demand).sum(axis=1).max(), params.B)
     reach = np.abs(params.B) * usable(np.abs([params.Pi_min, params.Pi_max]).max(), span)
     model.between(params.F_min, flows, params.F_max, scale=reach, forgiven=2 * ROUNDING * reach)
-    supply = by_group(power, env.bus_of_unit, buses)
+    supply = by_group(power, env.bus_of_unit, buses) + renewables
     supply += by_group(flows, env.to_bus, buses) - by_group(flows, env.from_bus, buses)
 
     shed = model.amounts(demand.shape)
-    model.at_most(demand, supply + shed)
+    # Load that is shed by rounding is no cost, but it is dear.
+    model.at_most(demand, supply + shed, scale=np.abs(demand), forgiven=0)
     if "empty_export" in env.cost_names:
         scale = reach.max(initial=0)
         model.at_most(np.minimum(demand, 0), supply, scale=scale, forgiven=4 * ROUNDING * scale)
     return angles, shed
-
-
-def _cold_surcharge(
-    env: UnitCommitment, params: Any, model: Model, starts: Linear, stops: Linear, pasts: list[Any]
-) -> Linear:
-    """What starts after a long rest cost beyond the hot price."""
-    cold, extra = model.variables(starts.shape), params.cold_cost - params.hot_cost
-    model.at_most(cold, starts)
-    for unit, down in enumerate(env.config.DT):
-        # Hours off count as far back as the history goes.
-        stopped, hours = np.diff(pasts[unit], prepend=1) < 0, int(down + params.cold_hrs[unit]) + 1
-        recent_stops = _recent(stops[:, unit], stopped, hours, skip=down)
-        model.at_most(starts[:, unit] - recent_stops, cold[:, unit])
-        if extra[unit] < 0:
-            model.at_most(hours * cold[:, unit], hours - recent_stops)
-    return total(extra * cold)
