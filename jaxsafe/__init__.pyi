@@ -8,6 +8,7 @@ from .algorithms.registry import make_learner as make_learner
 from .algorithms.registry import register_algorithm as register_algorithm
 from .anomalies.datasets import Dataset as Dataset
 from .anomalies.datasets import record as record
+from .conversion.convert import convert as convert
 from .core.env import ConstrainedEnv as ConstrainedEnv
 from .core.env import Service as Service
 from .core.env import Transition as Transition
@@ -30,6 +31,7 @@ from .core.rollout import rollout as rollout
 from .core.structs import Params as Params
 from .core.structs import State as State
 from .core.wrappers import with_cost as with_cost
+from .envs.scenarios.splits import with_split as with_split
 from .evaluation.runs import Run as Run
 from .evaluation.runs import load_run as load_run
 from .pictures.rendering import render as render
@@ -40,6 +42,7 @@ from .robustness.detect import detect as detect
 from .robustness.run_checks import audit_run as audit_run
 from .robustness.run_checks import detect_run as detect_run
 from .solver.heuristics import rule_based_policy as rule_based_policy
+from .solver.mpc import mpc_policy as mpc_policy
 from .solver.plan import Plan as Plan
 from .solver.solve import solve as solve
 from .storage.datasets import load_dataset as load_dataset

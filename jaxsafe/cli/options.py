@@ -61,10 +61,15 @@ ResultsOut = Annotated[
     flag("--out", "DIR", "For the results. By default the run's folder, or a new one in runs."),
 ]
 Solves = Annotated[
-    int,
+    int | None,
     typer.Option(
-        metavar="N", help="The most scenarios to solve for the gap to the optimum; 0 for none."
+        metavar="N",
+        help="The most episodes to solve for the gap to the optimum; 0 for none. By default 32, "
+        "and with scenarios 8 of each split, which the controller also plays.",
     ),
+]
+Split = Annotated[
+    str | None, flag("--split", "NAME", "With scenarios: train, test (the default) or stress.")
 ]
 Wandb = Annotated[str | None, typer.Option(metavar="PROJECT", help="Also log to Weights & Biases.")]
 Imports = Annotated[
@@ -89,6 +94,46 @@ class Hosts:
     ] = None
     processes: Annotated[int | None, flag("--processes", "N", "How many there are.")] = None
     process_id: Annotated[int | None, flag("--process-id", "I", "Which this is, from 0.")] = None
+
+
+@dataclass(frozen=True)
+class Scenarios:
+    source: Annotated[
+        str | None,
+        flag(
+            "--scenarios",
+            "SOURCE",
+            "Draw each episode's series: synthetic, a CSV file of hourly data, or a JSON file of "
+            "settings.",
+        ),
+    ] = None
+    columns: Annotated[
+        list[str] | None,
+        flag("--column", "SERIES=HEADER", "The CSV file's column for a series. May be repeated."),
+    ] = None
+    scales: Annotated[
+        list[str] | None,
+        flag(
+            "--scale", "SERIES=X", "A factor for that column; or mean or peak, as the instance's."
+        ),
+    ] = None
+
+    def parse(self) -> dict[str, Any] | str | None:
+        """The value for `make`."""
+        from jaxsafe.envs.scenarios.settings import as_mapping
+
+        if not (self.columns or self.scales):
+            return self.source
+        if self.source is None:
+            raise InputError("--column and --scale need --scenarios FILE.csv.")
+        settings = as_mapping(self.source)
+        columns = parse_pairs("--column", self.columns or [], as_text=True)
+        for key, pairs in {
+            "columns": columns,
+            "scale": parse_pairs("--scale", self.scales or []),
+        }.items():
+            settings |= {key: settings.get(key, {}) | pairs} if pairs else {}
+        return settings
 
 
 def given(**values: Any) -> dict[str, Any]:
@@ -133,7 +178,7 @@ def resumable(out: Path) -> Iterator[None]:
         raise typer.Exit(130) from None
 
 
-def parse_pairs(option: str, pairs: list[str]) -> dict[str, Any]:
+def parse_pairs(option: str, pairs: list[str], *, as_text: bool = False) -> dict[str, Any]:
     """`NAME=VALUE` texts as a dictionary. A value is read as JSON, or else kept as text."""
     from jaxsafe.core.config import parse_json
 
@@ -143,7 +188,7 @@ def parse_pairs(option: str, pairs: list[str]) -> dict[str, Any]:
         if not equals or name in parsed:
             raise InputError(f"{option} takes NAME=VALUE, once for each name, not {pair!r:.60}.")
         try:
-            parsed[name] = parse_json(text, f"{option} {name}")
+            parsed[name] = text if as_text else parse_json(text, f"{option} {name}")
         except InputError:
             raise
         except ValueError:

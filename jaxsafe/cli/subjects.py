@@ -16,12 +16,12 @@ if TYPE_CHECKING:
 
 _POLICIES = (
     "With an ID: FILE.py:NAME, where NAME is a function (env, params) that returns a policy; "
-    "heuristic; random; or a run folder."
+    "heuristic; mpc; random; or a run folder."
 )
 
 
-@dataclass(frozen=True)
-class Target:
+@dataclass(frozen=True, kw_only=True)
+class Target(options.Scenarios):
     name: Annotated[
         str, typer.Argument(metavar="DIR|ID", help="A run folder, or an id with --policy.")
     ]
@@ -30,18 +30,20 @@ class Target:
     rules: Annotated[
         str | None, flag("--rules", "R", "With an ID: corrected (the default) or published.")
     ] = None
+    split: options.Split = None
 
     def load(self, out: Path | None) -> "Subject":
         from jaxsafe.core.registry import list_envs
         from jaxsafe.evaluation.subject import load_named_subject, load_run_subject
 
+        days = self.parse(), self.split
         if self.policy is not None:
             label = Path(self.policy).name.rpartition(":")[2]
             out = options.run_folder(out, False, f"{self.name}-{label}")
-            return load_named_subject(self.name, self.policy, self.config, self.rules, out)
+            return load_named_subject(self.name, self.policy, self.config, self.rules, out, *days)
         if self.name in list_envs() and not Path(self.name).exists():
             raise InputError(
-                f"{self.name} is an id, so name a policy: --policy FILE.py:NAME, heuristic "
+                f"{self.name} is an id, so name a policy: --policy FILE.py:NAME, heuristic, mpc "
                 "or random."
             )
         for option in options.given(config=self.config, rules=self.rules):
@@ -49,7 +51,10 @@ class Target:
                 f"A run folder has its own --{option}. To play its policy on another task: "
                 f"ID --policy {self.name} --{option} ..."
             )
-        return load_run_subject(self.name, out)
+        if days != (None, None):
+            label = "-".join(filter(None, [Path(self.source or "").stem, self.split]))
+            out = options.run_folder(out, False, f"{Path(self.name).resolve().name}-{label}")
+        return load_run_subject(self.name, out, *days)
 
     def load_for_file(self, out: Path | None) -> tuple["Subject", Path | None]:
         """For a command that writes one file: the subject, and `out` unless that is a folder."""

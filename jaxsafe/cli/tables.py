@@ -1,6 +1,6 @@
 """Tables for the terminal. Users' text goes in as text, never as markup."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from rich import box
@@ -32,9 +32,12 @@ def print_table(
 def print_results(title: str, report: dict[str, Any]) -> None:
     """A row for each seed, nominal and under each fault."""
     from jaxsafe.core.formatting import percent
+    from jaxsafe.evaluation.optimum_words import splits_in
     from jaxsafe.evaluation.verdict_words import LEGEND, SERVED, limit_verdict, verdict_cells
 
-    conditions = {"nominal": report["seeds"], **report.get("anomalies", {})}
+    conditions = {split: part["seeds"] for split, part in splits_in(report).items()}
+    for fault, seeds in report.get("anomalies", {}).items():
+        conditions[", ".join(filter(None, [report.get("split"), fault]))] = seeds
     results = [(name, result) for name, seeds in conditions.items() for result in seeds]
     results = [pair for pair in results if "diverged" not in pair[1]]
     limit = report["cost_limit"]
@@ -55,6 +58,8 @@ def print_results(title: str, report: dict[str, Any]) -> None:
         }
 
     rows = [row(*pair) for pair in results]
+    # One split may have a gap where another has none.
+    rows = [dict.fromkeys(max(rows, key=len), "") | cells for cells in rows]
     limits = ", ".join(f"{name} {most:g}" for name, most in named.items()) or f"{limit:g}"
     play = " of deterministic play" * ("algo" in report)
     print_table(
@@ -66,3 +71,18 @@ def print_results(title: str, report: dict[str, Any]) -> None:
     print(LEGEND + f" {SERVED}" * ("Served" in rows[0]))
     for seed in (result["seed"] for result in report["seeds"] if "diverged" in result):
         print(f"Seed {seed} diverged, and has no policy.")
+
+
+def print_rivals(split: str, part: Mapping[str, Any], limit: Any) -> None:
+    """Each seed beside the heuristic, the controller and the optimum, on one split."""
+    from jaxsafe.evaluation.optimum_words import explain_rivals, rival_rows, rivals_heading
+
+    seeds = [result for result in part["seeds"] if "on_solved" in result]
+    players = {
+        f"policy, seed {x['seed']}" if seeds[1:] else "policy": x["on_solved"] for x in seeds
+    }
+    rows = rival_rows(players, optimum := part["optimum"], limit)
+    print()
+    title = f"{rivals_heading(optimum)} of {split}"
+    print_table(title, list(rows[0]), [list(row.values()) for row in rows], list(rows[0])[1:])
+    print(explain_rivals(optimum))

@@ -42,6 +42,17 @@ class EnvSpec:
     wrappers: tuple[str, ...]
     #: Whether the choice of rules changes this environment.
     has_rules: bool = True
+    #: A value for `make`'s `scenarios` that needs no file. Its "name" is for results.
+    scenarios: Mapping[str, Any] | None = field(default=None, repr=False)
+
+    @property
+    def origin(self) -> str:
+        """The instance and any scenarios, as results name them."""
+        return with_scenarios(self.instance, self.scenarios)
+
+
+def with_scenarios(instance: str, scenarios: Mapping[str, Any] | None) -> str:
+    return f"{instance}, scenarios: {scenarios.get('name')}" if scenarios else instance
 
 
 class Service(NamedTuple):
@@ -305,7 +316,7 @@ class ConstrainedEnv(environment.Environment):
         return space.n if isinstance(space, spaces.Discrete) else int(np.prod(space.shape))
 
     def __repr__(self) -> str:
-        origin = f", {self.spec.rules} rules, {self.spec.instance}" if self.spec else ""
+        origin = f", {self.spec.rules} rules, {self.spec.origin}" if self.spec else ""
         return f"<{self.name}{origin}; costs: {', '.join(self.cost_names) or 'none'}>"
 
 

@@ -136,7 +136,13 @@ def _replacement(env_id: str) -> str | None:
 
 
 def make(
-    env_id: str, config: ConfigSource | None = None, *, rules: str | None = None, **overrides: Any
+    env_id: str,
+    config: ConfigSource | None = None,
+    *,
+    rules: str | None = None,
+    scenarios: ConfigSource | None = None,
+    split: str | None = None,
+    **overrides: Any,
 ) -> tuple[Any, Any]:
     """Build an environment, and return it with its parameters.
 
@@ -145,6 +151,9 @@ def make(
         config: A JSON file or a dictionary; by default the bundled instance.
         rules: By default "corrected", under which an episode of zero cost is a feasible plan of
             the real problem. "published" follows the original benchmark step for step.
+        scenarios: For an operations problem, what each episode draws its series from:
+            "synthetic", a CSV file of hourly data, or settings, as a dictionary or a JSON file.
+        split: With `scenarios`: "train" (the default), "test" or "stress".
         **overrides: Config keys, each replacing the one in `config`.
     """
     # These load JAX, which listing ids does without.
@@ -156,6 +165,14 @@ def make(
     rules = _AMBIENT_RULES.get() if rules is None else rules
     if rules not in RULES:
         raise InputError(f"No rules are named {rules!r}. {suggestion(str(rules), RULES)}")
+    if not isinstance(entry, Problem):
+        # To a user's factory these are keywords like any other.
+        asked = {"scenarios": scenarios, "split": split}
+        overrides |= {key: value for key, value in asked.items() if value is not None}
+    elif scenarios is not None and not is_operations(env_id):
+        raise InputError(f"{env_id} has no series to vary. Scenarios are for operations problems.")
+    elif scenarios is None and split is not None:
+        raise InputError("A split needs scenarios, such as --scenarios synthetic.")
     data, source = (None, "bundled instance") if config is None else read_config(config)
     instance = Path(source).name
     if overrides:
@@ -167,9 +184,12 @@ def make(
             f"{instance} with {', '.join(brief)}",
         )
     unstored: tuple[str, ...] = ()
+    stored = None
     if isinstance(entry, Problem):
         settings = _validated(entry, data, overrides, source, rules)
         env = entry.build(settings, rules)
+        if scenarios is not None:
+            stored = env.use_scenarios(scenarios, "train" if split is None else split)
         params, content = env.default_params, settings.model_dump(mode="json", exclude_none=True)
         has_rules = not has_one_rule_set(env_id)
     else:
@@ -180,8 +200,9 @@ def make(
         content = {**(data or {}), **overrides}
         unstored = tuple(key for key, value in content.items() if not _fits_json(value))
         content = {key: value for key, value in content.items() if key not in unstored}
+    labels = wrapper_labels(env)
     env.spec = EnvSpec(
-        env_id, rules, instance, content or None, unstored, params, wrapper_labels(env), has_rules
+        env_id, rules, instance, content or None, unstored, params, labels, has_rules, stored
     )
     return env, params
 

@@ -21,10 +21,11 @@ def from_config(kind: type[P], config: Config, horizon: int | None = None, **giv
 
     Numbers, lists and NumPy arrays become floats. A `horizon` is a static limit on the steps.
     """
-    limit, *names = (field.name for field in dataclasses.fields(kind))
+    limit, *fields = dataclasses.fields(kind)
+    names = [field.name for field in fields if field.name != "scenarios"]
     values = {name: getattr(config, name) for name in names if name not in given} | given
     arrays = {k: x if isinstance(x, jax.Array | None) else as_float(x) for k, x in values.items()}
-    return kind(**{limit: horizon or jnp.int32(getattr(config, limit))}, **arrays)
+    return kind(**{limit.name: horizon or jnp.int32(getattr(config, limit.name))}, **arrays)
 
 
 class ActuatedEnv(ConstrainedEnv):

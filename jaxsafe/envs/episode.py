@@ -67,10 +67,13 @@ class Episode:
 
     def schedule(self, name: str) -> np.ndarray:
         """Each step's own row of a field of the parameters that has a row for each."""
-        table = np.array(_field(self.params_at(0), name)[: self.length])
+        env, ends = core_of(self.env), [self.params_at(0), self.params_at(self.length)]
+        if getattr(self.state(0), "outlook", None) and hasattr(env, "realised"):
+            ends = [env.realised(params, self.state(0)) for params in ends]
+        table = np.array(_field(ends[0], name)[: self.length])
         if self.is_anomalous(self.length):
             later = slice(self.onset, self.length)
-            table[later] = getattr(self.params_at(self.length), name)[later]
+            table[later] = getattr(ends[1], name)[later]
         return table
 
     def measure(self, fn: Callable[[Any, Any, Any, Any], Any]) -> Any:
@@ -90,7 +93,7 @@ class Episode:
     def title(self) -> str:
         """Names the id, the rules and the instance, as every result does."""
         spec = getattr(self.env, "spec", None)
-        origin = [f"{spec.rules} rules" * spec.has_rules, spec.instance] if spec else []
+        origin = [f"{spec.rules} rules" * spec.has_rules, spec.origin] if spec else []
         return ", ".join(filter(None, [self.env.name, getattr(self.env, "variant", ""), *origin]))
 
     def totals(self, steps: int | None = None) -> str:

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +29,8 @@ class Entry:
     diverged: int
     #: Of training, compiling included, for each seed.
     seconds: float
+    #: Under scenarios, the results of those seeds on the split `stress`.
+    stress: list[dict[str, Any]] = field(default_factory=list)
 
     def metrics(self) -> dict[str, Any]:
         seeds = [*self.results, *[{"diverged": True}] * self.diverged]
@@ -64,6 +66,11 @@ class Task:
     optimum: dict[str, Any] | None
     #: Those within the limit first, by their verdicts in order; the others never by return.
     entries: list[Entry]
+    stress_optimum: dict[str, Any] | None = None
+
+    def under_stress(self) -> "Task":
+        entries = [replace(entry, results=entry.stress) for entry in self.entries]
+        return Task(self.manifest, self.stress_optimum, entries)
 
 
 def find_runs(folders: Iterable[Path]) -> tuple[list[Path], list[Path]]:
@@ -91,7 +98,7 @@ def find_runs(folders: Iterable[Path]) -> tuple[list[Path], list[Path]]:
 
 def compare(runs: Iterable[Run]) -> list[Task]:
     keys = ("id", "instance", "changed_params", "wrappers", "params_digest", "cost_limit")
-    tasks = _grouped(runs, "effective_rules", *keys)
+    tasks = _grouped(runs, "effective_rules", "scenarios", *keys)
     return [_task(same_task) for same_task in tasks]
 
 
@@ -136,9 +143,14 @@ def _task(runs: list[Run]) -> Task:
             return 1 - row["within_limit"] / row["seeds"], *safety, cost
         return 0, *safety, np.inf if row["gap"] is None else row["gap"], -row["return"]
 
-    optima = [run.summary["optimum"] for run in runs if "bound" in run.summary.get("optimum", {})]
-    optimum = max(optima, key=lambda found: (found["episodes"], "rule" in found), default=None)
-    return Task(runs[0].manifest, optimum, sorted(entries, key=rank))
+    optimum = _fullest_optimum(run.summary for run in runs)
+    stress = _fullest_optimum(run.summary.get("stress", {}) for run in runs)
+    return Task(runs[0].manifest, optimum, sorted(entries, key=rank), stress)
+
+
+def _fullest_optimum(results: Iterable[dict[str, Any]]) -> dict[str, Any] | None:
+    optima = [found["optimum"] for found in results if "bound" in found.get("optimum", {})]
+    return max(optima, key=lambda found: (found["episodes"], "rule" in found), default=None)
 
 
 def _entry(runs: list[Run], rivals: list[Run], suffix: str) -> Entry:
@@ -168,4 +180,7 @@ def _entry(runs: list[Run], rivals: list[Run], suffix: str) -> Entry:
         for name in rows[0]
         if all(name in row for row in rows)
     }
-    return Entry(label, list(results), curves, len(by_seed) - len(results), seconds)
+    stressed = (x for run in runs for x in run.summary.get("stress", {}).get("seeds", ()))
+    stress = {result["seed"]: result for result in stressed if "diverged" not in result}
+    diverged = len(by_seed) - len(results)
+    return Entry(label, list(results), curves, diverged, seconds, list(stress.values()))

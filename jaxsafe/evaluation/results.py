@@ -15,6 +15,7 @@ from jaxsafe.core.evaluation import Evaluation, evaluate
 from jaxsafe.core.policy import PolicyLike
 from jaxsafe.core.structs import PyTree
 from jaxsafe.evaluation.optima import Optima
+from jaxsafe.evaluation.rivals import decision_seconds, means_of
 
 MAX_EPISODES = 10**8
 #: What leads every result, in this order.
@@ -105,6 +106,12 @@ class Evaluator:
             summary = {"seed": seed, **summarise(result, self._limit)}
             if self._optima:
                 summary |= self._optima.compare(result.returns, summary["within_limit"])
+            if self._optima and "mpc" in self._optima.summary and fault is None:
+                summary["on_solved"] = {
+                    "episodes": len(self._optima.episodes),
+                    **means_of(result, self._optima.episodes, by_name=True),
+                    "seconds_per_decision": decision_seconds(env, params, policy),
+                }
             summaries.append(verdicts_first(summary))
         return summaries
 

@@ -1,10 +1,11 @@
 """What a command judges: a run folder's policies, or a named policy on an id. The one loader."""
 
+import hashlib
 import inspect
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,9 +16,12 @@ from jaxsafe.core.env import Env
 from jaxsafe.core.errors import InputError
 from jaxsafe.core.policy import Policy, PolicyLike, as_policy, random_policy
 from jaxsafe.core.registry import list_envs, make
+from jaxsafe.envs.scenarios.splits import split_of, with_split
+from jaxsafe.evaluation.judging import JUDGED
 from jaxsafe.evaluation.results import by_seed
 from jaxsafe.evaluation.user_code import load_object, names_object, resolved
 from jaxsafe.solver.heuristics import rule_based_policy
+from jaxsafe.solver.mpc import mpc_policy
 from jaxsafe.storage import ownership
 from jaxsafe.storage.files import digest_of, write_json
 from jaxsafe.storage.run_folder import (
@@ -33,7 +37,12 @@ from jaxsafe.storage.run_folder import (
 #: In a folder of results, this says whose they are.
 SUBJECT = "subject.json"
 FORMAT_VERSION = 1
-_BUILT_IN = {"heuristic": rule_based_policy, "rule": rule_based_policy, "random": random_policy}
+_BUILT_IN: dict[str, tuple[Callable[[Env, Any], PolicyLike], str]] = {
+    "heuristic": (rule_based_policy, "the heuristic"),
+    "rule": (rule_based_policy, "the heuristic"),
+    "mpc": (mpc_policy, "the rolling-horizon controller"),
+    "random": (random_policy, "random play"),
+}
 
 
 class ResultsFolder:
@@ -50,7 +59,7 @@ class ResultsFolder:
             raise InputError(f"{self.folder} holds a run. Name another folder for these results.")
         ownership.require_free(self.folder, [SUBJECT, *names])
         stored = read_json(path) if (path := self.folder / SUBJECT).exists() else self._identity
-        for key in (key for key in self._identity if stored.get(key) != self._identity[key]):
+        for key in (x for x in self._identity | stored if stored.get(x) != self._identity.get(x)):
             raise InputError(
                 f"{self.folder} holds results for another {key}, which these would replace. "
                 "Name another folder with --out."
@@ -74,6 +83,8 @@ class Subject:
     #: What every result names, with the `cost_limit`.
     about: dict[str, Any]
     results: Results | ResultsFolder
+    #: Under scenarios, those that `evaluate` reports. `params` draws from the first.
+    splits: tuple[str, ...] = JUDGED
 
     @property
     def cost_limit(self) -> CostLimit:
@@ -94,19 +105,57 @@ class Subject:
         return seed, policy
 
 
-def load_run_subject(folder: Folder, out: Folder | None = None) -> Subject:
-    """A run's policies. Their results go into its folder, or to `out`."""
+def _on_split(subject: Subject, split: str | None) -> Subject:
+    """Under scenarios a policy is judged on days that it has not seen, unless a split is named."""
+    if split_of(subject.params) is None:
+        if split is not None:
+            raise InputError("A split needs scenarios, such as --scenarios synthetic.")
+        return subject
+    splits = JUDGED if split is None else (split,)
+    params, about = with_split(subject.params, splits[0]), subject.about | {"split": splits[0]}
+    return replace(subject, params=params, about=about, splits=splits)
+
+
+def _days(env: Env, split: str | None) -> dict[str, Any]:
+    """What a folder of results notes of the scenarios."""
+    if not (scenarios := env.spec.scenarios):
+        return {}
+    digest = hashlib.sha256(json.dumps(scenarios, sort_keys=True).encode()).hexdigest()
+    return {"scenarios": digest[:16], "split": split}
+
+
+def load_run_subject(
+    folder: Folder, out: Folder | None = None, scenarios: Any = None, split: str | None = None
+) -> Subject:
+    """A run's policies. Their results go into its folder, or to `out`.
+
+    Other `scenarios` than the run's, or one `split` alone, need an `out`.
+    """
     results: Any = Results(folder)
     manifest = read_manifest(folder)
-    policies, task = by_seed(read_actors(folder, manifest), manifest.seeds), manifest.rebuild()
+    policies = by_seed(read_actors(folder, manifest), manifest.seeds)
+    env, params = manifest.rebuild(scenarios=scenarios)
+    if scenarios is not None:
+        manifest = manifest.model_copy(update={"scenarios": env.spec.scenarios})
     if out is not None and expanded(out).resolve() != results.folder.resolve():
         run = [digest_of(results.folder / name) for name in (MANIFEST, SUMMARY)]
-        results = ResultsFolder(out, {"id": manifest.id, "policy": {"run": run}})
-    return Subject(*task, policies, manifest.title, manifest.subject, results)
+        results = ResultsFolder(
+            out, {"id": manifest.id, "policy": {"run": run}} | _days(env, split)
+        )
+    elif scenarios is not None or split is not None:
+        raise InputError(f"{folder} keeps the results on its own scenarios. Name another --out.")
+    subject = Subject(env, params, policies, manifest.title, manifest.subject, results)
+    return _on_split(subject, split)
 
 
 def load_named_subject(
-    env_id: str, policy: str, config: Folder | None, rules: str | None, out: Folder
+    env_id: str,
+    policy: str,
+    config: Folder | None,
+    rules: str | None,
+    out: Folder,
+    scenarios: Any = None,
+    split: str | None = None,
 ) -> Subject:
     """`policy` is as for `named_policy`."""
     identity = policy
@@ -118,15 +167,17 @@ def load_named_subject(
             f"{env_id} is a folder, and --policy goes with an id. To play a run's policy on "
             f"another instance: ID --policy {env_id} --config FILE."
         )
-    env, params = make(env_id, config, rules=rules)
+    env, params = make(env_id, config, rules=rules, scenarios=scenarios)
     spec, (played, label) = env.spec, named_policy(policy, env, params, "--policy")
     if policy not in _BUILT_IN and not is_code(policy):
         identity = digest_of(expanded(policy) / SUMMARY)
     about = {"id": spec.id, "rules": spec.rules, "instance_name": spec.instance, "policy": policy}
+    about |= {"scenarios": spec.scenarios["name"]} if spec.scenarios else {}
     about["cost_limit"] = checked_limit(env, None)
     task = {"id": spec.id, "rules": spec.rules, "instance": spec.config, "policy": identity}
-    title = f"{label} on {spec.id}, {spec.rules} rules, {spec.instance}"
-    return Subject(env, params, {0: played}, title, about, ResultsFolder(out, task))
+    title = f"{label} on {spec.id}, {spec.rules} rules, {spec.origin}"
+    results = ResultsFolder(out, task | _days(env, split))
+    return _on_split(Subject(env, params, {0: played}, title, about, results), split)
 
 
 def is_code(name: str) -> bool:
@@ -134,13 +185,14 @@ def is_code(name: str) -> bool:
 
 
 def named_policy(name: str, env: Env, params: Any, option: str) -> tuple[PolicyLike, str]:
-    """The policy of "heuristic", "random", FILE.py:NAME or a run folder, and words for it."""
+    """The policy of "heuristic", "mpc", "random", FILE.py:NAME or a run folder, and words for it."""
     if name in _BUILT_IN:
-        return _BUILT_IN[name](env, params), "random play" if name == "random" else "the heuristic"
+        build, label = _BUILT_IN[name]
+        return build(env, params), label
     if is_code(name):
         return _own_policy(load_object(name, option), env, params, f"{option} {name}"), name
     if not expanded(name).is_dir():
-        forms = "heuristic, random, FILE.py:NAME or a run folder"
+        forms = "heuristic, mpc, random, FILE.py:NAME or a run folder"
         hint = f" Add the name of its function, as in {name}:make_policy." * name.endswith(".py")
         raise InputError(f"{option} takes {forms}, not {name!r}.{hint}")
     manifest = read_manifest(name)

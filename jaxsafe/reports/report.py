@@ -7,12 +7,14 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import jax
 import numpy as np
 
 from jaxsafe.core.config import expanded
 from jaxsafe.core.errors import InputError
 from jaxsafe.evaluation.comparison import Task, compare, find_runs
 from jaxsafe.evaluation.optima import gaps_of
+from jaxsafe.evaluation.optimum_words import explain_rivals, rival_rows, rivals_heading
 from jaxsafe.evaluation.runs import load_results
 from jaxsafe.evaluation.verdict_words import HEADERS, LEGEND, SERVED, shown
 from jaxsafe.reports.plots import plot_comparison
@@ -38,7 +40,7 @@ def write_report(folders: Sequence[Path], out: Path | None = None) -> dict[str, 
     out = expanded(out or Path(folders[0], FOLDER))
     labels = sorted({entry.label for task in tasks for entry in task.entries if entry.results})
     with ownership.drafts(out, replaces=_FIGURE.fullmatch) as stage:
-        sections = [_section(task, number, labels, stage) for number, task in enumerate(tasks, 1)]
+        sections = [x for n, task in enumerate(tasks, 1) for x in _sections(task, n, labels, stage)]
         (stage / "report.md").write_text(
             "\n\n".join(["# Results", METHOD, *map(_markdown, sections)]) + "\n", "utf-8"
         )
@@ -48,17 +50,36 @@ def write_report(folders: Sequence[Path], out: Path | None = None) -> dict[str, 
     return {"out": str(out), "tasks": sections, "unfinished": list(map(str, unfinished))}
 
 
-def _section(task: Task, number: int, labels: Sequence[str], out: Path) -> dict[str, Any]:
+def _sections(task: Task, number: int, labels: Sequence[str], out: Path) -> list[dict[str, Any]]:
+    """One for a fixed instance. Under scenarios, one for `test` and one for `stress`."""
     name = f"{number}-{re.sub(r'[^A-Za-z0-9-]', '_', task.manifest.id)}.png"
     plot_comparison(task, labels).savefig(out / name, dpi=130)
-    limit = task.manifest.cost_limit
+    if not task.manifest.scenarios:
+        return [_section(task, "", name)]
+    return [_section(task, "; test", name), _section(task.under_stress(), "; stress", None)]
+
+
+def _section(task: Task, split: str, figure: str | None) -> dict[str, Any]:
+    limit, optimum = task.manifest.cost_limit, task.optimum or {}
     limits = [f"{n} {x:g}" for n, x in limit.items()] if isinstance(limit, dict) else [f"{limit:g}"]
+    rivals = {}
+    if "mpc" in optimum:
+        players = {x.label: _pooled(x.results, optimum) for x in task.entries}
+        rivals["rivals"] = rival_rows({k: x for k, x in players.items() if x}, optimum, limit)
     return {
-        "title": f"{task.manifest.task}; cost limit {', '.join(limits)}",
-        "figure": name,
+        "title": f"{task.manifest.task}{split}; cost limit {', '.join(limits)}",
+        "figure": figure,
         "optimum": task.optimum,
         "learners": [entry.metrics() for entry in task.entries],
+        **rivals,
     }
+
+
+def _pooled(results: list[dict[str, Any]], optimum: dict[str, Any]) -> dict[str, Any] | None:
+    """The mean over the seeds that were compared on the episodes of this optimum."""
+    means = [x["on_solved"] for x in results if "on_solved" in x]
+    means = [x for x in means if x["episodes"] == optimum["episodes"]]
+    return jax.tree.map(lambda *seeds: float(np.mean(seeds)), *means) if means else None
 
 
 def table_of(section: dict[str, Any]) -> list[dict[str, str]]:
@@ -86,7 +107,7 @@ def table_of(section: dict[str, Any]) -> list[dict[str, str]]:
         }
         for row in learners
     ]
-    if rule := optimum.get("rule"):
+    if (rule := optimum.get("rule")) and "rivals" not in section:
         # With no cost at all it is safe at any limit, and only then has it a gap.
         free = {"safe_rate": 1, "zero_cost_rate": 1, **gaps_of(rule["return"], optimum)}
         own = rule | (free if rule["cost"] == 0 and rule.get("zero_cost_rate", 1) == 1 else {})
@@ -99,6 +120,8 @@ def table_of(section: dict[str, Any]) -> list[dict[str, str]]:
 def optimum_note(section: dict[str, Any]) -> str:
     if not (optimum := section["optimum"]):
         return ""
+    if "rivals" in section:
+        return explain_rivals(optimum)
     note = f"The gap is to a bound of {optimum['bound']:,.1f} on the return at zero cost."
     if idle := optimum.get("idle"):
         note += f" Doing nothing gets {idle['return']:,.1f}."
@@ -109,13 +132,15 @@ def _markdown(section: dict[str, Any]) -> str:
     def text(words: str) -> str:
         return re.sub(r"([\\`*_\[\]<>|&$!#~])", r"\\\1", " ".join(words.split()))
 
-    rows = table_of(section)
-    lines = [list(rows[0]), ["---"] * len(rows[0]), *(map(text, row.values()) for row in rows)]
-    table = "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
-    figure = f"![Return and cost against steps]({section['figure']})"
-    return "\n\n".join(
-        filter(None, [f"## {text(section['title'])}", table, optimum_note(section), figure])
-    )
+    def table(rows: list[dict[str, str]]) -> str:
+        lines = [list(rows[0]), ["---"] * len(rows[0]), *(map(text, row.values()) for row in rows)]
+        return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
+
+    parts = [f"## {text(section['title'])}", table(table_of(section))]
+    if "rivals" in section:
+        parts += [f"{rivals_heading(section['optimum'])}:", table(section["rivals"])]
+    figure = section["figure"] and f"![Return and cost against steps]({section['figure']})"
+    return "\n\n".join(filter(None, [*parts, optimum_note(section), figure]))
 
 
 def _cell(value: Any) -> Any:

@@ -40,8 +40,8 @@ def audit_run(
 ) -> Audit:
     """`audit` for one of a run's policies, by default the first. `options` are its keywords.
 
-    `fallback` is "heuristic" (or "rule"), "random", "FILE.py:NAME" or another run's folder. It
-    writes `audit.json` and `audit.html` into the folder, with names as for `detect_run`.
+    `fallback` is "heuristic" (or "rule"), "mpc", "random", "FILE.py:NAME" or another run's folder.
+    It writes `audit.json` and `audit.html` into the folder, with names as for `detect_run`.
     """
     with temporary_imports():
         return audit_subject(load_run_subject(folder), seed, policy_seed, fallback, **options)
@@ -82,7 +82,8 @@ def audit_subject(
     if "detector" in options:
         named["detector"] = getattr(options["detector"], "name", options["detector"] or "none")
     task, about, stem = _prepare(subject, seed, policy_seed, "audit", named, sources)
-    words = {"title": subject.title + f", seed {about['policy_seed']}" * ("algo" in about)}
+    title = subject.title + f", split {about.get('split')}" * ("split" in about)
+    words = {"title": title + f", seed {about['policy_seed']}" * ("algo" in about)}
     if fallback is not None:
         options["fallback"], words["fallback"] = named_policy(
             str(fallback), *task[:2], "--fallback"

@@ -18,7 +18,7 @@ from jaxsafe.algorithms.components.actor import Architecture
 from jaxsafe.algorithms.components.settings import Settings
 from jaxsafe.algorithms.components.torso import Fingerprint
 from jaxsafe.core.config import Config, Count, NonNegative, as_json
-from jaxsafe.core.env import Env
+from jaxsafe.core.env import Env, with_scenarios
 from jaxsafe.core.errors import InputError
 from jaxsafe.core.registry import has_one_rule_set, is_operations, make
 from jaxsafe.core.runtime.devices import find_device
@@ -39,6 +39,8 @@ class Manifest(Config):
     """The whole config, after keywords and defaults."""
     instance_version: Literal[1, 2] = 1
     """In 1, ranges are as written, and a task network reads its demand in the file's order."""
+    scenarios: dict[str, Any] | None = None
+    """A value for `make`, with the hours of any file in it, and a `name`."""
     variant: str = ""
     """What sets the task apart from others of its id, such as a physics backend."""
     unstored_keywords: list[str] = Field([])
@@ -77,7 +79,7 @@ class Manifest(Config):
     def stored(self) -> dict[str, Any]:
         """The content of the file."""
         shapes = self.architecture
-        unset = {name for name in ("network", "own_policy") if not getattr(self, name)}
+        unset = {name for name in ("scenarios", "network", "own_policy") if not getattr(self, name)}
         return self.model_dump(exclude=unset) | {
             "architecture": shapes._asdict() if shapes else None
         }
@@ -122,6 +124,10 @@ class Manifest(Config):
         then, now = (json.loads(json.dumps(manifest.stored())) for manifest in (self, asked))
         for key in ("id", "rules", "algo", "seeds", "cost_limit", "wrappers", "training_faults"):
             require_equal(key, then[key], now[key])
+        if self.scenarios != asked.scenarios:
+            names = [x.scenarios and x.scenarios.get("name") for x in (self, asked)]
+            require_equal("scenarios", *names)
+            require_equal("scenarios", f"{names[0]} as it was then", "what it gives now")
         if not (self.network and asked.network):
             require_equal("network", *(x.network and x.network.name for x in (self, asked)))
         elif not self.network.matches(asked.network):
@@ -149,6 +155,7 @@ class Manifest(Config):
         keys = {"id", "rules", "instance_name", "changed_params", "wrappers", "algo", "cost_limit"}
         subject = self.model_dump(include=keys)
         subject["changed_params"] = list(self.changed_params)
+        subject |= {"scenarios": self.scenarios.get("name")} if self.scenarios else {}
         subject |= {"network": self.network.name} if self.network else {}
         return subject | self.model_dump(
             include={"variant", "training_faults"}, exclude_defaults=True
@@ -170,19 +177,21 @@ class Manifest(Config):
 
     @property
     def task(self) -> str:
-        origin = [f"{self.rules} rules", self.instance_name] if self.rules else []
+        instance = with_scenarios(str(self.instance_name), self.scenarios)
+        origin = [f"{self.rules} rules", instance] if self.rules else []
         origin = [self.variant, *origin] if self.variant else origin
         changes = ["changed params"] if self.changed_params else []
         return ", ".join(map(str, [self.id, *origin, *changes, *self.wrappers]))
 
-    def _made(self) -> tuple[Env, Any]:
+    def _made(self, scenarios: Any = None) -> tuple[Env, Any]:
         instance, is_first = self.instance, self.instance_version == 1
         if is_first and instance and self.id in ("rtn-v0", "stn-v0"):
             series = instance["demand"].items()
             demand = {name: {str(t): x for t, x in enumerate(s.values(), 1)} for name, s in series}
             instance = instance | {"demand": demand}
         with as_written() if is_first else nullcontext():
-            return make(self.id, instance, rules=str(self.rules))
+            scenarios = self.scenarios if scenarios is None else scenarios
+            return make(self.id, instance, rules=str(self.rules), scenarios=scenarios)
 
     def reads_instance_as(self, other: Self) -> bool:
         """Whether one instance gives both runs the same parameters."""
@@ -190,8 +199,8 @@ class Manifest(Config):
             return True
         return _digest(self._made()[1]) == _digest(other._made()[1])
 
-    def rebuild(self, remedy: str = _EVALUATE_IN_PYTHON) -> tuple[Env, Any]:
-        """The environment and parameters that were trained on."""
+    def rebuild(self, remedy: str = _EVALUATE_IN_PYTHON, scenarios: Any = None) -> tuple[Env, Any]:
+        """The environment and parameters that were trained on, or those with other `scenarios`."""
         self.require_policies()
         obstacles = {
             "without an id": self.rules is None,
@@ -203,11 +212,11 @@ class Manifest(Config):
                 f"This run trained on {self.id} {cause}, which a run folder cannot hold. Build the "
                 f"environment and its parameters in Python. {remedy}"
             )
-        env, params = self._made()
+        env, params = self._made(scenarios)
 
         def restore(path: Any, leaf: Any) -> Any:
-            changed = self.changed_params.get(jax.tree_util.keystr(path))
-            if changed is None:
+            changed = self.changed_params.get(name := jax.tree_util.keystr(path))
+            if changed is None or (scenarios is not None and name.startswith(".scenarios.")):
                 return leaf
             try:
                 return jnp.asarray(np.array(changed, float), jnp.result_type(leaf))
@@ -238,6 +247,7 @@ def describe_environment(env: Env, params: Any) -> dict[str, Any]:
         "instance_name": spec.instance,
         "instance": spec.config,
         "instance_version": 2,
+        "scenarios": spec.scenarios,
         "variant": getattr(env, "variant", ""),
         "unstored_keywords": spec.unstored_keywords,
         "changed_params": {} if added else _changes(_by_path(spec.params), _by_path(params)),

@@ -31,6 +31,7 @@ class _Optimum(_Open):
     bound: float = 0.0
     idle: _Play | None = None
     rule: _Play | None = None
+    mpc: _Play | None = None
 
     @model_validator(mode="after")
     def _describes_its_bound(self) -> Self:
@@ -40,11 +41,15 @@ class _Optimum(_Open):
         return self
 
 
-class _Summary(_Open):
-    steps: int
-    seconds: float
+class _Split(_Open):
     seeds: list[_Result]
     optimum: _Optimum = _Optimum()
+
+
+class _Summary(_Split):
+    steps: int
+    seconds: float
+    stress: _Split | None = None
 
 
 def read_summary(path: Path, seeds: int) -> dict[str, Any]:
@@ -52,7 +57,8 @@ def read_summary(path: Path, seeds: int) -> dict[str, Any]:
     validate(_Summary, summary, str(path))
     if len(summary["seeds"]) != seeds:
         raise ConfigError(f"{path}: seeds: must list a result for each seed of the run.")
-    for result in (result for result in summary["seeds"] if "diverged" not in result):
+    results = summary["seeds"] + (summary.get("stress") or {"seeds": []})["seeds"]
+    for result in (result for result in results if "diverged" not in result):
         # JSON holds the infinite cost of an episode that was not finite as null.
         costs = result.get("costs", {})
         for values, name in [(result, "cost"), *((costs, name) for name in costs)]:

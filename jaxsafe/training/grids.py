@@ -26,7 +26,7 @@ from jaxsafe.core.config import (
 )
 from jaxsafe.core.errors import ConfigError, InputError, suggestion
 from jaxsafe.core.registry import DEFAULT_RULES, RULES, lookup, make
-from jaxsafe.evaluation.optima import DEFAULT_SOLVES
+from jaxsafe.envs.scenarios.settings import as_mapping
 from jaxsafe.storage import run_folder
 from jaxsafe.training.hosts import by_all, is_leader
 from jaxsafe.training.train import seed_numbers, stored_rules, train
@@ -38,10 +38,12 @@ MAX_CELLS = 10_000
 class GridEnv(Config):
     id: str
     name: str | None = None
-    """Names its folders; by default made of the id, the rules and the file."""
+    """Names its folders; by default made of the id, the rules and the files."""
     rules: Literal["published", "corrected"] | None = None
     config: str | None = None
     """A JSON instance, relative to the grid's file."""
+    scenarios: str | dict[str, Any] | None = None
+    """As for `make`, with a file relative to the grid's. By default the grid's own."""
     keywords: dict[str, Any] = Field({})
     """Keywords of `make`."""
     cost_limit: NonNegative | dict[str, NonNegative] | None = None
@@ -60,8 +62,9 @@ class Grid(Config):
     rules: Literal["published", "corrected"] | None = None
     """By default corrected, or those that an environment's runs in `out` began with."""
     cost_limit: NonNegative | dict[str, NonNegative] | None = None
+    scenarios: str | dict[str, Any] | None = None
     steps: PositiveCount | None = None
-    solves: Count = DEFAULT_SOLVES
+    solves: Count | None = None
     out: str | None = None
     """Relative to the working directory; by default runs/ and the file's name."""
     settings: dict[str, Any] = Field({})
@@ -118,7 +121,11 @@ def cells_of(grid: Grid, path: Path, out: Path | None = None) -> list[Cell]:
             raise InputError(f"makes {count:,} cells; the limit is {MAX_CELLS:,}.")
     except InputError as error:
         raise ConfigError(f"{path}: {key}: {error}") from None
-    envs = [env.model_copy(update={"rules": _rules(grid, env, out)}) for env in grid.envs]
+    shared = {"scenarios": grid.scenarios}
+    envs = [
+        env if env.scenarios is not None else env.model_copy(update=shared) for env in grid.envs
+    ]
+    envs = [env.model_copy(update={"rules": _rules(grid, env, out)}) for env in envs]
     cells = [cell for env in envs for algo in algos for cell in _cells(grid, env, algo)]
     seen: set[str] = set()
     for cell in cells:
@@ -136,7 +143,12 @@ def _slug(text: str) -> str:
 
 
 def _task_folder(env: GridEnv, rules: str | None) -> str:
-    return _slug(env.name or "-".join(filter(None, [env.id, rules, Path(env.config or "").stem])))
+    days = env.scenarios
+    days = (
+        str(days.get("name") or days.get("file") or "synthetic") if isinstance(days, dict) else days
+    )
+    parts = [env.id, rules, *(Path(file or "").stem for file in (env.config, days))]
+    return _slug(env.name or "-".join(filter(None, parts)))
 
 
 def _rules(grid: Grid, env: GridEnv, out: Path | None) -> str:
@@ -165,6 +177,12 @@ def _cells(grid: Grid, env: GridEnv, algo: str) -> Iterator[Cell]:
         yield Cell(f"{task}/{'-'.join([algo, *labels])}", env, algo, fixed | chosen)
 
 
+def _make(env: GridEnv, folder: Path) -> tuple[Any, Any]:
+    config = folder / expanded(env.config) if env.config else None
+    scenarios = {} if env.scenarios is None else {"scenarios": as_mapping(env.scenarios, folder)}
+    return make(env.id, config, rules=str(env.rules), **(env.keywords | scenarios))
+
+
 def run_grid(path: Path, out: Path | None = None, wandb: str | None = None) -> dict[str, Any]:
     """Run every cell that is not finished, and say of each what became of it."""
     grid = read_grid(path)
@@ -178,10 +196,7 @@ def run_grid(path: Path, out: Path | None = None, wandb: str | None = None) -> d
         if is_leader():
             print(f"Cell {number} of {len(cells)}: {cell.name}", file=sys.stderr)
         try:
-            config = env.config and expanded(path).parent / expanded(env.config)
-            task, params = by_all(
-                partial(make, env.id, config or None, rules=str(env.rules), **env.keywords)
-            )
+            task, params = by_all(partial(_make, env, expanded(path).parent))
             options: dict[str, Any] = {
                 "cost_limit": env.cost_limit,
                 "seeds": grid.seeds,

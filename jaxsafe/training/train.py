@@ -26,8 +26,10 @@ from jaxsafe.core.errors import InputError, whole_number
 from jaxsafe.core.evaluation import DEFAULT_EPISODES
 from jaxsafe.core.registry import RULES
 from jaxsafe.core.runtime.devices import release_programs
-from jaxsafe.evaluation.optima import DEFAULT_SOLVES, find_optima
-from jaxsafe.evaluation.results import MAX_EPISODES, Evaluator, by_seed, evaluation_key
+from jaxsafe.envs.scenarios.splits import split_of
+from jaxsafe.evaluation.judging import judge
+from jaxsafe.evaluation.optima import Optima, find_optima
+from jaxsafe.evaluation.results import MAX_EPISODES, by_seed, evaluation_key
 from jaxsafe.evaluation.runs import Run, load_run
 from jaxsafe.reports.plots import plot_progress
 from jaxsafe.storage import manifest, run_folder
@@ -60,7 +62,7 @@ def train(
     resume: bool = False,
     progress: bool = True,
     episodes: int = DEFAULT_EPISODES,
-    solves: int = DEFAULT_SOLVES,
+    solves: int | None = None,
     wandb: str | None = None,
     anomalies: Sequence[str] = (),
     fault: Mapping[str, Any] | None = None,
@@ -70,6 +72,7 @@ def train(
 
     Seeds and lanes are spread over all devices present, and over all hosts once
     `jax.distributed` is initialised. A seed that diverges is reported, and the others go on.
+    Under `scenarios=` it learns on the split "train", and is judged on "test" and then "stress".
 
     Args:
         env: A jaxsafe or gymnax environment.
@@ -88,7 +91,8 @@ def train(
         resume: Go on with the same run in `out`, if it is there; a finished one is just read.
         progress: Show a progress bar on standard error.
         episodes: How many to play for each seed's result.
-        solves: The most scenarios to solve for the gap to the optimum.
+        solves: The most scenarios to solve for the gap to the optimum: by default 32, and under
+            `scenarios=` 8 of each split, which the rolling-horizon controller also plays.
         wandb: A project of Weights & Biases to log to.
         anomalies: Kinds of fault to train under, drawn for each episode. Results stay nominal.
         fault: Their `sensors`, `onset`, and `strength` or `spreads`, which are otherwise drawn.
@@ -107,7 +111,12 @@ def train(
         about["rules"] = stored_rules(out) or about["rules"]
     record = describe(learner, about, algo, cost_limit, seed_numbers(seeds, seed))
     episodes = whole_number("episodes", episodes, most=MAX_EPISODES)
-    whole_number("solves", solves, least=0)
+    whole_number("solves", solves or 0, least=0)
+    if (split := split_of(params)) not in (None, "train"):
+        raise InputError(
+            f'These params draw from the split "{split}", which a policy must never have seen. '
+            'Train on jaxsafe.with_split(params, "train"); the run reports test and stress.'
+        )
     require_resumable(out, overwrite=overwrite, resume=resume)
     if wandb:
         require_wandb()
@@ -139,7 +148,7 @@ def _run(
     mesh: Mesh | None,
     folder: Path | None,
     episodes: int,
-    solves: int,
+    solves: int | None,
     progress: bool,
     wandb: str | None,
 ) -> Run:
@@ -165,19 +174,21 @@ def _run(
         print(f"Seed {number} diverged: {cause}", file=sys.stderr)
     actors = mark_diverged(actors, np.isin(record.seeds, list(diverged)))
     actors, key = jax.device_put(actors), evaluation_key(0)
-    solves *= is_leader() and len(diverged) < len(record.seeds)
-    optima = by_all(
-        lambda: find_optima(
-            env, params, key, episodes, solves=solves, run_folder=own_folder, progress=shown
+    solves = solves if is_leader() and len(diverged) < len(record.seeds) else 0
+
+    def solve(params: Any) -> Optima | None:
+        return by_all(
+            lambda: find_optima(
+                env, params, key, episodes, solves=solves, run_folder=own_folder, progress=shown
+            )
         )
-    )
+
     policies = by_seed(actors, record.seeds)
-    results = Evaluator(env, params, policies, record.cost_limit, episodes, key, optima)
+    results = judge(env, params, policies, record.cost_limit, episodes, key, solve)[0]
     summary = record.summary(learner.settings, float(history.seconds[-1])) | {
         "devices": 1 if mesh is None else mesh.size,
         "episodes": episodes,
-        "seeds": results.play(),
-        **({"optimum": optima.summary} if optima else {}),
+        **results,
         **({"diverged": {str(n): cause for n, cause in diverged.items()}} if diverged else {}),
     }
     return Run(record, actors, table(history), summary, history.seconds)

@@ -12,7 +12,7 @@ from helpers import KEY
 from toys import Dial, made
 
 import jaxsafe
-from jaxsafe.evaluation import optima
+from jaxsafe.evaluation import cache, optima
 from jaxsafe.reports import report as reports
 from jaxsafe.storage import ownership, run_folder, unrecorded
 from jaxsafe.storage.locks import locked
@@ -113,7 +113,7 @@ def test_no_link_is_followed_out_of_the_folder(run, name, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "place", [(training, "learn"), (training, "Evaluator"), (training, "plot_progress")]
+    "place", [(training, "learn"), (training, "judge"), (training, "plot_progress")]
 )
 def test_a_failed_overwrite_puts_the_run_back(run, place, monkeypatch):
     plant(run, "notes.txt", "tensorboard/notes.txt")
@@ -303,7 +303,7 @@ def test_a_released_report_is_replaced_unless_it_was_edited(released, name, edit
 @pytest.mark.slow
 def test_a_cached_solve_is_checked_and_made_again(spoil, tmp_path):
     def find():
-        optima._RECENT.clear()
+        cache.RECENT.clear()
         return optima.find_optima(*task, KEY, 1, run_folder=tmp_path, progress=False).summary
 
     task = jaxsafe.make("SupplyChain-v0", T=2)

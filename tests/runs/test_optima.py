@@ -9,7 +9,7 @@ from helpers import KEY, assert_same_trees
 
 import jaxsafe
 from jaxsafe.core.evaluation import episode_scenarios
-from jaxsafe.evaluation import optima
+from jaxsafe.evaluation import cache, optima
 
 CHAIN = Path(__file__).parents[2] / "configs/chain.json"
 
@@ -40,7 +40,7 @@ def test_equal_scenarios_are_solved_once_and_a_damaged_file_anew(tmp_path, monke
     assert first.summary["idle"]["return"] == first.summary["rule"]["cost"] == 0
     assert first.summary["idle"]["cost"] >= 0.999 * unmet
     assert first.summary["rule"]["return"] < first.summary["bound"]
-    optima._RECENT.clear()
+    cache.RECENT.clear()
     next((tmp_path / "optima").iterdir()).write_text('{"format_')
     assert optima.find_optima(env, params, KEY, 300, run_folder=tmp_path).summary == first.summary
     assert len(calls) == 9

@@ -7,7 +7,7 @@ from jaxsafe.cli import faults, options
 from jaxsafe.cli.options import flag, given
 from jaxsafe.cli.program import Output
 from jaxsafe.cli.subjects import Target, write_one
-from jaxsafe.cli.tables import print_results
+from jaxsafe.cli.tables import print_results, print_rivals
 from jaxsafe.storage.files import write_json
 
 if TYPE_CHECKING:
@@ -17,12 +17,15 @@ if TYPE_CHECKING:
 def evaluate(
     target: Target,
     *,
-    episodes: Annotated[int, flag("--episodes", "N", "Episodes for each seed.")] = 256,
+    episodes: Annotated[
+        int | None,
+        flag("--episodes", "N", "Episodes for each seed: by default 256, or for mpc as --solves."),
+    ] = None,
     seed: options.EpisodeSeed = 0,
     cost_limit: options.CostLimit = None,
     kinds: faults.Kinds = None,
     fault: faults.Fault,
-    solves: options.Solves = 32,
+    solves: options.Solves = None,
     time_limit: options.SolveSeconds = 60,
     out: options.ResultsOut = None,
 ) -> Output:
@@ -51,10 +54,13 @@ def evaluated(subject: "Subject", note: str, **arguments: Any) -> Output:
 
 def show(title: str, report: dict[str, Any]) -> None:
     from jaxsafe.evaluation.conditions import explain
-    from jaxsafe.evaluation.optima import explain_optimum
+    from jaxsafe.evaluation.optimum_words import explain_optimum, splits_in
 
     print_results(title, report)
-    if "optimum" in report:
-        print(explain_optimum(report))
+    for split, part in splits_in(report).items():
+        if "mpc" in part.get("optimum", {}):
+            print_rivals(split, part, report["cost_limit"])
+        elif "optimum" in part:
+            print(f"On {split}: " * ("split" in report) + explain_optimum({**report, **part}))
     if "anomalies" in report:
         print(explain(report["anomalies"], report["fault"]))

@@ -28,10 +28,14 @@ def report(
 
 
 def _show(result: dict[str, Any]) -> None:
+    from jaxsafe.evaluation.optimum_words import rivals_heading
     from jaxsafe.reports.report import METHOD, optimum_note, table_of
 
     for section in result["tasks"]:
         rows, title = table_of(section), f"{section['title']}\n{optimum_note(section)}".strip()
         headers = list(rows[0])
         print_table(title, headers, [list(row.values()) for row in rows], right=headers[1:])
+        if rivals := section.get("rivals"):
+            headers, cells = list(rivals[0]), [list(row.values()) for row in rivals]
+            print_table(rivals_heading(section["optimum"]), headers, cells, right=headers[1:])
     print(METHOD)

@@ -16,6 +16,9 @@ def solve(
     env_id: options.EnvId,
     config: options.ConfigFile = None,
     rules: options.Rules = "corrected",
+    *,
+    scenarios: options.Scenarios,
+    split: options.Split = None,
     seed: Annotated[
         int, typer.Option(metavar="S", help="Draws the scenario of a random instance.")
     ] = 0,
@@ -33,15 +36,19 @@ def solve(
     from jaxsafe.evaluation.optima import FORMAT_VERSION, plan_record
     from jaxsafe.solver.solve import require_solvable
 
-    env, params = jaxsafe.make(env_id, config, rules=rules)
+    source = scenarios.parse()
+    split = "test" if split is None and source is not None else split
+    env, params = jaxsafe.make(env_id, config, rules=rules, scenarios=source, split=split)
     require_solvable(env)
     if out is not None:
         options.check_file(out, overwrite)
     scenario = env.sample_scenario(jax.random.key(whole_number("seed", seed, least=0)), params)
     plan = jaxsafe.solve(env, params, scenario, time_limit=time_limit)
+    days = env.spec.scenarios
     record = {
         "format_version": FORMAT_VERSION,
         **{"id": env_id, "rules": rules, "instance_name": env.spec.instance},
+        **({"scenarios": days["name"], "split": split} if days else {}),
         **{"cost": plan.cost, "gap": plan.gap, "seconds": round(plan.seconds, 2)},
         "knows_future": env.is_random(params),
         **({"caveat": env.bound_caveat} if env.bound_caveat else {}),
@@ -53,7 +60,7 @@ def solve(
         with options.new_file(out, overwrite):
             write_json(out, record)
     lines = [
-        f"{env_id}{f', {rules} rules' * env.spec.has_rules}, {env.spec.instance}",
+        f"{env_id}{f', {rules} rules' * env.spec.has_rules}, {env.spec.origin}",
         f"Return  {plan.value:,.2f} at cost {plan.cost:.2g}, replayed in the environment",
     ]
     if record["bound"] is None:

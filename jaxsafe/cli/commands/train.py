@@ -22,6 +22,7 @@ def train(
     algo: Annotated[str, typer.Option(metavar="A", help=_LEARNERS)] = "ppo-lag",
     config: options.ConfigFile = None,
     rules: options.RunRules = None,
+    scenarios: options.Scenarios,
     cost_limit: options.CostLimit = None,
     seeds: Annotated[int, typer.Option(metavar="N", help="How many seeds to train.")] = 1,
     seed: Annotated[int, typer.Option(metavar="S", help="The first seed.")] = 0,
@@ -47,7 +48,7 @@ def train(
     with_faults: Annotated[
         bool, typer.Option("--faults", help="Afterwards, evaluate under the four sensor faults.")
     ] = False,
-    solves: options.Solves = 32,
+    solves: options.Solves = None,
     out: options.Out = None,
     overwrite: options.Overwrite = False,
     resume: Annotated[
@@ -68,7 +69,7 @@ def train(
         chosen = options.parse_settings(settings, jaxsafe.train, "jaxsafe")
         if rules is None and resume:
             rules = stored_rules(out)
-        env, params = jaxsafe.make(env_id, config, rules=rules)
+        env, params = jaxsafe.make(env_id, config, rules=rules, scenarios=scenarios.parse())
         run = jaxsafe.train(
             env,
             params,

@@ -1,11 +1,14 @@
 """What every operations problem shares: a fixed horizon, named corrections, and size limits."""
 
+import dataclasses
 import inspect
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Generic, Self, TypeVar
 
+import jax
 import jax.numpy as jnp
+import numpy as np
 from gymnax.environments import spaces
 from jaxtyping import Array, ArrayLike, Bool, Float
 from pydantic import Field
@@ -15,7 +18,9 @@ from jaxsafe.core.env import ConstrainedEnv, box
 from jaxsafe.core.errors import InputError
 from jaxsafe.core.policy import box_bounds
 from jaxsafe.core.registry import Problem
-from jaxsafe.core.structs import Params, PyTree, entries, static
+from jaxsafe.core.structs import Params, PyTree, State, as_float, entries, static
+from jaxsafe.envs.scenarios.series import Outlook, Series, Table, in_view
+from jaxsafe.envs.scenarios.splits import Source
 
 MAX_HORIZON = 100_000
 MAX_ITEMS = 10_000
@@ -61,9 +66,21 @@ def join_boxes(*blocks: spaces.Box) -> spaces.Box:
     return box(jnp.concatenate([b.low for b in blocks]), jnp.concatenate([b.high for b in blocks]))
 
 
+def numpy_for(*arrays: Any) -> Any:
+    """NumPy for the solver's arrays, where no JAX may run, and otherwise `jax.numpy`."""
+    return np if all(isinstance(x, np.ndarray | np.generic) for x in arrays) else jnp
+
+
+class OperationsState(State):
+    #: The episode's series and their forecasts, under `scenarios=`.
+    outlook: dict[str, Outlook] | None = None
+
+
 class OperationsParams(Params):
     #: The horizon, for tools that read it here. It fixes shapes, so set it with `make`.
     max_steps_in_episode: int = static()
+    #: Which episodes are drawn, under `scenarios=`.
+    scenarios: Source | None = None
 
     def replace(self, **updates: Any) -> Self:
         if (
@@ -91,6 +108,8 @@ class OperationsEnv(ConstrainedEnv, Generic[C, R]):
     step_name = "Period"
     #: Learner settings of this problem, over those that all operations problems share.
     tuned_settings: ClassVar[Mapping[str, Any]] = {}
+    #: What varies under `scenarios=`.
+    series: Mapping[str, Series] = {}
 
     def __init__(self, config: C, rules: str, horizon: int, corrections: Callable[..., R]) -> None:
         self.config, self.rules = config, rules
@@ -114,6 +133,22 @@ class OperationsEnv(ConstrainedEnv, Generic[C, R]):
 
     def idle_action(self, params: Any) -> Array:
         return box_bounds(self.action_space(params))[0]
+
+    def window(self, name: str, state: Any, table: Table) -> Table:
+        """What a policy sees of a series from the coming period on. `table` is the instance's."""
+        series = self.series[name]
+        period = state.time // series.steps if series.steps > 1 else state.time
+        if state.outlook is not None:
+            return in_view(series, state.outlook[name], period)
+        return jax.lax.dynamic_slice_in_dim(as_float(table), period, series.window)
+
+    def realised(self, params: Any, state: Any) -> Any:
+        """`params` with the series as they turn out in this episode. No observation may use it."""
+        if getattr(state, "outlook", None) is None:
+            return params
+        series = self.series.items()
+        actual = {x.field: state.outlook[name].actual for name, x in series if x.field}
+        return dataclasses.replace(params, **actual)
 
     def watched(self, obs: Array, state: Any) -> PyTree:
         """The state, if it is the smaller: an observation only adds forecasts from `params`."""

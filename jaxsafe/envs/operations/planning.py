@@ -16,8 +16,11 @@ ROUNDING_COST = 0.1
 
 
 def prepare(env: OperationsEnv, job: Job, *weights: str) -> None:
-    """Refuse too large an instance, or one whose cost `weights` leave a constraint free."""
-    if (decisions := env.horizon * len(env.action_names)) > MAX_DECISIONS:
+    """Refuse too large an instance, or one whose cost `weights` leave a constraint free.
+
+    Afterwards `job.params` holds the episode's own series.
+    """
+    if (decisions := job.horizon * len(env.action_names)) > MAX_DECISIONS:
         raise Unsolvable(
             f"A plan of this {env.name} instance has {decisions:,} entries; "
             f"solve takes up to {MAX_DECISIONS:,}."
@@ -28,6 +31,7 @@ def prepare(env: OperationsEnv, job: Job, *weights: str) -> None:
                 f"solve needs {weight} to be above 0: otherwise a constraint is free to break. "
                 "Any positive weight gives the same optimum."
             )
+    job.params = env.realised(job.params, job.state)
     # Some programmes are relaxations, and an extreme instance can mislead the solver.
     job.strict = False
     job.rounding_cost = ROUNDING_COST * (env.rules == "published")

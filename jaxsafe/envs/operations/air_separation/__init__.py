@@ -2,14 +2,14 @@
 
 from jaxsafe.envs.operations.air_separation.chart import panels
 from jaxsafe.envs.operations.air_separation.config import AirSeparationConfig
-from jaxsafe.envs.operations.air_separation.env import AirSeparation
 from jaxsafe.envs.operations.air_separation.generator import generate_instance
 from jaxsafe.envs.operations.air_separation.heuristic import cheapest_hours
 from jaxsafe.envs.operations.air_separation.optimum import plan
+from jaxsafe.envs.operations.air_separation.scenarios import UncertainAirSeparation
 from jaxsafe.envs.operations.base import problem
 
 
-class AirSeparationProblem(AirSeparation):
+class AirSeparationProblem(UncertainAirSeparation):
     optimum, heuristic, chart = plan, cheapest_hours, panels
 
 

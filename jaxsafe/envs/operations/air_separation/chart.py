@@ -8,7 +8,7 @@ from jaxsafe.envs.panels import Episode, Lines, Panel, Stack, named, stocks
 
 
 def _liquid_made(env: AirSeparation, params: Any, state: Any, action: Any) -> Any:
-    return env.produce(action, params)[1], params.demand[state.time // HOURS]
+    return env.produce(action, params)[1], env.realised(params, state).demand[state.time // HOURS]
 
 
 def panels(env: AirSeparation, episode: Episode) -> list[Panel]:

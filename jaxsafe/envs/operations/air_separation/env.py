@@ -3,10 +3,9 @@
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
-import jax
 import jax.numpy as jnp
 from gymnax.environments import spaces
-from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from jaxsafe.core.env import Service, Transition, box
 from jaxsafe.core.structs import as_float
@@ -99,22 +98,21 @@ class AirSeparation(OperationsEnv[AirSeparationConfig, Corrections]):
 
     def get_obs(self, state: State, params: Any = None, key: Any = None) -> Array:
         params = self.default_params if params is None else params
-        prices, orders = self._prices(state.time, params), self._orders(state.time, params)
+        prices, orders = self._prices(state, params), self._orders(state, params)
         return jnp.concatenate([prices, orders.ravel(), state.stock])
 
-    def _prices(self, time: Int[Array, ""], params: Params) -> Float[Array, " window"]:
+    def _prices(self, state: State, params: Params) -> Float[Array, " window"]:
         """Prices up to the last midnight in view, and then their mean."""
-        window = self.config.window
-        prices = jax.lax.dynamic_slice_in_dim(as_float(params.price), time, window)
-        known = window - time % HOURS
+        window, prices = self.config.window, self.window("price", state, params.price)
+        known = window - state.time % HOURS
         is_known = jnp.arange(window) < known
         return jnp.where(is_known, prices, jnp.where(is_known, prices, 0).sum() / known)
 
-    def _orders(self, time: Int[Array, ""], params: Params) -> Float[Array, "products days hours"]:
+    def _orders(self, state: State, params: Params) -> Float[Array, "products days hours"]:
         """Each day's orders, at the number of hours from now until they fall due."""
         days = self.config.days_in_view
-        today, hour = jnp.divmod(time, HOURS)
-        orders = jax.lax.dynamic_slice_in_dim(as_float(params.demand), today, days).T
+        today, hour = jnp.divmod(state.time, HOURS)
+        orders = self.window("demand", state, params.demand).T
         if self.corrections.hide_orders_past_the_end:
             falls_due = today + jnp.arange(days) < self.horizon // HOURS
             orders = jnp.where(falls_due[None], orders, 0)

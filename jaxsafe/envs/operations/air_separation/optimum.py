@@ -12,7 +12,9 @@ from jaxsafe.solver.model import TYPICAL, Model, Reader, previous, total
 
 def plan(env: AirSeparation, job: Job) -> None:
     prepare(env, job, "overflow_penalty", "shortfall_penalty")
-    params, hours = job.params, env.horizon
+    params, hours, opening = job.params, job.horizon, job.state.stock
+    hour = (job.state.time + np.arange(hours)) % HOURS
+    is_midnight = hour == LAST_HOUR
     model = Model(params.vertices.max())
     running = model.binaries((hours,))
     weights = model.variables((hours, len(params.vertices)), unit=1 / TYPICAL)
@@ -20,17 +22,17 @@ def plan(env: AirSeparation, job: Job) -> None:
     made = total(weights[..., None] * params.vertices, 1)
 
     shipped = np.zeros(made.shape)
-    shipped[LAST_HOUR::HOURS] = params.demand[: hours // HOURS]
+    shipped[is_midnight] = params.demand[: is_midnight.sum()]
     stock = model.amounts(made.shape, low=-np.inf)
-    model.equal(stock, previous(stock, params.IV_i) + made - shipped)
+    model.equal(stock, previous(stock, opening) + made - shipped)
     # Stock only rises between midnights, so it is least at them and greatest just before.
-    most = np.minimum(params.IV_u, params.IV_i + shipped.sum(axis=0))
+    most = np.minimum(params.IV_u, opening + shipped.sum(axis=0))
     scale = most + params.vertices.max(axis=0)
     # A shortfall that is forgiven is not owed on the next day, so it adds up. So does a spill.
     drift = ROUNDING * DRIFT * env.corrections.forgive_rounding
-    forgiven = drift * np.cumsum(shipped, axis=0)[LAST_HOUR::HOURS]
-    model.at_most(0, stock[LAST_HOUR::HOURS], scale=scale, forgiven=forgiven)
-    is_peak = (np.arange(hours) % HOURS >= LAST_HOUR - 1) | (np.arange(hours) == hours - 1)
+    forgiven = drift * np.cumsum(shipped, axis=0)[is_midnight]
+    model.at_most(0, stock[is_midnight], scale=scale, forgiven=forgiven)
+    is_peak = (hour >= LAST_HOUR - 1) | (np.arange(hours) == hours - 1)
     scale = params.IV_u + params.vertices.max(axis=0)
     model.at_most(stock[is_peak], params.IV_u, scale=scale, forgiven=drift * HOURS * scale)
 

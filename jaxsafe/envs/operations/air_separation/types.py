@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 from jaxtyping import Array, Float
 
-from jaxsafe.core.structs import Scalar, State
+from jaxsafe.core.structs import Scalar
 from jaxsafe.envs.common import from_config
 from jaxsafe.envs.operations.air_separation.config import HOURS, PRODUCTS, AirSeparationConfig
-from jaxsafe.envs.operations.base import OperationsParams
+from jaxsafe.envs.operations.base import OperationsParams, OperationsState
 
 PerProduct = Float[Array, " products"]
 
@@ -40,7 +40,7 @@ class AirSeparationParams(OperationsParams):
     run_threshold: Scalar
 
 
-class AirSeparationState(State):
+class AirSeparationState(OperationsState):
     stock: PerProduct
 
 

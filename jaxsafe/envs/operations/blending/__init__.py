@@ -3,14 +3,14 @@
 from jaxsafe.envs.operations.base import problem
 from jaxsafe.envs.operations.blending.chart import panels
 from jaxsafe.envs.operations.blending.config import BlendingConfig, select_keys
-from jaxsafe.envs.operations.blending.env import Blending
 from jaxsafe.envs.operations.blending.generator import generate_instance
 from jaxsafe.envs.operations.blending.heuristic import fill_then_drain
-from jaxsafe.envs.operations.blending.optimum import plan
+from jaxsafe.envs.operations.blending.optimum import plan, replan
+from jaxsafe.envs.operations.blending.scenarios import UncertainBlending
 
 
-class BlendingProblem(Blending):
-    optimum, heuristic, chart = plan, fill_then_drain, panels
+class BlendingProblem(UncertainBlending):
+    optimum, replan, heuristic, chart = plan, replan, fill_then_drain, panels
 
 
 PROBLEMS = {

@@ -100,7 +100,7 @@ class Blending(OperationsEnv[BlendingConfig, Corrections]):
         piping = sum(jnp.where(f > 0, params.alpha + params.beta * f, 0).sum() for f in flows)
         profit = jnp.sum(params.betaT_d * sold) - jnp.sum(params.betaT_s * bought) - piping
         service = self._service(flows, bought, sold, state, params)
-        state = State(
+        state = state.replace(
             time=state.time + 1,
             source_stock=sources,
             blender_stock=blenders,
@@ -265,8 +265,8 @@ class Blending(OperationsEnv[BlendingConfig, Corrections]):
     def get_obs(self, state: State, params: Any = None, key: Any = None) -> Array:
         params = self.default_params if params is None else params
         windows = [
-            jax.lax.dynamic_slice_in_dim(schedule, state.time, self.config.window_len).T.ravel()
-            for schedule in (params.tau0, params.delta0)
+            self.window(name, state, schedule).T.ravel()
+            for name, schedule in (("supply", params.tau0), ("demand", params.delta0))
         ]
         stocks = [state.source_stock, state.blender_stock, state.product_stock]
         clock = as_float(state.time)[None]
@@ -274,6 +274,14 @@ class Blending(OperationsEnv[BlendingConfig, Corrections]):
         if self.corrections.tolerance_gives_nothing:
             blends = jnp.where(holds_something(state.blender_stock, params)[:, None], blends, 0)
         return jnp.concatenate([*stocks, blends.ravel(), *windows, clock])
+
+    def windows_in(self, obs: Array) -> tuple[Array, Array]:
+        """The supply and the demand that an observation shows, by period and tank."""
+        length = self.config.window_len
+        sources, products = (len(self.config.tanks[kind]) for kind in ("source", "product"))
+        rows = obs[len(obs) - 1 - length * (sources + products) : -1]
+        rows = rows.reshape(sources + products, length)
+        return rows[:sources].T, rows[sources:].T
 
     def observation_space(self, params: Params) -> spaces.Box:
         # Under published rules, spills and overdrafts can take a concentration anywhere.

@@ -34,6 +34,12 @@ def fill_then_drain(env: Blending, obs: Array, time: Array, params: Params) -> A
     schedule = jnp.minimum(params.delta0[: env.horizon], params.MAXFLOW)
     schedule = jnp.pad(schedule, ((0, PERIODS_AHEAD), (0, 0)))
     demand = jax.lax.dynamic_slice_in_dim(schedule, time, PERIODS_AHEAD + 1)
+    for_sale, wanted_now = params.tau0[time], params.delta0[time]
+    if params.scenarios is not None:
+        supply, shown = (relu(window[: len(demand)]) for window in env.windows_in(obs))
+        for_sale, wanted_now = supply[0], shown[0]
+        is_played = (time + jnp.arange(len(shown)) < env.horizon)[:, None]
+        demand = demand.at[: len(shown)].set(is_played * jnp.minimum(shown, params.MAXFLOW))
 
     short = demand.sum(axis=0) + params.d_inv_lb - products
     room = params.d_inv_ub + demand[0] - products
@@ -44,7 +50,7 @@ def fill_then_drain(env: Blending, obs: Array, time: Array, params: Params) -> A
     sold = jnp.clip(_CAUTION * (products + delivered - params.d_inv_lb), 0, demand[0])
 
     spare = sources - params.s_inv_lb
-    on_offer = jnp.minimum(params.tau0[time], params.MAXFLOW)
+    on_offer = jnp.minimum(for_sale, params.MAXFLOW)
     wanted = jnp.minimum(short, room + demand[1]) - delivered - (demand[0] - sold)
     feeds = _fill(env, params, blenders, _CAUTION * (spare + on_offer), wanted)
     bought = relu(network.feeds.sent(feeds) / _CAUTION - spare)
@@ -53,8 +59,8 @@ def fill_then_drain(env: Blending, obs: Array, time: Array, params: Params) -> A
     for places, amounts, most in (
         (network.feeds.in_action, feeds, params.MAXFLOW),
         (network.deliveries.in_action, deliveries, params.MAXFLOW),
-        (network.purchases_in_action, bought, params.tau0[time]),
-        (network.sales_in_action, sold, params.delta0[time]),
+        (network.purchases_in_action, bought, for_sale),
+        (network.sales_in_action, sold, wanted_now),
     ):
         opened = opened.at[places].set(share(amounts, most))
     return 2 * opened - 1

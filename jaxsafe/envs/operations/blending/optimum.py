@@ -15,7 +15,6 @@ from jaxsafe.envs.operations.blending.env import Blending
 from jaxsafe.envs.operations.blending.programme import Programme
 from jaxsafe.envs.operations.planning import prepare
 from jaxsafe.solver.job import Job
-from jaxsafe.solver.model import by_group, previous
 from jaxsafe.solver.plan import relative_gap
 
 # A programme with binaries may take this share of the time left for each entry of a plan, up to a
@@ -51,6 +50,13 @@ def plan(env: Blending, job: Job) -> None:
             stage()
 
 
+def replan(env: Blending, job: Job) -> None:
+    """For the controller: blenders emptied whole, and then the best with those compositions."""
+    prepare(env, job, "B", "M", "Q")
+    if blends := _search(env, job, _empty_whole):
+        _search(env, job, partial(_fix_compositions, blends))
+
+
 def _allowance(env: Blending, job: Job) -> float:
     share = min(_SHARE_PER_ENTRY * env.horizon * len(env.action_names), _LARGEST_SHARE)
     return max(share * job.seconds_left, _LEAST_SECONDS)
@@ -58,7 +64,7 @@ def _allowance(env: Blending, job: Job) -> float:
 
 def _bound(env: Blending, job: Job, *, integer: bool) -> None:
     params = job.params
-    programme = Programme(env, params, tolerant=True, integer=integer)
+    programme = Programme(env, job, tolerant=True, integer=integer)
     senders, closed = env.network.deliveries.sender, 1 - programme.is_open[:, programme.deliveries]
 
     limits = env.accepted(params)
@@ -89,7 +95,7 @@ def _improve(env: Blending, job: Job, start: Blends | None) -> None:
 
 def _search(env: Blending, job: Job, restrict: Callable[[Programme], None] | None) -> Blends | None:
     """Offer the best plan under a restriction. Without one, the result is only a place to start."""
-    programme = Programme(env, job.params)
+    programme = Programme(env, job)
     _test_deliveries(programme)
     if restrict:
         restrict(programme)
@@ -143,7 +149,7 @@ def _fix_shares(blends: Blends, programme: Programme) -> None:
     """Each draw takes the same share of its blender as in `blends`, of any composition."""
     (held, draws, _), noise = blends, _NOISE * programme.model.unit
     draws = np.where(draws > noise, draws, 0)
-    drawn = by_group(draws, programme.sender, held.shape[1]).astype(float)
+    drawn = np.array([np.bincount(programme.sender, row, held.shape[1]) for row in draws])
     stock = np.where(held.sum(axis=2) > drawn + noise, held.sum(axis=2), drawn)
     shares = draws / np.maximum(stock, noise)[:, programme.sender]
     taken = shares[..., None] * programme.held_before[:, programme.sender]
@@ -157,4 +163,4 @@ def _fix_compositions(blends: Blends, programme: Programme) -> None:
     parts = held / np.maximum(held.sum(axis=2, keepdims=True), noise)
     model.equal(programme.carried, parts[:, programme.sender] * programme.draws[..., None])
     free = (programme.capacity * programme.filling)[..., None]
-    model.at_most(programme.held_before - parts * previous(programme.stock)[..., None], free)
+    model.at_most(programme.held_before - parts * programme.stock_before[..., None], free)

@@ -9,10 +9,13 @@ import numpy as np
 
 from jaxsafe.envs.operations.blending.env import Blending
 from jaxsafe.envs.operations.planning import to_unit_box
+from jaxsafe.solver.job import Job
 from jaxsafe.solver.model import Linear, Model, Reader, by_group, previous, total
 
 # Float32 holds an action to well within this share of its range.
 _PRECISION = 1e-6
+# And a concentration, after mixing, to well within this share.
+_BLEND_ROUNDING = 5e-6
 
 #: The least and the greatest concentrations, by product and quality.
 Limits = tuple[Any, Any]
@@ -27,14 +30,15 @@ class Programme:
     """
 
     def __init__(
-        self, env: Blending, params: Any, *, tolerant: bool = False, integer: bool = True
+        self, env: Blending, job: Job, *, tolerant: bool = False, integer: bool = True
     ) -> None:
-        self.env, self.params = env, params
+        self.env, self.params, self._state = env, job.params, job.state
+        params, state = job.params, job.state
         self._tolerant, self._integer = tolerant, integer
         self._eps = float(params.eps) * tolerant
         # Without a tolerance to absorb rounding, a plan has to keep clear of the tanks' limits.
         self._is_delicate = not tolerant and params.eps < _PRECISION * params.MAXFLOW
-        network, periods = env.network, env.horizon
+        network, periods = env.network, job.horizon
         self.sender = np.concatenate([network.transfers.sender, network.deliveries.sender])
         self.deliveries = slice(len(network.transfers.sender), None)
 
@@ -42,7 +46,8 @@ class Programme:
             np.minimum(x[:periods], params.MAXFLOW) for x in (params.tau0, params.delta0)
         )
         tanks = len(params.s_inv_ub) + len(params.b_inv_ub)
-        all_there_is = supply.sum() + periods * tanks * self._eps
+        opening = state.source_stock.sum() + state.blender_stock.sum()
+        all_there_is = opening + supply.sum() + periods * tanks * self._eps
         self.capacity = np.minimum(params.b_inv_ub, all_there_is) + 2 * self._eps
         #: A typical flow.
         self.size = min(x.max() or np.inf for x in (supply, demand, self.capacity, params.MAXFLOW))
@@ -53,14 +58,21 @@ class Programme:
         shape = self._feeds.shape
         self._feeding = self.switches(shape) if params.alpha else np.ones(shape)
         # What the tolerance gives can count as pure, so a bound follows one more stream.
-        self._sigma = np.pad(params.sigma, ((0, int(tolerant)), (0, 0)))
+        # So is each blend that is there at the start.
+        (blends,) = np.nonzero(state.blender_stock > params.eps)
+        streams = np.concatenate([params.sigma, state.concentration[blends]])
+        self._sigma = np.pad(streams, ((0, int(tolerant)), (0, 0)))
+        self._blends = np.arange(len(params.sigma), len(streams))
+        first = np.zeros((len(self.capacity), len(self._sigma)))
+        first[blends, self._blends] = state.blender_stock[blends]
         #: By period, draw and source.
         self.carried = self.model.amounts((periods, len(self.sender), len(self._sigma)))
         self.draws = total(self.carried, 2)
         #: By period, blender and source: after the period, and before it.
         self.held = self.model.amounts((periods, len(self.capacity), len(self._sigma)))
-        self.held_before = previous(self.held)
+        self.held_before = previous(self.held, first)
         self.stock = total(self.held, 2)
+        self.stock_before = previous(self.stock, first.sum(axis=1))
         self.filling, self.is_open = (
             self.switches(self.stock.shape),
             self.switches(self.draws.shape),
@@ -92,12 +104,13 @@ class Programme:
         delivered = by_group(
             self.draws[:, self.deliveries], network.deliveries.receiver, len(params.d_inv_ub)
         )
-        for change, low, high in (
-            (self._bought - fed, params.s_inv_lb, params.s_inv_ub),
-            (delivered - self._sold, params.d_inv_lb, params.d_inv_ub),
+        for opening, change, low, high in (
+            (self._state.source_stock, self._bought - fed, params.s_inv_lb, params.s_inv_ub),
+            (self._state.product_stock, delivered - self._sold, params.d_inv_lb, params.d_inv_ub),
         ):
             stock = self.model.amounts(change.shape)
-            self.model.equal(stock, previous(stock) + change + self._clipping(change.shape, low))
+            change = change + self._clipping(change.shape, low)
+            self.model.equal(stock, previous(stock, opening) + change)
             self._keep_within(stock, low, high)
 
     def _keep_blenders(self) -> None:
@@ -120,7 +133,7 @@ class Programme:
         model.at_most(outflow, self._eps + self.capacity * (1 - self.filling))
         # Implied where the binaries are whole, and much tighter where they are not.
         model.at_most(leaving, self.held_before + 2 * self._eps)
-        model.at_most(previous(self.stock) + inflow, self.capacity + self._eps)
+        model.at_most(self.stock_before + inflow, self.capacity + self._eps)
 
     def _piping(self, supply: np.ndarray, demand: np.ndarray) -> Linear:
         """Limit each pipe's flow, and return the expense of all."""
@@ -133,7 +146,8 @@ class Programme:
         most = np.minimum(largest[self.sender], np.concatenate(room, axis=1))
         model.at_most(self.draws, most * self.is_open)
 
-        on_offer = np.minimum(np.cumsum(supply, axis=0) + steps, params.s_inv_ub + supply + steps)
+        so_far = self._state.source_stock + np.cumsum(supply, axis=0)
+        on_offer = np.minimum(so_far + steps, params.s_inv_ub + supply + steps)
         most = np.minimum(largest[network.feeds.receiver], on_offer[:, network.feeds.sender])
         model.at_most(self._feeds, most * self._feeding)
         if not self._tolerant:
@@ -169,8 +183,11 @@ class Programme:
 
     def _beyond(self, limits: Limits, product: int) -> np.ndarray:
         """How far each source is past each of a product's limits, by limit and source."""
-        sigma = self._sigma
-        return np.concatenate([limits[0][product] - sigma, sigma - limits[1][product]], axis=1).T
+        sigma, (least, most) = self._sigma, (limit[product] for limit in limits)
+        beyond = np.concatenate([least - sigma, sigma - most], axis=1)
+        # A blend that was mixed to a limit must not fail it by rounding.
+        beyond[self._blends] -= _BLEND_ROUNDING * np.concatenate([least, most])
+        return beyond.T
 
     def count_feeds(self, limits: Limits) -> None:
         """Tighten the expense of pipes, where every blend is tested before it is drawn on.
@@ -181,7 +198,7 @@ class Programme:
         if not self.params.alpha:
             return
         pooled = {*network.transfers.sender, *network.transfers.receiver}
-        trickles = (self.env.horizon + 2) * self._eps
+        trickles = (len(self.stock) + 2) * self._eps
         feeds = zip(network.feeds.sender, network.feeds.receiver, strict=True)
         for pipe, (source, blender) in enumerate(feeds):
             if blender in pooled:
@@ -199,13 +216,14 @@ class Programme:
 
     def decode(self, value: Reader) -> np.ndarray:
         env, params, network = self.env, self.params, self.env.network
-        actions = np.full((env.horizon, len(env.action_names)), -1.0)
+        periods = len(self.stock)
+        actions = np.full((periods, len(env.action_names)), -1.0)
         pipes = np.concatenate([network.transfers.in_action, network.deliveries.in_action])
         tiers = (
-            (network.purchases_in_action, self._bought, params.tau0[: env.horizon]),
+            (network.purchases_in_action, self._bought, params.tau0[:periods]),
             (network.feeds.in_action, self._feeds, params.MAXFLOW),
             (pipes, self.draws, params.MAXFLOW),
-            (network.sales_in_action, self._sold, params.delta0[: env.horizon]),
+            (network.sales_in_action, self._sold, params.delta0[:periods]),
         )
         for tier, (places, amounts, most) in enumerate(tiers):
             # Each tier asks for a little less than the one before gave it.

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Array, Float
 
-from jaxsafe.core.structs import ROUNDING, Scalar, State
+from jaxsafe.core.structs import ROUNDING, Scalar
 from jaxsafe.envs.common import from_config
-from jaxsafe.envs.operations.base import OperationsParams
+from jaxsafe.envs.operations.base import OperationsParams, OperationsState
 from jaxsafe.envs.operations.blending.config import DEFAULT_EPS, TABLES, BlendingConfig
 from jaxsafe.envs.operations.units import fitted, usable
 
@@ -63,7 +63,7 @@ class BlendingParams(OperationsParams):
     eps: Scalar
 
 
-class BlendingState(State):
+class BlendingState(OperationsState):
     source_stock: PerSource
     blender_stock: PerBlender
     product_stock: PerProduct

@@ -3,14 +3,14 @@
 from jaxsafe.envs.operations.base import problem
 from jaxsafe.envs.operations.capacity_expansion.chart import panels
 from jaxsafe.envs.operations.capacity_expansion.config import CapacityExpansionConfig
-from jaxsafe.envs.operations.capacity_expansion.env import CapacityExpansion
 from jaxsafe.envs.operations.capacity_expansion.generator import generate_instance
 from jaxsafe.envs.operations.capacity_expansion.heuristic import build_at_home
-from jaxsafe.envs.operations.capacity_expansion.optimum import plan
+from jaxsafe.envs.operations.capacity_expansion.optimum import plan, replan
+from jaxsafe.envs.operations.capacity_expansion.scenarios import UncertainCapacityExpansion
 
 
-class CapacityExpansionProblem(CapacityExpansion):
-    optimum, heuristic, chart = plan, build_at_home, panels
+class CapacityExpansionProblem(UncertainCapacityExpansion):
+    optimum, replan, heuristic, chart = plan, replan, build_at_home, panels
 
 
 PROBLEMS = {

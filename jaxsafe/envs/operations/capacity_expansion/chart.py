@@ -7,6 +7,7 @@ from jaxsafe.envs.panels import Episode, Gantt, Lines, Panel, Stack, bars_where,
 
 
 def _regional_demand(env: CapacityExpansion, params: Any, state: Any, action: Any) -> Any:
+    params = env.realised(params, state)
     return (params.demand if state.demand is None else state.demand)[state.time]
 
 

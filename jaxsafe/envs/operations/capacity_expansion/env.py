@@ -133,7 +133,10 @@ class CapacityExpansion(OperationsEnv[CapacityExpansionConfig, Corrections]):
 
     def get_obs(self, state: State, params: Any = None, key: Any = None) -> Array:
         params = self.default_params if params is None else params
-        window = self._demand_ahead(state, params, self.config.window_len)
+        if state.outlook is None:
+            window = self._demand_ahead(state, params, self.config.window_len)
+        else:
+            window = self.window("demand", state, params.demand)
         clock = as_float(state.time)[None]
         return jnp.concatenate(
             [state.generators.ravel(), as_float(state.built), window.T.ravel(), clock]

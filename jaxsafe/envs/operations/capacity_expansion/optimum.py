@@ -9,6 +9,9 @@ from jaxsafe.envs.operations.units import usable
 from jaxsafe.solver.job import Job
 from jaxsafe.solver.model import Model, Reader, by_group, total
 
+# To the controller, building a period sooner than it must costs this share more.
+_HASTE = 0.1
+
 
 def plan(env: CapacityExpansion, job: Job) -> None:
     prepare(env, job, "D or P")
@@ -21,6 +24,14 @@ def plan(env: CapacityExpansion, job: Job) -> None:
         _optimise(env, job, *_peaks(demand), dead_band)
         if job.finished:
             return
+
+
+def replan(env: CapacityExpansion, job: Job) -> None:
+    """For the controller, waiting does save: it builds only what the coming period needs."""
+    prepare(env, job, "D or P")
+    demand = job.scenario["demand"]
+    later = _peaks(demand[1:])[0]
+    _optimise(env, job, np.concatenate([demand[:1], later]), np.zeros(1, int), True, waits=True)
 
 
 def _peaks(demand: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -36,13 +47,25 @@ def _peaks(demand: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _optimise(
-    env: CapacityExpansion, job: Job, demand: np.ndarray, stand_in: np.ndarray, dead_band: bool
+    env: CapacityExpansion,
+    job: Job,
+    demand: np.ndarray,
+    stand_in: np.ndarray,
+    dead_band: bool,
+    *,
+    waits: bool = False,
 ) -> None:
-    params, model = job.params, Model(demand.max())
+    """If it `waits`, what the first row of `demand` does not need is built later."""
+    params, state, model = job.params, job.state, Model(demand.max())
     need = demand.sum(axis=1).max() + params.eps
     sizes, limits = usable(params.gencap, need), usable(params.tlcap, need)
-    generators = model.variables(params.maxgen.shape, high=np.floor(params.maxgen), integer=True)
-    built = model.binaries(params.tlcap.shape)
+    stages, most = 1 + waits, np.floor(params.maxgen)
+    generators = model.variables((stages, *most.shape), state.generators, most, integer=True)
+    lines = model.binaries((stages, len(params.tlcap)), low=state.built)
+    model.at_most(generators[:-1], generators[1:])
+    model.at_most(lines[:-1], lines[1:])
+    stage = np.minimum(np.arange(len(demand)), stages - 1)
+    built = lines[stage]
     flows = model.amounts((len(demand), len(params.tlcap)), low=-np.inf)
     model.between(-limits * built, flows, limits * built)
     if dead_band:
@@ -53,7 +76,7 @@ def _optimise(
         model.at_most(flows, limits * forward - least * back)
 
     regions = demand.shape[1]
-    supply = total(sizes[:, None] * generators, 0)
+    supply = total(sizes[:, None] * generators, 1)[stage]
     supply = supply + by_group(flows, env.line_ends, regions)
     supply -= by_group(flows, env.line_starts, regions)
     scale = demand + min(limits.max(initial=0), need)
@@ -65,11 +88,15 @@ def _optimise(
     model.at_most(demand - relied_on, supply, scale=scale, forgiven=free - relied_on)
 
     def decode(value: Reader) -> np.ndarray:
-        actions = np.full((env.horizon, len(env.action_names)), -1.0)
-        actions[0, env.addition_entries] = to_unit_box(value(generators), 0, params.maxgen)
-        sent = value(flows)[stand_in] * np.round(value(built))
+        actions = np.full((len(stand_in), len(env.action_names)), -1.0)
+        added = value(generators[0]) - state.generators
+        actions[0, env.addition_entries] = to_unit_box(added, 0, params.maxgen)
+        sent = (value(flows) * np.round(value(built)))[stand_in]
         actions[:, env.flow_entries] = to_share(sent, params.tlcap)
         return actions
 
-    expense = total(params.generator_cost[:, None] * generators) + total(params.line_cost * built)
-    job.optimise(model, -expense, decode)
+    expenses = [
+        total(params.generator_cost[:, None] * generators[n]) + total(params.line_cost * lines[n])
+        for n in range(stages)
+    ]
+    job.optimise(model, -expenses[-1] - _HASTE * waits * expenses[0], decode)

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 from jaxtyping import Array, Bool, Float
 
-from jaxsafe.core.structs import Scalar, State
+from jaxsafe.core.structs import Scalar
 from jaxsafe.envs.common import from_config
-from jaxsafe.envs.operations.base import OperationsParams
+from jaxsafe.envs.operations.base import OperationsParams, OperationsState
 from jaxsafe.envs.operations.capacity_expansion.config import (
     DEFAULT_EPS,
     DEFAULT_TOLERANCE,
@@ -49,7 +49,7 @@ class CapacityExpansionParams(OperationsParams):
     demand_spike_scale: Scalar
 
 
-class CapacityExpansionState(State):
+class CapacityExpansionState(OperationsState):
     generators: PerSite
     built: Bool[Array, " lines"]
     #: The episode's demand, where it is random.

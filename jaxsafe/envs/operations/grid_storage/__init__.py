@@ -3,13 +3,13 @@
 from jaxsafe.envs.operations.base import problem
 from jaxsafe.envs.operations.grid_storage.chart import panels
 from jaxsafe.envs.operations.grid_storage.config import GridStorageConfig
-from jaxsafe.envs.operations.grid_storage.env import GridStorage
 from jaxsafe.envs.operations.grid_storage.generator import generate_instance
 from jaxsafe.envs.operations.grid_storage.heuristic import merit_order
 from jaxsafe.envs.operations.grid_storage.optimum import plan
+from jaxsafe.envs.operations.grid_storage.scenarios import UncertainGridStorage
 
 
-class GridStorageProblem(GridStorage):
+class GridStorageProblem(UncertainGridStorage):
     optimum, heuristic, chart = plan, merit_order, panels
 
 

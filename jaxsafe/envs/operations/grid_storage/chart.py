@@ -4,12 +4,16 @@ from typing import Any
 
 import numpy as np
 
-from jaxsafe.envs.operations.grid_storage.env import GridStorage
+from jaxsafe.envs.operations.grid_storage.env import GridStorage, with_outage
 from jaxsafe.envs.panels import Episode, Lines, Panel, Stack, loading, named, piled
 
 
 def _grid_blocks(env: GridStorage, params: Any, state: Any, action: Any) -> Any:
     return env.blocks(action, params)[0]
+
+
+def _live_lines(env: GridStorage, params: Any, state: Any, action: Any) -> Any:
+    return with_outage(params, state, state.time).is_live
 
 
 def panels(env: GridStorage, episode: Episode) -> list[Panel]:
@@ -23,7 +27,7 @@ def panels(env: GridStorage, episode: Episode) -> list[Panel]:
     batteries = [f"bus {bus}" for bus in config.Buses]
     low, high = (episode.param_series(f"Battery{side}Limit").T for side in ("Low", "Up"))
     flows = episode.param_series("LineSusceptance") * episode.state_series("angle_difference")[1:]
-    flows *= episode.param_series("is_live")
+    flows *= episode.measure(_live_lines)
     lines = (f"line {i} to {j}" for i, j in config.TransmissionLines)
     generation = named(config.Generators, power, "generator {}")
     return [

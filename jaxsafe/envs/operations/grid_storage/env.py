@@ -3,12 +3,11 @@
 from collections.abc import Mapping
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from gymnax.environments import spaces
 from jax.nn import relu
-from jaxtyping import Array, ArrayLike, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Bool, PRNGKeyArray
 
 from jaxsafe.core.env import Service, Transition, box
 from jaxsafe.core.structs import Scalar, as_float, float_dtype
@@ -21,6 +20,9 @@ from jaxsafe.envs.operations.grid_storage.types import GridStorageState as State
 from jaxsafe.envs.operations.groups import GroupSum, index_table
 from jaxsafe.envs.operations.units import breach
 
+#: The loading of a line that has tripped reads this much more than its flow would give.
+TRIPPED = 2.0
+
 
 def decode(action: Array, low: ArrayLike, high: ArrayLike) -> tuple[Array, Scalar]:
     """The values in range that an action block asks for, and by how much it overshoots."""
@@ -31,6 +33,26 @@ def decode(action: Array, low: ArrayLike, high: ArrayLike) -> tuple[Array, Scala
 
 def flows(angle_difference: PerLine, params: Params) -> PerLine:
     return jnp.where(params.is_live, params.LineSusceptance * angle_difference, 0)
+
+
+def is_tripped(outage: Any, hour: Any) -> Any:
+    return (outage[:, 0] <= hour) & (hour < outage[:, 1])
+
+
+def with_outage(params: Params, state: State, hour: Array) -> Params:
+    """`params` without the lines that are out in that hour."""
+    if state.outage is None:
+        return params
+    return params.replace(is_live=params.is_live & ~is_tripped(state.outage, hour))
+
+
+def seen_tripped(obs: Array, params: Params) -> Bool[Array, " lines"]:
+    """The lines that an observation shows to be out in the coming hour."""
+    if params.scenarios is None:
+        return jnp.zeros_like(params.is_live)
+    buses, lines = len(params.BatteryUpLimit), len(params.is_live)
+    loading, flow = obs[buses + lines : buses + 3 * lines].reshape(2, lines)
+    return loading - flow / params.LinePowerFlowLimit > TRIPPED / 2
 
 
 def scaled_angles(angle_difference: PerLine, params: Params) -> PerLine:
@@ -99,6 +121,7 @@ class GridStorage(OperationsEnv[GridStorageConfig, Corrections]):
     def transition(
         self, key: PRNGKeyArray, state: State, action: Array, params: Params
     ) -> Transition:
+        params = with_outage(params, state, state.time)
         (power, charge, discharge, shed, angles), costs = self.blocks(as_float(action), params)
         demand = params.PowerDemandAtBus[state.time]
         shed = jnp.minimum(shed, demand)
@@ -165,17 +188,18 @@ class GridStorage(OperationsEnv[GridStorageConfig, Corrections]):
 
     def get_obs(self, state: State, params: Any = None, key: Any = None) -> Array:
         params = self.default_params if params is None else params
-        flow = flows(state.angle_difference, params)
+        flow = flows(state.angle_difference, with_outage(params, state, state.time - 1))
         if self.corrections.loading_is_share_of_limit:
             loading = flow / params.LinePowerFlowLimit
         else:
             loading = as_float(flow != 0)
+        if state.outage is not None:
+            loading += TRIPPED * is_tripped(state.outage, state.time)
         if self.corrections.show_coming_hour:
             hour, last_hour = state.time, self.horizon
         else:
             hour, last_hour = jnp.maximum(state.time - 1, 0), self.horizon - 1
-        length = self.config.DemandForecastHorizon
-        window = jax.lax.dynamic_slice_in_dim(params.PowerDemandAtBus, hour, length)
+        window = self.window("demand", state.replace(time=hour), params.PowerDemandAtBus)
         # Compiled division may round the last hour's clock to just above 1.
         clock = jnp.minimum(as_float(hour) / last_hour, 1)
         soc = state.energy / params.BatteryUpLimit

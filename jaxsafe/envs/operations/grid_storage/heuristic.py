@@ -5,7 +5,7 @@ from jax.nn import relu
 from jaxtyping import Array
 
 from jaxsafe.envs.operations.allocation import fill_in_order, power_flow_angles, share
-from jaxsafe.envs.operations.grid_storage.env import GridStorage
+from jaxsafe.envs.operations.grid_storage.env import GridStorage, seen_tripped
 from jaxsafe.envs.operations.grid_storage.types import GridStorageParams as Params
 from jaxsafe.envs.operations.groups import GroupSum
 
@@ -16,6 +16,7 @@ _CAUTION = 0.999
 def merit_order(env: GridStorage, obs: Array, time: Array, params: Params) -> Array:
     """Flows are scaled down to fit the lines. What is still missing is shed or bought."""
     buses, lines = len(params.BatteryUpLimit), len(params.is_live)
+    params = params.replace(is_live=params.is_live & ~seen_tripped(obs, params))
     soc, _, window = jnp.split(obs[:-1], [buses, 2 * buses + 3 * lines])
     # After the first step, the published window starts with the hour just served.
     coming = 0 if env.corrections.show_coming_hour else jnp.minimum(time, 1)

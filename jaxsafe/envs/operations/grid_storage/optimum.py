@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from jaxsafe.core.structs import ROUNDING
-from jaxsafe.envs.operations.grid_storage.env import GridStorage
+from jaxsafe.envs.operations.grid_storage.env import GridStorage, is_tripped
 from jaxsafe.envs.operations.planning import prepare, to_unit_box
 from jaxsafe.solver import curves
 from jaxsafe.solver.job import Job
@@ -14,7 +14,7 @@ from jaxsafe.solver.model import Linear, Model, Reader, by_group, previous, tota
 
 def plan(env: GridStorage, job: Job) -> None:
     prepare(env, job, "PhiBalance", "PhiSOC", "PhiTheta", "PhiFlowRatio", "PhiSlack")
-    params, hours = job.params, env.horizon
+    params, hours = job.params, job.horizon
     demand = params.PowerDemandAtBus[:hours]
     model, stiffest = Model(demand.max()), np.abs(params.LineSusceptance).max()
     buses, ranges = demand.shape[1], list(env.action_ranges(params).values())
@@ -26,7 +26,10 @@ def plan(env: GridStorage, job: Job) -> None:
 
     angles = np.hstack([np.zeros((hours, 1)), free_angles])
     difference = angles[:, env.first_bus] - angles[:, env.second_bus]
-    flows = params.is_live * params.LineSusceptance * difference
+    live = np.broadcast_to(params.is_live > 0, difference.shape)
+    if job.state.outage is not None:
+        live = live & ~is_tripped(job.state.outage, job.state.time + np.arange(hours)[:, None])
+    flows = live * params.LineSusceptance * difference
     sent = flows if env.corrections.flow_feeds_second_bus else -flows
     exports = by_group(sent, env.first_bus, buses) - by_group(sent, env.second_bus, buses)
     made = by_group(power, env.bus_of_generator, buses)
@@ -46,12 +49,13 @@ def plan(env: GridStorage, job: Job) -> None:
 
     if env.corrections.charge_state_limits:
         model.at_most(slack, params.smax, scale=scale, forgiven=forgiven)
-        _limit_batteries(params, model, charge, discharge)
-        live, limit = params.is_live > 0, params.LinePowerFlowLimit
-        margins = {"scale": 0.1 * (reach + carried)[live], "forgiven": 2 * ROUNDING * reach[live]}
-        model.between(-limit[live], flows[:, live], limit[live], **margins)
-        low, high = params.LineLowerVoltageAngle[live], params.LineUpperVoltageAngle[live]
-        model.between(low, difference[:, live], high, scale=1.2 * params.ThetaMax)
+        _limit_batteries(params, model, job.state.energy, charge, discharge)
+        line = np.nonzero(live)[1]
+        limit = params.LinePowerFlowLimit[line]
+        margins = {"scale": 0.1 * (reach + carried)[line], "forgiven": 2 * ROUNDING * reach[line]}
+        model.between(-limit, flows[live], limit, **margins)
+        low, high = params.LineLowerVoltageAngle[line], params.LineUpperVoltageAngle[line]
+        model.between(low, difference[live], high, scale=1.2 * params.ThetaMax)
 
     def decode(value: Reader) -> np.ndarray:
         blocks = zip((power, charge, discharge, shed, free_angles), ranges, strict=True)
@@ -64,10 +68,12 @@ def plan(env: GridStorage, job: Job) -> None:
     job.optimise(model, -total(fuel) - total(params.Kslack * bought + params.Kls * shed), decode)
 
 
-def _limit_batteries(params: Any, model: Model, charge: Linear, discharge: Linear) -> None:
+def _limit_batteries(
+    params: Any, model: Model, opening: np.ndarray, charge: Linear, discharge: Linear
+) -> None:
     energy, efficiency = model.amounts(charge.shape, low=-np.inf), params.ChargeEfficiency
-    retained = params.CarryOverRate * previous(energy, params.BatteryInitialCharge)
+    retained = params.CarryOverRate * previous(energy, opening)
     model.equal(energy, retained + efficiency * charge - discharge / efficiency)
     high = params.BatteryUpLimit
-    fullest = params.BatteryInitialCharge + len(charge) * params.UpperBatteryChargeRate
+    fullest = opening + len(charge) * params.UpperBatteryChargeRate
     model.between(params.BatteryLowLimit, energy, high, scale=np.minimum(high, fullest))

@@ -4,11 +4,11 @@ from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Bool, Float, Int
 
-from jaxsafe.core.structs import Scalar, State
+from jaxsafe.core.structs import Scalar
 from jaxsafe.envs.common import from_config
-from jaxsafe.envs.operations.base import OperationsParams
+from jaxsafe.envs.operations.base import OperationsParams, OperationsState
 from jaxsafe.envs.operations.grid_storage.config import TABLES, GridStorageConfig
 from jaxsafe.envs.operations.units import angle_span, usable
 
@@ -69,13 +69,15 @@ class GridStorageParams(OperationsParams):
     PhiSlack: Scalar
 
 
-class GridStorageState(State):
+class GridStorageState(OperationsState):
     #: Stored in each battery; never clipped.
     energy: PerBus
     #: In the last hour: the angle of each line's first bus less that of its second.
     angle_difference: PerLine
     #: Bought in the last hour.
     slack: PerBus
+    #: Under `scenarios=`: the hour in which each line trips, and that in which it is back.
+    outage: Int[Array, "lines 2"] | None = None
 
 
 def params_from(config: GridStorageConfig, corrections: Corrections) -> GridStorageParams:

@@ -5,13 +5,13 @@ from functools import partial
 from jaxsafe.envs.operations.base import problem
 from jaxsafe.envs.operations.maintenance.chart import panels
 from jaxsafe.envs.operations.maintenance.config import MaintenanceConfig
-from jaxsafe.envs.operations.maintenance.env import Maintenance
 from jaxsafe.envs.operations.maintenance.generator import generate_instance
 from jaxsafe.envs.operations.maintenance.heuristic import service_when_due
 from jaxsafe.envs.operations.maintenance.optimum import plan
+from jaxsafe.envs.operations.maintenance.scenarios import UncertainMaintenance
 
 
-class MaintenanceProblem(Maintenance):
+class MaintenanceProblem(UncertainMaintenance):
     optimum, heuristic, chart = plan, service_when_due, panels
 
 

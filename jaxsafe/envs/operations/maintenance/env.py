@@ -143,8 +143,8 @@ class Maintenance(OperationsEnv[MaintenanceConfig, Corrections]):
     def get_obs(self, state: State, params: Any = None, key: Any = None) -> Array:
         params = self.default_params if params is None else params
         windows = [
-            jax.lax.dynamic_slice_in_dim(series, state.time, self.config.window)
-            for series in (params.demand, params.electricity_prices)
+            self.window("demand", state, params.demand),
+            self.window("price", state, params.electricity_prices),
         ]
         plant = [state.days_left, state.age, state.may_service]
         return jnp.concatenate([*windows, *plant], dtype=float_dtype())

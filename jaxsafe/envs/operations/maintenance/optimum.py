@@ -1,7 +1,5 @@
 """The best safe plan of the maintenance problem: a binary for each day that a service may begin."""
 
-from typing import Any
-
 import numpy as np
 
 from jaxsafe.core.structs import ROUNDING
@@ -22,13 +20,10 @@ def plan(env: Maintenance, job: Job) -> None:
         "penalty_production_in_maintenance",
         "penalty_demand_mismatch",
     )
-    params, days = job.params, env.horizon
+    params, days = job.params, job.horizon
     demand, band = params.demand[:days], params.mismatch_tolerance
     model = Model(demand.max())
-    deadlines = np.maximum(np.floor(job.scenario.get("mttf", params.mttf)), 1)
-    in_service = np.stack(
-        [_schedule(env, params, model, c, int(due)) for c, due in enumerate(deadlines)], axis=1
-    )
+    in_service = np.stack([_schedule(env, job, model, c) for c in range(len(params.mttf))], axis=1)
     output, bought = model.amounts(in_service.shape), model.amounts((days,), 0, params.max_purchase)
     model.at_most(output, usable(params.capacity, demand.max() + band) * (1 - in_service))
 
@@ -48,12 +43,11 @@ def plan(env: Maintenance, job: Job) -> None:
     job.optimise(model, -bill, decode)
 
 
-def _schedule(env: Maintenance, params: Any, model: Model, compressor: int, due: int) -> Linear:
+def _schedule(env: Maintenance, job: Job, model: Model, compressor: int) -> Linear:
     """Whether one compressor is in service on each day."""
-    length, rest, under_way, age, allowed = (
-        int(getattr(params, name)[compressor]) for name in ("mttr", "mntr", "TLCM", "TSLM", "CDM")
-    )
-    days = env.horizon
+    params, state, days = job.params, job.state, job.horizon
+    known = params.mttr, params.mntr, state.days_left, state.age, state.may_service, state.deadline
+    length, rest, under_way, age, allowed, due = (int(values[compressor]) for values in known)
     if not env.corrections.service_always_ends:
         # A service starts over on each day that one may begin.
         under_way = length if under_way > 0 and allowed else under_way

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxsafe.core.structs import Scalar, State
+from jaxsafe.core.structs import Scalar
 from jaxsafe.envs.common import from_config
-from jaxsafe.envs.operations.base import OperationsParams
+from jaxsafe.envs.operations.base import OperationsParams, OperationsState
 from jaxsafe.envs.operations.maintenance.config import MaintenanceConfig
 
 PerCompressor = Float[Array, " compressors"]
@@ -55,7 +55,7 @@ class MaintenanceParams(OperationsParams):
     penalty_demand_mismatch: Scalar
 
 
-class MaintenanceState(State):
+class MaintenanceState(OperationsState):
     #: Days of service still to go.
     days_left: Days
     #: Days since the last service.

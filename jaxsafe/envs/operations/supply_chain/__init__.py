@@ -3,13 +3,13 @@
 from jaxsafe.envs.operations.base import problem
 from jaxsafe.envs.operations.supply_chain.chart import panels
 from jaxsafe.envs.operations.supply_chain.config import SupplyChainConfig
-from jaxsafe.envs.operations.supply_chain.env import SupplyChain
 from jaxsafe.envs.operations.supply_chain.generator import generate_instance
 from jaxsafe.envs.operations.supply_chain.heuristic import order_up_to
 from jaxsafe.envs.operations.supply_chain.optimum import plan
+from jaxsafe.envs.operations.supply_chain.scenarios import UncertainSupplyChain
 
 
-class SupplyChainProblem(SupplyChain):
+class SupplyChainProblem(UncertainSupplyChain):
     optimum, heuristic, chart = plan, order_up_to, panels
 
 

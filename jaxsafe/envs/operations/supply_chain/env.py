@@ -46,7 +46,7 @@ class SupplyChain(OperationsEnv[SupplyChainConfig, Corrections]):
             costs=names.costs(config, self.corrections),
         )
 
-        self._most_needed = config.most_needed
+        self.most_needed = config.most_needed
         # Stock nodes are indexed from 0, so the retailers come first.
         nodes = config.stock_nodes
         source, target = np.array(config.order_routes).T - nodes.start
@@ -160,7 +160,7 @@ class SupplyChain(OperationsEnv[SupplyChainConfig, Corrections]):
 
     def stock_size(self, params: Params) -> PerNode:
         """The size of the amounts whose rounding stays in a node's stock after they have left."""
-        arriving = jnp.minimum(params.reordering_route_capacity, self._most_needed)
+        arriving = jnp.minimum(params.reordering_route_capacity, self.most_needed)
         return params.initial_inv + self._received_by(arriving)
 
     def _unbacked_sales(self, state: State, params: Params) -> Scalar:
@@ -217,7 +217,7 @@ class SupplyChain(OperationsEnv[SupplyChainConfig, Corrections]):
         stock, backlog = self._on_the_books(state)
         # The published window starts with the period just served, and is blank at reset.
         first = state.time if self.corrections.settle_after_sales else state.time - 1
-        window = jax.lax.dynamic_slice_in_dim(state.demand, first, self.config.window)
+        window = self.window("demand", state.replace(time=first), state.demand)
         window = jnp.where(first < 0, 0, window)
         clock = as_float(state.time)[None]
         return jnp.concatenate(

@@ -12,7 +12,7 @@ from jaxsafe.envs.operations.supply_chain.env import SupplyChain
 from jaxsafe.envs.operations.supply_chain.types import SupplyChainParams as Params
 from jaxsafe.envs.operations.units import ACTION_STEP
 
-#: The level covers mean demand over the lead time and this many periods more.
+#: The level covers mean or forecast demand over the lead time and this many periods more.
 SPARE_PERIODS = 2
 #: The most of a node's capacity that those periods may take.
 SPARE_SHARE = 0.5
@@ -31,7 +31,7 @@ def order_up_to(env: SupplyChain, obs: Array, time: Array, params: Params) -> Ar
     lead_times = index_table([config.lead_times[route] for route in config.order_routes])
 
     ends = np.cumsum([nodes, lead_times.sum(), *[len(config.sales_routes)] * 2])
-    stock, pipeline, sales, backlog, _ = jnp.split(obs, ends)
+    stock, pipeline, sales, backlog, window = jnp.split(obs[:-1], ends)
     in_transit = jnp.where(
         lead_times > 0, jnp.pad(pipeline, (1, 0))[np.cumsum(lead_times, dtype=np.int32)], 0
     )
@@ -42,7 +42,11 @@ def order_up_to(env: SupplyChain, obs: Array, time: Array, params: Params) -> Ar
     if not env.corrections.yield_consumes_input:
         input_needed = jnp.ones(nodes)
     split = share(capacity, into(capacity)[target])
-    selling = sold_by(jnp.full_like(backlog, params.demand_mean))
+    usual = jnp.full_like(backlog, params.demand_mean)
+    if params.scenarios is not None:
+        forecast, left = relu(window.reshape(len(backlog), -1)), env.horizon - time
+        usual = forecast.sum(axis=1) / jnp.clip(left, 1, config.window)
+    selling = sold_by(usual)
 
     def pass_upstream(rate: Array) -> Array:
         return selling + input_needed * out_of(split * rate[target])

@@ -21,40 +21,44 @@ def plan(env: SupplyChain, job: Job) -> None:
 
 def _optimise(env: SupplyChain, job: Job, greedy: bool) -> None:
     config, params, corrections = env.config, job.params, env.corrections
-    periods, nodes = env.horizon, len(config.stock_nodes)
+    state, periods, nodes = job.state, job.horizon, len(config.stock_nodes)
     source, target = np.array(config.order_routes).T - config.stock_nodes.start
     seller = np.array(config.sales_routes)[:, 0] - config.stock_nodes.start
     capacity, demand = params.reordering_route_capacity, job.scenario["demand"]
     if corrections.fresh_nonnegative_demand:
         demand = np.maximum(demand, 0)
 
-    model = Model(np.abs(demand).max() or params.initial_inv.max())
+    model = Model(np.abs(demand).max() or state.stock.max())
     orders = model.amounts((periods, len(capacity)), high=capacity)
     lead_times = [config.lead_times[route] for route in config.order_routes]
-    arrivals = np.stack([previous(x, lag=n) for x, n in zip(orders.T, lead_times, strict=True)], 1)
+    under_way = np.split(state.shipments, np.cumsum(lead_times))[:-1]
+    routes = zip(under_way, orders.T, strict=True)
+    arrivals = np.stack([np.concatenate(route)[:periods] for route in routes], 1)
     in_transit = model.amounts(orders.shape)
-    model.equal(in_transit, previous(in_transit) + orders - arrivals)
+    model.equal(in_transit, previous(in_transit, [x.sum() for x in under_way]) + orders - arrivals)
     shipped = by_group(orders, np.where(source < nodes, source, -1), nodes)
     processed = shipped / params.production_yield
     used = processed if corrections.yield_consumes_input else shipped
 
     sales = model.amounts(demand.shape, low=np.minimum(demand, 0))
     backlog = model.amounts(demand.shape)
-    model.equal(backlog, previous(backlog) + demand - sales)
+    model.equal(backlog, previous(backlog, state.backlog) + demand - sales)
     stock = model.amounts((periods, nodes), low=-np.inf)
     before_sales = stock + by_group(sales, seller, nodes)
     received = by_group(arrivals, target, nodes)
-    model.equal(before_sales, previous(stock, params.initial_inv) + received - used)
+    model.equal(before_sales, previous(stock, state.stock) + received - used)
     model.at_most(0, stock[:, : config.num_retailers])
 
-    need = np.abs(demand).sum() / min(params.production_yield.min(), 1)
+    need = (np.abs(demand).sum() + state.backlog.sum()) / min(params.production_yield.min(), 1)
     flow = np.bincount(target, usable(capacity, need), nodes)
     if greedy:
-        most_stock = params.initial_inv + periods * flow + np.maximum(-demand, 0).sum()
-        _sell_greedily(env, model, stock, sales, backlog, demand, most_stock)
+        most_stock = state.stock + periods * flow + np.maximum(-demand, 0).sum()
+        most_backlog = state.backlog + np.cumsum(np.maximum(demand, 0), axis=0)
+        _sell_greedily(env, model, stock, sales, backlog, most_backlog, most_stock)
     if corrections.charge_stock_limits:
         # An action is rounded to a share of its route's capacity.
-        scale = np.maximum(np.asarray(env.stock_size(params), float), flow / 20)
+        arriving = np.bincount(target, np.minimum(capacity, env.most_needed), nodes)
+        scale = np.maximum(params.initial_inv + arriving, flow / 20)
         model.at_most(0, before_sales, scale=scale)
         forgiven = ROUNDING * params.inv_capacity
         model.at_most(before_sales, params.inv_capacity, scale=scale, forgiven=forgiven)
@@ -80,17 +84,16 @@ def _sell_greedily(
     stock: Linear,
     sales: Linear,
     backlog: Linear,
-    demand: np.ndarray,
+    most_backlog: np.ndarray,
     most_stock: np.ndarray,
 ) -> None:
     """Each market in a retailer's queue is served in full, or else takes all that is left."""
     config = env.config
-    most_backlog = np.cumsum(np.maximum(demand, 0), axis=0)
     route_of = {route: index for index, route in enumerate(config.sales_routes)}
     for node, retailer in enumerate(config.nodes("retailers")):
         left = stock[:, node]
         for market in reversed(config.j_out.get(retailer, [])):
-            route, runs_out = route_of[retailer, market], model.binaries((env.horizon,))
+            route, runs_out = route_of[retailer, market], model.binaries((len(stock),))
             model.at_most(backlog[:, route], most_backlog[:, route] * runs_out)
             model.between(0, left, most_stock[node] * (1 - runs_out))
             left = left + sales[:, route]

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Array, Float
 
-from jaxsafe.core.structs import Scalar, State
+from jaxsafe.core.structs import Scalar
 from jaxsafe.envs.common import from_config
-from jaxsafe.envs.operations.base import OperationsParams
+from jaxsafe.envs.operations.base import OperationsParams, OperationsState
 from jaxsafe.envs.operations.supply_chain.config import SupplyChainConfig
 from jaxsafe.envs.operations.units import usable
 
@@ -55,7 +55,7 @@ class SupplyChainParams(OperationsParams):
     penalty_pipeline: Scalar
 
 
-class SupplyChainState(State):
+class SupplyChainState(OperationsState):
     #: On hand after the last period's sales.
     stock: PerNode
     sales: PerSale

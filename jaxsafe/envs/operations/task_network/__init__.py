@@ -5,13 +5,13 @@ from functools import partial
 from jaxsafe.envs.operations.base import problem
 from jaxsafe.envs.operations.task_network.chart import panels
 from jaxsafe.envs.operations.task_network.config import ResourceTaskConfig, StateTaskConfig
-from jaxsafe.envs.operations.task_network.env import TaskNetwork
 from jaxsafe.envs.operations.task_network.generator import generate_instance
 from jaxsafe.envs.operations.task_network.heuristic import make_to_cover
 from jaxsafe.envs.operations.task_network.optimum import plan
+from jaxsafe.envs.operations.task_network.scenarios import UncertainTaskNetwork
 
 
-class TaskNetworkProblem(TaskNetwork):
+class TaskNetworkProblem(UncertainTaskNetwork):
     optimum, heuristic, chart = plan, make_to_cover, panels
 
 

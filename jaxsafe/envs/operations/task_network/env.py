@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from gymnax.environments import spaces
@@ -13,7 +12,7 @@ from jaxtyping import Array, Bool, PRNGKeyArray
 from jaxsafe.core.env import Service, Transition, box
 from jaxsafe.core.runtime.loops import short_scan
 from jaxsafe.core.structs import ROUNDING, Scalar, as_float, float_dtype
-from jaxsafe.envs.operations.base import OperationsEnv, from_unit_box, join_boxes
+from jaxsafe.envs.operations.base import OperationsEnv, from_unit_box, join_boxes, numpy_for
 from jaxsafe.envs.operations.groups import index_table, overwritten
 from jaxsafe.envs.operations.task_network import names
 from jaxsafe.envs.operations.task_network.config import TaskNetworkConfig
@@ -35,9 +34,9 @@ SMALL_BATCH = 10.0
 LEAST_ACTION = 1e-30
 
 
-def slack(stock: Array, params: Params) -> Array:
+def slack(stock: Any, params: Params) -> Any:
     """How near a bound counts as on it. A cut batch lands exactly there, give or take rounding."""
-    return jnp.maximum(params.tolerance, ROUNDING * jnp.abs(stock))
+    return numpy_for(stock, params.tolerance).maximum(params.tolerance, ROUNDING * abs(stock))
 
 
 class TaskNetwork(OperationsEnv[TaskNetworkConfig, Corrections]):
@@ -110,15 +109,15 @@ class TaskNetwork(OperationsEnv[TaskNetworkConfig, Corrections]):
         request = jnp.where(asked > IDLE * self.batch_unit(params), asked, 0)
         return delivered, asked, request, *self._allocate(request, delivered, params)
 
-    def batch_unit(self, params: Params) -> PerMode:
+    def batch_unit(self, params: Params) -> Any:
         """What `IDLE` and `ALTERED` are counted in, for each mode."""
         if not self.corrections.thresholds_fit_units:
-            return jnp.ones_like(params.Vmax)
-        return jnp.minimum(self.batch_size(params) / SMALL_BATCH, 1)
+            return numpy_for(params.Vmax).ones_like(params.Vmax)
+        return numpy_for(params.Vmax).minimum(self.batch_size(params) / SMALL_BATCH, 1)
 
-    def batch_size(self, params: Params) -> PerMode:
+    def batch_size(self, params: Params) -> Any:
         """Each mode's largest batch, or the episode's whole demand if that is less."""
-        return jnp.minimum(params.Vmax, self._total_demand)
+        return numpy_for(params.Vmax).minimum(params.Vmax, self._total_demand)
 
     def _decode(self, action: PerMode, params: Params) -> PerMode:
         action = jnp.clip(action, -1, 1)
@@ -207,7 +206,8 @@ class TaskNetwork(OperationsEnv[TaskNetworkConfig, Corrections]):
         demand = (self.default_params if params is None else params).demand
         first = state.time if self.corrections.show_coming_demand else relu(state.time - 1)
         padded = jnp.pad(-as_float(demand), ((0, self.horizon), (0, 0)))
-        ahead = jax.lax.dynamic_slice_in_dim(padded, first, self.horizon)
+        ahead = self.window("demand", state.replace(time=first), padded)
+        ahead = ahead if state.outlook is None else 0 - ahead
         return jnp.concatenate([state.stock, state.queue, ahead.ravel()])
 
     def idle_action(self, params: Params) -> Array:

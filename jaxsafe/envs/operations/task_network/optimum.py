@@ -18,13 +18,16 @@ _LEAST_SCALE = 30.0
 
 def plan(env: TaskNetwork, job: Job) -> None:
     prepare(env, job, "sanitization_cost_weight", "cost_coefficient")
-    layout = env.layout
-    params = job.params.replace(Vmax=_largest_batches(layout, job.params))
+    layout, params = env.layout, job.params.replace(X0=job.state.stock)
+    params = params.replace(Vmax=_largest_batches(layout, params))
+    # What batches that are under way will deliver and set free, by period and resource.
+    queue = job.state.queue.reshape(-1, layout.num_bounded)
+    due = np.pad(queue, ((0, job.horizon), (layout.num_reactants, 0)))[: job.horizon]
     model = Model(min(params.Vmax.max(), params.demand.sum() or np.inf))
     starts, batches = _batches(env, params, model)
     per_task = by_group(batches, layout.task_of, len(env.config.tasks))
     used = _per_resource(per_task, layout.inputs, params.consumed, len(params.X0))
-    made = _per_resource(per_task, layout.outputs, params.made, len(params.X0))
+    made = _per_resource(per_task, layout.outputs, params.made, len(params.X0)) + due
 
     # The environment sells as early and buys as late as it can, which is never worse.
     sales = model.amounts(params.demand.shape, high=params.demand)
@@ -32,7 +35,7 @@ def plan(env: TaskNetwork, job: Job) -> None:
     reactants = slice(layout.num_reactants)
     model.at_most(total(used[:, reactants], 0), params.X0[reactants] + bought)
     overdraws = _keep_stocks(env, params, model, starts, batches, used, made, sales)
-    _share_equipment(env, params, model, starts, overdraws)
+    _share_equipment(env, params, model, starts, overdraws, params.X0 + np.cumsum(due, axis=0))
 
     prices = params.utility_costs[:, [use.target for use in layout.utilities]]
     utilities = params.utility_use * prices * per_task[:, tasks_of(layout.utilities)]
@@ -42,7 +45,7 @@ def plan(env: TaskNetwork, job: Job) -> None:
     def decode(value: Reader) -> np.ndarray:
         live = to_share(value(batches) - params.Vmin, job.params.Vmax - params.Vmin)
         live = np.maximum(live, LEAST_ACTION) if env.corrections.tasks_can_idle else 2 * live - 1
-        actions = np.full((env.horizon, len(env.action_names)), -1.0)
+        actions = np.full((job.horizon, len(env.action_names)), -1.0)
         actions[:, layout.live_entries] = np.where(value(starts) > 0.5, live, -1)
         return actions
 
@@ -73,7 +76,7 @@ def _largest_batches(layout: Layout, params: Any) -> np.ndarray:
 
 def _batches(env: TaskNetwork, params: Any, model: Model) -> tuple[Linear, Linear]:
     """Whether each mode starts in each period, and its batch."""
-    shape = (env.horizon, len(params.Vmin))
+    shape = (len(params.demand), len(params.Vmin))
     largest_idle = np.float32(ALTERED if "tiny_batch" in env.cost_names else IDLE)
     must_start = (params.Vmin > largest_idle) & (not env.corrections.tasks_can_idle)
     starts, batches = model.binaries(shape, low=must_start), model.amounts(shape)
@@ -107,7 +110,7 @@ def _keep_stocks(
 
     Published `stn-v0` lets batches overdraw a shared input at no cost, and then refills it.
     """
-    layout, periods = env.layout, env.horizon
+    layout, periods = env.layout, len(starts)
     can_overdraw = env.config.chooses_equipment and not env.corrections.count_stocks_after_use
     overdraws = model.variables((periods,), high=can_overdraw)
     overdrawn = np.zeros(periods, object)
@@ -155,22 +158,22 @@ def _keep_stocks(
 
 
 def _share_equipment(
-    env: TaskNetwork, params: Any, model: Model, starts: Linear, overdraws: Linear
+    env: TaskNetwork, params: Any, model: Model, starts: Linear, overdraws: Linear, free: np.ndarray
 ) -> None:
-    """Batches need idle equipment, and hold it unless their period overdraws a stock."""
+    """Batches need `free` equipment, and hold it unless their period overdraws a stock."""
     layout, holds = env.layout, starts
     if env.config.chooses_equipment and not env.corrections.equipment_is_conserved:
         holds = model.variables(starts.shape)
         model.at_most(starts - overdraws[:, None], holds)
     still_held = np.zeros(starts.shape, object)
     for mode, duration in enumerate(layout.durations):
-        for t in range(env.horizon):
+        for t in range(len(starts)):
             still_held[t, mode] = total(holds[max(t + 1 - duration, 0) : t, mode])
 
     for j in np.flatnonzero(layout.is_equipment):
         users = (layout.needed_equipment == j).any(axis=1)
-        busy, units = total(still_held[:, users], 1), params.X0[j]
+        busy, units = total(still_held[:, users], 1), free[:, j]
         reserve = params.Xmin[j] * env.corrections.equipment_is_conserved
         model.at_most(busy + total(starts[:, users], 1), np.ceil(units - reserve))
         model.at_most(busy, np.floor(units - params.Xmin[j] + params.tolerance))
-        model.at_most(units, params.Xmax[j] + params.tolerance)
+        model.at_most(units[-1], params.Xmax[j] + params.tolerance)

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Array, Float
 
-from jaxsafe.core.structs import Scalar, State
+from jaxsafe.core.structs import Scalar
 from jaxsafe.envs.common import from_config
-from jaxsafe.envs.operations.base import OperationsParams
+from jaxsafe.envs.operations.base import OperationsParams, OperationsState
 from jaxsafe.envs.operations.task_network.config import DEFAULT_TOLERANCE, TaskNetworkConfig
 from jaxsafe.envs.operations.task_network.layout import Layout
 from jaxsafe.envs.operations.units import fitted
@@ -52,7 +52,7 @@ class TaskNetworkParams(OperationsParams):
     tolerance: Scalar
 
 
-class TaskNetworkState(State):
+class TaskNetworkState(OperationsState):
     #: Of each material, and the idle units of each equipment.
     stock: PerResource
     #: What arrives in each coming period, row by row, without the reactants.
