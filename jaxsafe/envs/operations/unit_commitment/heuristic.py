@@ -11,12 +11,11 @@ from jaxsafe.core.structs import as_float
 from jaxsafe.envs.operations.allocation import fill_in_order, power_flow_angles, share
 from jaxsafe.envs.operations.groups import GroupSum
 from jaxsafe.envs.operations.unit_commitment.env import UnitCommitment, ramp_limits
+from jaxsafe.envs.operations.unit_commitment.lookahead import CAUTION, look_ahead
 from jaxsafe.envs.operations.unit_commitment.types import UnitCommitmentParams as Params
 
 #: Units are committed for the peak of this many hours.
 HOURS_AHEAD = 4
-# Rounding must not take a request past a ramp limit.
-_CAUTION = 0.999
 _FAR = 4
 
 
@@ -26,7 +25,28 @@ def merit_order(env: UnitCommitment, obs: Array, time: Array, params: Params) ->
     ends = np.cumsum([sum(config.history_lengths), config.forecast_length * config.num_bus])
     history, demand, rest = jnp.split(obs, ends)
     history, last = jnp.round(history.clip(0, 1)), rest[: config.num_gen]
-    demand, was_on = demand.reshape(-1, config.num_bus), env.commitment_in(history)
+    demand = demand.reshape(-1, config.num_bus)
+    renewables = jnp.zeros_like(demand)
+    if config.renewables is not None:
+        renewables = relu(rest[-demand.size :].reshape(demand.shape))
+    if config.extensions:
+        totals = demand.sum(axis=1), renewables.sum(axis=1)
+        on, power = look_ahead(env, params, time, history, last, *totals)
+    else:
+        on, power = _cover_peak(env, params, history, last, demand)
+
+    blocks = [on, power, _angles(env, params, power, demand[0], renewables[0])]
+    if config.scale_action:
+        ranges: list[Any] = [(0, 1), (params.P_min, params.P_max), (params.Pi_min, params.Pi_max)]
+        blocks = [2 * share(x - a, b - a) - 1 for x, (a, b) in zip(blocks, ranges, strict=True)]
+    return jnp.concatenate([*blocks[:2], blocks[2][1:]] if config.networked else blocks[:2])
+
+
+def _cover_peak(
+    env: UnitCommitment, params: Params, history: Array, last: Array, demand: Array
+) -> tuple[Array, Array]:
+    """Commitment and output, for an instance with only the keys that SafeOR-Gym has."""
+    was_on = env.commitment_in(history)
     peak = demand[:HOURS_AHEAD].sum(axis=1).max() + params.R
     # A unit is priced at full output, or at the peak if it is far larger than that.
     full = jnp.where((peak > 0) & (params.P_max > _FAR * peak), peak, params.P_max)
@@ -41,24 +61,25 @@ def merit_order(env: UnitCommitment, obs: Array, time: Array, params: Params) ->
     on = as_float((wanted & ~cannot_start) | too_new | too_high)
 
     rise, fall = ramp_limits(was_on, on, params)
-    least = on * jnp.maximum(params.P_min, last - _CAUTION * fall)
-    most = jnp.where(wanted, on * jnp.minimum(params.P_max, last + _CAUTION * rise), least)
+    least = on * jnp.maximum(params.P_min, last - CAUTION * fall)
+    most = jnp.where(wanted, on * jnp.minimum(params.P_max, last + CAUTION * rise), least)
     need = demand[0].sum() - least.sum()
-    power = least + fill_in_order(need, relu(most - least), jnp.argsort(marginal))
-
-    blocks = [on, power, _angles(env, params, power, demand[0])]
-    if config.scale_action:
-        ranges: list[Any] = [(0, 1), (params.P_min, params.P_max), (params.Pi_min, params.Pi_max)]
-        blocks = [2 * share(x - a, b - a) - 1 for x, (a, b) in zip(blocks, ranges, strict=True)]
-    return jnp.concatenate([*blocks[:2], blocks[2][1:]] if config.networked else blocks[:2])
+    return on, least + fill_in_order(need, relu(most - least), jnp.argsort(marginal))
 
 
-def _angles(env: UnitCommitment, params: Params, power: Array, demand: Array) -> Array:
+def _angles(
+    env: UnitCommitment, params: Params, power: Array, demand: Array, renewables: Array
+) -> Array:
     if not env.config.networked:
         return params.pi0
     output = GroupSum(env.bus_of_unit, len(demand))(power)
+    if env.config.renewables is not None:
+        # Each bus uses its own renewables first, and sends on what the others still lack.
+        used = jnp.minimum(renewables, relu(demand))
+        demand, spare = demand - used, renewables - used
+        output += spare * jnp.clip(share(demand.sum() - output.sum(), spare.sum()), 0, 1)
     # Output and load are scaled down to whichever total is smaller.
-    served = _CAUTION * jnp.minimum(output.sum(), demand.sum())
+    served = CAUTION * jnp.minimum(output.sum(), demand.sum())
     sent = served * (share(output, output.sum()) - share(demand, demand.sum()))
     angles = power_flow_angles(sent, env.from_bus, env.to_bus, params.B)
     flows, first = (
@@ -69,4 +90,4 @@ def _angles(env: UnitCommitment, params: Params, power: Array, demand: Array) ->
         share(flows, jnp.where(flows > 0, params.F_max, params.F_min)),
         share(angles, jnp.where(angles > 0, params.Pi_max, params.Pi_min) - first),
     )
-    return first + angles / jnp.maximum(jnp.concatenate(strains).max() / _CAUTION, 1)
+    return first + angles / jnp.maximum(jnp.concatenate(strains).max() / CAUTION, 1)
