@@ -8,6 +8,7 @@ import jaxsafe
 from jaxsafe.cli import options
 from jaxsafe.cli.commands.audit import audit
 from jaxsafe.cli.commands.benchmark import benchmark
+from jaxsafe.cli.commands.convert import convert
 from jaxsafe.cli.commands.describe import describe
 from jaxsafe.cli.commands.detect import detect
 from jaxsafe.cli.commands.evaluate import evaluate
@@ -23,7 +24,7 @@ from jaxsafe.cli.program import add_command, new_app, run
 
 app = new_app("Fast, checked environments for safe reinforcement learning.")
 add_command(app, list_envs, "list", imports=True)
-for command in (describe, generate, solve):
+for command in (describe, generate, convert, solve):
     add_command(app, command, imports=True)
 add_command(app, train, imports=True, device=True, hosts=True)
 for judge in (evaluate, record, detect, audit, render):

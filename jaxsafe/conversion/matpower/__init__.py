@@ -1,0 +1,1 @@
+"""Instances from MATPOWER cases, such as those of pglib-opf."""
