@@ -22,7 +22,7 @@ _MARGIN_WORTH = 1e-3
 # Fitting margins round a solution is quick, and may run this far past the deadline.
 _GRACE_SECONDS = 10.0
 # The linear relaxation may take this long whatever the deadline, so that there is a bound.
-_BOUND_SECONDS = 60.0
+_BOUND_SECONDS = 30.0
 # HiGHS leaves an integer variable up to a tenth of this from a whole number.
 _WHOLE = 1e-5
 # A float32 sum can pass an exact bound by this share of the size of its terms.

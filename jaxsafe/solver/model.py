@@ -10,6 +10,7 @@ import numpy as np
 
 from jaxsafe.core.errors import Unsolvable
 from jaxsafe.core.structs import ROUNDING
+from jaxsafe.solver.duality import dual_bound
 from jaxsafe.solver.expressions import Expression, Matrix, as_expression, summed
 
 
@@ -346,7 +347,9 @@ class Model:
         deadline, watch = time.monotonic() + seconds, watch or (lambda best, bound: None)
         if not self.has_integers:
             return self._run(max(seconds, grace), gap, watch, is_relaxed=True)
-        if len(self._integer_bounds) >= _MANY_INTEGERS and not self._is_fixed:
+        if len(self._integer_bounds) >= _MANY_INTEGERS:
+            if self._is_fixed:
+                return self._run(seconds, gap, watch, is_relaxed=True)
             relaxed = self._run(max(seconds, grace), gap, watch, is_relaxed=True)
             return self._search_from(relaxed, deadline, gap, watch)
         outcome = self._run(seconds, gap, watch)
@@ -360,7 +363,7 @@ class Model:
     ) -> Outcome:
         """Search with the integers held that the relaxation has decided, then with all free."""
         best, start = -np.inf, None
-        if relaxed.values is not None and relaxed.bound < np.inf:
+        if relaxed.values is not None and time.monotonic() < deadline:
             integers = relaxed.values[self._integers]
             wholes = np.round(integers)
             self._hold(np.where(np.abs(integers - wholes) <= _DECIDED, wholes, np.nan))
@@ -407,6 +410,9 @@ class Model:
         # Only a linear programme counts the time of earlier runs.
         spent = highs.getRunTime() if is_relaxed else 0.0
         highs.setOptionValue("solve_relaxation", is_relaxed)
+        # After a presolve, a run that is cut short has no prices to take a bound from.
+        keeps_prices = is_relaxed and self.has_integers and not self._is_fixed
+        highs.setOptionValue("presolve", "off" if keeps_prices else "choose")
         highs.setOptionValue("time_limit", spent + max(seconds, 0.0))
         highs.setOptionValue("mip_rel_gap", gap)
         highs.cbMipInterrupt.subscribe(note)
@@ -421,6 +427,10 @@ class Model:
         bound = info.objective_function_value if status == statuses.kOptimal else np.inf
         if not is_relaxed and status in (statuses.kOptimal, statuses.kTimeLimit):
             bound = info.mip_dual_bound
+        if is_relaxed and status == statuses.kTimeLimit and highs.getSolution().dual_valid:
+            programme = highs.getLp()
+            is_by_column = programme.a_matrix_.format_ == highspy.MatrixFormat.kColwise
+            bound = dual_bound(programme, np.array(highs.getSolution().row_dual), is_by_column)
         found = info.primal_solution_status == highspy.kSolutionStatusFeasible
         values = np.multiply(highs.getSolution().col_value, self._units) if found else None
         return Outcome(False, bound * unit, values)

@@ -7,6 +7,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 
 import highspy
 import jax
@@ -19,7 +20,9 @@ import jaxsafe
 from jaxsafe.solver import curves
 from jaxsafe.solver import model as builder
 from jaxsafe.solver import solve as solving
-from jaxsafe.solver.model import Model
+from jaxsafe.solver.duality import dual_bound
+from jaxsafe.solver.job import on_host
+from jaxsafe.solver.model import Model, total
 
 CONFIGS = Path(__file__).parents[2] / "configs"
 slow = partial(pytest.param, marks=pytest.mark.slow)
@@ -89,6 +92,12 @@ def one_unit(**changes):
         ({"SD": 10}, 195),
         ({"a": 0.1}, 225),
         ({"a": -0.01}, 137),
+        ({"must_run": 1}, 290),
+        # Two rests of one hour, each with a hot start, beat one of two hours or of three.
+        ({"start_costs": [[2, 30], [3, 90]]}, 200),
+        # 10 MW add 6 and 20 MW add 10, on a curve that is not convex.
+        ({"fuel_points": [[0, 0], [15, 9], [40, 14]]}, 165),
+        ({"fuel_points": [[15, 0], [18, 3], [19, 7]]}, 167),
     ],
 )
 def test_one_unit_by_hand(changes, expense):
@@ -154,6 +163,80 @@ def test_a_time_limit_returns_the_best_so_far_with_its_gap():
     env, params = jaxsafe.make("ASU1")
     plan = checked_plan(env, params, most_gap=np.inf, time_limit=1e-3)
     assert not plan.proven
+
+
+def test_a_search_that_is_cut_short_has_the_bound_of_the_relaxation():
+    """A knapsack, whose relaxation takes the items by worth per weight."""
+    for count in (60, 600):
+        (worths, weights), model = np.random.default_rng(0).uniform(1, 9, (2, count)), Model()
+        taken, order = model.binaries((count,)), np.argsort(weights / worths)
+        model.at_most(total(weights * taken), count)
+        model.set_objective(worths * taken)
+        relaxed = np.interp(count, np.cumsum(weights[order]), np.cumsum(worths[order]))
+        assert model.solve(0, 0, grace=60).bound == pytest.approx(relaxed)
+
+
+@pytest.mark.parametrize(("price", "bound"), [(0, 17), (1, 12), (2, 11), (5, 23), (-1, 17)])
+def test_any_price_gives_a_bound(price, bound):
+    """3 + 2 x + 4 y with x + 4 y ≤ 4, x ≤ 5 and y ≤ 1 is 11 at best."""
+    highs = highspy.Highs()
+    x, y = highs.addVariable(0, 5), highs.addVariable(0, 1)
+    highs.addConstr(x + 4 * y <= 4)
+    highs.setObjective(3 + 2 * x + 4 * y, highspy.ObjSense.kMaximize)
+    programme = highs.getLp()
+    is_by_column = programme.a_matrix_.format_ == highspy.MatrixFormat.kColwise
+    assert dual_bound(programme, np.array([float(price)]), is_by_column) == bound
+
+
+def test_expressions_are_linear_and_finite():
+    model = Model()
+    x, y = model.variables((2,), [3, 5], [3, 5])
+    model.set_objective(x)
+    mixed = [2 - x / 2 + np.float32(3) * y, x + x - np.True_, (x - np.arange(2))[1], total([2]) * y]
+    assert model.solve(60, 0).read(mixed).tolist() == [15.5, 5, 2, 10]
+    with pytest.raises(TypeError, match="not linear"):
+        x * y
+    model.at_most(x, np.nan)
+    with pytest.raises(OverflowError):
+        model.solve(60, 0)
+
+
+class Midway(SimpleNamespace):
+    """A job that starts from any state, and keeps the actions in place of replaying them."""
+
+    def optimise(self, model, objective, decode):
+        model.set_objective(objective)
+        outcome = model.solve(60, 0)
+        self.bound, self.actions = outcome.bound, decode(outcome.read)
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("start_limit", [1, 0.2])
+def test_unit_commitment_is_planned_from_any_state_without_jax(start_limit):
+    """A start limit below the least output lets a repair leave a unit outside its range."""
+    config = jaxsafe.make("UC-v0")[0].config.model_dump() | {
+        "cold_cost": None,
+        "scale_action": True,
+    }
+    least = np.array(config["P_min"])
+    config |= {"SU": start_limit * least, "SD": least, "RU": least / 3, "reserve_share": 0.1}
+    config |= {"start_costs": [[[3, 500], [7, 2000]]] * 5, "renewables": [[40]] * 8}
+    env, params = jaxsafe.make("UC-v0", config, deterministic_demand=[[400]] * 8)
+    step, draws = jax.jit(partial(env.step_env, KEY)), np.random.default_rng(0)
+    state = env.reset_to({}, params)[1]
+    for _ in range(16):
+        state = step(state, draws.uniform(-1.5, 1, 10).astype(np.float32), params)[1]
+        known, start = jax.tree.map(on_host, (params, state))
+        job = Midway(params=known, state=start, scenario={}, horizon=6)
+        with jax.transfer_guard("disallow_explicit"):
+            env.optimum(job)
+        later, value, cost = state, 0, 0
+        for action in job.actions:
+            _, later, reward, _, info = step(later, action.astype(np.float32), params)
+            value, cost = value + reward, cost + info["costs"]["min_up"] + info["costs"]["min_down"]
+        assert cost == 0
+        if start_limit == 1:
+            assert value == pytest.approx(job.bound, rel=1e-3)
 
 
 def test_threads_are_inside_the_solver_at_once(monkeypatch):

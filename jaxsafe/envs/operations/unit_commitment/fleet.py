@@ -40,7 +40,7 @@ class Fleet:
         pieces = curves.pieces(params.fuel_points, params.P_min, params.P_max)
         parts = curves.parts(model, pieces, hours)
         self.power = params.P_min * self.on + by_group(parts, pieces.curve, config.num_gen)
-        self.reserve = model.amounts(shape)
+        self.reserve = model.amounts(shape, high=params.P_max)
         self._limit_parts(pieces, parts)
         self._limit_output()
         self._limit_ramps()

@@ -29,7 +29,7 @@ def plan(env: UnitCommitment, job: Job) -> None:
 
     model = Model(min(peak or np.inf, params.P_max.max()))
     fleet = Fleet(env, params, job.state, model, job.horizon)
-    missing_reserve = model.amounts((job.horizon,))
+    missing_reserve = model.amounts((job.horizon,), high=required + peak)
     reserve = total(fleet.reserve, 1) + missing_reserve
     model.at_most(required, reserve, scale=np.where(required > 0, peak, 0), forgiven=0)
     angles, shed = _balance(env, params, model, fleet.power, demand, renewables)
@@ -89,7 +89,9 @@ def _balance(
     supply = by_group(power, env.bus_of_unit, buses) + renewables
     supply += by_group(flows, env.to_bus, buses) - by_group(flows, env.from_bus, buses)
 
-    shed = model.amounts(demand.shape)
+    # An upper limit that cannot bind lets an unfinished relaxation give a bound.
+    exports = np.maximum(np.abs(params.F_min), np.abs(params.F_max)).sum()
+    shed = model.amounts(demand.shape, high=2 * (np.abs(demand) + exports))
     # Load that is shed by rounding is no cost, but it is dear.
     model.at_most(demand, supply + shed, scale=np.abs(demand), forgiven=0)
     if "empty_export" in env.cost_names:
