@@ -48,14 +48,14 @@ class Timeline:
 
     def __init__(self, table: Table, stamps: Stamps, reading: Reading) -> None:
         self.table, self.stamps, self.reading = table, stamps, reading
-        for row in np.flatnonzero(np.isnan(reading.local)):
+        for row in np.flatnonzero(np.isnan(reading.local)).tolist():
             raise self._error(
                 row,
                 "is no date and time, or not in the order of day and month that the other rows "
                 "or day_first give. Write it as 2024-01-31 13:00, or delete the row.",
             )
         self.is_naive = bool(np.isnan(reading.offset).all())
-        for row in np.flatnonzero(np.isnan(reading.offset) & (not self.is_naive)):
+        for row in np.flatnonzero(np.isnan(reading.offset) & (not self.is_naive)).tolist():
             raise self._error(row, "has no UTC offset, but other rows do. Add it.")
         times = reading.local - np.nan_to_num(reading.offset)
         is_newest_first = np.sign(np.diff(times)).sum() < 0

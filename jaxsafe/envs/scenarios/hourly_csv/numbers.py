@@ -27,7 +27,7 @@ def read_numbers(table: Table, column: int, rows: np.ndarray, decimal: str | Non
     readings = {mark: _parse(texts, mark) for mark in decimal or MARKS}
     mark = min(readings, key=lambda mark: np.isnan(readings[mark]).sum())
     values = readings[mark]
-    for index in np.flatnonzero(~(np.abs(values) <= MAX_MAGNITUDE)):
+    for index in np.flatnonzero(~(np.abs(values) <= MAX_MAGNITUDE)).tolist():
         raise table.error(rows[index], f"{header}: {_problem(texts[index], mark, decimal)}")
 
     other = readings.get(_OTHER[mark], values)

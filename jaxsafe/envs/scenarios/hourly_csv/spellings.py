@@ -42,7 +42,7 @@ NUMBER = re.compile(r"[-+\u2212$€£( ]*[.,]?\d[\d.,'\u2019 ]*(?:[eE][-+]?\d+)?
 TIME_HEADER = re.compile(r"time|date|datum|zeit|stamp|hour|period|interval|epoch|unix|mtu|utc")
 HOUR_HEADER = re.compile(r"\b(?:time|hour|hr|he|period|interval|uhrzeit|zeit|stunde|heure|hora)\b")
 START_HEADER = re.compile(r"\b(?:start|starting|begin|beginning|from|von|anfang)\b")
-END_HEADER = re.compile(r"\b(?:end|ending|he|to|until|bis|ende)\b")
+END_HEADER = re.compile(r"\b(?:end|ending|he|until|bis|ende)\b|\bto(?: ?[(\[]|$)")
 UTC_HEADER = re.compile(r"\b(?:utc|gmt)\b(?! ?[-+\d])")
 
 

@@ -197,7 +197,7 @@ def _header(path: str, above: list[Row], first: Row, column: int) -> Row:
 
 def _is_units(row: Row, column: int) -> bool:
     others = [text.lower() for index, text in enumerate(row.texts) if index != column]
-    if row.has_number or _dated_column(row) is not None:
+    if row.has_number or row.cell(column)[:1].isdigit() or any(map(STAMP.fullmatch, row.texts)):
         return False
     return 2 * sum(bool(_UNIT.fullmatch(text)) for text in others) > len(others)
 

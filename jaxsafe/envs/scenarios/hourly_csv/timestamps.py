@@ -173,7 +173,7 @@ def readings(stamps: Stamps, day_first: bool | None) -> list[Reading]:
     is_said &= not spellings.START_HEADER.search(stamps.header)
     may_end = not (stamps.are_starts or are_intervals)
 
-    found = []
+    found: list[Reading] = []
     codes, distinct = pd.factorize(np.array(dates, object))
     for order in _ORDERS if day_first is None else [day_first]:
         local = _midnights(list(distinct), _UNAMBIGUOUS + _ORDERS[order])[codes] + clock
