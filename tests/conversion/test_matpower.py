@@ -136,6 +136,13 @@ def test_the_night_is_no_lower_than_the_units_that_cannot_stop(converted):
     assert config["PowerDemandAtBus"]["7"]["7"] == pytest.approx(0.9 * 50)
 
 
+def test_a_cubic_expense(converted):
+    cubic = CASE.replace("3 0.01 10 7 0", "4 0.001 0 10 7")
+    points = converted("UC-v1", cubic).config["fuel_points"][0]
+    assert (points[0], points[-1]) == ([20, 215], [200, 10007])
+    assert converted("Battery-v0", cubic).config["GeneratorCost"]["(1,3)"] == 0.001
+
+
 def test_a_short_episode_still_reaches_the_peak(converted):
     demand = converted("UC-v1", hours=3).config["deterministic_demand"]
     assert (len(demand), max(demand, key=sum)) == (3, [0, 110, 50, -10])

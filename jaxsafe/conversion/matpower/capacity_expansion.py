@@ -16,6 +16,8 @@ _TYPES = {"small": 0.1, "medium": 0.5, "large": 0.9}
 _ECONOMY, _LINE_SHARE = 0.9, 0.1
 #: The flow that builds no line, as a share of the least limit.
 _DEAD_BAND = 0.01
+#: The cost of missing a typical load, beside the fixed charge.
+_SHORTFALL_COST = 10
 
 
 def capacity_expansion(network: Network) -> Converted:
@@ -40,6 +42,7 @@ def capacity_expansion(network: Network) -> Converted:
         f"{regions[start]}_{regions[end]}": tidy(network.lines.rating[group].sum())
         for (start, end), group in groups.items()
     }
+    typical_load = network.load[network.load > 0].mean()
     growth = np.linspace(_FIRST_SHARE, 1, _PERIODS)
     config = {
         "T": _PERIODS,
@@ -51,6 +54,7 @@ def capacity_expansion(network: Network) -> Converted:
             "transmission": {line: tidy(_LINE_SHARE * x**_ECONOMY) for line, x in limits.items()},
         },
         "eps": tidy(_DEAD_BAND * min(limits.values())),
+        "D": tidy(_SHORTFALL_COST / typical_load**2),
         "demand": {
             region: {str(period): x for period, x in enumerate(tidy(load * growth), 1)}
             for region, load in zip(regions, network.load, strict=True)
@@ -81,5 +85,6 @@ def capacity_expansion(network: Network) -> Converted:
         *counted([(network.infeed, "Negative loads count as plants: {}.")]),
         f"A generator costs its MW to the power {_ECONOMY}, and a line {_LINE_SHARE:.0%} of that. "
         f"A flow of up to {config['eps']:.3g} MW builds no line.",
+        f"Missing a typical load, {typical_load:.4g} MW, has a cost of {_SHORTFALL_COST} (D).",
     ]
     return Converted(config, network.left_out + left_out, assumed + network.assumed)

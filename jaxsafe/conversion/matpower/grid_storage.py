@@ -130,7 +130,7 @@ def _keyed(keys: Iterable[object], values: Any) -> dict[str, float]:
 
 def _infeeds(network: Network) -> list[Unit]:
     """A generator for each negative load, numbered after the others."""
-    buses, free = np.flatnonzero(network.infeed), Polynomial([0])
+    buses, free = np.flatnonzero(network.infeed).tolist(), Polynomial([0])
     return [
         Unit(number, bus, network.infeed[bus], network.infeed[bus], 0, 0, 0, 0, free)
         for number, bus in enumerate(buses, network.units[-1].number + 1)

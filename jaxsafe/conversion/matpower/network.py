@@ -128,7 +128,7 @@ def network_of(case: CaseFile, source: str) -> Network:
         raise ConfigError(f"{source}: has no load.")
 
     ample = np.abs(load).sum() - gen[rows, PMIN].clip(max=0).sum()
-    units = [_unit(tables, row, place, ample, source) for row in rows]
+    units = [_unit(tables, row, place, ample, source) for row in rows.tolist()]
     branch = branch[is_line]
     dc_lines = tables.get("dcline", np.zeros((0, 3)))[:, DC_STATUS] > 0
     left_out = [
@@ -162,13 +162,13 @@ def network_of(case: CaseFile, source: str) -> Network:
     )
 
 
-def _refuse(is_wrong: np.ndarray, source: str, table: str, cause: str) -> None:
+def _refuse(is_wrong: np.ndarray | np.bool, source: str, table: str, cause: str) -> None:
     if is_wrong.any():
         raise ConfigError(f"{source}: mpc.{table}, row {is_wrong.argmax() + 1}: {cause}.")
 
 
 def _check(tables: dict[str, np.ndarray], source: str) -> None:
-    bounded = {
+    bounded: dict[str, Any] = {
         "baseMVA": [0],
         "bus": [BUS_I, PD, GS],
         "gen": [PMIN],
