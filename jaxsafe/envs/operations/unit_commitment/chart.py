@@ -20,15 +20,14 @@ def _renewables(env: UnitCommitment, params: Any, state: Any, action: Any) -> An
 def panels(env: UnitCommitment, episode: Episode) -> list[Panel]:
     units = [f"unit {unit}" for unit in range(env.config.num_gen)]
     power, demand = episode.state_series("power")[1:], episode.measure(_served)
-    output, lines = named(units, power), {"demand": demand}
+    output = named(units, power)
     if env.config.renewables is not None:
         available = episode.measure(_renewables)
         used = np.clip(demand - power.sum(axis=1), 0, available)
         output = dict(piled(output, {"renewables": used}))
-        lines["demand less renewables"] = np.maximum(demand - available, 0)
     running = episode.state_series("commitment")[1:]
     panels: list[Panel] = [
-        Stack("Dispatch, MW", output, lines),
+        Stack("Dispatch, MW", output, {"demand": demand}),
         Gantt(
             "Commitment",
             units,
