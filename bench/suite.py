@@ -117,6 +117,13 @@ class Suite:
             mean |= {"lanes": LANES, "peer": UPSTREAM, "ratio": times}
             yield dict.fromkeys(row) | mean | verdict
 
+    def scenarios(self) -> Iterator[Row]:
+        for env_id in ["UC-v0"] if self.quick else OPERATIONS:
+            rollout = partial(workloads.rollout, env_id, LANES, "corrected")
+            varied = [rollout(scenarios=x) for x in ("synthetic", workloads.hourly_year())]
+            self._time(fixed := rollout(), *varied, rounds=9)
+            yield from (self._beside(x, fixed, "fixed instance", targets.SCENARIOS) for x in varied)
+
     def locomotion(self) -> Iterator[Row]:
         if not _installed("brax", "imageio"):
             return

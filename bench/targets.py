@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 TIMED_PARTS = (
-    *("control", "lander", "operations", "locomotion", "batches"),
+    *("control", "lander", "operations", "scenarios", "locomotion", "batches"),
     *("sweeps", "draws", "detectors", "text", "adapters", "training", "peers"),
 )
 ALL_PARTS = ("agreement", *TIMED_PARTS, "scaling", "cache")
@@ -43,6 +43,9 @@ LANES = 1_024
 ALL_PROBLEMS = 1_200.0
 #: Times SafeOR-Gym: `gymnasium.make` and `make_vec`.
 SINGLE_ADAPTER, VECTOR_ADAPTER = 3.0, 50.0
+
+#: The share of a fixed instance's speed that drawing scenarios leaves.
+SCENARIOS = 0.5
 
 #: Times Box2D, and the share of that speed which a sensor fault leaves.
 LANDER, UNDER_FAULT = 50.0, 0.91

@@ -39,9 +39,10 @@ def rollout(
     steps: int = ROLLOUT_STEPS,
     config: str | None = None,
     keep: tuple[str, ...] = FIELDS,
+    scenarios: Any = None,
 ) -> Workload:
     """CartPole and Acrobot follow `_rule`; all others act at random."""
-    env, params = jaxsafe.make(env_id, config, rules=rules or "published")
+    env, params = jaxsafe.make(env_id, config, rules=rules or "published", scenarios=scenarios)
     policy = (
         _rule if env_id in ("CartPole-v1", "Acrobot-v1") else jaxsafe.random_policy(env, params)
     )
@@ -52,8 +53,15 @@ def rollout(
         env, params = anomalies.inject(env, params, anomaly)
     run = Rollout(env, params, policy, lanes, steps, keep)
     notes = rules, fault, config and "SafeOR-Gym's file", keep != FIELDS and " and ".join(keep)
-    variant = ", ".join(filter(None, notes)) or "nominal"  # type: ignore[arg-type]
+    days = env.spec.scenarios
+    variant = ", ".join(filter(None, (*notes, days and f"scenarios: {days['name']}"))) or "nominal"  # type: ignore[arg-type]
     return Workload("jaxsafe", env_id, variant, lanes, lanes * steps, run, is_jitted=True)
+
+
+def hourly_year() -> dict[str, Any]:
+    """Scenarios from a year of demand. Its values do not change the speed."""
+    hours = {"demand": 2 + np.sin(np.arange(8_760) * 2 * np.pi / 24)}
+    return {"name": "a file", "start": "2020-01-01", "hourly": hours, "scale": {"demand": "mean"}}
 
 
 def inside_jit(plain: Workload) -> Workload:

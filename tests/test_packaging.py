@@ -58,11 +58,11 @@ def test_the_wheel_holds_every_file_of_both_packages(built):
 
 @pytest.fixture(scope="module")
 def installed(built, tmp_path_factory):
-    """The Python of a fresh virtual environment, with the wheel and the solver."""
+    """The Python of a fresh virtual environment, with the wheel, PGLib and the solver."""
     folder = tmp_path_factory.mktemp("venv")
     subprocess.run([sys.executable, "-m", "venv", folder], check=True)
     python = folder / "bin/python"
-    subprocess.run([python, "-m", "pip", "install", "-q", f"{built[1]}[solvers]"], check=True)
+    subprocess.run([python, "-m", "pip", "install", "-q", f"{built[1]}[pglib,solvers]"], check=True)
     return python
 
 

@@ -185,7 +185,7 @@ def is_code(name: str) -> bool:
 
 
 def named_policy(name: str, env: Env, params: Any, option: str) -> tuple[PolicyLike, str]:
-    """The policy of "heuristic", "mpc", "random", FILE.py:NAME or a run folder, and words for it."""
+    """The policy of a built-in name, FILE.py:NAME or a run folder, and words for it."""
     if name in _BUILT_IN:
         build, label = _BUILT_IN[name]
         return build(env, params), label

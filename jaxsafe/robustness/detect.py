@@ -120,13 +120,15 @@ def detect(
         reference = trials.nominal("thresholds", NOMINAL_BLOCKS)
         groups = {n: trials.under(n, faults.at(i)) for i, n in enumerate(chosen.anomalies, 1)}
         control = trials.nominal("control", NOMINAL_BLOCKS)
+        # An AUROC compares faulty days with sound ones of the same split.
+        matched = trials.nominal("matched", NOMINAL_BLOCKS) if trials.is_held_out else None
 
         results, fitted = {}, {}
         for kind, own in settings.items():
             begin(name := kind.name)
             detector = detection.fit(kind, trials.fitting, trials.key_for(name), **own)
             fitted[name], results[name] = _judge(
-                detector, trials, reference, control, groups, false_alarm_rate
+                detector, trials, reference, matched, control, groups, false_alarm_rate
             )
 
     report = {
@@ -167,6 +169,7 @@ def _judge(
     detector: detection.Detector,
     trials: Trials,
     reference: Dataset,
+    matched: Dataset | None,
     control: Dataset,
     groups: dict[str, Dataset],
     false_alarm_rate: float,
@@ -174,6 +177,8 @@ def _judge(
     """A detector's alarm, and its metrics by their name and the anomaly."""
     usual = detector.score(reference, trials.key_for("score thresholds"))
     alarm = detection.calibrate(detector, usual, false_alarm_rate=false_alarm_rate)
+    if matched is not None:
+        usual = detector.score(matched, trials.key_for("score matched"))
     scores = detector.score(control, trials.key_for("score control"))
     false_alarms = metrics.proportion(alarm.signals(scores).fired.any(axis=1))
     # The control gets the anomalies' labels, and no anomaly.

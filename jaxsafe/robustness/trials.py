@@ -14,11 +14,14 @@ from jaxsafe.anomalies.standard import sensor_units
 from jaxsafe.core.env import Env
 from jaxsafe.core.errors import InputError, whole_number
 from jaxsafe.core.policy import PolicyLike
+from jaxsafe.envs.scenarios.splits import split_of, with_split
 
 #: In spreads: what is added where all nominal episodes would be one and the same.
 SENSOR_NOISE = 0.01
 #: Thresholds are set on this many times the episodes of the fit, and checked on as many again.
 NOMINAL_BLOCKS = 5
+# Under scenarios these play the split "train": a detector has not seen the days that judge it.
+_LEARNING = ("fit", "thresholds")
 
 
 class Trials:
@@ -26,6 +29,7 @@ class Trials:
 
     Attributes:
         env, params: The task without any anomaly of its own, and with `sensor_noise` spreads.
+        is_held_out: Whether it draws from another split than detectors learn on.
         fitting: A block of nominal episodes.
         units: Each sensor's spread in them, before any noise is added.
     """
@@ -47,6 +51,7 @@ class Trials:
         self.env, self.params = datasets.without_anomaly(env, params)
         if not isinstance(self.params, NoisyParams):
             self.env, self.params = anomalies.with_sensor_noise(self.env, self.params, 0)
+        self.is_held_out = split_of(params) not in (None, "train")
         self._policy, self._key, self._no_fault = policy, key, no_fault
         self._episodes = whole_number("episodes", episodes, least=2)
         self.steps = datasets.checked_steps(env, params, NOMINAL_BLOCKS * episodes, max_steps)
@@ -70,17 +75,20 @@ class Trials:
 
     def nominal(self, purpose: str, blocks: int = 1) -> Dataset:
         """Nominal episodes that no other purpose shares."""
+        is_learning = self.is_held_out and purpose in _LEARNING
+        params = with_split(self.params, "train") if is_learning else self.params
+        purposes = (f"{purpose} {n}" for n in range(blocks))
         return datasets.joined(
-            [self._block(f"{purpose} {n}", NOMINAL_NAME, self._no_fault) for n in range(blocks)]
+            [self._block(params, each, NOMINAL_NAME, self._no_fault) for each in purposes]
         )
 
     def under(self, name: str, fault: anomalies.Anomaly) -> Dataset:
-        return self._block(f"under {name}", name, fault)
+        return self._block(self.params, f"under {name}", name, fault)
 
     def key_for(self, purpose: str) -> jax.Array:
         return jax.random.fold_in(self._key, zlib.crc32(purpose.encode()))
 
-    def _block(self, purpose: str, name: str, fault: anomalies.Anomaly) -> Dataset:
-        task = anomalies.inject(self.env, self.params, fault)
+    def _block(self, params: Any, purpose: str, name: str, fault: anomalies.Anomaly) -> Dataset:
+        task = anomalies.inject(self.env, params, fault)
         size = self._episodes, self.steps
         return datasets.play(*task, self._policy, self.key_for(purpose), name, *size)

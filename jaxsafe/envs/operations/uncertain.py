@@ -10,15 +10,15 @@ import numpy as np
 from gymnax.environments import spaces
 from jaxtyping import Array, ArrayLike, PRNGKeyArray
 
-from jaxsafe.core.env import Transition, box, side_stream
+from jaxsafe.core.env import Transition, box
 from jaxsafe.core.errors import InputError
 from jaxsafe.core.runtime import draws
-from jaxsafe.core.structs import PyTree, as_float
+from jaxsafe.core.structs import PyTree, Scalar, as_float
 from jaxsafe.envs.operations.base import MAX_STATE, OperationsEnv
 from jaxsafe.envs.operations.planning import to_share
 from jaxsafe.envs.scenarios import recorded, synthetic
 from jaxsafe.envs.scenarios.columns import read_hours
-from jaxsafe.envs.scenarios.series import Series, Table, outlook_of
+from jaxsafe.envs.scenarios.series import Series, Table, observed, outlook_of
 from jaxsafe.envs.scenarios.settings import read_settings
 from jaxsafe.envs.scenarios.splits import Source, split_number
 from jaxsafe.solver.job import Job
@@ -33,11 +33,11 @@ _MOST_RESCALING = 4
 class Uncertain(OperationsEnv[Any, Any]):
     """Comes before a problem's environment among the bases of a class in its `scenarios.py`.
 
-    That class writes `series` and `read`, and may write `own_series`, `ceilings` and `draw_start`.
+    That class writes `describe_series` and `read`, and those of the next methods that it needs.
     """
 
-    #: The entries of the problem's own scenario that are still drawn under `scenarios=`.
-    kept_draws: ClassVar[tuple[str, ...]] = ()
+    #: Whether the problem's own `sample_scenario` draws something else than its series.
+    keeps_own_draws: ClassVar[bool] = False
     _source: Source | None = None
     _spreads: Mapping[str, recorded.Spread] = {}
 
@@ -53,8 +53,11 @@ class Uncertain(OperationsEnv[Any, Any]):
         """By series, what some plan can still serve. Only stress, or a file, goes past it."""
         return {}
 
-    def draw_start(self, key: PRNGKeyArray, params: Any) -> dict[str, Array]:
-        """An episode's other draws. Those named like a parameter replace it in `begin`."""
+    def draw_start(self, key: PRNGKeyArray, params: Any, reach: Scalar) -> dict[str, Array]:
+        """An episode's other draws, to a share `reach` of their usual ranges.
+
+        Those that are named like a parameter replace it in `begin`.
+        """
         return {}
 
     def read(self, belief: Any, obs: Array, params: Any) -> tuple[Any, dict[str, Table]]:
@@ -110,20 +113,21 @@ class Uncertain(OperationsEnv[Any, Any]):
         if source.tables.keys() != self._spreads.keys():
             raise InputError("These params have other scenarios than make gave this environment.")
         # With the same key, each split still has episodes of its own.
-        key = jax.random.fold_in(side_stream(key, 1), source.split)
-        usual = super().sample_scenario(key, params) if self.kept_draws else {}
-        scenario = usual | self.draw_start(draws.side_key(key, 0), params)
+        key = jax.random.fold_in(draws.side_key(key, 0), source.split)
+        (own_key, start_key), (day_key, _), *keys = jax.random.split(key, (2 + len(self.series), 2))
+        usual = super().sample_scenario(own_key, params) if self.keeps_own_draws else {}
+        scenario = usual | self.draw_start(start_key, params, jnp.minimum(source.spread, 1))
         if source.tables:
             hours = max(one.played * one.hours for one in self.series.values())
-            day = recorded.first_day(draws.side_key(key, 1), source, hours)
+            day = recorded.first_day(day_key, source, hours)
         ceilings = self.ceilings(params)
-        for stream, (name, own) in enumerate(self._columns(params).items(), 2):
-            series, own_key = self.series[name], draws.side_key(key, stream)
+        for (name, own), two_keys in zip(self._columns(params).items(), keys, strict=True):
+            series = self.series[name]
             most = jnp.maximum(own, ceilings.get(name, jnp.inf))
-            pair = synthetic.vary(series, own_key, source, own, most)
+            pair = synthetic.vary(series, two_keys, source, own, most)
             if (spread := self._spreads.get(name)) is not None:
                 table, is_given = source.tables[name], spread.column[None] >= 0
-                real = recorded.window(series, own_key, source, table, spread, day, own)
+                real = recorded.window(series, two_keys[1], source, table, spread, day, own)
                 mixed = jax.tree.map(lambda x, y, mask=is_given: jnp.where(mask, x, y), real, pair)
                 pair = real if is_given.all() else mixed
             scenario[name], scenario[FORECAST.format(name)] = map(series.as_table, pair)
@@ -141,7 +145,14 @@ class Uncertain(OperationsEnv[Any, Any]):
         return state.replace(outlook=outlook)
 
     def transition(self, key: PRNGKeyArray, state: Any, action: Any, params: Any) -> Transition:
-        return super().transition(key, state, action, self.realised(params, state))
+        step = super().transition(key, state, action, self.realised(params, state))
+        if state.outlook is None:
+            return step
+        outlook = {
+            name: observed(series, state.outlook[name], step.state.time // series.steps)
+            for name, series in self.series.items()
+        }
+        return step._replace(state=step.state.replace(outlook=outlook))
 
     def watched(self, obs: Array, state: Any) -> PyTree:
         return super().watched(obs, state.replace(outlook=None))
@@ -176,7 +187,7 @@ class Uncertain(OperationsEnv[Any, Any]):
             first, last = time // series.steps, (time + steps - 1) // series.steps
             usual = own[name][first : last + 1]
             seen = windows[name][: len(usual)] if name in windows else usual[:0]
-            seen = seen if series.is_price else np.maximum(seen, 0)
+            seen = seen if series.can_be_negative else np.maximum(seen, 0)
             before = usual[: len(seen)].sum(axis=0)
             ratio = np.where(before == 0, 1, to_share(seen.sum(axis=0), before))
             later = usual[len(seen) :] * ratio.clip(1 / _MOST_RESCALING, _MOST_RESCALING)

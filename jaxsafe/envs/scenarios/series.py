@@ -41,67 +41,58 @@ class Series:
     hours: int = 1
     #: A price may be negative, and is averaged over hours. Anything else is an amount.
     is_price: bool = False
+    #: Whether an amount may be negative, as the load of a bus that feeds the grid.
+    is_signed: bool = False
     #: Whether stress is too little of it.
     is_supply: bool = False
-    #: Whether it is 0 in most periods, which then say nothing of the forecast's error.
-    is_sparse: bool = False
 
     @property
     def entries(self) -> int:
         return 1 if self.labels is None else len(self.labels)
+
+    @property
+    def can_be_negative(self) -> bool:
+        return self.is_price or self.is_signed
 
     def as_table(self, columns: Float[Array, "periods entries"]) -> Table:
         return columns[:, 0] if self.labels is None else columns
 
 
 class Outlook(NamedTuple):
-    """One episode of a series."""
+    """One episode of a series, and what has been seen of it."""
 
     actual: Table
     #: As it stood before the episode. It reaches a window past the end.
     forecast: Table
-    #: Of a sparse series: in each period, what is left of the last error that was seen.
-    error: Table | None
-
-
-def _error(actual: Array, forecast: Array) -> Array:
-    """How far off a forecast was, as a share of it."""
-    is_known = forecast != 0
-    return jnp.where(is_known, actual / jnp.where(is_known, forecast, 1) - 1, 0).clip(-1, 1)
+    #: The coming period's row of `actual`.
+    now: Float[Array, "..."]
+    #: How far off the forecast is now, as a share of it. Where it is 0, what lasts of the last.
+    error: Float[Array, "..."]
 
 
 def outlook_of(series: Series, actual: Table, forecast: Table) -> Outlook:
-    actual, forecast, error = as_float(actual), as_float(forecast), None
-    if not series.is_price:
+    actual, forecast = as_float(actual), as_float(forecast)
+    if not series.can_be_negative:
         actual, forecast = jnp.maximum(actual, 0), jnp.maximum(forecast, 0)
-    if series.is_sparse:
-        issued, lag = forecast[: series.played], 1
-        error, is_seen = _error(actual, issued), issued != 0
-        while lag < series.played:
-            error = jnp.where(is_seen, error, series.persistence**lag * delayed(error, lag))
-            is_seen, lag = is_seen | delayed(is_seen, lag), 2 * lag
     missing = max(series.played + series.window - len(forecast), 0)
-    return Outlook(actual, _padded(forecast, 0, missing), error)
+    forecast = jnp.pad(forecast, [(0, missing), *[(0, 0)] * (forecast.ndim - 1)])
+    nothing = jnp.zeros_like(actual[0])
+    return observed(series, Outlook(actual, forecast, nothing, nothing), 0)
 
 
-def delayed(rows: Array, lag: int) -> Array:
-    """Each period's row of `lag` periods before, and zeros before the start."""
-    return _padded(rows[:-lag], lag, 0)
-
-
-def _padded(rows: Array, before: int, after: int) -> Array:
-    return jnp.pad(rows, [(before, after), *[(0, 0)] * (rows.ndim - 1)])
+def observed(series: Series, outlook: Outlook, period: Int[Array, ""] | int) -> Outlook:
+    """`outlook` once `period` is the coming one. No observation reads `actual` but through this."""
+    expected, is_played = outlook.forecast[period], period < series.played
+    now = jnp.where(is_played, outlook.actual[period], expected)
+    is_telling = is_played & (expected != 0)
+    error = (now / jnp.where(is_telling, expected, 1) - 1).clip(-1, 1)
+    error = jnp.where(is_telling, error, series.persistence * outlook.error)
+    return outlook._replace(now=now, error=error)
 
 
 def in_view(series: Series, outlook: Outlook, period: Int[Array, ""]) -> Table:
-    """The coming period as it is, and then the forecast, moved by what lasts of the present error.
-
-    Of the actual series it reads nothing after `period`, so an observation cannot leak.
-    """
-    now = jnp.minimum(period, series.played - 1)
-    actual, is_played = outlook.actual[now], period < series.played
+    """The coming period as it is, and then the forecast, moved by what lasts of its error."""
     forecast = jax.lax.dynamic_slice_in_dim(outlook.forecast, period, series.window)
-    error = _error(actual, outlook.forecast[now]) if outlook.error is None else outlook.error[now]
-    lead = np.arange(series.window).reshape(-1, *[1] * actual.ndim)
-    revised = forecast * (1 + as_float(series.persistence**lead) * error[None])
-    return jnp.where((lead == 0) & is_played, actual[None], revised)
+    lead = np.arange(series.window).reshape(-1, *[1] * outlook.now.ndim)
+    revised = forecast * (1 + as_float(series.persistence**lead) * outlook.error[None])
+    return jnp.where(lead == 0, outlook.now[None], revised)

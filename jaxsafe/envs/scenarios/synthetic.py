@@ -2,16 +2,18 @@
 
 import math
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from jaxsafe.core.runtime import draws
 from jaxsafe.core.structs import as_float
-from jaxsafe.envs.scenarios.series import Series, delayed
+from jaxsafe.envs.scenarios.series import Series
 from jaxsafe.envs.scenarios.splits import STRESS, Source
 
-Columns = Float[Array, "periods entries"]
+#: By period and entry.
+Columns = Float[Array, "_ _"]
 
 #: Noise is cut off at this many standard deviations, so `train` and `test` have a greatest value.
 DEVIATIONS = 2.5
@@ -21,33 +23,36 @@ STRESS_LEVELS = (1.0, 1.5)
 SPIKE_SIZES, SPIKE_PARTS = (0.02, 0.12), 12
 #: No factor is smaller, whatever the spread.
 _LEAST = 0.05
-# Noise that has faded to this share is left out.
-_FADED = 1e-3
-
-
-def _signed(key: PRNGKeyArray, stream: int, shape: tuple[int, ...]) -> Array:
-    """Uniform in [-1, 1)."""
-    return 2 * draws.uniform(draws.side_key(key, stream), shape) - 1
+# Noise is made in blocks of this many periods, and lasts into the next block alone.
+_BLOCK = 64
 
 
 def _between(ends: tuple[float, float], signed: Array) -> Array:
     return ends[0] + (ends[1] - ends[0]) * (signed + 1) / 2
 
 
+def _times(rows: Array, matrix: np.ndarray) -> Array:
+    """A product is one kernel, and XLA does not draw its inputs again for each of their uses."""
+    return jnp.dot(rows, as_float(matrix), precision=jax.lax.Precision.HIGHEST)
+
+
 def surprise(series: Series, key: PRNGKeyArray, source: Source, periods: int) -> Columns:
     """The factor by which the series misses its forecast: 1 plus stationary AR(1) noise."""
-    shocks = _signed(key, 0, (periods, 1))
-    if series.entries > 1:
-        own = _signed(key, 1, (periods, series.entries))
-        shocks = math.sqrt(series.common) * shocks + math.sqrt(1 - series.common) * own
-    rho, lag = series.persistence, 1
-    sizes = np.where(np.arange(periods) == 0, 1, math.sqrt(1 - rho**2))
-    noise = as_float(math.sqrt(3) * sizes[:, None]) * shocks
-    # Doubling, since a scan would launch a kernel for each period on an accelerator.
-    while lag < periods and rho**lag > _FADED:
-        noise, lag = noise + rho**lag * delayed(noise, lag), 2 * lag
+    width, rho = min(periods, _BLOCK), series.persistence
+    blocks, has_parts = -(-periods // width), series.entries > 1
+    shocks = 2 * draws.uniform(key, (series.entries + has_parts, blocks, width)) - 1
+    lags = np.arange(width) - np.arange(-width, width)[:, None]
+    # The shocks are uniform, of variance 1/3. The first stands for all that came before it.
+    lasting = math.sqrt(3) * np.where(lags >= 0, rho ** np.abs(lags), 0)
+    sizes = np.where(np.arange(blocks * width) == 0, 1, math.sqrt(1 - rho**2))
+    shocks *= as_float(sizes.reshape(1, blocks, width))
+    if blocks > 1:
+        shocks = jnp.concatenate([jnp.pad(shocks[:, :-1], ((0, 0), (1, 0), (0, 0))), shocks], 2)
+    noise = _times(shocks, lasting[-shocks.shape[2] :]).reshape(len(shocks), -1)[:, :periods]
+    if has_parts:
+        noise = math.sqrt(series.common) * noise[:1] + math.sqrt(1 - series.common) * noise[1:]
     noise = source.spread * series.noise * noise.clip(-DEVIATIONS, DEVIATIONS)
-    return jnp.maximum(1 + noise, _LEAST)
+    return jnp.maximum(1 + noise, _LEAST).T
 
 
 def _waves(series: Series, periods: int) -> np.ndarray:
@@ -59,22 +64,23 @@ def _waves(series: Series, periods: int) -> np.ndarray:
 
 
 def vary(
-    series: Series, key: PRNGKeyArray, source: Source, own: Columns, most: ArrayLike
+    series: Series, keys: PRNGKeyArray, source: Source, own: Columns, most: ArrayLike
 ) -> tuple[Columns, Columns]:
-    """An episode of the series, and its forecast. Only stress passes `most`."""
+    """An episode of the series, and its forecast, from two `keys`. Only stress passes `most`."""
     is_stress, sign, spread = source.split == STRESS, -1 if series.is_supply else 1, source.spread
     waves = _waves(series, len(own))
-    level, spike, spike_time, *weights = _signed(key, 2, (3 + len(waves),))
-    by_entry = _signed(key, 3, (1, series.entries))
+    signed = 2 * draws.uniform(keys[0], (3 + len(waves) + series.entries,)) - 1
+    (level, spike, spike_time), weights, by_entry = jnp.split(signed, [3, 3 + len(waves)])
     apart = (1 - series.common) * (series.entries > 1)
     usual = (1 - apart) * level + apart * by_entry
     level = series.level * jnp.where(is_stress, sign * _between(STRESS_LEVELS, level), usual)
-    shape = series.shape * sum(x * as_float(wave) for x, wave in zip(weights, waves, strict=True))
+    terms = jnp.column_stack([level, jnp.broadcast_to(weights, (series.entries, len(waves)))])
+    change = _times(terms, np.vstack([np.ones(len(own)), series.shape * waves])).T
     most = jnp.where(is_stress, jnp.inf, jnp.broadcast_to(most, own.shape))
-    forecast = jnp.minimum(own * jnp.maximum(1 + spread * (level + shape[:, None]), _LEAST), most)
+    forecast = jnp.minimum(own * jnp.maximum(1 + spread * change, _LEAST), most)
 
     own, played = own[: series.played], series.played
-    actual = forecast[:played] * surprise(series, key, source, played)
+    actual = forecast[:played] * surprise(series, keys[1], source, played)
     extreme = 1 + sign * spread * _between(SPIKE_SIZES, spike)
     for size in (series.level + series.shape, DEVIATIONS * series.noise):
         extreme *= jnp.maximum(1 + sign * spread * size, _LEAST)

@@ -6,6 +6,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, PRNGKeyArray
 
 from jaxsafe.core.runtime import draws
+from jaxsafe.core.structs import Scalar
 from jaxsafe.envs.operations.air_separation.config import HOURS, PRODUCTS
 from jaxsafe.envs.operations.air_separation.env import LAST_HOUR, AirSeparation
 from jaxsafe.envs.operations.air_separation.types import AirSeparationParams as Params
@@ -47,10 +48,10 @@ class UncertainAirSeparation(Uncertain, AirSeparation):
         room = jnp.where(largest > 0, most / jnp.where(largest > 0, largest, 1), jnp.inf).min()
         return {"demand": (LARGEST_ORDER * jnp.minimum(room, 1e6) * largest)[None]}
 
-    def draw_start(self, key: PRNGKeyArray, params: Params) -> dict[str, Array]:
+    def draw_start(self, key: PRNGKeyArray, params: Params, reach: Scalar) -> dict[str, Array]:
         # In the shares of the orders, which are those that the plant can go on making.
         room = jnp.minimum(params.IV_u - params.IV_i, params.demand.max(axis=0)).clip(0)
-        return {"IV_i": params.IV_i + FULLEST_START * draws.uniform(key, ()) * room}
+        return {"IV_i": params.IV_i + reach * FULLEST_START * draws.uniform(key, ()) * room}
 
     def read(self, belief: Any, obs: Array, params: Params) -> tuple[Any, dict[str, Table]]:
         window = self.config.window

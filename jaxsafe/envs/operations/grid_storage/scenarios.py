@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, PRNGKeyArray
 
 from jaxsafe.core.runtime import draws
+from jaxsafe.core.structs import Scalar
 from jaxsafe.envs.operations.grid_storage.env import GridStorage, seen_tripped
 from jaxsafe.envs.operations.grid_storage.types import GridStorageParams as Params
 from jaxsafe.envs.operations.uncertain import Uncertain
@@ -33,24 +34,23 @@ class UncertainGridStorage(Uncertain, GridStorage):
         )
         return {"demand": demand}
 
-    def draw_start(self, key: PRNGKeyArray, params: Params) -> dict[str, Array]:
+    def draw_start(self, key: PRNGKeyArray, params: Params, reach: Scalar) -> dict[str, Array]:
         """`outage[line]` is the hour in which it trips, and that in which it is back."""
         assert params.scenarios is not None
         chance, place, first, length = draws.uniform(draws.side_key(key, 0), (4,))
         chances = jnp.where(params.scenarios.split == STRESS, STRESS_OUTAGE_CHANCE, OUTAGE_CHANCE)
         rank = jnp.cumsum(params.is_live) - 1
         trips = params.is_live & (rank == jnp.floor(place * params.is_live.sum()))
-        trips &= chance < chances * params.scenarios.spread
-        hours = jnp.int32(first * self.horizon) + jnp.array([0, 1]) * jnp.int32(
-            1 + length * LONGEST_OUTAGE
-        )
+        trips &= chance < reach * chances
+        begins = jnp.int32(first * self.horizon)
+        hours = jnp.stack([begins, begins + 1 + jnp.int32(length * LONGEST_OUTAGE)])
         usual = params.BatteryInitialCharge
-        move = START_SPREAD * (2 * draws.uniform(key, usual.shape) - 1)
+        move = reach * START_SPREAD * (2 * draws.uniform(key, usual.shape) - 1)
         room = jnp.where(move > 0, params.BatteryUpLimit - usual, usual - params.BatteryLowLimit)
         return {
             # A battery may be far larger than anything that it will hold.
             "BatteryInitialCharge": usual + move * room.clip(0, usual),
-            "outage": jnp.where(trips[:, None], hours[None], 0).astype(jnp.int32),
+            "outage": jnp.where(trips[:, None], hours[None], 0),
         }
 
     def begin(self, scenario: Mapping[str, Array], params: Params) -> Any:

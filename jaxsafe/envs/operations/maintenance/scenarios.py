@@ -6,6 +6,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, PRNGKeyArray
 
 from jaxsafe.core.runtime import draws
+from jaxsafe.core.structs import Scalar
 from jaxsafe.envs.operations.maintenance.env import Maintenance
 from jaxsafe.envs.operations.maintenance.types import MaintenanceParams as Params
 from jaxsafe.envs.operations.uncertain import Uncertain
@@ -16,7 +17,7 @@ MOST_YOUNGER = 0.5
 
 
 class UncertainMaintenance(Uncertain, Maintenance):
-    kept_draws = ("mttf",)
+    keeps_own_draws = True
 
     def describe_series(self) -> dict[str, Series]:
         days: dict[str, Any] = {"played": self.horizon, "window": self.config.window, "hours": 24}
@@ -31,9 +32,9 @@ class UncertainMaintenance(Uncertain, Maintenance):
         """What is left while the largest compressor is in service."""
         return {"demand": params.capacity.sum() - params.capacity.max() + params.max_purchase}
 
-    def draw_start(self, key: PRNGKeyArray, params: Params) -> dict[str, Array]:
+    def draw_start(self, key: PRNGKeyArray, params: Params, reach: Scalar) -> dict[str, Array]:
         age = params.TSLM - jnp.int32(
-            MOST_YOUNGER * draws.uniform(key, params.TSLM.shape) * params.TSLM
+            reach * MOST_YOUNGER * draws.uniform(key, params.TSLM.shape) * params.TSLM
         )
         return {"TSLM": age, "CDM": params.CDM & ((age == params.TSLM) | (age >= params.mntr))}
 

@@ -7,6 +7,7 @@ import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
 from jaxsafe.core.runtime import draws
+from jaxsafe.core.structs import Scalar
 from jaxsafe.envs.operations.supply_chain.env import SupplyChain
 from jaxsafe.envs.operations.supply_chain.types import SupplyChainParams as Params
 from jaxsafe.envs.operations.uncertain import Uncertain
@@ -31,9 +32,9 @@ class UncertainSupplyChain(Uncertain, SupplyChain):
     def own_series(self, params: Params) -> dict[str, Table]:
         return {"demand": jnp.full((self.horizon, len(params.sales_price)), params.demand_mean)}
 
-    def draw_start(self, key: PRNGKeyArray, params: Params) -> dict[str, Array]:
+    def draw_start(self, key: PRNGKeyArray, params: Params, reach: Scalar) -> dict[str, Array]:
         usual = params.initial_inv
-        stock = usual * (1 + START_SPREAD * (2 * draws.uniform(key, usual.shape) - 1))
+        stock = usual * (1 + reach * START_SPREAD * (2 * draws.uniform(key, usual.shape) - 1))
         return {"initial_inv": jnp.minimum(stock, jnp.maximum(usual, params.inv_capacity))}
 
     def read(self, belief: Any, obs: Array, params: Params) -> tuple[Any, dict[str, Table]]:

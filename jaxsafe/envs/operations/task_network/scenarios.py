@@ -7,6 +7,7 @@ import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
 from jaxsafe.core.runtime import draws
+from jaxsafe.core.structs import Scalar
 from jaxsafe.envs.operations.task_network.env import TaskNetwork
 from jaxsafe.envs.operations.task_network.types import TaskNetworkParams as Params
 from jaxsafe.envs.operations.uncertain import Uncertain
@@ -25,7 +26,6 @@ class UncertainTaskNetwork(Uncertain, TaskNetwork):
                 window=self.horizon,
                 labels=tuple(self.config.products),
                 **{"level": 0.25, "shape": 0.25, "noise": 0.12, "persistence": 0.9, "common": 0.5},
-                is_sparse=True,
             ),
             # No observation shows them, and no constraint depends on them.
             "price": Series(
@@ -38,10 +38,10 @@ class UncertainTaskNetwork(Uncertain, TaskNetwork):
             ),
         }
 
-    def draw_start(self, key: PRNGKeyArray, params: Params) -> dict[str, Array]:
+    def draw_start(self, key: PRNGKeyArray, params: Params, reach: Scalar) -> dict[str, Array]:
         is_store = self.layout.is_bounded & ~self.layout.is_equipment
         room = is_store * (params.Xmax - params.X0).clip(0, params.demand.max(initial=0))
-        return {"X0": params.X0 + FULLEST_START * draws.uniform(key, room.shape) * room}
+        return {"X0": params.X0 + reach * FULLEST_START * draws.uniform(key, room.shape) * room}
 
     def read(self, belief: Any, obs: Array, params: Params) -> tuple[Any, dict[str, Table]]:
         layout = self.layout

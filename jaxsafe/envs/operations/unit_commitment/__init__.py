@@ -9,13 +9,13 @@ from jaxsafe.envs.operations.unit_commitment.config import (
     SingleBusConfig,
     select_sections,
 )
-from jaxsafe.envs.operations.unit_commitment.env import UnitCommitment
 from jaxsafe.envs.operations.unit_commitment.generator import generate_instance
 from jaxsafe.envs.operations.unit_commitment.heuristic import merit_order
 from jaxsafe.envs.operations.unit_commitment.optimum import plan
+from jaxsafe.envs.operations.unit_commitment.scenarios import UncertainUnitCommitment
 
 
-class UnitCommitmentProblem(UnitCommitment):
+class UnitCommitmentProblem(UncertainUnitCommitment):
     optimum, heuristic, chart = plan, merit_order, panels
 
 

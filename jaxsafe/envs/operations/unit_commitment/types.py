@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Array, Float
 
-from jaxsafe.core.structs import Scalar, State
+from jaxsafe.core.structs import Scalar
 from jaxsafe.envs.common import from_config
-from jaxsafe.envs.operations.base import OperationsParams
+from jaxsafe.envs.operations.base import OperationsParams, OperationsState
 from jaxsafe.envs.operations.unit_commitment.config import UnitCommitmentConfig
 from jaxsafe.envs.operations.units import angle_span, usable
 
@@ -82,7 +82,7 @@ class UnitCommitmentParams(OperationsParams):
     initial_history: Float[Array, " history"]
 
 
-class UnitCommitmentState(State):
+class UnitCommitmentState(OperationsState):
     #: Each unit's last max(UT, DT) + 1 commitments, newest first, one unit after another.
     history: Float[Array, " history"]
     commitment: PerUnit
