@@ -24,7 +24,7 @@ from jaxsafe.solver.job import Decoder, Job, on_host
 from jaxsafe.solver.model import Linear, Model, Outcome
 
 DEFAULT_SECONDS = 10.0
-DEFAULT_GAP = 2e-3
+DEFAULT_GAP = 5e-3
 _MOST_REMEMBERED = 100_000
 _SECONDS_BETWEEN_LINES = 10
 # As in `Job.optimise`: what clearing a threshold is worth, and the time that it may take.
@@ -187,7 +187,7 @@ def mpc_policy(
     Args:
         env: An operations problem, with or without scenarios and faults.
         params: Its parameters, as numbers: a controller cannot be made under `jit` or `vmap`.
-        lookahead: The steps to plan. By default up to 48, and fewer in a large instance.
+        lookahead: The steps to plan. By default up to 48, and fewer where solving is slow.
         time_limit: Seconds after which a solve gives its best plan so far.
         gap: A solve stops this close to its bound, as a share of it.
         progress: Write a line to standard error every ten seconds.

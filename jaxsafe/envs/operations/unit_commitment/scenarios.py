@@ -16,6 +16,8 @@ from jaxsafe.envs.scenarios.series import Series, Table
 
 #: A running unit's first output differs from the instance's by up to this share, within its range.
 START_SPREAD = 0.2
+#: The controller plans this many hours, unless it is shown more. A whole day is ten times slower.
+HOURS_PLANNED = 12
 
 
 class UncertainUnitCommitment(Uncertain, UnitCommitment):
@@ -77,6 +79,10 @@ class UncertainUnitCommitment(Uncertain, UnitCommitment):
             belief = belief.replace(hours_off=hours_off)
         windows = {"demand": demand, "renewables": renewables}
         return belief, {name: windows[name].reshape(-1, config.num_bus) for name in self.series}
+
+    @property
+    def lookahead(self) -> int:
+        return min(super().lookahead, max(self.config.forecast_length, HOURS_PLANNED))
 
     def expected(
         self, params: Any, own: Mapping[str, Any], windows: Mapping[str, Any], time: int, steps: int
