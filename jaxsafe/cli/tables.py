@@ -59,7 +59,8 @@ def print_results(title: str, report: dict[str, Any]) -> None:
 
     rows = [row(*pair) for pair in results]
     # One split may have a gap where another has none.
-    rows = [dict.fromkeys(max(rows, key=len), "") | cells for cells in rows]
+    fullest = max(rows, key=len)
+    rows = [dict.fromkeys(fullest, "") | cells for cells in rows]
     limits = ", ".join(f"{name} {most:g}" for name, most in named.items()) or f"{limit:g}"
     play = " of deterministic play" * ("algo" in report)
     print_table(

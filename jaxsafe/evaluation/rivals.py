@@ -113,7 +113,7 @@ def controller_means(
 
 
 def _play(env: Env, params: Any, policy: MpcPolicy, scenario: Scenario) -> Played:
-    controller, one = policy.controller, {name: draws[None] for name, draws in scenario.items()}
+    controller, one = policy.controller, jax.tree.map(lambda draws: draws[None], scenario)
     decisions, seconds = controller.decisions, controller.seconds
     result = evaluate(env, params, policy, jax.random.key(0), scenarios=one)
     totals = dict(vars(jax.tree.map(lambda x: float(x[0]), result)))

@@ -179,8 +179,10 @@ def _cells(grid: Grid, env: GridEnv, algo: str) -> Iterator[Cell]:
 
 def _make(env: GridEnv, folder: Path) -> tuple[Any, Any]:
     config = folder / expanded(env.config) if env.config else None
-    scenarios = {} if env.scenarios is None else {"scenarios": as_mapping(env.scenarios, folder)}
-    return make(env.id, config, rules=str(env.rules), **(env.keywords | scenarios))
+    keywords = dict(env.keywords)
+    if env.scenarios is not None:
+        keywords["scenarios"] = as_mapping(env.scenarios, folder)
+    return make(env.id, config, rules=str(env.rules), **keywords)
 
 
 def run_grid(path: Path, out: Path | None = None, wandb: str | None = None) -> dict[str, Any]:

@@ -16,9 +16,9 @@ from jaxsafe.solver.mpc import Controller
 BRIEF = ("--steps", "512", "--set", "num_envs=8")
 
 
-def write_load(path, level=60.0):
+def write_load(path, level=60):
     hours = (datetime(2021, 3, 1) + timedelta(hours=n) for n in range(4 * 168))
-    rows = (f"{x:%d.%m.%Y %H:%M};{level + x.day + x.hour / 2}".replace(".5", ",5") for x in hours)
+    rows = (f"{x:%d.%m.%Y %H:%M};{level + x.day + x.hour},5" for x in hours)
     Path(path).write_text("\n".join(["Zeit;Last (MW)", *rows]))
 
 
@@ -43,7 +43,7 @@ def test_a_run_on_a_file_stands_alone_and_is_judged_beside_its_rivals(command, m
         assert 0 < policy["seconds_per_decision"] < best["mpc"]["seconds_per_decision"]
     assert summary["stress"]["optimum"]["bound"] < summary["optimum"]["bound"]
 
-    write_load("load.csv", level=61.0)
+    write_load("load.csv", level=61)
     assert "its scenarios is load.csv as it was then" in command(*train, "--resume")[2]
     Path("load.csv").unlink()
     cache.RECENT.clear()

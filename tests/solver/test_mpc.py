@@ -11,6 +11,8 @@ from jaxsafe import anomalies
 from jaxsafe.core.evaluation import episode_scenarios
 from jaxsafe.solver.mpc import Controller
 
+SHORTER = {"ASU1": {"T": 48}, "UC-v0": {"T": 14}, "UC-v1": {"T": 14}}
+
 
 def controller(env, params, **options):
     return jaxsafe.mpc_policy(env, params, progress=False, **options)
@@ -33,7 +35,7 @@ def test_with_exact_forecasts_it_follows_the_optimum_and_calls_no_jax(env_id, mo
             return decide(*arguments)
 
     monkeypatch.setattr(Controller, "_decide", without_jax)
-    env, params = jaxsafe.make(env_id, scenarios={"spread": 0})
+    env, params = jaxsafe.make(env_id, scenarios={"spread": 0}, **SHORTER.get(env_id, {}))
     best = jaxsafe.solve(env, params, env.sample_scenario(KEY, params), time_limit=30)
     policy = controller(env, params, lookahead=env.horizon, gap=2e-4)
     played = jaxsafe.evaluate(env, params, policy, KEY, episodes=1)
@@ -74,9 +76,7 @@ def test_it_knows_only_what_it_observes():
 @pytest.mark.slow
 @pytest.mark.parametrize("env_id", OPERATIONS)
 def test_it_survives_any_reading(env_id):
-    env, params = jaxsafe.make(
-        env_id, scenarios="synthetic", **{"T": 24} if env_id == "ASU1" else {}
-    )
+    env, params = jaxsafe.make(env_id, scenarios="synthetic", **SHORTER.get(env_id, {}))
     noise = anomalies.stack([anomalies.noise(std=std, onset=1) for std in (3.0, 1e4, 1e12)])
     env, params = anomalies.inject(env, params, noise.at(0))
     policy = controller(env, params, time_limit=0.5)

@@ -72,9 +72,9 @@ class Settings(Config):
 def as_mapping(scenarios: Any, folder: Path = Path()) -> dict[str, Any]:
     """The settings that a value of `scenarios=` stands for, with its paths taken from `folder`."""
     if isinstance(scenarios, Mapping):
-        file = scenarios.get("file")
-        is_path = isinstance(file, str | os.PathLike)
-        return {**scenarios, **({"file": str(folder / expanded(file))} if is_path else {})}
+        if isinstance(file := scenarios.get("file"), str | os.PathLike):
+            return {**scenarios, "file": str(folder / expanded(file))}
+        return dict(scenarios)
     if not isinstance(scenarios, str | os.PathLike):
         raise InputError(
             f'scenarios is "synthetic", a file or a dictionary, not {type(scenarios).__name__}.'

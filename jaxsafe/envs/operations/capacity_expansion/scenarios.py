@@ -22,7 +22,10 @@ class UncertainCapacityExpansion(Uncertain, CapacityExpansion):
             played=self.horizon,
             window=self.config.window_len,
             labels=tuple(self.config.demand),
-            **{"level": 0.15, "shape": 0.08, "noise": 0.05, "common": 0.5},
+            level=0.15,
+            shape=0.08,
+            noise=0.05,
+            common=0.5,
         )
         return {"demand": demand}
 

@@ -29,7 +29,9 @@ class UncertainGridStorage(Uncertain, GridStorage):
             played=self.horizon,
             window=self.config.DemandForecastHorizon,
             labels=tuple(map(str, self.config.Buses)),
-            **{"level": 0.15, "shape": 0.1, "noise": 0.05},
+            level=0.15,
+            shape=0.1,
+            noise=0.05,
             cycle=24,
         )
         return {"demand": demand}

@@ -24,7 +24,10 @@ class UncertainSupplyChain(Uncertain, SupplyChain):
             played=self.horizon,
             window=self.config.window,
             labels=tuple(f"{i}_{j}" for i, j in self.config.sales_routes),
-            **{"level": 0.25, "shape": 0.25, "noise": 0.12, "persistence": 0.7},
+            level=0.25,
+            shape=0.25,
+            noise=0.12,
+            persistence=0.7,
             hours=24,
         )
         return {"demand": demand}

@@ -25,7 +25,11 @@ class UncertainTaskNetwork(Uncertain, TaskNetwork):
                 played=self.horizon,
                 window=self.horizon,
                 labels=tuple(self.config.products),
-                **{"level": 0.25, "shape": 0.25, "noise": 0.12, "persistence": 0.9, "common": 0.5},
+                level=0.25,
+                shape=0.25,
+                noise=0.12,
+                persistence=0.9,
+                common=0.5,
             ),
             # No observation shows them, and no constraint depends on them.
             "price": Series(
@@ -33,7 +37,9 @@ class UncertainTaskNetwork(Uncertain, TaskNetwork):
                 played=self.horizon,
                 window=0,
                 labels=tuple(self.config.used_utilities),
-                **{"level": 0.1, "shape": 0.05, "noise": 0.05},
+                level=0.1,
+                shape=0.05,
+                noise=0.05,
                 is_price=True,
             ),
         }

@@ -146,7 +146,7 @@ class UnitCommitment(OperationsEnv[UnitCommitmentConfig, Corrections]):
         }
 
         on = jnp.where(early_start > 0, 0, jnp.where(early_stop > 0, 1, request.on))
-        if params.must_run is not None:
+        if params.must_run is not None and params.penalty_factor_must_run is not None:
             costs["must_run"] = params.penalty_factor_must_run * excess(params.must_run, request.on)
             on = jnp.maximum(on, params.must_run)
         on, power = self._repair_output(state, on, request.power, params)
