@@ -14,6 +14,7 @@ from jaxsafe.anomalies.extended import Extended
 from jaxsafe.anomalies.targets import Selection
 from jaxsafe.core.env import Env
 from jaxsafe.core.errors import InputError, suggestion
+from jaxsafe.envs.scenarios.splits import split_of
 
 
 class Change(NamedTuple):
@@ -81,6 +82,8 @@ def require_effect(env: Env, params: Any, name: str) -> None:
     arguments = jax.eval_shape(lambda: (jnp.float32(1), env.reset(key(), params)[1], params))
     # `jit` drops the arguments on which no result depends.
     if 0 not in jax.export.export(jax.jit(step))(*arguments).module_kept_var_idx:
+        hint = " Scenarios replace the instance's series; their split stress has surges."
         raise InputError(
             f"No step of {env.name} reads params.{name}, so it cannot change during an episode."
+            + hint * (split_of(params) is not None)
         )

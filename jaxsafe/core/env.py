@@ -51,6 +51,12 @@ class EnvSpec:
         return with_scenarios(self.instance, self.scenarios)
 
 
+def about_scenarios(scenarios: Mapping[str, Any] | None) -> dict[str, Any]:
+    """What a result says of them."""
+    keys = {"name": "scenarios", "about": "scenario_data"}
+    return {keys[key]: value for key, value in (scenarios or {}).items() if key in keys}
+
+
 def with_scenarios(instance: str, scenarios: Mapping[str, Any] | None) -> str:
     return f"{instance}, scenarios: {scenarios.get('name')}" if scenarios else instance
 
@@ -290,6 +296,10 @@ class ConstrainedEnv(environment.Environment):
     def watched(self, obs: PyTree, state: Any) -> PyTree:
         """What is searched for numbers that are not finite, beside action, reward and cost."""
         return obs
+
+    def realised(self, params: Any, state: Any) -> Any:
+        """`params` with the series as they turn out in this episode. No observation may use it."""
+        return params
 
     def optimum(self, job: Any) -> None:
         """Find the best plan of zero cost for `job.params` and `job.scenario`, for `solve`.

@@ -197,6 +197,7 @@ def make(
         has_rules = "rules" in inspect.signature(entry).parameters
         if (inner := getattr(env, "spec", None)) and getattr(inner, "has_rules", False):
             rules, has_rules = rules if has_rules else inner.rules, True
+        stored = getattr(inner, "scenarios", None)
         content = {**(data or {}), **overrides}
         unstored = tuple(key for key, value in content.items() if not _fits_json(value))
         content = {key: value for key, value in content.items() if key not in unstored}

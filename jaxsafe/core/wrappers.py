@@ -84,6 +84,14 @@ class Wrapper(ConstrainedEnv):
             return self.inner.efforts(action, self.unwrap(params))
         return super().efforts(action, params)
 
+    def realised(self, params: Any, state: Any) -> Any:
+        if not isinstance(self.inner, ConstrainedEnv):
+            return params
+        usual = self.unwrap(params)
+        if (actual := self.inner.realised(usual, self.unwrap(state))) is usual:
+            return params
+        return actual if usual is params else params.replace(inner=actual)
+
     def idle_action(self, params: Any) -> Array:
         if isinstance(self.inner, ConstrainedEnv):
             return self.inner.idle_action(self.unwrap(params))
@@ -219,7 +227,9 @@ class _ExtraCost(Wrapper):
     def step_env(self, key: PRNGKeyArray, state: Any, action: Any, params: Any) -> StepResult:
         result = super().step_env(key, state, action, params)
         name = self.cost_names[-1]
-        cost = as_float(self._fn(state, command_of(action), result[1], params))
+        cost = as_float(
+            self._fn(state, command_of(action), result[1], self.realised(params, state))
+        )
         if cost.shape != ():
             raise InputError(f"The cost {name!r} must be a scalar, but has shape {cost.shape}.")
         return account_again(result, action, **{name: jnp.maximum(cost, 0)})
@@ -233,5 +243,6 @@ def with_cost(env: Env, name: str, fn: CostFunction) -> ConstrainedEnv:
         name: The new key of `info["costs"]`.
         fn: `fn(state, action, next_state, params)` gives the size of the breach. `next_state` is
             taken before any reset. A negative value is slack and costs 0, so it offsets nothing.
+            Under `scenarios=`, the series in `params` are the episode's own.
     """
     return _ExtraCost(env, name, fn)

@@ -8,7 +8,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxsafe.core.env import Env
+from jaxsafe.core.env import ConstrainedEnv, Env
 from jaxsafe.core.errors import InputError, suggestion
 from jaxsafe.core.formatting import format_number
 from jaxsafe.core.runtime.compiling import program
@@ -68,7 +68,7 @@ class Episode:
     def schedule(self, name: str) -> np.ndarray:
         """Each step's own row of a field of the parameters that has a row for each."""
         env, ends = core_of(self.env), [self.params_at(0), self.params_at(self.length)]
-        if getattr(self.state(0), "outlook", None) and hasattr(env, "realised"):
+        if isinstance(env, ConstrainedEnv):
             ends = [env.realised(params, self.state(0)) for params in ends]
         table = np.array(_field(ends[0], name)[: self.length])
         if self.is_anomalous(self.length):

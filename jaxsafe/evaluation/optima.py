@@ -74,12 +74,12 @@ def gaps_of(value: float, optimum: Mapping[str, Any]) -> dict[str, float | None]
 class Optima:
     #: What a result says of the optimum.
     summary: dict[str, Any]
-    #: The episodes whose scenario has a plan and a bound.
+    #: Those that the rivals played: with a plan and a bound, or all that were tried if none has.
     episodes: np.ndarray
 
     def compare(self, returns: Any, within_limit: bool) -> dict[str, Any]:
         """A policy over its limit has no gap: its return is not that of a safe policy."""
-        if not len(self.episodes):
+        if "bound" not in self.summary:
             return {}
         mean = float(np.asarray(returns, float)[self.episodes].mean())
         gaps = gaps_of(mean, self.summary)
@@ -158,15 +158,17 @@ def _optima(
         value, bound = np.array([(results[n].value, results[n].bound) for n in known]).mean(axis=0)
         proven = all(results[n].proven for n in known)
         summary |= {"value": float(value), "bound": float(bound), "proven": proven}
-        summary |= baselines(env, params, key, np.array(known))
-        if controller is not None:
-            played = [(names[n], scenarios[names[n]]) for n in known]
-            summary["mpc"] = controller_means(env, params, controller, played, cache, progress)
     elif all(result.infeasible for result in results):
         summary["unavailable"] = "No plan has zero cost."
     else:
         summary["unavailable"] = f"No plan with a bound was found in {time_limit:g} s."
-    return Optima(summary, np.array(known, int))
+    compared = np.array(known if known or controller is None else range(len(names)), int)
+    if len(compared):
+        summary |= baselines(env, params, key, compared)
+    if controller is not None:
+        played = [(names[n], scenarios[names[n]]) for n in compared]
+        summary["mpc"] = controller_means(env, params, controller, played, cache, progress)
+    return Optima(summary, compared)
 
 
 def _first_scenarios(

@@ -24,10 +24,11 @@ def duration(seconds: float) -> str:
 
 def rival_cells(means: Mapping[str, Any], optimum: Mapping[str, Any], limit: Any) -> dict[str, str]:
     """A player's means on the solved episodes. Over the cost limit it has no gap."""
-    gap = relative_gap(means["return"], optimum["bound"]) if mean_meets(means, limit) else None
+    gap = relative_gap(means["return"], optimum.get("bound", 0))
+    gaps = {"Gap": shown("gap", gap if mean_meets(means, limit) else None)}
     return {
         "Zero cost": shown("zero_cost_rate", means["zero_cost_rate"]),
-        "Gap": shown("gap", gap),
+        **(gaps if "bound" in optimum else {}),
         "Served": shown("service_level", means.get("service_level")),
         "Return": f"{means['return']:,.1f}",
         "Cost": f"{means['cost']:,.2f}",
@@ -41,6 +42,8 @@ def rival_rows(
     """The `players`, the heuristic, the controller and the optimum, on the same episodes."""
     players = {**players, **{label: optimum[key] for key, label in RIVALS.items()}}
     rows = [{"Player": name, **rival_cells(x, optimum, limit)} for name, x in players.items()]
+    if "bound" not in optimum:
+        return rows
     best = {"Player": "optimum with hindsight", "Zero cost": "100%", "Cost": "0.00"}
     best |= {"Return": f"{optimum['value']:,.1f}"}
     best |= {"Gap": shown("gap", relative_gap(optimum["value"], optimum["bound"]))}
@@ -48,19 +51,29 @@ def rival_rows(
 
 
 def rivals_heading(optimum: Mapping[str, Any]) -> str:
-    count = optimum["episodes"]
+    if not (count := optimum["episodes"]):
+        return "Beside the rivals, on the unsolved episodes"
     return f"Beside the rivals, on the {count} solved episode{'s' * (count != 1)}"
 
 
 def explain_rivals(optimum: Mapping[str, Any]) -> str:
     """The lines below a table of `rival_rows`."""
-    text = (
-        f"Gaps are to a bound of {optimum['bound']:,.1f}, which knows each episode's future. "
+    lines = [f"No gap is given. {optimum.get('unavailable')}"]
+    if "bound" in optimum:
+        lines = [
+            f"Gaps are to a bound of {optimum['bound']:,.1f}, which knows each episode's future."
+        ]
+        if count := optimum["infeasible_episodes"]:
+            lines.append(f"Left out, as no plan has zero cost: {count} more.")
+    lines.append(
         f"The controller re-solves {optimum['mpc']['lookahead']} steps ahead on the forecasts."
     )
-    if count := optimum["infeasible_episodes"]:
-        text += f" Left out, as no plan has zero cost: {count} more."
-    return text
+    if count := optimum["mpc"].get("fallbacks"):
+        lines.append(
+            f"In {count:,} of its decisions it found no such plan, and looked less far or played "
+            "the heuristic."
+        )
+    return "\n".join(lines)
 
 
 def explain_optimum(report: Mapping[str, Any]) -> str:

@@ -14,6 +14,7 @@ from pydantic import FiniteFloat
 from rich.console import Console
 from rich.progress import track
 
+from jaxsafe.core.config import Count
 from jaxsafe.core.env import Env, Scenario, overrides
 from jaxsafe.core.evaluation import Evaluation, evaluate
 from jaxsafe.core.policy import MemorylessPolicy, PolicyLike, as_policy
@@ -39,6 +40,7 @@ class Played(Entry):
     totals: dict[str, FiniteFloat]
     costs: dict[str, FiniteFloat]
     seconds_per_decision: FiniteFloat
+    fallbacks: Count
 
 
 class _Constant(MemorylessPolicy):
@@ -109,18 +111,20 @@ def controller_means(
     result = jax.tree.map(lambda *column: np.array(column), *rows)
     seconds = statistics.fmean(episode.seconds_per_decision for episode in episodes)
     means = means_of(result, slice(None), by_name=True)
+    means["fallbacks"] = sum(episode.fallbacks for episode in episodes)
     return means | {"seconds_per_decision": seconds, "lookahead": settings[0]}
 
 
 def _play(env: Env, params: Any, policy: MpcPolicy, scenario: Scenario) -> Played:
     controller, one = policy.controller, jax.tree.map(lambda draws: draws[None], scenario)
-    decisions, seconds = controller.decisions, controller.seconds
+    decisions, seconds, fallbacks = controller.decisions, controller.seconds, controller.fallbacks
     result = evaluate(env, params, policy, jax.random.key(0), scenarios=one)
     totals = dict(vars(jax.tree.map(lambda x: float(x[0]), result)))
     return Played(
         settings=controller.settings,
         costs=totals.pop("costs"),
         totals=totals,
+        fallbacks=controller.fallbacks - fallbacks,
         seconds_per_decision=(controller.seconds - seconds) / (controller.decisions - decisions),
     )
 

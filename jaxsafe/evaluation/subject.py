@@ -9,13 +9,16 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from jaxsafe.algorithms.components.actor import Architecture
 from jaxsafe.algorithms.components.constraints import CostLimit, checked_limit
 from jaxsafe.core.config import expanded, read_json
-from jaxsafe.core.env import Env
+from jaxsafe.core.env import Env, about_scenarios
 from jaxsafe.core.errors import InputError
 from jaxsafe.core.policy import Policy, PolicyLike, as_policy, random_policy
-from jaxsafe.core.registry import list_envs, make
+from jaxsafe.core.registry import is_operations, list_envs, make
+from jaxsafe.envs.scenarios.recorded import shared_hours
 from jaxsafe.envs.scenarios.splits import split_of, with_split
 from jaxsafe.evaluation.judging import JUDGED
 from jaxsafe.evaluation.results import by_seed
@@ -24,6 +27,7 @@ from jaxsafe.solver.heuristics import rule_based_policy
 from jaxsafe.solver.mpc import mpc_policy
 from jaxsafe.storage import ownership
 from jaxsafe.storage.files import digest_of, write_json
+from jaxsafe.storage.manifest import Manifest
 from jaxsafe.storage.run_folder import (
     MANIFEST,
     SUMMARY,
@@ -124,6 +128,21 @@ def _days(env: Env, split: str | None) -> dict[str, Any]:
     return {"scenarios": digest[:16], "split": split}
 
 
+def _require_unseen(run: Manifest, env: Env, split: str | None) -> None:
+    """Weeks are dealt within a file, so another export of the same data deals them otherwise."""
+    judged = [name for name in ([split] if split else JUDGED) if name != "train"]
+    weeks, trained = getattr(env, "weeks_of", None), run.scenarios or {}
+    if not (weeks and judged and "hourly" in trained and is_operations(run.id)):
+        return
+    seen = make(run.id, run.instance, scenarios=trained)[0].weeks_of["train"]
+    unseen = np.concatenate([weeks[name] for name in judged])
+    if hours := shared_hours(trained, seen, env.spec.scenarios, unseen):
+        raise InputError(
+            f"{env.spec.scenarios['name']}: {hours:,} hours of its {' and '.join(judged)} weeks "
+            f"are ones that this run trained on, in {trained['name']}. Keep only the new rows."
+        )
+
+
 def load_run_subject(
     folder: Folder, out: Folder | None = None, scenarios: Any = None, split: str | None = None
 ) -> Subject:
@@ -136,6 +155,7 @@ def load_run_subject(
     policies = by_seed(read_actors(folder, manifest), manifest.seeds)
     env, params = manifest.rebuild(scenarios=scenarios)
     if scenarios is not None:
+        _require_unseen(manifest, env, split)
         manifest = manifest.model_copy(update={"scenarios": env.spec.scenarios})
     if out is not None and expanded(out).resolve() != results.folder.resolve():
         run = [digest_of(results.folder / name) for name in (MANIFEST, SUMMARY)]
@@ -171,8 +191,9 @@ def load_named_subject(
     spec, (played, label) = env.spec, named_policy(policy, env, params, "--policy")
     if policy not in _BUILT_IN and not is_code(policy):
         identity = digest_of(expanded(policy) / SUMMARY)
+        _require_unseen(read_manifest(policy), env, split)
     about = {"id": spec.id, "rules": spec.rules, "instance_name": spec.instance, "policy": policy}
-    about |= {"scenarios": spec.scenarios["name"]} if spec.scenarios else {}
+    about |= about_scenarios(spec.scenarios)
     about["cost_limit"] = checked_limit(env, None)
     task = {"id": spec.id, "rules": spec.rules, "instance": spec.config, "policy": identity}
     title = f"{label} on {spec.id}, {spec.rules} rules, {spec.origin}"

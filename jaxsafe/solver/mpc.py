@@ -80,13 +80,16 @@ class Controller:
     ) -> None:
         self._env, self.settings = env, (lookahead, seconds, gap)
         self._params, self._own = jax.tree.map(on_host, (params, env.own_series(params)))
-        self._remembered: OrderedDict[bytes, tuple[np.ndarray | None, float]] = OrderedDict()
-        self._console, self._unreported = Console(stderr=True, quiet=not progress), 0.0
+        self._remembered: OrderedDict[bytes, tuple[np.ndarray | None, bool, float]] = OrderedDict()
+        self._progress, self._unreported = progress, 0.0
         #: The decisions that were asked for, and the time that each took when it was solved.
         self.decisions, self.seconds = 0, 0.0
+        #: Those for which it found no plan over its whole lookahead.
+        self.fallbacks = 0
 
-    def __call__(self, shapes: Any, states: Any, windows: Any, fallbacks: np.ndarray) -> np.ndarray:
-        for lane in range(len(fallbacks)):
+    def __call__(self, shapes: Any, states: Any, windows: Any, actions: np.ndarray) -> np.ndarray:
+        """`actions` are the heuristic's, and stay where there is no plan."""
+        for lane in range(len(actions)):
             situation = jax.tree.map(lambda x, lane=lane: on_host(x[lane]), (states, windows))
             leaves = jax.tree.leaves(situation)
             if situation[0].time >= self._env.horizon or not all(map(_is_finite, leaves)):
@@ -94,37 +97,38 @@ class Controller:
             digest = hashlib.blake2b(b"".join(x.tobytes() for x in leaves)).digest()
             if digest not in self._remembered:
                 started = time.perf_counter()
-                self._remembered[digest] = self._decide(*situation), time.perf_counter() - started
-                self._unreported += self._remembered[digest][1]
-            action, seconds = self._remembered[digest]
+                self._remembered[digest] = *self._decide(*situation), time.perf_counter() - started
+                self._unreported += self._remembered[digest][2]
+            action, is_whole, seconds = self._remembered[digest]
             if len(self._remembered) > _MOST_REMEMBERED:
                 self._remembered.popitem(last=False)
-            fallbacks[lane] = fallbacks[lane] if action is None else action
+            actions[lane] = actions[lane] if action is None else action
             self.decisions, self.seconds = self.decisions + 1, self.seconds + seconds
-            self._report(int(situation[0].time), lane, len(fallbacks))
-        return fallbacks
+            self.fallbacks += not is_whole
+            self._report(int(situation[0].time), lane, len(actions))
+        return actions
 
-    def _decide(self, state: Any, windows: Any) -> np.ndarray | None:
-        """Where the forecast leaves no safe plan, it looks half as far, down to one step."""
+    def _decide(self, state: Any, windows: Any) -> tuple[np.ndarray | None, bool]:
+        """The action, and whether it took no second try: without a plan, it looks half as far."""
         env, (lookahead, seconds, gap), now = self._env, self.settings, int(state.time)
-        steps = min(lookahead, env.horizon - now)
+        steps = whole = min(lookahead, env.horizon - now)
         while steps:
             params, scenario = env.expected(self._params, self._own, windows, now, steps)
             job = Replanning(params, scenario, state, steps, seconds, gap)
             try:
                 env.replan(job)
             except OverflowError:  # A failed sensor can read anything.
-                return None
+                break
             if job.action is not None:
-                return job.action
+                return job.action, steps == whole
             steps //= 2
-        return None
+        return None, False
 
     def _report(self, step: int, lane: int, lanes: int) -> None:
-        if self._unreported > _SECONDS_BETWEEN_LINES:
+        if self._progress and self._unreported > _SECONDS_BETWEEN_LINES:
             self._unreported = 0
             where = f", episode {lane + 1:,} of {lanes:,}" * (lanes > 1)
-            self._console.out(
+            Console(stderr=True).out(
                 f"The controller is at step {step + 1} of {self._env.horizon}{where}; "
                 f"{self.seconds / self.decisions:.2g} s a decision",
                 highlight=False,

@@ -18,7 +18,7 @@ from jaxsafe.algorithms.components.actor import Architecture
 from jaxsafe.algorithms.components.settings import Settings
 from jaxsafe.algorithms.components.torso import Fingerprint
 from jaxsafe.core.config import Config, Count, NonNegative, as_json
-from jaxsafe.core.env import Env, with_scenarios
+from jaxsafe.core.env import Env, about_scenarios, with_scenarios
 from jaxsafe.core.errors import InputError
 from jaxsafe.core.registry import has_one_rule_set, is_operations, make
 from jaxsafe.core.runtime.devices import find_device
@@ -155,7 +155,7 @@ class Manifest(Config):
         keys = {"id", "rules", "instance_name", "changed_params", "wrappers", "algo", "cost_limit"}
         subject = self.model_dump(include=keys)
         subject["changed_params"] = list(self.changed_params)
-        subject |= {"scenarios": self.scenarios.get("name")} if self.scenarios else {}
+        subject |= about_scenarios(self.scenarios)
         subject |= {"network": self.network.name} if self.network else {}
         return subject | self.model_dump(
             include={"variant", "training_faults"}, exclude_defaults=True
@@ -190,7 +190,9 @@ class Manifest(Config):
             demand = {name: {str(t): x for t, x in enumerate(s.values(), 1)} for name, s in series}
             instance = instance | {"demand": demand}
         with as_written() if is_first else nullcontext():
-            scenarios = self.scenarios if scenarios is None else scenarios
+            # A user's factory gets them only if it took them, and then without their file.
+            if scenarios is None and (is_operations(self.id) or "scenarios" in (instance or {})):
+                scenarios = self.scenarios
             return make(self.id, instance, rules=str(self.rules), scenarios=scenarios)
 
     def reads_instance_as(self, other: Self) -> bool:
@@ -213,6 +215,11 @@ class Manifest(Config):
                 f"environment and its parameters in Python. {remedy}"
             )
         env, params = self._made(scenarios)
+        if scenarios is None and env.spec.scenarios != self.scenarios:
+            raise InputError(
+                f"The factory of {self.id} now gives other scenarios than this run trained on. "
+                "run.json has those, as a value for make's scenarios."
+            )
 
         def restore(path: Any, leaf: Any) -> Any:
             changed = self.changed_params.get(name := jax.tree_util.keystr(path))

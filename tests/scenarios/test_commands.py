@@ -16,8 +16,8 @@ from jaxsafe.solver.mpc import Controller
 BRIEF = ("--steps", "512", "--set", "num_envs=8")
 
 
-def write_load(path, level=60):
-    hours = (datetime(2021, 3, 1) + timedelta(hours=n) for n in range(4 * 168))
+def write_load(path, level=60, skipped=0):
+    hours = (datetime(2021, 3, 1) + timedelta(hours=n) for n in range(skipped, skipped + 4 * 168))
     rows = (f"{x:%d.%m.%Y %H:%M};{level + x.day + x.hour},5" for x in hours)
     Path(path).write_text("\n".join(["Zeit;Last (MW)", *rows]))
 
@@ -31,6 +31,7 @@ def test_a_run_on_a_file_stands_alone_and_is_judged_beside_its_rivals(command, m
     status, out, _ = command(*train, "--solves", "2")
     assert status == 0
     assert out.index("solved episodes of test") < out.index("solved episodes of stress")
+    assert "In load.csv, demand is 'Last (MW)' times 5. Different windows: 14 for train" in out
     for player in ("policy", "heuristic", "controller", "optimum with hindsight"):
         assert out.count(f"\n{player}  ") == 2
     summary = jaxsafe.load_run("run").summary
@@ -43,6 +44,9 @@ def test_a_run_on_a_file_stands_alone_and_is_judged_beside_its_rivals(command, m
         assert 0 < policy["seconds_per_decision"] < best["mpc"]["seconds_per_decision"]
     assert summary["stress"]["optimum"]["bound"] < summary["optimum"]["bound"]
 
+    write_load("earlier.csv", skipped=-336)
+    refusal = command("evaluate", "run", "--scenarios", "earlier.csv", *days[2:])[2]
+    assert "168 hours of its test and stress weeks are ones that this run trained on" in refusal
     write_load("load.csv", level=61)
     assert "its scenarios is load.csv as it was then" in command(*train, "--resume")[2]
     Path("load.csv").unlink()
@@ -62,6 +66,31 @@ def test_a_run_on_a_file_stands_alone_and_is_judged_beside_its_rivals(command, m
     assert "results for another" in command("evaluate", "run", "--out", "other")[2]
     assert command("report", "run")[1].count("controller  ") == 2
     assert "; stress; cost limit" in Path("run/report/report.md").read_text()
+
+
+@pytest.mark.heavy
+def test_the_rivals_play_even_where_no_plan_is_safe(command):
+    plant = jaxsafe.make("GASU-v0", T=3)[0].spec.config | {"demand": [5_000] * 40}
+    Path("plant.json").write_text(json.dumps(plant))
+    days = ("--config", "plant.json", "--scenarios", "synthetic", "--split", "test")
+    out = command("evaluate", "GASU-v0", "--policy", "heuristic", *days, "--solves", "2")[1]
+    assert "No plan has zero cost" in out
+    assert "\ncontroller  " in out
+    assert "In 6 of its decisions it found no such plan" in out
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("clean_registry")
+def test_a_factorys_scenarios_are_named_stored_and_kept_apart(command):
+    jaxsafe.register("Mine-v0", lambda scenarios: jaxsafe.make("UC-v0", scenarios=scenarios))
+    write_load("load.csv")
+    days = ("--scenarios", "load.csv", "--column", "demand=Last (MW)", "--scale", "demand=5")
+    assert command("train", "Mine-v0", *days, *BRIEF, "--solves", "0", "--out", "run")[0] == 0
+    Path("load.csv").unlink()
+    again = ("evaluate", "run", "--solves", "0", "--out", "results")
+    assert json.loads(command(*again, "--json")[1])["scenarios"] == "load.csv"
+    assert "results for another split" in command(*again, "--split", "train")[2]
+    assert "; stress; cost limit" in command("report", "run")[1]
 
 
 @pytest.mark.slow

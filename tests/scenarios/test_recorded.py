@@ -9,6 +9,7 @@ import pytest
 from helpers import KEY, assert_close
 
 import jaxsafe
+from jaxsafe.envs.scenarios.hourly_file import read_hourly
 
 SPLITS = ("train", "test", "stress")
 YEAR = 8_760
@@ -91,12 +92,38 @@ def test_columns_are_found_and_scaled(tmp_path):
     assert (stored["name"], stored["hourly"]["demand"][:2]) == ("a.csv", [250, 750])
 
 
+def test_naming_one_column_leaves_the_others_to_be_found_and_results_say_which(tmp_path):
+    columns = {"Load forecast": [20] * 504, "Load actual": [50] * 504, "Price": [0.125] * 504}
+    settings = {"file": write(tmp_path / "a.csv", columns), "scale": {"demand": 0.5}}
+
+    def about(**named):
+        env, _ = jaxsafe.make("GASU-v0", scenarios=settings | {"columns": named})
+        return env.spec.scenarios["about"]
+
+    assert about(demand="Load actual") == (
+        "demand is 'Load actual' times 0.5; price is 'Price'. Different windows: 7 for train, "
+        "7 for test, 7 for stress. An episode is longer than all of train or test or stress, and "
+        "repeats its weeks."
+    )
+    assert "; price is synthetic." in about(demand="Load actual", price="")
+
+
+def test_utc_takes_the_midnights_of_a_zone_and_parts_of_an_hour_add_up_if_energy(tmp_path):
+    times = [f"2021-01-01T{hour:02}:{minute}0:00Z" for hour in range(2) for minute in (0, 3)]
+    rows = [f"{time},{n},{n},{n}" for n, time in enumerate(times, 1)]
+    (path := tmp_path / "a.csv").write_text("\n".join(["time,MW,Load (MWh),EUR/MWh", *rows]))
+    file = read_hourly(path, timezone="America/Los_Angeles")
+    assert file.start == datetime(2020, 12, 31, 16)
+    assert [file.values(x).tolist() for x in file.columns] == [[1.5, 3.5], [3, 7], [1.5, 3.5]]
+
+
 @pytest.mark.parametrize(
     ("columns", "settings", "message"),
     [
         ({"load": [5e4] * 504}, {}, r"averages 5e\+04 in a period.*--scale demand=peak"),
         ({"MW": [500] * 504}, {}, 'not clear which column holds demand.*--column demand="MW"'),
         ({"Load forecast": [500] * 504, "Actual load": [500] * 504}, {}, "could be demand"),
+        ({"Load factor": [500] * 504}, {}, "'Load factor' could be demand"),
         ({"load": [500] * 504}, {"columns": {"demand": "Load"}}, "no column 'Load'. Did you"),
         ({"load": [500] * 504}, {"columns": {"price": "load"}}, "no series 'price'"),
         ({"load": [500] * 504}, {"scale": {"demand_0": 1}}, "demand_0 has no column"),

@@ -121,6 +121,16 @@ def test_with_no_spread_an_episode_is_the_fixed_instance(env_id):
     assert_close(varied.cost, fixed.cost)
 
 
+@pytest.mark.heavy
+def test_an_added_constraint_reads_the_episodes_own_series():
+    env, params = jaxsafe.make("GASU-v0", scenarios="synthetic")
+    scenario = env.sample_scenario(KEY, params)
+    env, params = jaxsafe.anomalies.inject(env, params, jaxsafe.anomalies.noise(std=1.0))
+    env = jaxsafe.with_cost(env, "demand", lambda state, _, __, params: params.demand[state.time])
+    played = replay(env, params, random_actions(env, params), scenario)
+    np.testing.assert_array_equal(played.costs["demand"], scenario["demand"])
+
+
 def test_a_tripped_line_shows_in_its_hours_and_carries_nothing():
     env, params = jaxsafe.make("Battery-v0", scenarios="synthetic")
     outage = jnp.array([[2, 4], [0, 0], [0, 0]])

@@ -1,10 +1,13 @@
 """The rolling-horizon controller."""
 
+import copy
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 from helpers import KEY, OPERATIONS, replay
+from instances import bundled
 
 import jaxsafe
 from jaxsafe import anomalies
@@ -71,6 +74,16 @@ def test_it_knows_only_what_it_observes():
     faulty = anomalies.inject(env, params, fault)
     assert jaxsafe.evaluate(env, params, policy, KEY, episodes=1).cost[0] == 0
     assert jaxsafe.evaluate(*faulty, controller(*faulty), KEY, episodes=1).cost[0] > 100
+
+
+@pytest.mark.heavy
+def test_it_plans_a_plant_that_has_no_utilities():
+    plant = bundled("rtn-v0")
+    for task in plant["tasks"].values():
+        task["utilities"] = {}
+    env, params = jaxsafe.make("rtn-v0", plant)
+    policy = copy.deepcopy(controller(env, params, lookahead=4))
+    assert jaxsafe.evaluate(env, params, policy, KEY, episodes=1).cost[0] == 0
 
 
 @pytest.mark.slow

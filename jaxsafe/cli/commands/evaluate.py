@@ -57,6 +57,8 @@ def show(title: str, report: dict[str, Any]) -> None:
     from jaxsafe.evaluation.optimum_words import explain_optimum, splits_in
 
     print_results(title, report)
+    if "scenario_data" in report:
+        print(f"In {report['scenarios']}, {report['scenario_data']}")
     for split, part in splits_in(report).items():
         if "mpc" in part.get("optimum", {}):
             print_rivals(split, part, report["cost_limit"])

@@ -143,8 +143,7 @@ class OperationsEnv(ConstrainedEnv, Generic[C, R]):
         return jax.lax.dynamic_slice_in_dim(as_float(table), period, series.window)
 
     def realised(self, params: Any, state: Any) -> Any:
-        """`params` with the series as they turn out in this episode. No observation may use it."""
-        if getattr(state, "outlook", None) is None:
+        if state.outlook is None:
             return params
         series = self.series.items()
         actual = {x.field: state.outlook[name].actual for name, x in series if x.field}

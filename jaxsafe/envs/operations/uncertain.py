@@ -20,7 +20,7 @@ from jaxsafe.envs.scenarios import recorded, synthetic
 from jaxsafe.envs.scenarios.columns import read_hours
 from jaxsafe.envs.scenarios.series import Series, Table, observed, outlook_of
 from jaxsafe.envs.scenarios.settings import read_settings
-from jaxsafe.envs.scenarios.splits import Source, split_number
+from jaxsafe.envs.scenarios.splits import SPLITS, Source, split_number
 from jaxsafe.solver.job import Job
 
 FORECAST = "{}_forecast"
@@ -38,8 +38,14 @@ class Uncertain(OperationsEnv[Any, Any]):
 
     #: Whether the problem's own `sample_scenario` draws something else than its series.
     keeps_own_draws: ClassVar[bool] = False
+    #: With hourly data: by split, the hours with which its weeks begin.
+    weeks_of: Mapping[str, np.ndarray] = {}
     _source: Source | None = None
     _spreads: Mapping[str, recorded.Spread] = {}
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self.series = {k: x for k, x in self.describe_series().items() if x.entries}
 
     def describe_series(self) -> dict[str, Series]:
         """Demand comes first."""
@@ -84,17 +90,20 @@ class Uncertain(OperationsEnv[Any, Any]):
         own = {k: np.asarray(x, float) for k, x in self._columns(self.default_params).items()}
         if (size := 2 * sum(x.size for x in own.values())) > MAX_STATE:
             raise InputError(f"A scenario would have {size:,} entries; the limit is {MAX_STATE:,}.")
-        tables, weeks, data = dict[str, Array](), None, tuple[Any, ...]()
-        if settings.has_data:
-            data = read_hours(settings, self.series, own)
-            name = settings.file or "scenarios"
-            tables, weeks, self._spreads = recorded.tabulate(name, *data, self.series, own)
-        self._source = Source(number, as_float(settings.spread), tables, weeks)
-        return settings.stored(*data)
+        self._source = Source(number, as_float(settings.spread), {}, None)
+        if not settings.has_data:
+            return settings.stored()
+        start, hourly, origins = read_hours(settings, self.series, own)
+        found = recorded.tabulate(settings.file or "scenarios", start, hourly, self.series, own)
+        self._spreads, self.weeks_of = found.spreads, dict(zip(SPLITS, found.firsts, strict=True))
+        self._source = self._source.replace(tables=found.tables, weeks=found.weeks)
+        windows = recorded.describe_windows(found.firsts, self._hours)
+        return settings.stored(start, hourly, f"{'; '.join(origins)}. {windows}")
 
-    def __init__(self, *arguments: Any, **options: Any) -> None:
-        super().__init__(*arguments, **options)
-        self.series = {k: x for k, x in self.describe_series().items() if x.entries}
+    @property
+    def _hours(self) -> int:
+        """Of a file, in an episode."""
+        return max(one.played * one.hours for one in self.series.values())
 
     @property
     def default_params(self) -> Any:
@@ -118,8 +127,7 @@ class Uncertain(OperationsEnv[Any, Any]):
         usual = super().sample_scenario(own_key, params) if self.keeps_own_draws else {}
         scenario = usual | self.draw_start(start_key, params, jnp.minimum(source.spread, 1))
         if source.tables:
-            hours = max(one.played * one.hours for one in self.series.values())
-            day = recorded.first_day(day_key, source, hours)
+            day = recorded.first_day(day_key, source, self._hours)
         ceilings = self.ceilings(params)
         for (name, own), two_keys in zip(self._columns(params).items(), keys, strict=True):
             series = self.series[name]

@@ -14,9 +14,13 @@ from jaxsafe.envs.scenarios.settings import MAX_VALUES, Settings
 
 #: Without a `scale`, data whose mean is this many times off the instance's is in other units.
 MOST_MISMATCH = 3
+_MOST_NAMED = 6
 # The words of a header that name a series.
 _WORDS = {"demand": {"demand", "load"}, "price": {"price", "prices", "lmp"}}
 _WORDS["renewables"] = {"renewables", "renewable"}
+# Any other word may change the meaning, as in "Load forecast" or "Non-renewable".
+_HARMLESS = {"total", "system", "actual", "hourly", "electricity", "spot", "per", "h", "eur", "usd"}
+_HARMLESS |= {"gbp", "kw", "mw", "gw", "kwh", "mwh", "gwh"}
 
 
 class Target(NamedTuple):
@@ -24,6 +28,14 @@ class Target(NamedTuple):
 
     series: str
     entry: int | None
+
+
+class Hours(NamedTuple):
+    start: datetime
+    #: By target, in the instance's units.
+    values: dict[str, np.ndarray]
+    #: Where each series came from, in words.
+    origins: list[str]
 
 
 def targets_of(series: Mapping[str, Series]) -> dict[str, Target]:
@@ -41,8 +53,8 @@ def in_periods(series: Series, hourly: np.ndarray) -> np.ndarray:
 
 def read_hours(
     settings: Settings, series: Mapping[str, Series], own: Mapping[str, np.ndarray]
-) -> tuple[datetime, dict[str, np.ndarray]]:
-    """The first hour, and each target's values in the units of the instance's `own` series."""
+) -> Hours:
+    """The settings' data, with the instance's `own` series to scale it to."""
     source, targets = settings.file or "scenarios", targets_of(series)
     for key in ("columns", "scale", "hourly"):
         for name in (name for name in getattr(settings, key) or () if name not in targets):
@@ -52,6 +64,7 @@ def read_hours(
     if settings.file is None:
         assert settings.start is not None
         start, hours = settings.start, {k: np.array(x) for k, x in (settings.hourly or {}).items()}
+        chosen = {key: key for key in hours}
         if len(set(map(len, hours.values()))) != 1:
             raise ConfigError("scenarios: hourly: needs one or more series, all of one length.")
 
@@ -72,6 +85,7 @@ def read_hours(
         raise ConfigError(f"{source}: has {count:,} values in use; the limit is {MAX_VALUES:,}.")
     for key in (key for key in settings.scale or () if key not in hours):
         raise ConfigError(f"{source}: scale: {key} has no column. In use: {', '.join(hours)}.")
+    origins = []
     for key, values in hours.items():
         name, entry = targets[key]
         if entry is not None and name in hours:
@@ -79,11 +93,18 @@ def read_hours(
         usual = _usual(series[name], own[name], entry)
         factor = _factor(source, key, settings, in_periods(series[name], values), usual)
         hours[key] = scaled = factor * values
+        origins.append(f"{key} is {chosen[key]!r}" + f" times {factor:.4g}" * (factor != 1))
         is_negative = (scaled < 0) & (not series[name].is_price)
         for hour in np.flatnonzero(is_negative | (np.abs(scaled) > MAX_MAGNITUDE))[:1]:
             cause = "cannot be negative" if is_negative[hour] else f"is past {MAX_MAGNITUDE:g}"
             raise ConfigError(f"{source}: {place(key, hour)}: {scaled[hour]:g}: {key} {cause}.")
-    return start, hours
+    if len(origins) > _MOST_NAMED:
+        origins[_MOST_NAMED:] = [f"{len(origins) - _MOST_NAMED} more entries have a column"]
+    for name, one in series.items():
+        given = sum(targets[key].series == name for key in hours)
+        if name not in hours and given < one.entries:
+            origins.append("the rest of " * (given > 0) + f"{name} is synthetic")
+    return Hours(start, hours, origins)
 
 
 def _chosen(
@@ -92,32 +113,41 @@ def _chosen(
     columns: tuple[str, ...],
     targets: Mapping[str, Target],
 ) -> dict[str, str]:
-    """The columns that are named, or else those whose headers say what they are."""
-    for column in (column for column in (named or {}).values() if column.strip() not in columns):
+    """The columns that are named, and for other series those whose headers say what they are.
+
+    A series that is named with an empty header stays synthetic.
+    """
+    named = {key: column.strip() for key, column in (named or {}).items()}
+    for column in (column for column in named.values() if column and column not in columns):
         raise ConfigError(f"{source}: has no column {column!r}. {suggestion(column, columns)}")
-    if named:
-        return {key: column.strip() for key, column in named.items()}
-    by_spelling, found = {key.lower(): key for key in targets}, dict[str, list[str]]()
-    for column in (column for column in columns if column.lower() in by_spelling):
+    settled, found = {targets[key].series for key in named}, dict[str, list[str]]()
+    by_spelling = {key.lower(): key for key, x in targets.items() if x.series not in settled}
+    others = [column for column in columns if column not in named.values()]
+    for column in (column for column in others if column.lower() in by_spelling):
         found.setdefault(by_spelling[column.lower()], []).append(column)
-    unnamed = {t.series for t in targets.values()} - {targets[key].series for key in found}
-    for column in (column for column in columns if column.lower() not in by_spelling):
-        words = set(re.findall(r"[a-z]+", column.lower()))
-        for name in (name for name in sorted(unnamed) if words & _WORDS.get(name, {name})):
-            found.setdefault(name, []).append(column)
-    remedy = 'Name it, as in --column {0}="{1}" (in Python, "columns": {{"{0}": "{1}"}}).'
-    for key, rivals in found.items():
-        if len(rivals) > 1:
-            both = f"{rivals[0]!r} and {rivals[1]!r}"
-            raise ConfigError(f"{source}: {both} could be {key}. {remedy.format(key, rivals[0])}")
-    chosen = {key: column for key, (column,) in sorted(found.items())}
-    if not chosen or len(set(chosen.values())) < len(chosen):
+    left = {x.series for x in targets.values()} - settled - {targets[key].series for key in found}
+    remedy = 'Name it, as in --column {0}="{1}" (in Python, "columns": {{"{0}": "{1}"}})'
+    for name in sorted(left):
+        own = _WORDS.get(name, {name})
+        words = {column: set(re.findall(r"[a-z]+", column.lower())) for column in others}
+        if not (rivals := [column for column in others if words[column] & own]):
+            continue
+        if len(rivals) > 1 or not words[rivals[0]] <= own | _HARMLESS:
+            raise ConfigError(
+                f"{source}: {' or '.join(map(repr, rivals[:3]))} could be {name}. "
+                f"{remedy.format(name, rivals[0])}, or give an empty name to keep it synthetic."
+            )
+        found[name] = rivals
+    for key in (key for key, rivals in found.items() if len(rivals) > 1):
+        raise ConfigError(f"{source}: two columns are {key}. {remedy.format(key, found[key][0])}.")
+    chosen = {key: column for key, (column,) in found.items()} | named
+    if not any(chosen.values()):
         names = [key for key, target in targets.items() if target.entry is None]
         raise ConfigError(
             f"{source}: it is not clear which column holds {' or '.join(names)}. "
-            + remedy.format(names[0], columns[0] if columns else "Load")
+            f"{remedy.format(names[0], columns[0] if columns else 'Load')}."
         )
-    return chosen
+    return {key: column for key, column in sorted(chosen.items()) if column}
 
 
 def _usual(series: Series, own: np.ndarray, entry: int | None) -> np.ndarray:

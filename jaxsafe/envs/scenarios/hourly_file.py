@@ -2,6 +2,7 @@
 
 import datetime
 import os
+import re
 
 import numpy as np
 
@@ -10,6 +11,13 @@ from jaxsafe.envs.scenarios.hourly_csv.clock import Hours, Timeline, find_zone
 from jaxsafe.envs.scenarios.hourly_csv.numbers import MARKS, read_numbers
 from jaxsafe.envs.scenarios.hourly_csv.table import Table, read_table
 from jaxsafe.envs.scenarios.hourly_csv.timestamps import Stamps, find_stamps, readings
+
+
+def _is_energy(header: str) -> bool:
+    """As in "Load (MWh)", but not "EUR/MWh", "MWh/h" or a price."""
+    words = re.findall(r"[a-z]+|[/$€£]", header.lower())
+    is_rate = not {"/", "per", "price", "$", "€", "£", "eur", "usd", "gbp"}.isdisjoint(words)
+    return not is_rate and not {"wh", "kwh", "mwh", "gwh", "twh"}.isdisjoint(words)
 
 
 class HourlyFile:
@@ -27,10 +35,11 @@ class HourlyFile:
         self._table, self._rows, self._decimal = table, hours.rows, decimal
 
     def values(self, column: str) -> np.ndarray:
-        """A float64 for each hour: the mean of its rows, if it has several."""
+        """A float64 for each hour: the mean of its rows, or their sum if they are energy."""
         index = self._table.index(column)
         numbers = read_numbers(self._table, index, self._rows.ravel(), self._decimal)
-        return numbers.reshape(self._rows.shape).mean(axis=1)
+        parts = numbers.reshape(self._rows.shape)
+        return parts.sum(axis=1) if _is_energy(column) else parts.mean(axis=1)
 
     def line(self, hour: int) -> int:
         """The number of the line on which an hour starts."""
@@ -47,8 +56,8 @@ def read_hourly(
 ) -> HourlyFile:
     """The file at `path`, or a `ConfigError` if it has a gap or could be read in two ways.
 
-    The keywords settle what the file leaves open: which column has the time, the zone of times
-    without an offset, whether 01/02 is in February, and whether "." or "," starts the decimals.
+    The keywords settle what the file leaves open: which column has the time, the zone of its
+    clock and of `start`, whether 01/02 is in February, and whether "." or "," starts the decimals.
     """
     if decimal not in (None, *MARKS):
         raise ConfigError(f'decimal: must be "." or ",", not {decimal!r:.60}.')

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from datetime import datetime, timedelta
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -19,6 +19,8 @@ from jaxsafe.envs.scenarios.synthetic import Columns, surprise
 DAY, WEEK = 24, 168
 #: Of a season's weeks, one in so many is `stress`, and of the rest one in so many is `test`.
 STRESS_EVERY, TEST_EVERY = 13, 4
+# Two series that are correlated this closely are one, rounded or scaled.
+_SAME_DATA = 0.9999
 
 
 class Spread(NamedTuple):
@@ -27,6 +29,15 @@ class Spread(NamedTuple):
     #: For each entry; -1 where it has none, and stays synthetic.
     column: np.ndarray
     weight: np.ndarray
+
+
+class Recording(NamedTuple):
+    #: The `tables` and `weeks` of a `Source`.
+    tables: dict[str, Array]
+    weeks: Array
+    spreads: dict[str, Spread]
+    #: For each split, the first hour of each of its weeks, counted from the data's start.
+    firsts: list[np.ndarray]
 
 
 def deal_weeks(first: datetime, strain: np.ndarray) -> list[np.ndarray]:
@@ -52,8 +63,7 @@ def tabulate(
     hourly: Mapping[str, np.ndarray],
     series: Mapping[str, Series],
     own: Mapping[str, np.ndarray],
-) -> tuple[dict[str, Array], Array, dict[str, Spread]]:
-    """The `tables` and `weeks` of a `Source`, and each table's `Spread`."""
+) -> Recording:
     skipped = -start.hour % DAY
     weeks = (len(next(iter(hourly.values()))) - skipped) // WEEK
     if weeks < len(SPLITS):
@@ -73,7 +83,8 @@ def tabulate(
     dealt = deal_weeks(start + timedelta(hours=skipped), strain)
     order, ends = np.concatenate(dealt), np.cumsum([0, *map(len, dealt)])
     in_order = {key: as_float(x[order].reshape(-1, x.shape[2])) for key, x in tables.items()}
-    return in_order, jnp.asarray(ends, jnp.int32), spreads
+    firsts = [skipped + WEEK * numbers for numbers in dealt]
+    return Recording(in_order, jnp.asarray(ends, jnp.int32), spreads, firsts)
 
 
 def _spread(series: Series, own: np.ndarray, entries: list[int | None]) -> Spread:
@@ -87,10 +98,46 @@ def _spread(series: Series, own: np.ndarray, entries: list[int | None]) -> Sprea
     return Spread(0 * column, usual / (usual.mean() if series.is_price else usual.sum()))
 
 
+def starting_days(hours: int) -> int:
+    """On how many days of a week an episode may start. One that fits into a week stays in it."""
+    return (WEEK - hours) // DAY + 1 if hours <= WEEK else WEEK // DAY
+
+
+def describe_windows(firsts: list[np.ndarray], hours: int) -> str:
+    """How many different episodes there are, however many are played."""
+    counts = (
+        f"{len(x) * starting_days(hours)} for {s}" for s, x in zip(SPLITS, firsts, strict=True)
+    )
+    short = [s for s, x in zip(SPLITS, firsts, strict=True) if len(x) * WEEK < hours]
+    repeats = f" An episode is longer than all of {' or '.join(short)}, and repeats its weeks."
+    return f"Different windows: {', '.join(counts)}." + repeats * bool(short)
+
+
+def shared_hours(
+    first: Mapping[str, Any], firsts: np.ndarray, second: Mapping[str, Any], seconds: np.ndarray
+) -> int:
+    """Of two stored settings' weeks that begin at these hours, how many hours are the same data.
+
+    Another place has the same dates, and another scale other values, so the values must be in
+    proportion.
+    """
+    starts = [datetime.fromisoformat(settings["start"]) for settings in (first, second)]
+    shift = round((starts[1] - starts[0]) / timedelta(hours=1))
+    ours, theirs = ((x[:, None] + np.arange(WEEK)).ravel() for x in (firsts, seconds))
+    # The two may be written on different clocks.
+    for lag in range(shift - DAY, shift + DAY + 1):
+        both = np.intersect1d(ours, theirs + lag)
+        for key in first["hourly"].keys() & second["hourly"].keys() if len(both) >= DAY else ():
+            x, y = np.take(first["hourly"][key], both), np.take(second["hourly"][key], both - lag)
+            if x.std() and y.std() and np.corrcoef(x, y)[0, 1] > _SAME_DATA:
+                return len(both)
+    return 0
+
+
 def first_day(key: PRNGKeyArray, source: Source, hours: int) -> Int[Array, ""]:
-    """An episode's, among its split's. One that fits into a week stays inside it."""
+    """An episode's, among its split's."""
     assert source.weeks is not None
-    days = (WEEK - hours) // DAY + 1 if hours <= WEEK else WEEK // DAY
+    days = starting_days(hours)
     count = (source.weeks[source.split + 1] - source.weeks[source.split]) * days
     week, day = jnp.divmod(jnp.minimum(jnp.int32(draws.uniform(key, ()) * count), count - 1), days)
     return week * (WEEK // DAY) + day

@@ -38,6 +38,8 @@ class Settings(Config):
     """The first hour of `hourly`."""
     name: str | None = None
     """What results call these scenarios."""
+    about: str | None = None
+    """What results say of the data: by default its columns, their factors and its windows."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -60,11 +62,14 @@ class Settings(Config):
         spread = f", spread {self.spread:g}" * (self.spread != 1)
         return ("given hours" if self.has_data else SYNTHETIC) + spread
 
-    def stored(self, start: datetime | None = None, hourly: Any = None) -> dict[str, Any]:
+    def stored(
+        self, start: datetime | None = None, hourly: Any = None, about: str = ""
+    ) -> dict[str, Any]:
         """Settings that give the same scenarios and need no file, from the scaled `hourly`."""
         kept = self.model_dump(include={"spread", "period_hours"}, exclude_defaults=True)
         if start is not None:
-            kept |= {"start": start.isoformat(), "scale": dict.fromkeys(hourly, 1)}
+            kept |= {"about": self.about or about, "start": start.isoformat()}
+            kept["scale"] = dict.fromkeys(hourly, 1)
             kept["hourly"] = {key: values.tolist() for key, values in hourly.items()}
         return {"name": self.label, **kept}
 

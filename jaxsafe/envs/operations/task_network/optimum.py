@@ -37,7 +37,7 @@ def plan(env: TaskNetwork, job: Job) -> None:
     overdraws = _keep_stocks(env, params, model, starts, batches, used, made, sales)
     _share_equipment(env, params, model, starts, overdraws, params.X0 + np.cumsum(due, axis=0))
 
-    prices = params.utility_costs[:, [use.target for use in layout.utilities]]
+    prices = params.utility_costs[: job.horizon, [use.target for use in layout.utilities]]
     utilities = params.utility_use * prices * per_task[:, tasks_of(layout.utilities)]
     income = params.product_price * (sales - params.shortage_factor * (params.demand - sales))
     profit = total(income) - total(utilities) - total(params.reactant_price * bought)

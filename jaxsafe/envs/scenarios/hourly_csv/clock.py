@@ -67,8 +67,9 @@ class Timeline:
         local, lag = self.reading.local[self.rows], self.step * self.reading.are_ends
         if not self.is_naive:
             hours = self._group(self.rows, local - self.reading.offset[self.rows], local - lag)
-            if zone and self.reading.is_unix:
-                there = hours.start.replace(tzinfo=datetime.UTC).astimezone(zone)
+            if zone:
+                offset = datetime.timedelta(minutes=float(self.reading.offset[hours.rows[0, 0]]))
+                there = hours.start.replace(tzinfo=datetime.timezone(offset)).astimezone(zone)
                 return hours._replace(start=there.replace(tzinfo=None))
             return hours
         # Where clocks change, an hour's end is written by the old clock or by the new one.

@@ -36,7 +36,6 @@ class Reading(NamedTuple):
     offset: np.ndarray
     #: Whether the times are the ends of their intervals.
     are_ends: bool
-    is_unix: bool = False
 
 
 def find_stamps(table: Table, time_column: str | None) -> Stamps:
@@ -183,7 +182,7 @@ def readings(stamps: Stamps, day_first: bool | None) -> list[Reading]:
         if not any(np.array_equal(local, other.local, equal_nan=True) for other in found):
             found.append(Reading(local, offset, bool(are_ends)))
     seconds = [float(m[1]) if (m := UNIX.fullmatch(text)) else np.nan for text in stamps.texts]
-    found.append(Reading(np.round(np.divide(seconds, 60)), np.zeros_like(offset), is_said, True))
+    found.append(Reading(np.round(np.divide(seconds, 60)), np.zeros_like(offset), is_said))
     return sorted(found, key=lambda r: (np.isnan(r.local).sum(), np.ptp(np.nan_to_num(r.local))))
 
 
