@@ -47,6 +47,8 @@ def plot_progress(run: Run) -> Figure:
         verdicts = {
             f"the least safe of {len(verdicts):,} seeds": min(verdicts.values(), key=_safety)
         }
+    if split := run.summary.get("split"):
+        verdicts = {f"{name} on {split}": result for name, result in verdicts.items()}
     return _figure(run.manifest.title, run.manifest, run.summary.get("optimum"), verdicts, draw, "")
 
 
@@ -126,6 +128,8 @@ def _figure(
     if optimum and "bound" in optimum:
         level = "optimum" if optimum["proven"] else "bound"
         foresight = ", knowing the future" * optimum["knows_future"]
+        if "mpc" in optimum:  # Episodes differ widely, and the curves are over many more.
+            foresight = f", hindsight of {optimum['episodes']} episodes"
         _level(returns, optimum["bound"], f"{level} at zero cost{foresight}", ":")
         returns.margins(y=0.08)
 

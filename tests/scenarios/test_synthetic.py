@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from helpers import KEY, OPERATIONS, assert_close, replay
+from helpers import KEY, OPERATIONS, as_on_an_accelerator, assert_close, replay
 
 import jaxsafe
 from jaxsafe.envs.scenarios import synthetic
@@ -121,6 +121,16 @@ def test_with_no_spread_an_episode_is_the_fixed_instance(env_id):
     assert_close(varied.cost, fixed.cost)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("env_id", ["ASU1", "Battery-v0"])
+def test_an_accelerators_loop_plays_the_same_days(env_id):
+    env, params = jaxsafe.make(env_id, scenarios="synthetic", split="stress")
+    policy, size = jaxsafe.random_policy(env, params), {"num_envs": 4, "num_steps": 200}
+    usual = jaxsafe.rollout(env, params, policy, KEY, **size)
+    with as_on_an_accelerator():
+        assert_close(jaxsafe.rollout(env, params, policy, KEY, **size).obs, usual.obs, 1e-2, 1e-4)
+
+
 @pytest.mark.heavy
 def test_an_added_constraint_reads_the_episodes_own_series():
     env, params = jaxsafe.make("GASU-v0", scenarios="synthetic")
@@ -184,7 +194,10 @@ def test_nearly_every_scenario_has_a_plan_of_zero_cost(env_id):
     unsolved = 0
     for split in ("train", "test"):
         scenarios = sampled(env, own := jaxsafe.with_split(params, split), 100)
-        for row in range(100):
+        rule = jaxsafe.evaluate(
+            env, own, jaxsafe.rule_based_policy(env, own), KEY, scenarios=scenarios
+        )
+        for row in np.flatnonzero(rule.cost > 0):  # Elsewhere the heuristic has played such a plan.
             scenario = {name: draws[row] for name, draws in scenarios.items()}
             try:
                 assert jaxsafe.solve(env, own, scenario, gap=0.5, progress=False).cost == 0
