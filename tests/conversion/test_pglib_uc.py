@@ -301,3 +301,8 @@ def test_every_file_is_made_and_the_last_is_played(system, count):
     result = jaxsafe.evaluate(env, params, jaxsafe.rule_based_policy(env, params), KEY, episodes=1)
     assert result.cost[0] == 0
     assert np.isfinite(result.returns[0])
+
+
+def test_a_file_that_was_not_converted_is_told_so():
+    with pytest.raises(jaxsafe.ConfigError, match="jaxsafe convert FILE UC-v0"):
+        jaxsafe.make("UC-v0", {"time_periods": 48, "thermal_generators": {}})

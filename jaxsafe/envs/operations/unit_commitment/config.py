@@ -42,6 +42,8 @@ EXTENSIONS = (
 
 def select_sections(env_id: str, data: dict[str, Any]) -> dict[str, Any]:
     """The section `common` overlaid by the id's own. A file with no sections is one flat one."""
+    remedy = f"this is a pglib-uc file; make an instance of it with jaxsafe convert FILE {env_id}"
+    require("thermal_generators" not in data, "thermal_generators", remedy)
     if not any(name in data for name in _SECTIONS):
         return data
     for name, section in data.items():
