@@ -13,7 +13,7 @@ from jaxsafe.envs.scenarios import synthetic
 
 
 def each_id(quick=()):
-    marked = (pytest.param(x, marks=[pytest.mark.heavy] * (x not in quick)) for x in OPERATIONS)
+    marked = [pytest.param(x, marks=[pytest.mark.heavy] * (x not in quick)) for x in OPERATIONS]
     return pytest.mark.parametrize("env_id", marked)
 
 
