@@ -29,6 +29,12 @@ def print_table(
     console.print()
 
 
+def print_rows(title: str, rows: Sequence[Mapping[str, Any]]) -> None:
+    """Cells by header: a name, and then figures."""
+    headers = list(rows[0])
+    print_table(title, headers, [list(row.values()) for row in rows], right=headers[1:])
+
+
 def print_results(title: str, report: dict[str, Any]) -> None:
     """A row for each seed, nominal and under each fault."""
     from jaxsafe.core.formatting import percent
@@ -84,6 +90,5 @@ def print_rivals(split: str, part: Mapping[str, Any], limit: Any) -> None:
     }
     rows = rival_rows(players, optimum := part["optimum"], limit)
     print()
-    title = f"{rivals_heading(optimum)} of {split}"
-    print_table(title, list(rows[0]), [list(row.values()) for row in rows], list(rows[0])[1:])
+    print_rows(f"{rivals_heading(optimum)} of {split}", rows)
     print(explain_rivals(optimum))

@@ -10,7 +10,7 @@ import numpy as np
 from gymnax.environments import spaces
 
 from jaxsafe.core.env import Env, Scenario
-from jaxsafe.core.errors import Unsolvable
+from jaxsafe.core.errors import InputError, Unsolvable
 from jaxsafe.core.policy import box_bounds
 from jaxsafe.core.structs import ROUNDING, float_dtype
 from jaxsafe.solver.model import TYPICAL, Linear, Model, Outcome, Reader
@@ -35,6 +35,18 @@ def on_host(leaf: Any) -> np.ndarray:
     """As a NumPy array, with float64 for any float."""
     array = np.asarray(leaf)
     return array.astype(np.float64) if array.dtype.kind == "f" else array
+
+
+def require_limits(time_limit: float, gap: float) -> None:
+    if not time_limit > 0 or not 0 <= gap < 1:
+        raise InputError(
+            f"time_limit must be above 0 and gap in [0, 1), not {time_limit} and {gap}."
+        )
+
+
+def margin_worth(model: Model, value: float) -> float:
+    """What clearing a threshold adds to an objective that has reached `value`."""
+    return _MARGIN_WORTH * max(abs(value), model.objective_unit)
 
 
 class Job:
@@ -216,7 +228,7 @@ class Job:
         if decode is None or outcome.values is None:
             return outcome
 
-        worth = _MARGIN_WORTH * max(abs(float(outcome.read(objective).sum())), model.objective_unit)
+        worth = margin_worth(model, float(outcome.read(objective).sum()))
         excused = self.rounding_cost * min(model.unit * TYPICAL, 1)
         # New decisions are looked for only when those of the optimum leave no room.
         for keeps_decisions in (True, False) if model.has_integers else (True,):

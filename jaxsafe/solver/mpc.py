@@ -20,15 +20,15 @@ from jaxsafe.core.stepping import ACTING
 from jaxsafe.core.structs import as_float, strongly_typed
 from jaxsafe.core.wrappers import core_of, unwrapped
 from jaxsafe.solver.heuristics import HeuristicPolicy
-from jaxsafe.solver.job import Decoder, Job, on_host
+from jaxsafe.solver.job import Decoder, Job, margin_worth, on_host, require_limits
 from jaxsafe.solver.model import Linear, Model, Outcome
 
 DEFAULT_SECONDS = 10.0
 DEFAULT_GAP = 5e-3
 _MOST_REMEMBERED = 100_000
 _SECONDS_BETWEEN_LINES = 10
-# As in `Job.optimise`: what clearing a threshold is worth, and the time that it may take.
-_MARGIN_WORTH, _MARGIN_SECONDS = 1e-3, 5.0
+# The time for fitting margins round a solution.
+_MARGIN_SECONDS = 5.0
 
 
 class Replanning(Job):
@@ -62,11 +62,10 @@ class Replanning(Job):
             return outcome
         if (value := float(outcome.read(objective).sum())) > self.value:
             model.fix_integers(outcome.values)
-            model.want_margins(1, _MARGIN_WORTH * max(abs(value), model.objective_unit))
-            eased = model.solve(_MARGIN_SECONDS, self.gap)
-            if eased.values is None:
-                model.want_margins(0, _MARGIN_WORTH * max(abs(value), model.objective_unit))
-                eased = model.solve(_MARGIN_SECONDS, self.gap)
+            for units in (1, 0):
+                model.want_margins(units, margin_worth(model, value))
+                if (eased := model.solve(_MARGIN_SECONDS, self.gap)).values is not None:
+                    break
             self.value = value
             self.action = decode((outcome if eased.values is None else eased).read)[0]
         return outcome
@@ -209,10 +208,7 @@ def mpc_policy(
         )
     if any(isinstance(x, jax.core.Tracer) for x in jax.tree.leaves(params)):
         raise InputError("mpc_policy solves on the host, so make it outside jit and vmap.")
-    if not time_limit > 0 or not 0 <= gap < 1:
-        raise InputError(
-            f"time_limit must be above 0 and gap in [0, 1), not {time_limit} and {gap}."
-        )
+    require_limits(time_limit, gap)
     steps = core.lookahead if lookahead is None else whole_number("lookahead", lookahead)
     Model()  # A missing solver is reported now, not from inside a loop.
     controller = Controller(core, params, steps, time_limit, gap, progress)

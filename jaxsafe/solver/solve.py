@@ -17,7 +17,7 @@ from jaxsafe.core.errors import Infeasible, InputError, NoPlanFound, Unsolvable
 from jaxsafe.core.runtime.compiling import program
 from jaxsafe.core.wrappers import has_hook, wrapper_labels
 from jaxsafe.solver.heuristics import heuristic_actions
-from jaxsafe.solver.job import Job
+from jaxsafe.solver.job import Job, require_limits
 from jaxsafe.solver.plan import Plan, relative_gap
 
 DEFAULT_TIME_LIMIT = 300.0
@@ -67,10 +67,7 @@ def solve(
         InputError: The replay refutes the plan or the bound of your own `optimum`.
     """
     require_solvable(env)
-    if not time_limit > 0 or not 0 <= gap < 1:
-        raise InputError(
-            f"time_limit must be above 0 and gap in [0, 1), not {time_limit} and {gap}."
-        )
+    require_limits(time_limit, gap)
     scenario = _checked(env, params, scenario)
     _require_replayable(env, params, scenario)
     with _progress(env.name, progress) as watch:

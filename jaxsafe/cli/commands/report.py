@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from jaxsafe.cli.program import Output
-from jaxsafe.cli.tables import print_table
+from jaxsafe.cli.tables import print_rows
 
 
 def report(
@@ -32,10 +32,7 @@ def _show(result: dict[str, Any]) -> None:
     from jaxsafe.reports.report import METHOD, optimum_note, table_of
 
     for section in result["tasks"]:
-        rows, title = table_of(section), f"{section['title']}\n{optimum_note(section)}".strip()
-        headers = list(rows[0])
-        print_table(title, headers, [list(row.values()) for row in rows], right=headers[1:])
+        print_rows(f"{section['title']}\n{optimum_note(section)}".strip(), table_of(section))
         if rivals := section.get("rivals"):
-            headers, cells = list(rivals[0]), [list(row.values()) for row in rivals]
-            print_table(rivals_heading(section["optimum"]), headers, cells, right=headers[1:])
+            print_rows(rivals_heading(section["optimum"]), rivals)
     print(METHOD)
