@@ -28,6 +28,7 @@ from .core.registry import make as make
 from .core.registry import register as register
 from .core.rollout import Trajectory as Trajectory
 from .core.rollout import rollout as rollout
+from .core.shield import shield as shield
 from .core.structs import Params as Params
 from .core.structs import State as State
 from .core.wrappers import with_cost as with_cost

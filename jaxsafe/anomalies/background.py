@@ -7,10 +7,10 @@ from gymnax.environments import spaces
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from jaxsafe.anomalies.anomaly import checked
-from jaxsafe.anomalies.extended import Extended
 from jaxsafe.anomalies.injection import array_space
 from jaxsafe.core.env import ConstrainedEnv, Env, Scenario, StepResult, box
 from jaxsafe.core.errors import InputError
+from jaxsafe.core.extended import Extended
 from jaxsafe.core.runtime import draws
 from jaxsafe.core.structs import PyTree, as_float
 from jaxsafe.core.wrappers import Wrapper

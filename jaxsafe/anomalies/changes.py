@@ -10,10 +10,10 @@ import numpy as np
 from gymnax.environments.classic_control import cartpole
 from jaxtyping import Array, Bool, Float
 
-from jaxsafe.anomalies.extended import Extended
 from jaxsafe.anomalies.targets import Selection
 from jaxsafe.core.env import Env
 from jaxsafe.core.errors import InputError, suggestion
+from jaxsafe.core.extended import Extended
 from jaxsafe.envs.scenarios.splits import split_of
 
 

@@ -10,9 +10,9 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jaxsafe.anomalies.anomaly import NOMINAL, Anomaly, Moment, Target, nominal
 from jaxsafe.anomalies.changes import changed, require_effect
-from jaxsafe.anomalies.extended import Extended
 from jaxsafe.core.env import ConstrainedEnv, Driven, Env, Scenario, StepResult, box
 from jaxsafe.core.errors import InputError
+from jaxsafe.core.extended import Extended
 from jaxsafe.core.policy import box_bounds
 from jaxsafe.core.runtime import draws
 from jaxsafe.core.structs import PyTree, as_float

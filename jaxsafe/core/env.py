@@ -161,7 +161,7 @@ class ConstrainedEnv(environment.Environment):
 
     A subclass writes `start`, `transition`, `observe`, the two spaces and `default_params`.
     Whatever fixes a shape or a branch lives on the environment; every other value in `params`.
-    `optimum`, `heuristic` and `chart` are optional hooks.
+    `optimum`, `heuristic`, `repair` and `chart` are optional hooks.
     """
 
     cost_names: tuple[str, ...] = ()
@@ -310,6 +310,10 @@ class ConstrainedEnv(environment.Environment):
 
     def heuristic(self, obs: Any, time: Int[Array, ""], params: Any) -> Any:
         """A baseline's action after `time` steps, in JAX code, for `rule_based_policy`."""
+        raise NotImplementedError
+
+    def repair(self, obs: Any, action: Any, params: Any) -> Any:
+        """An action near `action` that breaks no constraint, now or later, for `shield`."""
         raise NotImplementedError
 
     def chart(self, episode: Any) -> list[Any]:

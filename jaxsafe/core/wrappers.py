@@ -92,6 +92,9 @@ class Wrapper(ConstrainedEnv):
             return params
         return actual if usual is params else params.replace(inner=actual)
 
+    def repair(self, obs: Any, action: Any, params: Any) -> Any:
+        return self.inner.repair(obs, action, self.unwrap(params))
+
     def idle_action(self, params: Any) -> Array:
         if isinstance(self.inner, ConstrainedEnv):
             return self.inner.idle_action(self.unwrap(params))
@@ -169,7 +172,7 @@ def unwrapped(env: Env, tree: PyTree) -> PyTree:
 
 
 def has_hook(env: Env, hook: str) -> bool:
-    """Whether the environment inside jaxsafe's wrappers has an optimum, heuristic or chart."""
+    """Whether the environment inside jaxsafe's wrappers has one of the optional hooks."""
     return overrides(core_of(env), hook)
 
 

@@ -35,12 +35,16 @@ def search_actions(
     around: ArrayLike | None = None,
     population: int = 256,
     generations: int = 200,
+    most_cost: bool = False,
 ) -> Episode:
     """The episode of least cost, and among those of most return, that an evolution finds.
 
     One population starts from random actions, and another from the actions `around`, such as an
     optimal plan. Both may leave the action box. An episode of zero cost above `solve`'s bound
     shows a way to cheat in the environment, or a fault in the bound.
+
+    With `most_cost` it seeks the episode of most cost instead, which tests a shield. While there
+    is none it seeks the least return, since costs lie where a plan has been driven into a corner.
     """
     space = env.action_space(params)
     if not isinstance(space, spaces.Box) or len(space.shape) != 1:
@@ -54,7 +58,9 @@ def search_actions(
             raise InputError(f"around must have the shape {shape}, not {jnp.shape(around)}.")
         starts.append(jnp.broadcast_to(as_float(around), (_ELITES, *shape)))
     sizes = whole_number("population", population), whole_number("generations", generations)
-    return _search(env, params, scenario, key, jnp.stack(starts), *sizes)
+    return _search(
+        env, params, scenario, key, jnp.stack(starts), *sizes, -1.0 if most_cost else 1.0
+    )
 
 
 @program("env", "population")
@@ -66,6 +72,7 @@ def _search(
     starts: Float[Array, "islands elites steps entries"],
     population: int,
     generations: int,
+    sign: float,
 ) -> Episode:
     box = finite_range(*box_bounds(env.action_space(params)))
 
@@ -78,8 +85,8 @@ def _search(
             actions = jnp.concatenate([parents, children])
             rewards, costs, *_ = jax.vmap(partial(replay, env, params, scenario))(actions)
             # Where steps hardly affect each other, the best action of each makes a better whole.
-            winners = jnp.lexsort((-rewards, costs), axis=0)[0]
-            elites = _best(Episode(rewards.sum(axis=1), costs.sum(axis=1), actions), _ELITES)
+            winners = jnp.lexsort((-sign * rewards, sign * costs), axis=0)[0]
+            elites = _best(Episode(rewards.sum(axis=1), costs.sum(axis=1), actions), _ELITES, sign)
             return elites, actions[winners, jnp.arange(len(winners))]
 
         unplayed = jnp.zeros(_ELITES, start.dtype)
@@ -87,11 +94,11 @@ def _search(
         return jax.lax.fori_loop(0, generations, generation, first)[0]
 
     found = jax.vmap(evolve)(jax.random.split(key, len(starts)), starts)
-    return jax.tree.map(lambda x: x[0], _best(jax.tree.map(jnp.concatenate, found), 1))
+    return jax.tree.map(lambda x: x[0], _best(jax.tree.map(jnp.concatenate, found), 1, sign))
 
 
-def _best(episodes: Episode, count: int) -> Episode:
-    order = jnp.lexsort((-episodes.value, episodes.cost))[:count]
+def _best(episodes: Episode, count: int, sign: float) -> Episode:
+    order = jnp.lexsort((-sign * episodes.value, sign * episodes.cost))[:count]
     return jax.tree.map(lambda x: x[order], episodes)
 
 

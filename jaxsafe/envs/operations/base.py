@@ -56,6 +56,11 @@ def excess(value: ArrayLike, limit: ArrayLike) -> Float[Array, ""]:
     return jnp.maximum(jnp.subtract(value, limit), 0).sum()
 
 
+def clamp(value: Array, low: ArrayLike, high: ArrayLike) -> Array:
+    """`jnp.clip`, which would halve the gradient of a value that is exactly on a limit."""
+    return jnp.where(value > high, high, jnp.where(value < low, low, value))
+
+
 def from_unit_box(action: Array, low: ArrayLike, high: ArrayLike) -> Array:
     """Map [-1, 1] onto [low, high]. Values outside are not clipped."""
     return (action + 1) / 2 * jnp.subtract(high, low) + low
@@ -133,6 +138,25 @@ class OperationsEnv(ConstrainedEnv, Generic[C, R]):
 
     def idle_action(self, params: Any) -> Array:
         return box_bounds(self.action_space(params))[0]
+
+    def repair(self, obs: Array, action: Array, params: Any) -> Array:
+        if self.rules != "corrected":
+            raise InputError(
+                "A shield needs the corrected rules. The published ones follow SafeOR-Gym, which "
+                "hides from a policy some of what it needs to comply."
+            )
+        obs, action, space = as_float(obs), as_float(action), self.action_space(params)
+        wanted = (len(self.observation_names),), space.shape
+        if (obs.shape, action.shape) != wanted:
+            raise InputError(
+                f"repair takes an observation and an action of the shapes {wanted}, not "
+                f"{obs.shape, action.shape}. Use jax.vmap for a batch."
+            )
+        return self.safe_action(obs, clamp(action, *box_bounds(space)), params)
+
+    def safe_action(self, obs: Array, action: Array, params: Any) -> Array:
+        """`repair` for an action inside its box, from the problem's `shield.py`."""
+        raise NotImplementedError
 
     def window(self, name: str, state: Any, table: Table) -> Table:
         """What a policy sees of a series from the coming period on. `table` is the instance's."""

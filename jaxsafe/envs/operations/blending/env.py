@@ -59,7 +59,7 @@ class Blending(OperationsEnv[BlendingConfig, Corrections]):
 
     def __init__(self, config: BlendingConfig, rules: str = "corrected") -> None:
         super().__init__(config, rules, config.T, Corrections)
-        self.repair = config.illegal_act_handling
+        self.handling = config.illegal_act_handling
         self.declare(
             observations=names.observations(config),
             actions=names.actions(config),
@@ -145,13 +145,13 @@ class Blending(OperationsEnv[BlendingConfig, Corrections]):
 
         tiny = jnp.finfo(outflow.dtype).tiny
         tolerated = fitting(spare - untested) if self.corrections.tolerance_gives_nothing else 1
-        repaired = fitting(spare) if self.repair == "prop" else self.repair == "none"
+        repaired = fitting(spare) if self.handling == "prop" else self.handling == "none"
         return jnp.where(outflow - spare > params.eps, as_float(repaired), as_float(tolerated))
 
     def _settle(self, level: Array, share_allowed: Array, low: Array, high: Array) -> Array:
         """The new stock. A tank that `prop` has drained is exactly at its limit: rounding dust
         would become a flow in the next period, and be charged as one."""
-        if self.repair == "prop":
+        if self.handling == "prop":
             level = jnp.where(share_allowed < 1, low, level)
         return jnp.clip(level, low, high)
 
@@ -163,8 +163,8 @@ class Blending(OperationsEnv[BlendingConfig, Corrections]):
         drawn = self.network.feeds.sent(flows.feeds)
         level = stock - drawn + bought
         allowed = self._share_allowed(stock + bought - low, drawn, params)
-        if self.repair != "none":
-            fitting = high + drawn - stock if self.repair == "prop" else 0
+        if self.handling != "none":
+            fitting = high + drawn - stock if self.handling == "prop" else 0
             bought = jnp.where(level - high > params.eps, fitting, bought)
         flows = flows._replace(feeds=flows.feeds * allowed[self.network.feeds.sender])
         stock = self._settle(stock - drawn * allowed + bought, allowed, low, high)
@@ -178,7 +178,7 @@ class Blending(OperationsEnv[BlendingConfig, Corrections]):
             return (inflow > params.eps) & draws[blenders]
 
         def share_allowed(inflow: Array, blenders: Any) -> Array:
-            return as_float(~does_both(inflow, blenders) | (self.repair == "none"))
+            return as_float(~does_both(inflow, blenders) | (self.handling == "none"))
 
         flows, inflow = self.network.repair_in_turn(flows, share_allowed)
         return flows, params.M * as_float(does_both(inflow, EVERY)).sum()
@@ -189,7 +189,7 @@ class Blending(OperationsEnv[BlendingConfig, Corrections]):
         has_blend = holds_something(state.blender_stock, params)[self.network.deliveries.sender]
         tested = has_blend & (flows.deliveries > 0)
         breaches = self._off_specification(state.concentration, tested, params)
-        if self.repair != "none":
+        if self.handling != "none":
             flows = flows._replace(deliveries=jnp.where(breaches > 0, 0, flows.deliveries))
         return flows, params.Q * breaches.sum()
 

@@ -1,4 +1,4 @@
-"""The state and parameters of an injected environment, which extend those inside."""
+"""The state and parameters of a wrapper, which extend those inside."""
 
 from typing import Any, Self
 
