@@ -7,10 +7,12 @@ from jaxsafe.envs.operations.grid_storage.generator import generate_instance
 from jaxsafe.envs.operations.grid_storage.heuristic import merit_order
 from jaxsafe.envs.operations.grid_storage.optimum import plan
 from jaxsafe.envs.operations.grid_storage.scenarios import UncertainGridStorage
+from jaxsafe.envs.operations.grid_storage.shield import safe_action
 
 
 class GridStorageProblem(UncertainGridStorage):
     optimum, heuristic, chart = plan, merit_order, panels
+    safe_action = safe_action
 
 
 PROBLEMS = {

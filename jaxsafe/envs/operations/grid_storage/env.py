@@ -104,7 +104,7 @@ class GridStorage(OperationsEnv[GridStorageConfig, Corrections]):
         self.second_bus = index_table([place[bus] for _, bus in config.TransmissionLines])
         self._leaving = GroupSum(self.first_bus, buses)
         self._arriving = GroupSum(self.second_bus, buses)
-        self._block_ends = np.cumsum([len(homes), buses, buses, buses]).tolist()
+        self.block_ends = np.cumsum([len(homes), buses, buses, buses]).tolist()
 
     @property
     def default_params(self) -> Params:
@@ -178,7 +178,7 @@ class GridStorage(OperationsEnv[GridStorageConfig, Corrections]):
             *(params.PhiPower, params.PhiCharge, params.PhiDischarge),
             *(params.PhiShed, params.PhiThetaAction),
         )
-        parts = jnp.split(action, self._block_ends)
+        parts = jnp.split(action, self.block_ends)
         values, costs = [], {}
         for name, block, weight in zip(ranges, parts, weights, strict=True):
             value, overshoot = decode(block, *ranges[name])
@@ -209,7 +209,7 @@ class GridStorage(OperationsEnv[GridStorageConfig, Corrections]):
         )
 
     def idle_action(self, params: Params) -> Array:
-        return super().idle_action(params).at[self._block_ends[-1] :].set(0)
+        return super().idle_action(params).at[self.block_ends[-1] :].set(0)
 
     def observation_space(self, params: Params) -> spaces.Box:
         buses, lines = len(self.config.Buses), len(self.first_bus)

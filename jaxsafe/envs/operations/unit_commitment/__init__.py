@@ -13,10 +13,12 @@ from jaxsafe.envs.operations.unit_commitment.generator import generate_instance
 from jaxsafe.envs.operations.unit_commitment.heuristic import merit_order
 from jaxsafe.envs.operations.unit_commitment.optimum import plan
 from jaxsafe.envs.operations.unit_commitment.scenarios import UncertainUnitCommitment
+from jaxsafe.envs.operations.unit_commitment.shield import safe_action
 
 
 class UnitCommitmentProblem(UncertainUnitCommitment):
     optimum, heuristic, chart = plan, merit_order, panels
+    safe_action = safe_action
 
 
 PROBLEMS = {
