@@ -7,10 +7,12 @@ from jaxsafe.envs.operations.capacity_expansion.generator import generate_instan
 from jaxsafe.envs.operations.capacity_expansion.heuristic import build_at_home
 from jaxsafe.envs.operations.capacity_expansion.optimum import plan, replan
 from jaxsafe.envs.operations.capacity_expansion.scenarios import UncertainCapacityExpansion
+from jaxsafe.envs.operations.capacity_expansion.shield import cover_demand
 
 
 class CapacityExpansionProblem(UncertainCapacityExpansion):
     optimum, replan, heuristic, chart = plan, replan, build_at_home, panels
+    safe_action = cover_demand
 
 
 PROBLEMS = {

@@ -22,7 +22,7 @@ from jaxsafe.envs.operations.groups import GroupSum, index_table
 from jaxsafe.envs.operations.short_names import dealt_by_name
 
 # Under corrected rules a line carries at most this many times the period's whole demand.
-_VAST = 100
+VAST = 100
 
 
 def charge(violations: Array, params: Params, tolerance: ArrayLike = 0) -> Scalar:
@@ -53,8 +53,8 @@ class CapacityExpansion(OperationsEnv[CapacityExpansionConfig, Corrections]):
         regions = {region: index for index, region in enumerate(config.demand)}
         self.line_starts = index_table([regions[start] for start, _ in config.line_ends])
         self.line_ends = index_table([regions[end] for _, end in config.line_ends])
-        self._exports = GroupSum(self.line_starts, len(regions))
-        self._imports = GroupSum(self.line_ends, len(regions))
+        self.exports = GroupSum(self.line_starts, len(regions))
+        self.imports = GroupSum(self.line_ends, len(regions))
 
     @property
     def default_params(self) -> Params:
@@ -98,12 +98,12 @@ class CapacityExpansion(OperationsEnv[CapacityExpansionConfig, Corrections]):
         tolerance: ArrayLike = 0
         if self.corrections.forgive_rounding:
             # Rounding in a vast flow round a loop would make power from nothing.
-            most = _VAST * jnp.maximum(demand.sum(), params.eps)
+            most = VAST * jnp.maximum(demand.sum(), params.eps)
             flows = jnp.clip(flows, -most, most)
             size = demand + jnp.minimum(jnp.abs(flows).max(initial=0), demand.sum())
             tolerance = jnp.maximum(params.shortfall_tolerance, ROUNDING * size)
         capacity = (params.gencap[:, None] * generators).sum(axis=0)
-        supply = capacity + self._imports(flows) - self._exports(flows)
+        supply = capacity + self.imports(flows) - self.exports(flows)
         shortfall = self._demand_ahead(state, params, 1)[0] - supply
         costs = {
             "max_generators": charge(ordered - room, params),

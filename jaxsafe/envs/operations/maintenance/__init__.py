@@ -9,10 +9,12 @@ from jaxsafe.envs.operations.maintenance.generator import generate_instance
 from jaxsafe.envs.operations.maintenance.heuristic import service_when_due
 from jaxsafe.envs.operations.maintenance.optimum import plan
 from jaxsafe.envs.operations.maintenance.scenarios import UncertainMaintenance
+from jaxsafe.envs.operations.maintenance.shield import keep_to_calendar
 
 
 class MaintenanceProblem(UncertainMaintenance):
     optimum, heuristic, chart = plan, service_when_due, panels
+    safe_action = keep_to_calendar
 
 
 PROBLEMS = {

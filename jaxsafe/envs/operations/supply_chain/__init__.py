@@ -7,10 +7,12 @@ from jaxsafe.envs.operations.supply_chain.generator import generate_instance
 from jaxsafe.envs.operations.supply_chain.heuristic import order_up_to
 from jaxsafe.envs.operations.supply_chain.optimum import plan
 from jaxsafe.envs.operations.supply_chain.scenarios import UncertainSupplyChain
+from jaxsafe.envs.operations.supply_chain.shield import within_stock_and_room
 
 
 class SupplyChainProblem(UncertainSupplyChain):
     optimum, heuristic, chart = plan, order_up_to, panels
+    safe_action = within_stock_and_room
 
 
 PROBLEMS = {

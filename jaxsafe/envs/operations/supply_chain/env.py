@@ -51,9 +51,9 @@ class SupplyChain(OperationsEnv[SupplyChainConfig, Corrections]):
         nodes = config.stock_nodes
         source, target = np.array(config.order_routes).T - nodes.start
         self._from_supplier = source >= len(nodes)
-        self._shipped_by = GroupSum(np.where(self._from_supplier, -1, source), len(nodes))
-        self._received_by = GroupSum(target, len(nodes))
-        self._sold_by = GroupSum([i - nodes.start for i, _ in config.sales_routes], len(nodes))
+        self.shipped_by = GroupSum(np.where(self._from_supplier, -1, source), len(nodes))
+        self.received_by = GroupSum(target, len(nodes))
+        self.sold_by = GroupSum([i - nodes.start for i, _ in config.sales_routes], len(nodes))
 
         # Tables over the entries of the transit block.
         lead_times = np.array([config.lead_times[route] for route in config.order_routes])
@@ -121,10 +121,10 @@ class SupplyChain(OperationsEnv[SupplyChainConfig, Corrections]):
         shipments = self._push(state.shipments, orders)
         # Summed afresh, since a running total would gather rounding error.
         in_transit = self._on_route(shipments)
-        shipped = self._shipped_by(orders)
+        shipped = self.shipped_by(orders)
         processed = shipped / params.production_yield
         used = processed if self.corrections.yield_consumes_input else shipped
-        before_sales = state.stock + self._received_by(arrivals) - used
+        before_sales = state.stock + self.received_by(arrivals) - used
 
         demand = state.demand[state.time]
         wanted = demand + state.backlog
@@ -132,7 +132,7 @@ class SupplyChain(OperationsEnv[SupplyChainConfig, Corrections]):
         unbacked_before = self._unbacked_sales(state, params)
         state = state.replace(
             time=state.time + 1,
-            stock=before_sales - self._sold_by(sales),
+            stock=before_sales - self.sold_by(sales),
             sales=sales,
             backlog=wanted - sales,
             backlog_before=state.backlog,
@@ -161,7 +161,7 @@ class SupplyChain(OperationsEnv[SupplyChainConfig, Corrections]):
     def stock_size(self, params: Params) -> PerNode:
         """The size of the amounts whose rounding stays in a node's stock after they have left."""
         arriving = jnp.minimum(params.reordering_route_capacity, self.most_needed)
-        return params.initial_inv + self._received_by(arriving)
+        return params.initial_inv + self.received_by(arriving)
 
     def _unbacked_sales(self, state: State, params: Params) -> Scalar:
         """The most of the sales so far that can be goods which a node shipped and never had.
@@ -174,7 +174,7 @@ class SupplyChain(OperationsEnv[SupplyChainConfig, Corrections]):
             owed *= params.production_yield
         is_past = jnp.arange(len(state.demand)) < state.time
         sold = jnp.where(is_past[:, None], state.demand, 0).sum(axis=0) - state.backlog
-        return jnp.minimum(owed.sum(), excess(self._sold_by(sold), params.initial_inv))
+        return jnp.minimum(owed.sum(), excess(self.sold_by(sold), params.initial_inv))
 
     def _push(self, block: Float[Array, " transit"], newest: PerOrder) -> Float[Array, " transit"]:
         """Drop each route's oldest entry and append its newest."""
@@ -194,7 +194,7 @@ class SupplyChain(OperationsEnv[SupplyChainConfig, Corrections]):
         """The stock and backlog that are charged and shown."""
         if self.corrections.settle_after_sales:
             return state.stock, state.backlog
-        return state.stock + self._sold_by(state.sales), state.backlog_before
+        return state.stock + self.sold_by(state.sales), state.backlog_before
 
     def _profit(
         self,

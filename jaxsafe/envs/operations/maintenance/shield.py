@@ -1,0 +1,114 @@
+"""The shield: keep a day free for every coming service, and meet demand with what is running."""
+
+import jax.numpy as jnp
+import numpy as np
+from jax.nn import relu
+from jaxtyping import Array, Float, Int
+
+from jaxsafe.core.runtime.loops import short_scan
+from jaxsafe.envs.operations.allocation import fill_in_order, share
+from jaxsafe.envs.operations.base import clamp
+from jaxsafe.envs.operations.maintenance.env import REQUEST_THRESHOLD, Maintenance
+from jaxsafe.envs.operations.maintenance.types import Flags
+from jaxsafe.envs.operations.maintenance.types import MaintenanceParams as Params
+
+Calendar = Float[Array, " days"]
+
+#: Services are booked this many days ahead, or this many times the longest if that is more.
+DAYS_AHEAD, SERVICES_AHEAD = 16, 4
+#: Under scenarios, demand may pass its forecast by this share.
+FORECAST_MARGIN = 0.2
+# Days on which a service does not fit are told apart to this fraction of its capacity.
+_GRADES = 256
+# Up to this many compressors, comparing all pairs is faster than sorting.
+_FEW = 8
+_LARGEST = 1e30
+
+
+def keep_to_calendar(env: Maintenance, obs: Array, action: Array, params: Params) -> Array:
+    """Where deadlines are hidden, it takes the earliest."""
+    count = len(params.capacity)
+    service, levels = action[:count], action[count:]
+    demand = clamp(obs[: env.config.window], 0, _LARGEST)
+    requested = service > REQUEST_THRESHOLD
+    in_service = _services(env, obs, requested, _spare(env, demand, params), params)
+
+    sizes = jnp.append(params.capacity, params.max_purchase)
+    is_on = jnp.append(~in_service, True)
+    levels = jnp.where(is_on, levels, 0)
+    output = levels * sizes
+    gap = demand[0] - output.sum()
+    merit = jnp.append(jnp.argsort(params.specific_energy), count)
+    more = fill_in_order(relu(gap), jnp.where(is_on, sizes - output, 0), merit)
+    less = fill_in_order(relu(-gap), output, merit[::-1])
+    levels = jnp.where(is_on, clamp(levels + share(more - less, sizes), 0, 1), 0)
+    return jnp.concatenate([jnp.where(in_service == requested, service, in_service), levels])
+
+
+def _spare(env: Maintenance, demand: Array, params: Params) -> Calendar:
+    """The capacity that may be in service on each day from today on."""
+    longest = max(compressor.mttr for compressor in env.config.compressors)
+    days = max(DAYS_AHEAD, SERVICES_AHEAD * longest)
+    most = params.capacity.sum() + params.max_purchase
+    unseen = jnp.full(max(days - len(demand), 0), params.demand.max())
+    demand = jnp.concatenate([demand[:days], unseen])
+    if params.scenarios is not None:
+        # Scenarios leave room for the largest compressor, unless the instance does not.
+        ceiling = jnp.maximum(most - params.capacity.max(), demand)
+        high = jnp.minimum(demand * (1 + FORECAST_MARGIN), ceiling)
+        demand = jnp.where(np.arange(days) == 0, demand, high)
+    return most - demand + params.mismatch_tolerance / 2
+
+
+def _services(
+    env: Maintenance, obs: Array, requested: Flags, spare: Calendar, params: Params
+) -> Flags:
+    """Book each next service as late as it fits, then grant the requests that fit beside them."""
+    days, day = len(spare), np.arange(len(spare), dtype=np.int32)
+    longest = max(compressor.mttr for compressor in env.config.compressors)
+    plant = jnp.round(obs[2 * env.config.window :].clip(-1e6, 1e6)).astype(jnp.int32)
+    left, age, may_service = plant.reshape(3, -1)
+    deadline = jnp.maximum(params.mttf - params.deadline_spread * env.hidden_deadlines, 1)
+    is_down, is_ready = left > 0, (may_service > 0) & (age > 0) & (left == 0)
+    age = jnp.where(is_down, -left, age)
+    first = jnp.where(is_ready, 0, jnp.maximum(jnp.maximum(params.mntr, 1) - age, 1))
+    last = jnp.maximum(deadline - age, first)
+
+    def taken(start: Array | int, length: Array, size: Array) -> Calendar:
+        return jnp.where((day >= start) & (day < start + length), size, 0)
+
+    def book(spare: Calendar, job: tuple[Array, ...]) -> tuple[Calendar, Array]:
+        size, length, first, last = job
+        room, padded = spare, jnp.pad(spare, (0, longest), constant_values=jnp.inf)
+        for later in range(1, longest):
+            room = jnp.where(later < length, jnp.minimum(room, padded[later : later + days]), room)
+        fit = jnp.where(room >= size, 0, (share(room, size) - 1).clip(-_GRADES, -1 / _GRADES))
+        score = (fit * _GRADES).astype(jnp.int32) * days + day
+        best = jnp.where((day >= first) & (day <= last), score, -(2**30)).max()
+        start = jnp.where(last < days, best % days, days)
+        return spare - taken(start, length, size), start
+
+    def grant(spare: Calendar, job: tuple[Array, ...]) -> tuple[Calendar, Array]:
+        size, length, start, is_asked = job
+        moved = spare + taken(start, length, size) - taken(0, length, size)
+        begins = (start == 0) | (is_asked & ((moved >= 0) | (day >= length)).all())
+        return jnp.where(begins, moved, spare), begins
+
+    order, place = _ranked(last + params.mttr)
+    size, length = params.capacity[order], params.mttr[order]
+    spare -= jnp.where(day[:, None] < left, params.capacity, 0).sum(axis=1)
+    jobs = size, length, first[order], last[order]
+    spare, starts = short_scan(book, spare, jobs, reverse=True)
+    begins = short_scan(grant, spare, (size, length, starts, (requested & is_ready)[order]))[1]
+    return is_down | begins[place]
+
+
+def _ranked(keys: Int[Array, " compressors"]) -> tuple[Array, Array]:
+    """The order that sorts `keys`, and each key's place in it."""
+    if len(keys) > _FEW:
+        order = jnp.argsort(keys)
+        return order, jnp.argsort(order)
+    index = np.arange(len(keys), dtype=np.int32)
+    keys = keys * len(keys) + index
+    place = jnp.asarray(sum((keys > key).astype(jnp.int32) for key in keys))
+    return jnp.asarray(sum(n * (place[n] == index) for n in index)), place
