@@ -6,11 +6,13 @@ from jaxsafe.envs.operations.air_separation.generator import generate_instance
 from jaxsafe.envs.operations.air_separation.heuristic import cheapest_hours
 from jaxsafe.envs.operations.air_separation.optimum import plan
 from jaxsafe.envs.operations.air_separation.scenarios import UncertainAirSeparation
+from jaxsafe.envs.operations.air_separation.shield import keep_a_backup
 from jaxsafe.envs.operations.base import problem
 
 
 class AirSeparationProblem(UncertainAirSeparation):
     optimum, heuristic, chart = plan, cheapest_hours, panels
+    safe_action = keep_a_backup
 
 
 PROBLEMS = {

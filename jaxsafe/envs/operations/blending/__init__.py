@@ -7,10 +7,12 @@ from jaxsafe.envs.operations.blending.generator import generate_instance
 from jaxsafe.envs.operations.blending.heuristic import fill_then_drain
 from jaxsafe.envs.operations.blending.optimum import plan, replan
 from jaxsafe.envs.operations.blending.scenarios import UncertainBlending
+from jaxsafe.envs.operations.blending.shield import fit_flows
 
 
 class BlendingProblem(UncertainBlending):
     optimum, replan, heuristic, chart = plan, replan, fill_then_drain, panels
+    safe_action = fit_flows
 
 
 PROBLEMS = {

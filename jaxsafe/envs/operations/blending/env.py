@@ -94,7 +94,7 @@ class Blending(OperationsEnv[BlendingConfig, Corrections]):
         sold, products, costs["product_bounds"] = self._products(flows, sold, state, params)
         concentration = self._mix(flows, blenders, state, params)
         if not self.corrections.test_what_is_delivered:
-            breaches = self._off_specification(concentration, flows.deliveries > 0, params)
+            breaches = self.off_specification(concentration, flows.deliveries > 0, params)
             costs["quality"] = params.Q * breaches.sum()
 
         piping = sum(jnp.where(f > 0, params.alpha + params.beta * f, 0).sum() for f in flows)
@@ -188,7 +188,7 @@ class Blending(OperationsEnv[BlendingConfig, Corrections]):
         # An empty blender has no blend to test. Drawing on it breaks its lower limit instead.
         has_blend = holds_something(state.blender_stock, params)[self.network.deliveries.sender]
         tested = has_blend & (flows.deliveries > 0)
-        breaches = self._off_specification(state.concentration, tested, params)
+        breaches = self.off_specification(state.concentration, tested, params)
         if self.handling != "none":
             flows = flows._replace(deliveries=jnp.where(breaches > 0, 0, flows.deliveries))
         return flows, params.Q * breaches.sum()
@@ -200,7 +200,7 @@ class Blending(OperationsEnv[BlendingConfig, Corrections]):
             return low * (1 - QUALITY_ROUNDING), high * (1 + QUALITY_ROUNDING)
         return params.sigma_lb - params.eps, params.sigma_ub + params.eps
 
-    def _off_specification(
+    def off_specification(
         self, concentration: Composition, tested: Bool[Array, " deliveries"], params: Params
     ) -> Array:
         """For each delivery, the number of its qualities that are outside the product's limits."""

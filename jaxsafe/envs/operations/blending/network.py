@@ -54,6 +54,7 @@ class Network:
         self.feeds = Pipes(config, "source_blend")
         self.transfers = Pipes(config, "blend_blend")
         self.deliveries = Pipes(config, "blend_demand")
+        self.pipes = (self.feeds, self.transfers, self.deliveries)
         self.purchases_in_action = _table(config, "tau")[-1]
         self.sales_in_action = _table(config, "delta")[-1]
         blenders = config.tanks["blender"]
@@ -61,7 +62,7 @@ class Network:
 
     def flows(self, amounts: Array) -> Flows:
         """The pipes' entries of an array that is laid out like the action."""
-        return Flows(*(amounts[p.in_action] for p in (self.feeds, self.transfers, self.deliveries)))
+        return Flows(*(amounts[p.in_action] for p in self.pipes))
 
     def inflow(self, feeds: Array, transfers: Array) -> PerBlender:
         return self.feeds.received(feeds) + self.transfers.received(transfers)

@@ -9,10 +9,12 @@ from jaxsafe.envs.operations.task_network.generator import generate_instance
 from jaxsafe.envs.operations.task_network.heuristic import make_to_cover
 from jaxsafe.envs.operations.task_network.optimum import plan
 from jaxsafe.envs.operations.task_network.scenarios import UncertainTaskNetwork
+from jaxsafe.envs.operations.task_network.shield import fit_batches
 
 
 class TaskNetworkProblem(UncertainTaskNetwork):
     optimum, heuristic, chart = plan, make_to_cover, panels
+    safe_action = fit_batches
 
 
 PROBLEMS = {

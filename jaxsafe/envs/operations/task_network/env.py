@@ -105,9 +105,14 @@ class TaskNetwork(OperationsEnv[TaskNetworkConfig, Corrections]):
         layout = self.layout
         arriving = state.queue[: layout.num_bounded]
         delivered = state.stock + jnp.pad(arriving, (layout.num_reactants, 0))
-        asked = self._decode(as_float(action)[layout.live_entries], params)
-        request = jnp.where(asked > IDLE * self.batch_unit(params), asked, 0)
+        live = as_float(action)[layout.live_entries]
+        asked, request = self._decode(live, params), self.request(live, params)
         return delivered, asked, request, *self._allocate(request, delivered, params)
+
+    def request(self, live: PerMode, params: Params) -> PerMode:
+        """The batches that an action's live entries ask for, without those that count as none."""
+        asked = self._decode(live, params)
+        return jnp.where(asked > IDLE * self.batch_unit(params), asked, 0)
 
     def batch_unit(self, params: Params) -> Any:
         """What `IDLE` and `ALTERED` are counted in, for each mode."""

@@ -64,6 +64,7 @@ class Layout:
         ]
         #: The modes from upstream to downstream, and then by the names of task and equipment.
         self.turns = index_table(sorted(range(len(keys)), key=keys.__getitem__))
+        self.depths = index_table([depths[i] for i in task_of])
         self.durations = index_table([tasks[i].duration for i in task_of])
         self.per_task = GroupSum(task_of, len(tasks))
         self.per_input = GroupSum([link.target for link in self.inputs], len(index))
