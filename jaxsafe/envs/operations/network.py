@@ -8,6 +8,7 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
 from jaxsafe.core.structs import ROUNDING, as_float
+from jaxsafe.envs.control.fusion import materialised
 from jaxsafe.envs.operations.base import clamp
 from jaxsafe.envs.operations.groups import GroupSum, index_table
 
@@ -112,6 +113,7 @@ class Network:
         margin, export_margin = ROUNDING * reach, self.export_margin(susceptance, reach)
         lines, exports = lines.narrowed(margin), exports.narrowed(export_margin)
         angles -= self._along_tree(lines.overshoot(self.differences(angles), margin / 2))
+        angles, exports = materialised((angles, exports))
         calm = clamp(jnp.zeros_like(angles), *box)
         if self._reactance is not None:
             angles, calm = (
@@ -128,7 +130,7 @@ class Network:
             over = limits.overshoot(measure(angles), forgiven)
             retreats.append(portion(jnp.abs(over), jnp.sign(over) * measure(move)).max())
         retreat = jnp.maximum(jnp.maximum(retreats[0], retreats[1]), retreats[2])
-        return jnp.where(retreat > 0, calm + (1 - retreat) * move, angles)
+        return materialised(jnp.where(retreat > 0, calm + (1 - retreat) * move, angles))
 
     def _along_tree(self, differences: PerLine) -> PerBus:
         """The angles that have these differences on the lines of the tree."""

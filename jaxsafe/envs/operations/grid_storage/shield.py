@@ -8,6 +8,7 @@ from jax.nn import relu
 from jaxtyping import Array
 
 from jaxsafe.core.structs import ROUNDING, as_float
+from jaxsafe.envs.control.fusion import materialised
 from jaxsafe.envs.operations.base import clamp, from_unit_box
 from jaxsafe.envs.operations.grid_storage.env import GridStorage, seen_tripped
 from jaxsafe.envs.operations.grid_storage.types import GridStorageParams as Params
@@ -35,7 +36,9 @@ def safe_action(env: GridStorage, obs: Array, action: Array, params: Params) -> 
         from_unit_box(block, *limits) for block, limits in zip(asked, ranges, strict=True)
     )
     energy = clamp(reading(obs[:buses]), -1, 2) * params.BatteryUpLimit
-    rates, emptying, filling = _battery_rates(params, energy, Rates(charge, discharge))
+    rates, emptying, filling = materialised(
+        _battery_rates(params, energy, Rates(charge, discharge))
+    )
 
     at_bus, homes = GroupSum(env.bus_of_generator, buses), env.bus_of_generator
     low, high = ranges[0]
@@ -64,6 +67,7 @@ def safe_action(env: GridStorage, obs: Array, action: Array, params: Params) -> 
     error += network.export_margin(params.LineSusceptance, params.ThetaMax) / 4
     slack = Range(2 * error, jnp.maximum(params.smax - 2 * error, 2 * error))
     over = slack.overshoot(deficit, error + ROUNDING / 2 * (demand + made))
+    over = materialised(over)
     is_short = over > 0
 
     # A surplus ends shedding first, and a deficit sheds last.
@@ -84,7 +88,7 @@ def safe_action(env: GridStorage, obs: Array, action: Array, params: Params) -> 
     shed = jnp.where(relief > 0, cut - relief, shed + jnp.where(is_short, relu(need - room), 0))
 
     blocks = zip((power, *rates, shed, angles[1:]), ranges, asked, strict=True)
-    return jnp.concatenate([to_action(x, *limits, entry) for x, limits, entry in blocks])
+    return jnp.concatenate(materialised([to_action(x, *ends, entry) for x, ends, entry in blocks]))
 
 
 def _battery_rates(params: Params, energy: PerBus, asked: Rates) -> tuple[Rates, Rates, Rates]:

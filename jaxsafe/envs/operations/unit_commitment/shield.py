@@ -6,6 +6,7 @@ from jax.nn import relu
 from jaxtyping import Array
 
 from jaxsafe.core.structs import ROUNDING, as_float
+from jaxsafe.envs.control.fusion import materialised
 from jaxsafe.envs.operations.base import clamp, from_unit_box
 from jaxsafe.envs.operations.groups import GroupSum
 from jaxsafe.envs.operations.network import Network, Range, reading, to_action
@@ -26,6 +27,8 @@ def safe_action(env: UnitCommitment, obs: Array, action: Array, params: Params) 
         is_asked, power = switch >= 0, from_unit_box(setting, params.P_min, params.P_max)
 
     is_on, output = _dispatch(env, params, as_float(history > 0.5), reading(last), is_asked, power)
+    on, output = materialised((as_float(is_on), output))
+    is_on = on > 0
     switch = jnp.where(is_on == is_asked, switch, jnp.where(is_on, 1, -int(config.scale_action)))
     entry = output
     if config.scale_action:
@@ -38,7 +41,7 @@ def safe_action(env: UnitCommitment, obs: Array, action: Array, params: Params) 
         if config.renewables is not None:
             supply += relu(reading(rest[config.num_bus : 2 * config.num_bus]))
         angles = _angles(env, params, angles, supply)
-    return jnp.concatenate([switch, setting, angles])
+    return jnp.concatenate(materialised([switch, setting, angles]))
 
 
 def _dispatch(
