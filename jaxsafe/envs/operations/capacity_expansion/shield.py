@@ -1,5 +1,8 @@
 """The shield: cover each region from idle generators, then from new ones, then over new lines."""
 
+from functools import partial
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -19,8 +22,8 @@ PerRegion = Float[Array, " regions"]
 
 # A flow that has to clear the dead band does so by this share.
 _CAUTION = 1e-5
-# Up to this many lines, a sweep is unrolled.
-_FEW = 16
+# Up to this many regions, a sweep is faster with a scalar for each than with a scatter.
+_FEW = 8
 _LARGEST = 1e30
 
 
@@ -70,58 +73,52 @@ def _flows(
     params: Params,
 ) -> PerLine:
     """Flows that leave no region short of more than it can still build."""
+    expense = env.config.installcost.transmission
+    order = index_table(np.argsort([expense[line] for line in env.config.tlcap], kind="stable"))
+    starts, ends = env.line_starts[order], env.line_ends[order]
     forgiven = _forgiven(demand, asked, params)
-    least = params.eps * (1 + _CAUTION)
-    paid_for = jnp.where(built | (asked != 0), limit, 0)
+    lines = starts, ends, forgiven[starts], forgiven[ends]
+    sweep = partial(_sweep, lines, params.eps * (1 + _CAUTION))
+
+    paid_for, limit = jnp.where(built | (asked != 0), limit, 0)[order], limit[order]
     left = spare + env.imports(asked) - env.exports(asked)
-    left, flows = _sweep(env, left, asked, paid_for, least, forgiven)
-    left, flows = _sweep(env, left + unbuilt, flows, paid_for, least, forgiven)
-    left, flows = _sweep(env, left, flows, limit, least, forgiven)
+    left, flows = sweep(left, asked[order], paid_for)
+    left, flows = sweep(left + unbuilt, flows, paid_for)
+    left, flows = sweep(left, flows, limit)
     # A sweep helps only neighbours, so flows that strand power further off are given up.
-    afresh, plain = _sweep(env, spare + unbuilt, jnp.zeros_like(asked), limit, least, forgiven)
+    afresh, plain = sweep(spare + unbuilt, jnp.zeros_like(asked), limit)
     is_better = relu(-afresh - forgiven).sum() < relu(-left - forgiven).sum()
-    return jnp.where(is_better, plain, flows)
+    return jnp.where(is_better, plain, flows)[index_table(np.argsort(order))]
 
 
 def _sweep(
-    env: CapacityExpansion,
-    spare: PerRegion,
-    flows: PerLine,
-    limit: PerLine,
-    least: Scalar,
-    forgiven: PerRegion,
+    lines: tuple[Any, ...], least: Scalar, spare: PerRegion, flows: PerLine, limit: PerLine
 ) -> tuple[PerRegion, PerLine]:
-    """Line by line, from the cheapest, an end with power to spare helps one that is short."""
-    expense = env.config.installcost.transmission
-    order = index_table(np.argsort([expense[line] for line in env.config.tlcap], kind="stable"))
-    starts, ends = env.line_starts, env.line_ends
+    """Line by line, an end with power to spare helps one that is short."""
+    is_small = len(spare) <= _FEW
 
-    def helped(line: Array, start: Array, end: Array, at_start: Scalar, at_end: Scalar) -> Scalar:
-        sign = jnp.where(at_end < at_start, 1, -1)
+    def step(left: Any, row: tuple[Array, ...]) -> tuple[Any, Scalar]:
+        start, end, start_forgiven, end_forgiven, flow, limit = row
+        at_start, at_end = (
+            jax.lax.select_n(x, *left) if is_small else left[x] for x in (start, end)
+        )
+        sign = jnp.where(at_end < at_start, 1.0, -1.0)
         need, offer = -jnp.minimum(at_start, at_end), jnp.maximum(at_start, at_end)
-        is_short = need > jnp.where(sign > 0, forgiven[end], forgiven[start])
-        flow = sign * flows[line]
-        most = jnp.minimum(flow + offer, limit[line])
-        raised = _past_dead_band(jnp.minimum(flow + need, most), most, least)
-        return jnp.where(is_short & (raised > flow), sign * raised, flows[line])
+        is_short = need > jnp.where(sign > 0, end_forgiven, start_forgiven)
+        most = jnp.minimum(sign * flow + offer, limit)
+        raised = _past_dead_band(jnp.minimum(sign * flow + need, most), most, least)
+        sent = jnp.where(is_short & (raised > sign * flow), sign * raised, flow)
+        change = sent - flow
+        if is_small:
+            gains = [
+                jnp.where(n == end, change, jnp.where(n == start, -change, 0))
+                for n in range(len(left))
+            ]
+            return [x + gain for x, gain in zip(left, gains, strict=True)], sent
+        return left.at[jnp.stack([start, end])].add(jnp.stack([-change, change])), sent
 
-    if len(order) <= _FEW:
-        left, sent = list(spare), list(flows)
-        for line in order:
-            start, end = starts[line], ends[line]
-            sent[line] = helped(line, start, end, left[start], left[end])
-            left[start] -= sent[line] - flows[line]
-            left[end] += sent[line] - flows[line]
-        return jnp.stack(left), jnp.stack(sent)
-
-    def step(left: PerRegion, row: tuple[Array, Array, Array]) -> tuple[PerRegion, Scalar]:
-        line, start, end = row
-        flow = helped(line, start, end, left[start], left[end])
-        change = flow - flows[line]
-        return left.at[jnp.stack([start, end])].add(jnp.stack([-change, change])), flow
-
-    spare, swept = short_scan(step, spare, (order, starts[order], ends[order]))
-    return spare, swept[index_table(np.argsort(order))]
+    left, flows = short_scan(step, list(spare) if is_small else spare, (*lines, flows, limit))
+    return jnp.asarray(left), flows
 
 
 def _past_dead_band(flow: Scalar, most: Scalar, least: Scalar) -> Scalar:
@@ -140,4 +137,4 @@ def _cheapest(missing: PerRegion, room: PerSite, params: Params) -> PerSite:
 
     order = jnp.argsort(share(params.generator_cost, params.gencap))
     kinds = params.gencap[order], room[order]
-    return jax.lax.scan(build, missing, kinds, unroll=_FEW)[1][jnp.argsort(order)]
+    return jax.lax.scan(build, missing, kinds, unroll=2)[1][jnp.argsort(order)]

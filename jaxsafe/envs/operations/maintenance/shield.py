@@ -2,11 +2,11 @@
 
 import jax.numpy as jnp
 import numpy as np
-from jax.nn import relu
 from jaxtyping import Array, Float, Int
 
 from jaxsafe.core.runtime.loops import short_scan
-from jaxsafe.envs.operations.allocation import fill_in_order, share
+from jaxsafe.core.structs import Scalar
+from jaxsafe.envs.operations.allocation import share
 from jaxsafe.envs.operations.base import clamp
 from jaxsafe.envs.operations.maintenance.env import REQUEST_THRESHOLD, Maintenance
 from jaxsafe.envs.operations.maintenance.types import Flags
@@ -33,16 +33,29 @@ def keep_to_calendar(env: Maintenance, obs: Array, action: Array, params: Params
     requested = service > REQUEST_THRESHOLD
     in_service = _services(env, obs, requested, _spare(env, demand, params), params)
 
-    sizes = jnp.append(params.capacity, params.max_purchase)
-    is_on = jnp.append(~in_service, True)
-    levels = jnp.where(is_on, levels, 0)
-    output = levels * sizes
-    gap = demand[0] - output.sum()
-    merit = jnp.append(jnp.argsort(params.specific_energy), count)
-    more = fill_in_order(relu(gap), jnp.where(is_on, sizes - output, 0), merit)
-    less = fill_in_order(relu(-gap), output, merit[::-1])
-    levels = jnp.where(is_on, clamp(levels + share(more - less, sizes), 0, 1), 0)
+    levels = _balanced(levels, jnp.append(~in_service, True), demand[0], params)
     return jnp.concatenate([jnp.where(in_service == requested, service, in_service), levels])
+
+
+def _balanced(levels: Array, is_on: Array, demand: Scalar, params: Params) -> Array:
+    """Loads and the purchase. The most efficient rises first and falls last; gas is bought last."""
+
+    def lower(gap: Scalar, source: tuple[Scalar, Scalar]) -> tuple[Scalar, Scalar]:
+        size, level = source
+        lowered = clamp(level + share(gap, size), 0, level)
+        return gap + (level - lowered) * size, lowered
+
+    def lift(gap: Scalar, source: tuple[Scalar, Scalar]) -> tuple[Scalar, Scalar]:
+        size, level = source
+        lifted = clamp(level + share(gap, size), level, 1)
+        return gap + (level - lifted) * size, lifted
+
+    merit = jnp.append(jnp.argsort(params.specific_energy), len(params.capacity))
+    sizes = jnp.where(is_on, jnp.append(params.capacity, params.max_purchase), 0)[merit]
+    levels = jnp.where(is_on, levels, 0)[merit]
+    gap = demand - jnp.sum(levels * sizes)
+    levels = short_scan(lower, gap, (sizes, levels), reverse=True)[1]
+    return short_scan(lift, gap, (sizes, levels))[1][jnp.argsort(merit)]
 
 
 def _spare(env: Maintenance, demand: Array, params: Params) -> Calendar:
@@ -73,33 +86,33 @@ def _services(
     age = jnp.where(is_down, -left, age)
     first = jnp.where(is_ready, 0, jnp.maximum(jnp.maximum(params.mntr, 1) - age, 1))
     last = jnp.maximum(deadline - age, first)
+    is_asked = requested & is_ready
 
     def taken(start: Array | int, length: Array, size: Array) -> Calendar:
         return jnp.where((day >= start) & (day < start + length), size, 0)
 
-    def book(spare: Calendar, job: tuple[Array, ...]) -> tuple[Calendar, Array]:
-        size, length, first, last = job
+    def book(spare: Calendar, unit: Array) -> tuple[Calendar, Array]:
+        size, length = params.capacity[unit], params.mttr[unit]
         room, padded = spare, jnp.pad(spare, (0, longest), constant_values=jnp.inf)
         for later in range(1, longest):
             room = jnp.where(later < length, jnp.minimum(room, padded[later : later + days]), room)
         fit = jnp.where(room >= size, 0, (share(room, size) - 1).clip(-_GRADES, -1 / _GRADES))
         score = (fit * _GRADES).astype(jnp.int32) * days + day
-        best = jnp.where((day >= first) & (day <= last), score, -(2**30)).max()
-        start = jnp.where(last < days, best % days, days)
+        best = jnp.where((day >= first[unit]) & (day <= last[unit]), score, -(2**30)).max()
+        start = jnp.where(last[unit] < days, best % days, days)
         return spare - taken(start, length, size), start
 
     def grant(spare: Calendar, job: tuple[Array, ...]) -> tuple[Calendar, Array]:
-        size, length, start, is_asked = job
+        unit, start = job
+        size, length = params.capacity[unit], params.mttr[unit]
         moved = spare + taken(start, length, size) - taken(0, length, size)
-        begins = (start == 0) | (is_asked & ((moved >= 0) | (day >= length)).all())
+        begins = (start == 0) | (is_asked[unit] & ((moved >= 0) | (day >= length)).all())
         return jnp.where(begins, moved, spare), begins
 
     order, place = _ranked(last + params.mttr)
-    size, length = params.capacity[order], params.mttr[order]
     spare -= jnp.where(day[:, None] < left, params.capacity, 0).sum(axis=1)
-    jobs = size, length, first[order], last[order]
-    spare, starts = short_scan(book, spare, jobs, reverse=True)
-    begins = short_scan(grant, spare, (size, length, starts, (requested & is_ready)[order]))[1]
+    spare, starts = short_scan(book, spare, order, reverse=True)
+    begins = short_scan(grant, spare, (order, starts))[1]
     return is_down | begins[place]
 
 
@@ -110,5 +123,5 @@ def _ranked(keys: Int[Array, " compressors"]) -> tuple[Array, Array]:
         return order, jnp.argsort(order)
     index = np.arange(len(keys), dtype=np.int32)
     keys = keys * len(keys) + index
-    place = jnp.asarray(sum((keys > key).astype(jnp.int32) for key in keys))
-    return jnp.asarray(sum(n * (place[n] == index) for n in index)), place
+    place = (keys[:, None] > keys).sum(axis=1, dtype=jnp.int32)
+    return jnp.where(index[:, None] == place, index, 0).sum(axis=1, dtype=jnp.int32), place

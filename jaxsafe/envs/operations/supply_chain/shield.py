@@ -1,10 +1,13 @@
 """The shield: ship only what is surely there, and order only what will surely fit."""
 
+from collections.abc import Callable
+
 import jax.numpy as jnp
 import numpy as np
 from jax.nn import relu
 from jaxtyping import Array
 
+from jaxsafe.core.runtime.loops import short_scan
 from jaxsafe.core.structs import ROUNDING
 from jaxsafe.envs.operations.base import clamp, from_unit_box
 from jaxsafe.envs.operations.groups import index_table
@@ -34,12 +37,8 @@ def within_stock_and_room(env: SupplyChain, obs: Array, action: Array, params: P
     on_hand = stock + arriving
     space = params.inv_capacity * (1 - ROUNDING) - stock - coming
 
-    def from_stock(orders: PerOrder, gained: PerNode | float) -> PerOrder:
-        kept = _kept(env.shipped_by(orders), (on_hand + gained) * params.production_yield)
-        return orders * jnp.where(source < nodes, kept[np.minimum(source, nodes - 1)], 1)
-
-    def into_space(orders: PerOrder, freed: PerNode | float) -> PerOrder:
-        return orders * _kept(env.received_by(orders), space + freed)[target]
+    def by_sender(kept: PerNode) -> PerOrder:
+        return jnp.where(source < nodes, kept[np.minimum(source, nodes - 1)], 1)
 
     def surely(orders: PerOrder) -> PerOrder:
         """What is left of orders after rounding, and after the step has dropped the smallest."""
@@ -52,19 +51,23 @@ def within_stock_and_room(env: SupplyChain, obs: Array, action: Array, params: P
         free = relu(params.pipeline_capacity * (1 - ROUNDING) - in_transit + due)
         wanted = jnp.where(~is_instant & (asked > free), free, asked)
     if is_instant.any():
-        # Goods that arrive at once can be sent on, so nothing may cut them afterwards.
-        wanted = into_space(wanted, 0)
-        orders = from_stock(wanted, 0)
-        for _ in range(PASSES - 1):
-            orders = from_stock(wanted, env.received_by(is_instant * surely(orders)))
+        # Goods that arrive at once can be sent on, so no lack of space may cut them afterwards.
+        wanted *= _kept(env.received_by(wanted), space)[target]
+
+        def most(kept: PerNode) -> PerNode:
+            gained = env.received_by(is_instant * surely(wanted * by_sender(kept)))
+            return (on_hand + gained) * params.production_yield
+
+        orders = wanted * by_sender(_settled(env.shipped_by(wanted), most))
     else:
+        wanted *= by_sender(_kept(env.shipped_by(wanted), on_hand * params.production_yield))
         demand = relu(window[:: config.window]) + relu(backlog)
-        sold = jnp.minimum(env.sold_by(demand), relu(on_hand))
-        wanted = from_stock(wanted, 0)
-        orders = into_space(wanted, sold)
-        for _ in range(PASSES - 1):
-            sent = env.shipped_by(surely(orders)) / params.production_yield
-            orders = into_space(wanted, sold + sent)
+        space += jnp.minimum(env.sold_by(demand), relu(on_hand))
+
+        def room(kept: PerNode) -> PerNode:
+            return space + env.shipped_by(surely(wanted * kept[target])) / params.production_yield
+
+        orders = wanted * _settled(env.received_by(wanted), room)[target]
 
     # Rounded down, since on a wide route one step of the action is more than a node's tolerance.
     cut = 2 * (orders / jnp.where(capacity > 0, capacity, 1) - ACTION_STEP) - 1
@@ -90,6 +93,15 @@ def _on_the_way(
     # The routes start empty, so at first the oldest total is a single shipment.
     due = jnp.where(time <= lead_times, oldest, relu(jnp.maximum(oldest, newest) - others))
     return newest, due
+
+
+def _settled(total: PerNode, limit: Callable[[PerNode], PerNode]) -> PerNode:
+    """`_kept`, for a limit that grows with what the other nodes keep. It starts from nothing."""
+
+    def settle(kept: PerNode, _: Array) -> tuple[PerNode, None]:
+        return _kept(total, limit(kept)), None
+
+    return short_scan(settle, jnp.zeros_like(total), jnp.arange(PASSES))[0]
 
 
 def _kept(total: PerNode, limit: PerNode) -> PerNode:
