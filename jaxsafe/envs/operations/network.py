@@ -1,11 +1,13 @@
 """What the shields of DC networks share: angles that every line and every bus can bear."""
 
 import heapq
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike, Float
+from jax.nn import relu
+from jaxtyping import Array, ArrayLike, Bool, Float
 
 from jaxsafe.core.structs import ROUNDING, as_float
 from jaxsafe.envs.control.fusion import materialised
@@ -19,6 +21,8 @@ PerLine = Float[Array, " lines"]
 MOST_REROUTED = 300
 # A reading is cut to this, so that sums and squares of it fit in float32.
 _HUGE = 1e15
+# A line is the only link between two parts if less than this share of its flow has another way.
+_LEAST_BYPASS = 1e-4
 
 
 class Range(NamedTuple):
@@ -69,7 +73,7 @@ class Network:
         susceptance: np.ndarray,
         leeway: np.ndarray,
     ) -> None:
-        self._first, self._second = first, second
+        self._first, self._second, self._susceptance = first, second, susceptance
         self._leaving, self._arriving = GroupSum(first, buses), GroupSum(second, buses)
         parent, self._line = _tightest_tree(buses, first, second, susceptance != 0, leeway)
         is_root = parent == np.arange(buses)
@@ -91,10 +95,13 @@ class Network:
         flows = susceptance * self.differences(angles)
         return self._leaving(flows) - self._arriving(flows)
 
+    def at_ends(self, amounts: PerLine) -> PerBus:
+        """For each bus, the total over its lines."""
+        return self._leaving(amounts) + self._arriving(amounts)
+
     def export_margin(self, susceptance: PerLine, reach: ArrayLike) -> PerBus:
         """Well above what the rounding of angles up to `reach` adds to a bus's exports."""
-        stiffness = jnp.abs(susceptance)
-        return ROUNDING * reach * (self._leaving(stiffness) + self._arriving(stiffness))
+        return ROUNDING * reach * self.at_ends(jnp.abs(susceptance))
 
     def fit(
         self,
@@ -104,21 +111,38 @@ class Network:
         box: Range,
         lines: Range,
         exports: Range,
+        capacity: PerLine | None = None,
+        is_tripped: Bool[Array, " lines"] | None = None,
     ) -> PerBus:
         """Angles near `angles` that keep themselves, their differences and the exports in range.
 
-        The first bus is at 0, and `reach` is the largest size of an angle in the action. A value
-        that passes its range is brought a margin inside, where a second repair leaves it.
+        The lines of a tree are cut to their limits, and then the exports. For what is still out of
+        range, all angles retreat towards calm ones, which move only the power that has to move. So
+        the result is safe if those are. Values end a margin inside, where a second repair leaves
+        them.
+
+        The first bus is at 0, and `reach` is the largest size of an angle in the action. With each
+        line's `capacity`, a bus that cannot stand alone turns to its neighbours first.
         """
         margin, export_margin = ROUNDING * reach, self.export_margin(susceptance, reach)
         lines, exports = lines.narrowed(margin), exports.narrowed(export_margin)
         angles -= self._along_tree(lines.overshoot(self.differences(angles), margin / 2))
         angles, exports = materialised((angles, exports))
-        calm = clamp(jnp.zeros_like(angles), *box)
+        calm = jnp.zeros_like(angles)
+        if capacity is not None:
+            calm = _per(clamp(calm, *exports), self.at_ends(jnp.abs(susceptance)))
+            calm -= calm[0] + self._along_tree(lines.overshoot(self.differences(calm), 0))
+            calm = materialised(calm)
         if self._reactance is not None:
-            angles, calm = (
-                self._rerouted(x, susceptance, exports, export_margin / 2) for x in (angles, calm)
-            )
+            solve, islands = self._power_flow(is_tripped)
+            asked, forced = (self.exports(x, susceptance) for x in (angles, calm))
+            angles += solve(_correction(asked, exports, export_margin / 2, islands))
+            more = jnp.zeros_like(calm)
+            if capacity is not None:
+                unused = relu(capacity - jnp.abs(susceptance * self.differences(calm)))
+                loading = _per(-exports.overshoot(forced, 0), self.at_ends(unused))
+                more = materialised(self.exports(loading, unused))
+            calm += solve(more + _correction(forced + more, exports, 0, islands))
         move = angles - calm
         measures = (
             (box, margin / 8, lambda x: x),
@@ -139,16 +163,47 @@ class Network:
             angles += angles[ancestor]
         return angles
 
-    def _rerouted(
-        self, angles: PerBus, susceptance: PerLine, limits: Range, forgiven: PerBus
-    ) -> PerBus:
-        """Each bus's exports cut to its limits, and the balance shared by those that have room."""
-        exports = self.exports(angles, susceptance)
-        over = limits.overshoot(exports, forgiven)
-        total = over.sum()
+    def _power_flow(
+        self, is_tripped: Bool[Array, " lines"] | None
+    ) -> tuple[Callable[[PerBus], PerBus], list[ArrayLike]]:
+        """The map from exports to angles, and the islands, with at most one line tripped."""
+
+        def intact(exports: PerBus) -> PerBus:
+            return jnp.matmul(as_float(self._reactance), exports, precision="highest")
+
+        if is_tripped is None:
+            return intact, [True]
+        ends = self._leaving(as_float(is_tripped)) - self._arriving(as_float(is_tripped))
+        response = intact(ends) * jnp.where(is_tripped, as_float(self._susceptance), 0).sum()
+        # Of power sent from one end of the line to the other, the share that took other ways.
+        bypassed = 1 - (ends * response).sum()
+        is_split = bypassed < _LEAST_BYPASS
+        shift = jnp.where(is_split, 0, response / jnp.where(is_split, 1, bypassed))
+        is_cut_off = is_split & (jnp.abs(response) > 0.5)
+
+        def solve(exports: PerBus) -> PerBus:
+            angles = intact(exports)
+            return angles + shift * (ends * angles).sum()
+
+        return solve, [is_cut_off, ~is_cut_off]
+
+
+def _per(amount: PerBus, total: PerBus) -> PerBus:
+    return jnp.where(total > 0, amount / jnp.where(total > 0, total, 1), 0)
+
+
+def _correction(
+    exports: PerBus, limits: Range, forgiven: ArrayLike, islands: list[ArrayLike]
+) -> PerBus:
+    """What cuts exports to their limits. An island makes up for it, each bus by its room."""
+    over = materialised(limits.overshoot(exports, forgiven))
+    change = -over
+    for is_member in islands:
+        total = jnp.where(is_member, over, 0).sum()
         room = jnp.where(total > 0, limits.high, limits.low) - (exports - over)
-        change = room * portion(jnp.abs(total), jnp.sign(total) * room.sum()) - over
-        return angles + jnp.matmul(as_float(self._reactance), change, precision="highest")
+        room = jnp.where(is_member, room, 0)
+        change += room * portion(jnp.abs(total), jnp.sign(total) * room.sum())
+    return change
 
 
 def _tightest_tree(

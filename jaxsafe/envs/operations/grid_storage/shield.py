@@ -1,21 +1,27 @@
-"""The shield of grid storage: batteries within their limits, then angles, then each balance."""
+"""The shield of grid storage: angles that each bus can bear, then batteries, then its balance."""
 
 from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
 from jax.nn import relu
-from jaxtyping import Array
+from jaxtyping import Array, Float
 
 from jaxsafe.core.structs import ROUNDING, as_float
 from jaxsafe.envs.control.fusion import materialised
 from jaxsafe.envs.operations.base import clamp, from_unit_box
 from jaxsafe.envs.operations.grid_storage.env import GridStorage, seen_tripped
 from jaxsafe.envs.operations.grid_storage.types import GridStorageParams as Params
-from jaxsafe.envs.operations.grid_storage.types import PerBus, PerLine
+from jaxsafe.envs.operations.grid_storage.types import PerBus, PerGenerator, PerLine
 from jaxsafe.envs.operations.groups import GroupSum
 from jaxsafe.envs.operations.network import Network, Range, portion, reading, to_action
 from jaxsafe.envs.operations.units import ACTION_STEP
+
+#: Energy is kept for at most this many of the hours in view.
+HOURS_AHEAD = 8
+#: The shares of its lines' capacity that a bus counts on in those hours, and that it is made to
+#: import now to keep that energy.
+RELIED_ON, CALLED_ON = 0.7, 0.95
 
 
 class Rates(NamedTuple):
@@ -27,47 +33,155 @@ class Rates(NamedTuple):
         return self.charge - self.discharge
 
 
+class Batteries(NamedTuple):
+    """Rates for a gain, which is what an hour's rates add to the energy that is carried over."""
+
+    params: Params
+
+    @property
+    def charges(self) -> Range:
+        return Range(self.params.LowerBatteryChargeRate, self.params.UpperBatteryChargeRate)
+
+    @property
+    def discharges(self) -> Range:
+        return Range(self.params.LowerBatteryDischargeRate, self.params.UpperBatteryDischargeRate)
+
+    @property
+    def energies(self) -> Range:
+        """Their limits, less what the rounding of the rates can add."""
+        params = self.params
+        swing = self.charges.high + self.discharges.high / params.ChargeEfficiency
+        return Range(params.BatteryLowLimit, params.BatteryUpLimit).narrowed(
+            4 * ACTION_STEP * swing
+        )
+
+    def best_gain(self, intake: PerBus) -> PerBus:
+        """When the bus can spare at most `intake`, which is negative if it needs power."""
+        charge = clamp(intake + self.discharges.low, *self.charges)
+        discharge = clamp(charge - intake, *self.discharges)
+        return self.params.ChargeEfficiency * charge - discharge / self.params.ChargeEfficiency
+
+    def emptying(self, least: PerBus) -> Rates:
+        """The rates that give the bus the most, for a gain of at least `least`."""
+        discharge = self._discharge(least, self.charges.low)
+        return Rates(self._charge(least, discharge), discharge)
+
+    def filling(self, most: PerBus) -> Rates:
+        """Those that take the most from it. A full battery loses power as heat, with both rates."""
+        discharge = self._discharge(most, self.charges.high)
+        return Rates(self._charge(most, discharge), discharge)
+
+    def nearest(self, asked: Rates, gains: Range) -> Rates:
+        """The rate that goes too far is cut before the other is raised."""
+        charge = clamp(asked.charge, 0, self._charge(gains.high, asked.discharge))
+        discharge = clamp(asked.discharge, 0, self._discharge(gains.low, asked.charge))
+        return Rates(
+            clamp(charge, self._charge(gains.low, discharge), jnp.inf),
+            clamp(discharge, self._discharge(gains.high, charge), jnp.inf),
+        )
+
+    def _charge(self, gain: PerBus, discharge: PerBus) -> PerBus:
+        efficiency = self.params.ChargeEfficiency
+        return clamp((gain + discharge / efficiency) / efficiency, *self.charges)
+
+    def _discharge(self, gain: PerBus, charge: PerBus) -> PerBus:
+        efficiency = self.params.ChargeEfficiency
+        return clamp((efficiency * charge - gain) * efficiency, *self.discharges)
+
+
 def safe_action(env: GridStorage, obs: Array, action: Array, params: Params) -> Array:
     buses, lines = len(params.BatteryUpLimit), len(params.is_live)
-    demand = relu(reading(obs[2 * buses + 3 * lines : -1 : env.config.DemandForecastHorizon]))
-    ranges = list(env.action_ranges(params).values())
+    window = relu(reading(obs[2 * buses + 3 * lines : -1])).reshape(buses, -1).T
+    demand, ranges = window[0], list(env.action_ranges(params).values())
     asked = jnp.split(action, env.block_ends)
     power, charge, discharge, shed, angles = (
         from_unit_box(block, *limits) for block, limits in zip(asked, ranges, strict=True)
     )
-    energy = clamp(reading(obs[:buses]), -1, 2) * params.BatteryUpLimit
-    rates, emptying, filling = materialised(
-        _battery_rates(params, energy, Rates(charge, discharge))
-    )
 
-    at_bus, homes = GroupSum(env.bus_of_generator, buses), env.bus_of_generator
-    low, high = ranges[0]
-    least, most, sheddable = at_bus(low), at_bus(high), jnp.minimum(demand, params.dmax_global)
-    bearable = Range(
-        least - demand - filling.intake,
-        most + sheddable + params.smax - demand - emptying.intake,
-    )
-    network, is_live = _network(env), params.is_live & ~seen_tripped(obs, params)
+    network, is_tripped = _network(env), params.is_live & seen_tripped(obs, params)
+    is_live = params.is_live & ~is_tripped
     susceptance = jnp.where(is_live, params.LineSusceptance, 0)
+    differences = _line_limits(params, is_live)
+    capacity = jnp.abs(susceptance) * relu(jnp.minimum(-differences.low, differences.high))
+    imports = network.at_ends(capacity)
+
+    # What each bus could spare in each hour, if it shed and bought all that it may.
+    at_bus = GroupSum(env.bus_of_generator, buses)
+    least, most = (at_bus(limit) for limit in ranges[0])
+    spare = (most + params.smax)[None] - relu(window - params.dmax_global)
+    batteries = Batteries(params)
+    kept = params.CarryOverRate * clamp(reading(obs[:buses]), -1, 2) * params.BatteryUpLimit
+    gains = Range(*(limit - kept for limit in batteries.energies))
+    hours_left = (1 - reading(obs[-1])) * env.horizon
+    prudent = materialised(
+        _reserve(batteries, spare + RELIED_ON * imports[None], hours_left) - kept
+    )
+    filling = materialised(batteries.filling(gains.high))
+    most_exports = jnp.maximum(
+        spare[0] - batteries.emptying(prudent).intake,
+        jnp.minimum(spare[0] - batteries.emptying(gains.low).intake, -CALLED_ON * imports),
+    )
     reach = jnp.full(buses, params.ThetaMax)
     angles = network.fit(
         jnp.pad(angles, (1, 0)),
         susceptance,
         as_float(params.ThetaMax),
         Range(-reach, reach),
-        _line_limits(params, is_live),
-        bearable,
+        differences,
+        Range(least - demand - filling.intake, most_exports),
+        capacity,
+        None if params.scenarios is None else is_tripped,
     )
+    exports = network.exports(angles, susceptance)
 
-    made, cut = at_bus(power), jnp.minimum(shed, demand)
-    deficit = demand - cut - made + rates.intake + network.exports(angles, susceptance)
-    # What the rounding of the entries can add to a balance, and what of that is forgiven.
-    widths = most + params.UpperBatteryChargeRate + params.UpperBatteryDischargeRate
-    error = ACTION_STEP * (widths + params.dmax_global)
+    # The most that the rounding of the entries can add to a balance.
+    error = ACTION_STEP * (most + batteries.charges.high + batteries.discharges.high)
+    error += ACTION_STEP * params.dmax_global
     error += network.export_margin(params.LineSusceptance, params.ThetaMax) / 4
+    # This hour's need comes before the reserve.
+    affordable = batteries.best_gain(spare[0] - exports - 2 * error)
+    gains = materialised(gains._replace(low=clamp(affordable, gains.low, prudent)))
+    rates = materialised(batteries.nearest(Rates(charge, discharge), gains))
+    ends = batteries.emptying(gains.low), filling
+    power, rates, shed = _balance(env, params, demand, exports, error, power, rates, shed, ends)
+
+    blocks = zip((power, *rates, shed, angles[1:]), ranges, asked, strict=True)
+    return jnp.concatenate(materialised([to_action(x, *span, entry) for x, span, entry in blocks]))
+
+
+def _reserve(
+    batteries: Batteries, spare: Float[Array, "window buses"], hours_left: Array
+) -> PerBus:
+    """The least energy after the coming hour with which each bus gets through the later ones."""
+    limits, carried = batteries.energies, batteries.params.CarryOverRate
+    energy = limits.low
+    for ahead in range(min(len(spare) - 1, HOURS_AHEAD), 0, -1):
+        before = (energy - batteries.best_gain(spare[ahead])) / jnp.maximum(carried, ROUNDING)
+        energy = jnp.where(hours_left > ahead + 0.5, clamp(before, *limits), limits.low)
+    return energy
+
+
+def _balance(
+    env: GridStorage,
+    params: Params,
+    demand: PerBus,
+    exports: PerBus,
+    error: PerBus,
+    power: PerGenerator,
+    rates: Rates,
+    shed: PerBus,
+    ends: tuple[Rates, Rates],
+) -> tuple[PerGenerator, Rates, PerBus]:
+    """Output, rates and shedding that leave each bus a slack from 0 to `smax`.
+
+    `ends` are the rates to move towards when a bus is short, and when it has a surplus.
+    """
+    homes, low, high = env.bus_of_generator, params.GeneratorLowerLimit, params.GeneratorUpperLimit
+    at_bus = GroupSum(homes, len(demand))
+    made, cut = at_bus(power), jnp.minimum(shed, demand)
+    deficit = demand - cut - made + rates.intake + exports
     slack = Range(2 * error, jnp.maximum(params.smax - 2 * error, 2 * error))
-    over = slack.overshoot(deficit, error + ROUNDING / 2 * (demand + made))
-    over = materialised(over)
+    over = materialised(slack.overshoot(deficit, error + ROUNDING / 2 * (demand + made)))
     is_short = over > 0
 
     # A surplus ends shedding first, and a deficit sheds last.
@@ -76,47 +190,17 @@ def safe_action(env: GridStorage, obs: Array, action: Array, params: Params) -> 
     # Generators that are cheaper than slack replace all of it. Stopping at its limit would leave
     # the bus buying the most that it may, with no gradient to lead away from there.
     is_cheap = at_bus(as_float(_dearest_price(params) > params.Kslack)) == 0
-    room = jnp.where(is_short, most - made, made - least)
+    room = jnp.where(is_short, at_bus(high) - made, made - at_bus(low))
     used = portion(jnp.where(is_short & is_cheap, deficit - slack.low, need), room)
     power += used[homes] * (jnp.where(is_short[homes], high, low) - power)
     need = relu(need - room)
 
-    end = Rates(*(jnp.where(is_short, *pair) for pair in zip(emptying, filling, strict=True)))
+    end = Rates(*(jnp.where(is_short, *pair) for pair in zip(*ends, strict=True)))
     room = relu(jnp.where(is_short, 1, -1) * (rates.intake - end.intake))
     used = portion(need, room)
     rates = Rates(*(x + used * (y - x) for x, y in zip(rates, end, strict=True)))
-    shed = jnp.where(relief > 0, cut - relief, shed + jnp.where(is_short, relu(need - room), 0))
-
-    blocks = zip((power, *rates, shed, angles[1:]), ranges, asked, strict=True)
-    return jnp.concatenate(materialised([to_action(x, *ends, entry) for x, ends, entry in blocks]))
-
-
-def _battery_rates(params: Params, energy: PerBus, asked: Rates) -> tuple[Rates, Rates, Rates]:
-    """Rates that keep each battery in its limits: those nearest to `asked`, those that give the
-    bus the most, and those that take the most from it."""
-    efficiency = params.ChargeEfficiency
-    charges = params.LowerBatteryChargeRate, params.UpperBatteryChargeRate
-    discharges = params.LowerBatteryDischargeRate, params.UpperBatteryDischargeRate
-    margin = 4 * ACTION_STEP * (charges[1] + discharges[1] / efficiency)
-    limits = Range(params.BatteryLowLimit, params.BatteryUpLimit).narrowed(margin)
-    least, most = (limit - params.CarryOverRate * energy for limit in limits)
-
-    def charge_for(gain: PerBus, discharge: PerBus) -> PerBus:
-        return clamp((gain + discharge / efficiency) / efficiency, *charges)
-
-    def discharge_for(gain: PerBus, charge: PerBus) -> PerBus:
-        return clamp((efficiency * charge - gain) * efficiency, *discharges)
-
-    # The rate that goes too far is cut before the other is raised.
-    charge = clamp(asked.charge, charges[0], charge_for(most, asked.discharge))
-    discharge = clamp(asked.discharge, discharges[0], discharge_for(least, asked.charge))
-    nearest = Rates(
-        clamp(charge, charge_for(least, discharge), charges[1]),
-        clamp(discharge, discharge_for(most, charge), discharges[1]),
-    )
-    giving, burning = discharge_for(least, charges[0]), discharge_for(most, charges[1])
-    emptying = Rates(charge_for(least, giving), giving)
-    return nearest, emptying, Rates(charge_for(most, burning), burning)
+    more = jnp.where(is_short, relu(need - room), 0)
+    return power, rates, jnp.where(relief > 0, cut - relief, shed + more)
 
 
 def _dearest_price(params: Params) -> Array:

@@ -26,22 +26,45 @@ def safe_action(env: UnitCommitment, obs: Array, action: Array, params: Params) 
     if config.scale_action:
         is_asked, power = switch >= 0, from_unit_box(setting, params.P_min, params.P_max)
 
-    is_on, output = _dispatch(env, params, as_float(history > 0.5), reading(last), is_asked, power)
-    on, output = materialised((as_float(is_on), output))
-    is_on = on > 0
-    switch = jnp.where(is_on == is_asked, switch, jnp.where(is_on, 1, -int(config.scale_action)))
-    entry = output
-    if config.scale_action:
-        entry = to_action(output, params.P_min, params.P_max, setting)
-    setting = jnp.where(is_on & (output != power), entry, setting)
+    history = as_float(history > 0.5)
+    was_on = env.commitment_in(history) > 0
+    last = jnp.where(was_on, relu(reading(last)), 0)
+    limits = _output_limits(env, params, was_on, last)
+    on, output = materialised(_dispatch(env, params, history, last, limits, is_asked, power))
 
     if config.num_line:
-        supply = GroupSum(env.bus_of_unit, config.num_bus)(jnp.where(is_on, output, 0))
-        supply += relu(reading(-demand[: config.num_bus]))
+        buses, network = config.num_bus, _network(env)
+        free = relu(reading(-demand[:buses]))
         if config.renewables is not None:
-            supply += relu(reading(rest[config.num_bus : 2 * config.num_bus]))
-        angles = _angles(env, params, angles, supply)
+            free += relu(reading(rest[buses : 2 * buses]))
+        # With less power than this, some bus would go without its margin against rounding.
+        trickle = 2 * network.export_margin(params.B, _reach(env, params)).sum()
+        if not _can_be_level(env):
+            is_dark = (on * output).sum() + free.sum() < 2 * trickle
+            largest = jnp.argmax(jnp.where(was_on | (on > 0), limits.high, -1))
+            is_kept = is_dark & (np.arange(config.num_gen) == largest) & (was_on | (on > 0))
+            on = jnp.where(is_kept, 1, on)
+            output = jnp.where(is_kept, clamp(jnp.maximum(output, 3 * trickle), *limits), output)
+        supply = GroupSum(env.bus_of_unit, buses)(on * output) + free
+        angles = _angles(env, params, network, angles, supply, supply.sum() > trickle)
+
+    is_on, entry = on > 0, output
+    if config.scale_action:
+        entry = to_action(output, params.P_min, params.P_max, setting)
+    switch = jnp.where(is_on == is_asked, switch, jnp.where(is_on, 1, -int(config.scale_action)))
+    setting = jnp.where(is_on & (output != power), entry, setting)
     return jnp.concatenate(materialised([switch, setting, angles]))
+
+
+def _output_limits(env: UnitCommitment, params: Params, was_on: Array, last: PerUnit) -> Range:
+    """Of each unit, if it runs in the coming hour."""
+    least, most = last - params.RD, last + jnp.where(was_on, params.RU, params.SU)
+    if env.config.scale_action:
+        # An entry is rounded to a share of its range, which a small output is not forgiven.
+        step = ACTION_STEP * (params.P_max - params.P_min)
+        most -= relu(step - ROUNDING / 2 * most)
+        least += relu(step - ROUNDING / 2 * last)
+    return Range(*(clamp(x, params.P_min, params.P_max) for x in (least, most)))
 
 
 def _dispatch(
@@ -49,15 +72,12 @@ def _dispatch(
     params: Params,
     history: Array,
     last: PerUnit,
+    limits: Range,
     is_asked: Array,
     power: PerUnit,
-) -> tuple[Array, PerUnit]:
+) -> tuple[PerUnit, PerUnit]:
     """Which units run, and the output that each would have."""
-    was_on = env.commitment_in(history) > 0
-    last = jnp.where(was_on, relu(last), 0)
-    most = last + jnp.where(was_on, params.RU, params.SU)
-    least = last - params.RD
-
+    most = last + jnp.where(env.commitment_in(history) > 0, params.RU, params.SU)
     is_wanted = is_asked & (params.P_min - most <= ROUNDING / 2 * most)
     if params.must_run is not None:
         is_wanted |= params.must_run > 0
@@ -66,24 +86,42 @@ def _dispatch(
     # A unit that is too high to stop heads for the output from which it can.
     winds_down = ~is_kept & (last - params.SD > ROUNDING * last)
     power = jnp.where(winds_down & (power > params.SD), params.SD, power)
-
-    if env.config.scale_action:
-        # An entry is rounded to a share of its range, which a small output is not forgiven.
-        step = ACTION_STEP * (params.P_max - params.P_min)
-        most -= relu(step - ROUNDING / 2 * most)
-        least += relu(step - ROUNDING / 2 * last)
-    return is_kept | winds_down, clamp(clamp(power, least, most), params.P_min, params.P_max)
+    return as_float(is_kept | winds_down), clamp(power, *limits)
 
 
-def _angles(env: UnitCommitment, params: Params, asked: Array, supply: PerBus) -> Array:
-    """The angle entries, such that no line is overloaded and no bus exports more than `supply`."""
-    config, first = env.config, env.first_angle(params)
+def _network(env: UnitCommitment) -> Network:
+    config = env.config
     stiffness = np.array(config.B, float)
     leeway = np.subtract(config.F_max or [], config.F_min or []) / np.abs(stiffness).clip(1e-30)
-    network = Network(config.num_bus, env.from_bus, env.to_bus, stiffness, leeway)
+    return Network(config.num_bus, env.from_bus, env.to_bus, stiffness, leeway)
 
+
+def _reach(env: UnitCommitment, params: Params) -> Array:
+    """The largest size of an angle."""
+    ends = [params.Pi_min[1:], params.Pi_max[1:], env.first_angle(params)[None]]
+    return jnp.abs(jnp.concatenate(ends)).max()
+
+
+def _can_be_level(env: UnitCommitment) -> bool:
+    """Whether an action can ask for exactly equal angles, as a network without power needs.
+
+    If not, the last unit is kept running. A scaled entry is exact in the middle of its range.
+    """
+    config = env.config
+    return not (config.scale_action and np.add(config.Pi_min or 0, config.Pi_max or 0).any())
+
+
+def _angles(
+    env: UnitCommitment,
+    params: Params,
+    network: Network,
+    asked: Array,
+    supply: PerBus,
+    has_power: Array,
+) -> Array:
+    """The angle entries, such that no line is overloaded and no bus exports more than `supply`."""
+    config, first, reach = env.config, env.first_angle(params), _reach(env, params)
     low, high = params.Pi_min[1:], params.Pi_max[1:]
-    reach = jnp.maximum(jnp.maximum(-low, high).max(), jnp.abs(first))
     angles = from_unit_box(asked, low, high) if config.scale_action else asked
     angles, *box = (jnp.pad(x - first, (1, 0)) for x in (angles, low, high))
     susceptance = jnp.where(params.B == 0, 1, params.B)
@@ -92,10 +130,8 @@ def _angles(env: UnitCommitment, params: Params, asked: Array, supply: PerBus) -
         jnp.where(params.B == 0, -4 * reach, jnp.minimum(*ends)),
         jnp.where(params.B == 0, 4 * reach, jnp.maximum(*ends)),
     )
-    margin = network.export_margin(params.B, reach)
     # A bus may dump all that reaches it, which is less than this.
-    exports = Range(-4 / ROUNDING * margin, supply)
+    exports = Range(-4 * reach * network.at_ends(jnp.abs(params.B)), supply)
     fitted = network.fit(angles, params.B, reach, Range(*box), lines, exports)
-    # With too little power to give each bus its margin, only level angles are safe.
-    fitted = first + jnp.where(supply.sum() > 2 * margin.sum(), fitted, 0)[1:]
+    fitted = first + jnp.where(has_power, fitted, 0)[1:]
     return to_action(fitted, low, high, asked) if config.scale_action else clamp(fitted, low, high)
