@@ -67,8 +67,8 @@ def _spare(env: Maintenance, demand: Array, params: Params) -> Calendar:
     demand = jnp.concatenate([demand[:days], unseen])
     if params.scenarios is not None:
         # Scenarios leave room for the largest compressor, unless the instance does not.
-        ceiling = jnp.maximum(most - params.capacity.max(), demand)
-        high = jnp.minimum(demand * (1 + FORECAST_MARGIN), ceiling)
+        ceiling = jnp.maximum(most - params.capacity.max(), params.demand.max())
+        high = jnp.minimum(demand * (1 + FORECAST_MARGIN), jnp.maximum(ceiling, demand))
         demand = jnp.where(np.arange(days) == 0, demand, high)
     return most - demand + params.mismatch_tolerance / 2
 
@@ -82,7 +82,9 @@ def _services(
     plant = jnp.round(obs[2 * env.config.window :].clip(-1e6, 1e6)).astype(jnp.int32)
     left, age, may_service = plant.reshape(3, -1)
     deadline = jnp.maximum(params.mttf - params.deadline_spread * env.hidden_deadlines, 1)
-    is_down, is_ready = left > 0, (may_service > 0) & (age > 0) & (left == 0)
+    is_ready = (may_service > 0) & (age > 0) & (left == 0)
+    left = jnp.where(is_ready & (age >= deadline), params.mttr, left)
+    is_down, is_ready = left > 0, is_ready & (left == 0)
     age = jnp.where(is_down, -left, age)
     first = jnp.where(is_ready, 0, jnp.maximum(jnp.maximum(params.mntr, 1) - age, 1))
     last = jnp.maximum(deadline - age, first)
@@ -96,7 +98,10 @@ def _services(
         room, padded = spare, jnp.pad(spare, (0, longest), constant_values=jnp.inf)
         for later in range(1, longest):
             room = jnp.where(later < length, jnp.minimum(room, padded[later : later + days]), room)
-        fit = jnp.where(room >= size, 0, (share(room, size) - 1).clip(-_GRADES, -1 / _GRADES))
+        # Where no day fits, the nearest miss is best, but a miss today is certain.
+        miss = (share(room, size) - 1).clip(1 - _GRADES, -1 / _GRADES)
+        miss = jnp.where((day == 0) & (spare < size), -_GRADES, miss)
+        fit = jnp.where(room >= size, 0, miss)
         score = (fit * _GRADES).astype(jnp.int32) * days + day
         best = jnp.where((day >= first[unit]) & (day <= last[unit]), score, -(2**30)).max()
         start = jnp.where(last[unit] < days, best % days, days)
