@@ -12,6 +12,8 @@ from jaxsafe.algorithms.actor_critic import ActorCritic
 from jaxsafe.algorithms.components.constraints import CostLimit, Limits, checked_limit
 from jaxsafe.algorithms.components.torso import checked_shapes, require_module
 from jaxsafe.algorithms.learner import Learner
+from jaxsafe.algorithms.model_based.hdpo import HDPO
+from jaxsafe.algorithms.model_based.vine import Vine
 from jaxsafe.algorithms.off_policy.ddpg import DDPGLag
 from jaxsafe.algorithms.off_policy.sac import SACPID, SACLag
 from jaxsafe.algorithms.on_policy.cpo import CPO
@@ -29,7 +31,7 @@ from jaxsafe.core.errors import InputError, suggestion
 RESERVED = frozenset(
     {
         *("env", "params", "algo", "network", "cost_limit", "seeds", "seed", "out", "overwrite"),
-        *("resume", "progress", "episodes", "solves", "wandb", "anomalies", "fault"),
+        *("resume", "progress", "episodes", "solves", "wandb", "anomalies", "fault", "shield"),
     }
 )
 LEARNERS: dict[str, type[Learner]] = {}
@@ -84,6 +86,8 @@ def register_algorithm(
             f"{name!r:.80} cannot name an algorithm and its folders. Take up to 64 letters, "
             "digits, hyphens and underscores, beginning with a letter or a digit."
         )
+    if find_name(name, ["auto"]):
+        raise InputError(f"{name!r} stands for the best known algorithm. Take another name.")
     if isinstance(learner, str):
         network = NETWORKS.get(canonical_name(learner)) if network is None else network
         learner = LEARNERS[canonical_name(learner)]
@@ -140,7 +144,7 @@ def _takes(function: Any, arguments: int) -> bool:
 
 def _require_takes(kind: type[Learner], network: Any) -> None:
     if not issubclass(kind, ActorCritic):
-        raise InputError(f"{kind.__name__} builds its own networks. Only ours take network=.")
+        raise InputError(f"{kind.__name__} builds its own networks, and takes no network=.")
     require_module(network)
 
 
@@ -183,6 +187,8 @@ _BUILT_IN: dict[str, type[Learner]] = {
     "ddpg-lag": DDPGLag,
     "sac-lag": SACLag,
     "sac-pid": SACPID,
+    "hdpo": HDPO,
+    "vine": Vine,
 }
 for _name, _learner in _BUILT_IN.items():
     register_algorithm(_name, _learner)

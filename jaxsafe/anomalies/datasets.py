@@ -15,6 +15,7 @@ from jaxsafe.core.env import Env, entry_names
 from jaxsafe.core.errors import InputError, suggestion, whole_number
 from jaxsafe.core.policy import PolicyLike
 from jaxsafe.core.rollout import rollout
+from jaxsafe.core.shield import Shielded, without_shield
 from jaxsafe.core.wrappers import layers
 
 NOMINAL_NAME = "nominal"
@@ -96,7 +97,7 @@ def record(
     """
     if NOMINAL_NAME in (anomalies := dict(anomalies or {})):
         raise InputError(f"{NOMINAL_NAME!r} is the name of the episodes without an anomaly.")
-    if isinstance(env, Injected):
+    if isinstance(without_shield(env), Injected):
         anomalies = anomalies or {"injected": params.anomaly}
     env, params = without_anomaly(env, params)
     conditions, episodes = (
@@ -124,6 +125,9 @@ def record(
 
 def without_anomaly(env: Env, params: Any) -> tuple[Env, Any]:
     """The task inside an injected one."""
+    if isinstance(env, Shielded):
+        env, params = without_anomaly(env.inner, params)
+        return Shielded(env), params
     if isinstance(env, Injected):
         env, params = env.inner, params.inner
     if any(isinstance(layer, Injected) for layer in layers(env)):

@@ -31,6 +31,9 @@ class Target(options.Scenarios):
         str | None, flag("--rules", "R", "With an ID: corrected (the default) or published.")
     ] = None
     split: options.Split = None
+    shield: Annotated[
+        bool, typer.Option("--shield", help="With an ID: put the policy behind the shield.")
+    ] = False
 
     def load(self, out: Path | None) -> "Subject":
         from jaxsafe.core.registry import list_envs
@@ -39,14 +42,17 @@ class Target(options.Scenarios):
         days = self.parse(), self.split
         if self.policy is not None:
             label = Path(self.policy).name.rpartition(":")[2]
-            out = options.run_folder(out, False, f"{self.name}-{label}")
-            return load_named_subject(self.name, self.policy, self.config, self.rules, out, *days)
+            out = options.run_folder(out, False, f"{self.name}-{label}" + "-shield" * self.shield)
+            task = self.name, self.policy, self.config, self.rules
+            return load_named_subject(*task, out, *days, shield=self.shield)
         if self.name in list_envs() and not Path(self.name).exists():
             raise InputError(
                 f"{self.name} is an id, so name a policy: --policy FILE.py:NAME, heuristic, mpc "
                 "or random."
             )
-        for option in options.given(config=self.config, rules=self.rules):
+        for option in options.given(
+            config=self.config, rules=self.rules, shield=self.shield or None
+        ):
             raise InputError(
                 f"A run folder has its own --{option}. To play its policy on another task: "
                 f"ID --policy {self.name} --{option} ..."

@@ -85,6 +85,21 @@ class Transition(NamedTuple):
     service: Service | None = None
 
 
+class Switches(NamedTuple):
+    """The on-off choices in a flat box of actions, through which no gradient passes.
+
+    Each field has a value for every entry of the action.
+    """
+
+    #: The number of the entry's switch, counted from 0, or -1. Entries may share one.
+    number: np.ndarray
+    #: Its value while the switch is off.
+    off: ArrayLike
+    #: Its range while the switch is on, or if it has none.
+    low: ArrayLike
+    high: ArrayLike
+
+
 class Driven(NamedTuple):
     """Passed as the action where a fault has come between a command and the actuators."""
 
@@ -161,7 +176,7 @@ class ConstrainedEnv(environment.Environment):
 
     A subclass writes `start`, `transition`, `observe`, the two spaces and `default_params`.
     Whatever fixes a shape or a branch lives on the environment; every other value in `params`.
-    `optimum`, `heuristic`, `repair` and `chart` are optional hooks.
+    `optimum`, `heuristic`, `repair`, `switches` and `chart` are optional hooks.
     """
 
     cost_names: tuple[str, ...] = ()
@@ -177,10 +192,14 @@ class ConstrainedEnv(environment.Environment):
     cost_limit: float = DEFAULT_COST_LIMIT
     #: Learner settings that suit this environment better than the general defaults.
     training_defaults: Mapping[str, Any] = MappingProxyType({})
+    #: The same for `hdpo`. Where there are any, `algo="auto"` takes that learner.
+    model_based_defaults: Mapping[str, Any] = MappingProxyType({})
     #: The steps of every episode that no accident cuts short, if no parameter can change them.
     fixed_length: int | None = None
     #: What the bound of `optimum` leaves out, if anything. Results repeat it.
     bound_caveat: str = ""
+    #: Why `repair` cannot serve this environment as it was made, if it cannot.
+    shield_obstacle: str = ""
     #: The label of a chart's time axis.
     step_name: str = "Step"
     spec: EnvSpec | None = None
@@ -314,6 +333,10 @@ class ConstrainedEnv(environment.Environment):
 
     def repair(self, obs: Any, action: Any, params: Any) -> Any:
         """An action near `action` that breaks no constraint, now or later, for `shield`."""
+        raise NotImplementedError
+
+    def switches(self, params: Any) -> Switches:
+        """The on-off choices in an action, for learners that differentiate the step."""
         raise NotImplementedError
 
     def chart(self, episode: Any) -> list[Any]:

@@ -56,6 +56,7 @@ class Wrapper(ConstrainedEnv):
         self.variant = getattr(inner, "variant", "")
         self.descriptions = dict(getattr(inner, "descriptions", {}))
         self.training_defaults = dict(getattr(inner, "training_defaults", {}))
+        self.model_based_defaults = dict(getattr(inner, "model_based_defaults", {}))
         self.cost_limit = getattr(inner, "cost_limit", self.cost_limit)
         self.fixed_length = getattr(inner, "fixed_length", None)
         self.spec = getattr(inner, "spec", None)

@@ -19,6 +19,7 @@ from jaxsafe.core.errors import InputError, suggestion
 from jaxsafe.core.evaluation import DEFAULT_EPISODES, evaluate
 from jaxsafe.core.policy import PolicyLike
 from jaxsafe.core.rollout import rollout
+from jaxsafe.core.shield import Shielded, without_shield
 from jaxsafe.core.structs import as_float
 from jaxsafe.core.wrappers import layers
 
@@ -87,7 +88,7 @@ def choose(
 ) -> Conditions:
     """`kinds` may hold "all", or be ["presets"]. `fault` takes `standard_fault`'s keywords."""
     check_request(kinds, fault)
-    if isinstance(env, Injected):  # Lengths and spreads are those of nominal play.
+    if isinstance(without_shield(env), Injected):  # Lengths and spreads are those of nominal play.
         params = params.replace(anomaly=anomalies.nominal())
     lengths = np.array([evaluate(env, params, p, key, episodes=episodes).lengths for p in policies])
     length, spread = round(lengths.mean()), None
@@ -113,8 +114,9 @@ def with_fault(
     asked, place = (PRESETS, _EACH_PRESET.index(kind)) if kind in _EACH_PRESET else (kind, 0)
     chosen = choose(env, params, [policy], key, [asked], **fault)
     name, anomaly = list(chosen.anomalies.items())[place]
-    if isinstance(env, Injected):
-        env, params = env.inner, params.inner
+    if isinstance(without_shield(env), Injected):
+        inner, params = without_shield(env).inner, params.inner
+        env = Shielded(inner) if isinstance(env, Shielded) else inner
     return *anomalies.inject(env, params, anomaly), name
 
 

@@ -18,6 +18,7 @@ from jaxsafe.core.env import Env, about_scenarios
 from jaxsafe.core.errors import InputError
 from jaxsafe.core.policy import Policy, PolicyLike, as_policy, random_policy
 from jaxsafe.core.registry import is_operations, list_envs, make
+from jaxsafe.core.shield import shielded_policy
 from jaxsafe.envs.scenarios.recorded import shared_hours
 from jaxsafe.envs.scenarios.splits import split_of, with_split
 from jaxsafe.evaluation.judging import JUDGED
@@ -176,6 +177,8 @@ def load_named_subject(
     out: Folder,
     scenarios: Any = None,
     split: str | None = None,
+    *,
+    shield: bool = False,
 ) -> Subject:
     """`policy` is as for `named_policy`."""
     identity = policy
@@ -196,6 +199,9 @@ def load_named_subject(
     about |= about_scenarios(spec.scenarios)
     about["cost_limit"] = checked_limit(env, None)
     task = {"id": spec.id, "rules": spec.rules, "instance": spec.config, "policy": identity}
+    if shield:
+        played, label = shielded_policy(env, params, played), f"{label} behind the shield"
+        about["shield"] = task["shield"] = True
     title = f"{label} on {spec.id}, {spec.rules} rules, {spec.origin}"
     results = ResultsFolder(out, task | _days(env, split))
     return _on_split(Subject(env, params, {0: played}, title, about, results), split)
@@ -219,7 +225,10 @@ def named_policy(name: str, env: Env, params: Any, option: str) -> tuple[PolicyL
     manifest = read_manifest(name)
     if manifest.require_policies()[:3] != Architecture.of(env, params, ())[:3]:
         raise InputError(f"{option} {name}: it has other observations or actions than {env.name}.")
-    return load_policy(name), f"the policy of {manifest.title}"
+    policy = load_policy(name)
+    # The shield is that of the instance which is played, and not of the one that was trained on.
+    policy = shielded_policy(env, params, policy) if manifest.shield else policy
+    return policy, f"the policy of {manifest.title}"
 
 
 def _own_policy(factory: Any, env: Env, params: Any, source: str) -> PolicyLike:

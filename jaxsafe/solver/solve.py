@@ -15,6 +15,7 @@ from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 from jaxsafe.core.env import Env, Scenario, depends_on_key, has_stock_step, overrides
 from jaxsafe.core.errors import Infeasible, InputError, NoPlanFound, Unsolvable
 from jaxsafe.core.runtime.compiling import program
+from jaxsafe.core.shield import without_shield
 from jaxsafe.core.wrappers import has_hook, wrapper_labels
 from jaxsafe.solver.heuristics import heuristic_actions
 from jaxsafe.solver.job import Job, require_limits
@@ -66,7 +67,7 @@ def solve(
         NoPlanFound: The search ended with neither a plan nor such a proof.
         InputError: The replay refutes the plan or the bound of your own `optimum`.
     """
-    require_solvable(env)
+    require_solvable(env := without_shield(env))
     require_limits(time_limit, gap)
     scenario = _checked(env, params, scenario)
     _require_replayable(env, params, scenario)

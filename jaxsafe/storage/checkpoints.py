@@ -1,4 +1,4 @@
-"""A run's policies on disk: our actors as an Orbax checkpoint, and a user's as an archive."""
+"""A run's policies on disk: actors as an Orbax checkpoint, and any others as an archive."""
 
 import shutil
 import tempfile
@@ -23,6 +23,7 @@ from jaxsafe.algorithms.loop import policy_at
 from jaxsafe.algorithms.registry import LEARNERS, NETWORKS, make_learner
 from jaxsafe.core.config import read_json
 from jaxsafe.core.errors import InputError
+from jaxsafe.core.shield import bare, shielded_policy
 from jaxsafe.core.structs import PyTree
 from jaxsafe.storage.archives import read_archive, write_archive
 from jaxsafe.storage.array_names import FIELDS, by_name, from_names
@@ -50,6 +51,7 @@ def _checkpointer() -> ocp.Checkpointer:
 
 
 def save_policies(path: Path, learner: Learner, policies: PyTree) -> None:
+    policies = bare(policies)
     if isinstance(learner, ActorCritic):
         _save_actors(path, policies)
         return
@@ -65,8 +67,22 @@ def load_policies(
     manifest.require_policies()
     torso = _torso(path, manifest, network)
     if manifest.own_policy:
-        return _load_own(path / _OWN, manifest, task)
-    return _load_actors(path, manifest, torso)
+        _require_registered(path, manifest)
+    if manifest.own_policy or manifest.shield:
+        task = _task(manifest, *task)
+    if manifest.own_policy:
+        policies = _load_own(path / _OWN, manifest, *task)
+    else:
+        policies = _load_actors(path, manifest, torso)
+    return shielded_policy(*task, policies) if manifest.shield else policies
+
+
+def _task(manifest: Manifest, env: Any, params: Any) -> tuple[Any, Any]:
+    if env is None:
+        return manifest.rebuild("Pass them to load_policy or load_run as env= and params=.")
+    if params is None:
+        raise InputError("env= needs its params=.")
+    return env, params
 
 
 def seed_policy(manifest: Manifest, policies: PyTree, seed: int | None) -> Any:
@@ -100,18 +116,16 @@ def _torso(path: Path, manifest: Manifest, given: nn.Module | None) -> nn.Module
     )
 
 
-def _load_own(path: Path, manifest: Manifest, task: tuple[Any, Any]) -> PyTree:
-    """The registered learner gives the policy's class, and the file its arrays."""
+def _require_registered(path: Path, manifest: Manifest) -> None:
     if manifest.algo not in LEARNERS:
         raise InputError(
-            f"{path.parent}: these policies are of your algorithm {manifest.algo!r}, which is not "
+            f"{path}: these policies are of your algorithm {manifest.algo!r}, which is not "
             "registered. Call jaxsafe.register_algorithm first, or add --import FILE.py."
         )
-    env, params = task
-    if env is None:
-        env, params = manifest.rebuild("Pass them to load_policy or load_run as env= and params=.")
-    elif params is None:
-        raise InputError("env= needs its params=.")
+
+
+def _load_own(path: Path, manifest: Manifest, env: Any, params: Any) -> PyTree:
+    """The registered learner gives the policy's class, and the file its arrays."""
     arrays = read_archive(path, "policies", FORMAT_VERSION, MAX_BYTES)[1]
     try:
         settings: dict[str, Any] = manifest.settings | {"cost_limit": manifest.cost_limit}

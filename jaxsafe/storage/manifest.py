@@ -53,6 +53,8 @@ class Manifest(Config):
     """Wrappers are code, so they are named but not stored."""
     training_faults: dict[str, Any] | None = None
     """The `kinds` of fault that training drew from, and any options that were given."""
+    shield: bool = False
+    """Whether the policies learned behind the environment's shield, and so bring it along."""
     algo: str
     cost_limit: NonNegative | dict[str, NonNegative]
     settings: dict[str, Any]
@@ -62,7 +64,7 @@ class Manifest(Config):
     network: Fingerprint | None = None
     """Of a user's module."""
     own_policy: bool = False
-    """Whether the policy's class is that of a user's learner, and so is not stored."""
+    """Whether the policy's class is given by its registered learner, and so is not stored."""
     versions: dict[str, str]
     device: str
 
@@ -79,7 +81,8 @@ class Manifest(Config):
     def stored(self) -> dict[str, Any]:
         """The content of the file."""
         shapes = self.architecture
-        unset = {name for name in ("scenarios", "network", "own_policy") if not getattr(self, name)}
+        optional = ("scenarios", "shield", "network", "own_policy")
+        unset = {name for name in optional if not getattr(self, name)}
         return self.model_dump(exclude=unset) | {
             "architecture": shapes._asdict() if shapes else None
         }
@@ -124,6 +127,7 @@ class Manifest(Config):
         then, now = (json.loads(json.dumps(manifest.stored())) for manifest in (self, asked))
         for key in ("id", "rules", "algo", "seeds", "cost_limit", "wrappers", "training_faults"):
             require_equal(key, then[key], now[key])
+        require_equal("shield", self.shield, asked.shield)
         if self.scenarios != asked.scenarios:
             names = [x.scenarios and x.scenarios.get("name") for x in (self, asked)]
             require_equal("scenarios", *names)
@@ -158,7 +162,7 @@ class Manifest(Config):
         subject |= about_scenarios(self.scenarios)
         subject |= {"network": self.network.name} if self.network else {}
         return subject | self.model_dump(
-            include={"variant", "training_faults"}, exclude_defaults=True
+            include={"variant", "training_faults", "shield"}, exclude_defaults=True
         )
 
     @property
@@ -167,8 +171,9 @@ class Manifest(Config):
 
     @property
     def learner(self) -> str:
-        """The algorithm, with any network, and the faults that it trained under."""
+        """The algorithm, with any network and shield, and the faults that it trained under."""
         algo = f"{self.algo} with {self.network.name}" if self.network else self.algo
+        algo += " + shield" * self.shield
         if not (faults := self.training_faults):
             return algo
         options = (f"{name}={value}" for name, value in faults.items() if name != "kinds")

@@ -13,7 +13,7 @@ from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import Field, model_validator
 
-from jaxsafe.algorithms.registry import LEARNERS, canonical_name
+from jaxsafe.algorithms.auto import AUTO, choose, known_name, setting_names
 from jaxsafe.core.config import (
     Config,
     Count,
@@ -58,6 +58,8 @@ class Grid(Config):
     format_version: Literal[1] = 1
     envs: list[GridEnv] = Field(min_length=1)
     algos: list[str] = Field(min_length=1)
+    shield: bool | Annotated[list[bool], Field(min_length=1)] | None = None
+    """As for `train`. With `[true, false]`, every cell is run both ways."""
     seeds: PositiveCount | list[Count] = 1
     rules: Literal["published", "corrected"] | None = None
     """By default corrected, or those that an environment's runs in `out` began with."""
@@ -79,6 +81,7 @@ class Cell(NamedTuple):
     name: str
     env: GridEnv
     algo: str
+    shield: bool | None
     settings: dict[str, Any]
 
 
@@ -99,20 +102,20 @@ def cells_of(grid: Grid, path: Path, out: Path | None = None) -> list[Cell]:
     """Every cell, after checking all the names in the grid."""
     key = "algos"
     try:
-        algos, key = list(dict.fromkeys(map(canonical_name, grid.algos))), "seeds"
+        algos, key = list(dict.fromkeys(map(known_name, grid.algos))), "seeds"
         seed_numbers(grid.seeds, 0)
         key = "envs"
         for env in grid.envs:
             lookup(env.id)
-        known = {name for algo in algos for name in LEARNERS[algo].Settings.model_fields}
+        known = {name for algo in algos for name in setting_names(algo)}
         for key in ("settings", "sweep"):
             for name in getattr(grid, key).keys() - known:
                 raise InputError(f"no learner here takes {name!r}. {suggestion(name, known)}")
         key = "settings_of"
         for algo, own in grid.settings_of.items():
-            if canonical_name(algo) not in algos:
+            if known_name(algo) not in algos:
                 raise InputError(f"{algo} is not among algos.")
-            known = set(LEARNERS[canonical_name(algo)].Settings.model_fields)
+            known = setting_names(algo)
             for name in own.keys() - known:
                 raise InputError(f"{algo} does not take {name!r}. {suggestion(name, known)}")
         key = "sweep"
@@ -165,16 +168,21 @@ def _cells(grid: Grid, env: GridEnv, algo: str) -> Iterator[Cell]:
     limit = grid.cost_limit if env.cost_limit is None else env.cost_limit
     env = env.model_copy(update={"cost_limit": limit})
     task = _task_folder(env, env.rules)
-    known = LEARNERS[algo].Settings.model_fields
+    known = setting_names(algo)
     shared = ({"steps": grid.steps} if grid.steps else {}) | grid.settings
     fixed = {name: value for name, value in shared.items() if name in known}
     for name, own in grid.settings_of.items():
-        fixed |= own if canonical_name(name) == algo else {}
+        fixed |= own if known_name(name) == algo else {}
     swept = {name: values for name, values in grid.sweep.items() if name in known}
+    shields = grid.shield if isinstance(grid.shield, list) else [grid.shield]
     for values in itertools.product(*swept.values()):
         chosen = dict(zip(swept, values, strict=True))
         labels = (_slug(f"{name}={json.dumps(x, default=str)}") for name, x in chosen.items())
-        yield Cell(f"{task}/{'-'.join([algo, *labels])}", env, algo, fixed | chosen)
+        name = f"{task}/{'-'.join([algo, *labels])}"
+        for shield in dict.fromkeys(shields):
+            # A cell has a mark where it differs from the learner's default.
+            mark = {True: "-shield", False: "-no-shield" * (algo == AUTO), None: ""}[shield]
+            yield Cell(name + mark, env, algo, shield, fixed | chosen)
 
 
 def _make(env: GridEnv, folder: Path) -> tuple[Any, Any]:
@@ -199,15 +207,16 @@ def run_grid(path: Path, out: Path | None = None, wandb: str | None = None) -> d
             print(f"Cell {number} of {len(cells)}: {cell.name}", file=sys.stderr)
         try:
             task, params = by_all(partial(_make, env, expanded(path).parent))
+            algo, shield = choose(task, cell.algo, cell.shield)
             options: dict[str, Any] = {
+                **{k: x for k, x in cell.settings.items() if k in setting_names(algo)},
+                "shield": shield,
                 "cost_limit": env.cost_limit,
                 "seeds": grid.seeds,
                 "solves": grid.solves,
             }
             options |= {"out": folder, "resume": True, "wandb": wandb}
-            outcome = {
-                "seeds": train(task, params, cell.algo, **options, **cell.settings).summary["seeds"]
-            }
+            outcome = {"seeds": train(task, params, algo, **options).summary["seeds"]}
         except Exception as error:  # Whatever stops one cell must not stop a night's others.
             status, outcome = "failed", {"error": str(error) or type(error).__name__}
             print(f"Failed: {outcome['error']}", file=sys.stderr)

@@ -12,6 +12,7 @@ from flax import linen as nn
 from jax.sharding import Mesh
 
 from jaxsafe.algorithms.actor_critic import ActorCritic
+from jaxsafe.algorithms.auto import choose
 from jaxsafe.algorithms.components.actor import Architecture
 from jaxsafe.algorithms.components.constraints import CostLimit, checked_limit
 from jaxsafe.algorithms.components.torso import Fingerprint
@@ -26,6 +27,8 @@ from jaxsafe.core.errors import InputError, whole_number
 from jaxsafe.core.evaluation import DEFAULT_EPISODES
 from jaxsafe.core.registry import RULES
 from jaxsafe.core.runtime.devices import release_programs
+from jaxsafe.core.shield import is_shielded, shielded_policy, without_shield
+from jaxsafe.core.shield import shield as behind_shield
 from jaxsafe.envs.scenarios.splits import split_of
 from jaxsafe.evaluation.judging import judge
 from jaxsafe.evaluation.optima import Optima, find_optima
@@ -52,6 +55,7 @@ def train(
     params: Any,
     algo: str = "ppo-lag",
     *,
+    shield: bool | None = None,
     cost_limit: CostLimit | None = None,
     network: nn.Module | None = None,
     seeds: int | Sequence[int] = 1,
@@ -77,8 +81,10 @@ def train(
     Args:
         env: A jaxsafe or gymnax environment.
         params: Its parameters.
-        algo: A learner's name, such as "ppo-lag", "cpo" or "sac-lag"; OmniSafe's spelling of it;
-            or one given to `register_algorithm`.
+        algo: A learner's name, such as "ppo-lag", "cpo" or "hdpo"; OmniSafe's spelling of it;
+            one given to `register_algorithm`; or "auto", for the best that is known for `env`.
+        shield: Learn behind `jaxsafe.shield`, which the policies then bring along. By default
+            only where `env` is shielded already, or with "auto" where it has a shield.
         cost_limit: The most mean episode cost: a number for the total, or `{name: number}`, which
             leaves the other costs free. By default `env.cost_limit`.
         network: A Flax module from one vector of features to another, in place of a built-in
@@ -104,9 +110,14 @@ def train(
     compile_alike()
     settings |= {} if steps is None else {"steps": steps}
     faults = fault_training.requested(anomalies, fault)
-    task = fault_training.under_faults(env, params, **faults) if faults else (env, params)
+    (algo, shield), env = choose(env, algo, shield, network), without_shield(env)
+    if is_shielded(env):
+        raise InputError("train takes a shield only round all other wrappers. Apply it last.")
+    task = behind_shield(env) if shield else env, params
+    task = fault_training.under_faults(*task, **faults) if faults else task
     learner = make_learner(*task, algo, cost_limit=cost_limit, network=network, **settings)
-    about = manifest.describe_environment(env, params) | {"training_faults": faults}
+    about = manifest.describe_environment(env, params)
+    about |= {"training_faults": faults, "shield": shield}
     if resume and out is not None and about["rules"] and not env.spec.has_rules:
         about["rules"] = stored_rules(out) or about["rules"]
     record = describe(learner, about, algo, cost_limit, seed_numbers(seeds, seed))
@@ -174,6 +185,7 @@ def _run(
         print(f"Seed {number} diverged: {cause}", file=sys.stderr)
     actors = mark_diverged(actors, np.isin(record.seeds, list(diverged)))
     actors, key = jax.device_put(actors), evaluation_key(0)
+    actors = shielded_policy(env, params, actors) if record.shield else actors
     solves = solves if is_leader() and len(diverged) < len(record.seeds) else 0
 
     def solve(params: Any) -> Optima | None:

@@ -7,6 +7,7 @@ from jaxtyping import Array, Bool, Float
 from jaxsafe.algorithms.actor_critic import TrainState
 from jaxsafe.algorithms.components.actor import Architecture
 from jaxsafe.algorithms.components.moments import divide
+from jaxsafe.algorithms.components.settings import Share
 from jaxsafe.algorithms.on_policy.base import LinearisedConstraint
 from jaxsafe.algorithms.on_policy.trust_region import (
     Gains,
@@ -38,8 +39,14 @@ def constrained_step(
     return jnp.where(is_free, jnp.stack([free, 0]), jnp.where(room > 0, on_boundary, recovery))
 
 
+class CPOSettings(TrustRegionSettings):
+    recovery_share: Share = 1.0
+    """Far over the limit, a step cuts the cost by this share of the most that it could, and seeks
+    reward with the rest. At 1, as in the paper, it ignores the reward."""
+
+
 class CPO(TrustRegion):
-    Settings = TrustRegionSettings
+    Settings = CPOSettings
 
     @property
     def architecture(self) -> Architecture:
@@ -56,7 +63,9 @@ class CPO(TrustRegion):
         x, p = region.natural(g), region.natural(b)
         curved = region.fisher(x)
         products = dot(x, curved), dot(p, curved), dot(p, region.fisher(p))
-        of_x, of_p = constrained_step(*products, violation, region.radius)
+        share, reach = self.settings.recovery_share, jnp.sqrt(2 * region.radius * relu(products[2]))
+        asked = jnp.where(share < 1, jnp.minimum(violation, share * reach), violation)
+        of_x, of_p = constrained_step(*products, asked, region.radius)
         step = of_x * x + of_p * p
 
         def is_good(gains: Gains) -> Bool[Array, ""]:

@@ -11,8 +11,8 @@ from jaxsafe.cli.options import flag
 from jaxsafe.cli.program import Output
 
 _LEARNERS = (
-    "ppo, ppo-lag, ppo-pid, ppo-saute, p3o, focops, trpo-lag, cpo, oncrpo, ddpg-lag, sac-lag or "
-    "sac-pid; or one that --import registers."
+    "auto, for the best known learner and shield; ppo, ppo-lag, ppo-pid, ppo-saute, p3o, focops, "
+    "trpo-lag, cpo, oncrpo, ddpg-lag, sac-lag, sac-pid or hdpo; or one that --import registers."
 )
 
 
@@ -20,6 +20,13 @@ def train(
     env_id: options.EnvId,
     *,
     algo: Annotated[str, typer.Option(metavar="A", help=_LEARNERS)] = "ppo-lag",
+    shield: Annotated[
+        bool | None,
+        typer.Option(
+            "--shield/--no-shield",
+            help="Repair every action, in training and ever after. By default only with auto.",
+        ),
+    ] = None,
     config: options.ConfigFile = None,
     rules: options.RunRules = None,
     scenarios: options.Scenarios,
@@ -74,6 +81,7 @@ def train(
             env,
             params,
             algo,
+            shield=shield,
             cost_limit=options.parse_cost_limit(cost_limit),
             steps=None if steps is None else options.parse_number("--steps", steps),
             seeds=seeds,

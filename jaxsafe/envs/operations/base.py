@@ -14,7 +14,7 @@ from jaxtyping import Array, ArrayLike, Bool, Float
 from pydantic import Field
 
 from jaxsafe.core.config import Config, PositiveCount, require
-from jaxsafe.core.env import ConstrainedEnv, box
+from jaxsafe.core.env import ConstrainedEnv, Switches, box
 from jaxsafe.core.errors import InputError
 from jaxsafe.core.policy import box_bounds
 from jaxsafe.core.registry import Problem
@@ -71,6 +71,17 @@ def join_boxes(*blocks: spaces.Box) -> spaces.Box:
     return box(jnp.concatenate([b.low for b in blocks]), jnp.concatenate([b.high for b in blocks]))
 
 
+def switched(space: spaces.Box, entries: ArrayLike, **values: ArrayLike) -> Switches:
+    """A switch for each of `entries`, whose `off`, `low` and `high` default to the box's ends."""
+    entries, (low, high) = np.asarray(entries, np.int32).ravel(), box_bounds(space)
+    number = np.full(space.shape, -1)
+    number[entries] = np.arange(len(entries))
+    fields = {"off": low, "low": low, "high": high}
+    return Switches(
+        number, **fields | {name: fields[name].at[entries].set(x) for name, x in values.items()}
+    )
+
+
 def numpy_for(*arrays: Any) -> Any:
     """NumPy for the solver's arrays, where no JAX may run, and otherwise `jax.numpy`."""
     return np if all(isinstance(x, np.ndarray | np.generic) for x in arrays) else jnp
@@ -113,6 +124,8 @@ class OperationsEnv(ConstrainedEnv, Generic[C, R]):
     step_name = "Period"
     #: Learner settings of this problem, over those that all operations problems share.
     tuned_settings: ClassVar[Mapping[str, Any]] = {}
+    #: Its settings for `model_based_learner`, which are known to hold under corrected rules.
+    model_based_settings: ClassVar[Mapping[str, Any]] = {}
     #: What varies under `scenarios=`.
     series: Mapping[str, Series] = {}
 
@@ -121,6 +134,13 @@ class OperationsEnv(ConstrainedEnv, Generic[C, R]):
         switches = len(inspect.signature(corrections).parameters)
         #: The problem's named corrections: all on under corrected rules, and else all off.
         self.corrections = corrections(*[rules == "corrected"] * switches)
+        if rules == "corrected":
+            self.model_based_defaults = self.model_based_settings
+        else:
+            self.shield_obstacle = (
+                "A shield needs the corrected rules. The published ones follow SafeOR-Gym, which "
+                "hides from a policy some of what it needs to comply."
+            )
         self.horizon = self.fixed_length = horizon
         rollout_steps = min(horizon, _LONGEST_ROLLOUT)
         # At three times this rate, late updates overshoot the narrow policy and lose its plan.
@@ -140,11 +160,8 @@ class OperationsEnv(ConstrainedEnv, Generic[C, R]):
         return box_bounds(self.action_space(params))[0]
 
     def repair(self, obs: Array, action: Array, params: Any) -> Array:
-        if self.rules != "corrected":
-            raise InputError(
-                "A shield needs the corrected rules. The published ones follow SafeOR-Gym, which "
-                "hides from a policy some of what it needs to comply."
-            )
+        if self.shield_obstacle:
+            raise InputError(self.shield_obstacle)
         obs, action, space = as_float(obs), as_float(action), self.action_space(params)
         wanted = (len(self.observation_names),), space.shape
         if (obs.shape, action.shape) != wanted:

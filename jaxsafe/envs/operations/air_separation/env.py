@@ -4,10 +4,11 @@ from collections.abc import Mapping
 from typing import Any, ClassVar
 
 import jax.numpy as jnp
+import numpy as np
 from gymnax.environments import spaces
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
-from jaxsafe.core.env import Service, Transition, box
+from jaxsafe.core.env import Service, Switches, Transition, box
 from jaxsafe.core.structs import as_float
 from jaxsafe.envs.operations.air_separation import hull, names
 from jaxsafe.envs.operations.air_separation.config import HOURS, PRODUCTS, AirSeparationConfig
@@ -121,6 +122,10 @@ class AirSeparation(OperationsEnv[AirSeparationConfig, Corrections]):
 
     def action_space(self, params: Params | None = None) -> spaces.Box:
         return box(0, 1, (len(self.vertices),))
+
+    def switches(self, params: Params) -> Switches:
+        """One, for the whole plant."""
+        return Switches(np.zeros(len(self.vertices), int), off=0, low=0, high=1)
 
     def observation_space(self, params: Params) -> spaces.Box:
         window = self.config.window

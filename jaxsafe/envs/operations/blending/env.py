@@ -5,13 +5,14 @@ from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from gymnax.environments import spaces
 from jax.nn import relu
 from jaxtyping import Array, Bool, PRNGKeyArray
 
-from jaxsafe.core.env import Service, Transition, box
+from jaxsafe.core.env import Service, Switches, Transition, box
 from jaxsafe.core.structs import Scalar, as_float, float_dtype
-from jaxsafe.envs.operations.base import OperationsEnv, excess, join_boxes
+from jaxsafe.envs.operations.base import OperationsEnv, excess, join_boxes, switched
 from jaxsafe.envs.operations.blending import names
 from jaxsafe.envs.operations.blending.config import BlendingConfig
 from jaxsafe.envs.operations.blending.network import EVERY, Network
@@ -282,6 +283,11 @@ class Blending(OperationsEnv[BlendingConfig, Corrections]):
         rows = obs[len(obs) - 1 - length * (sources + products) : -1]
         rows = rows.reshape(sources + products, length)
         return rows[:sources].T, rows[sources:].T
+
+    def switches(self, params: Params) -> Switches:
+        """The pipes, each of which is paid for as soon as it opens."""
+        pipes = np.concatenate([group.in_action for group in self.network.pipes])
+        return switched(self.action_space(params), pipes)
 
     def observation_space(self, params: Params) -> spaces.Box:
         # Under published rules, spills and overdrafts can take a concentration anywhere.

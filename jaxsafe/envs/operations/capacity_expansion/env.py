@@ -5,13 +5,14 @@ from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from gymnax.environments import spaces
 from jax.nn import relu
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
-from jaxsafe.core.env import Service, Transition, box
+from jaxsafe.core.env import Service, Switches, Transition, box
 from jaxsafe.core.structs import ROUNDING, Scalar, as_float, float_dtype
-from jaxsafe.envs.operations.base import OperationsEnv, excess, from_unit_box, join_boxes
+from jaxsafe.envs.operations.base import OperationsEnv, excess, from_unit_box, join_boxes, switched
 from jaxsafe.envs.operations.capacity_expansion import names
 from jaxsafe.envs.operations.capacity_expansion.config import CapacityExpansionConfig
 from jaxsafe.envs.operations.capacity_expansion.demand import demand_path
@@ -144,6 +145,18 @@ class CapacityExpansion(OperationsEnv[CapacityExpansionConfig, Corrections]):
 
     def idle_action(self, params: Params) -> Array:
         return super().idle_action(params).at[self.flow_entries].set(0)
+
+    def switches(self, params: Params) -> Switches:
+        """One more generator at a site, and the use of a line."""
+        sites, lines = self.addition_entries.ravel(), self.flow_entries
+        one, span = 2 / jnp.maximum(params.maxgen.ravel(), 1) - 1, jnp.ones(len(lines))
+        return switched(
+            self.action_space(params),
+            np.concatenate([sites, lines]),
+            off=jnp.concatenate([-jnp.ones(len(sites)), 0 * span]),
+            low=jnp.concatenate([one, -span]),
+            high=jnp.concatenate([one, span]),
+        )
 
     def observation_space(self, params: Params) -> spaces.Box:
         return join_boxes(

@@ -5,12 +5,13 @@ from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from gymnax.environments import spaces
 from jaxtyping import Array, PRNGKeyArray
 
-from jaxsafe.core.env import Service, Transition, box
+from jaxsafe.core.env import Service, Switches, Transition, box
 from jaxsafe.core.structs import ROUNDING, Scalar, as_float, float_dtype
-from jaxsafe.envs.operations.base import OperationsEnv, join_boxes
+from jaxsafe.envs.operations.base import OperationsEnv, join_boxes, switched
 from jaxsafe.envs.operations.maintenance import names
 from jaxsafe.envs.operations.maintenance.config import MaintenanceConfig
 from jaxsafe.envs.operations.maintenance.types import Corrections, Flags, params_from
@@ -151,6 +152,10 @@ class Maintenance(OperationsEnv[MaintenanceConfig, Corrections]):
 
     def action_space(self, params: Params | None = None) -> spaces.Box:
         return box(0, 1, (len(self.action_names),))
+
+    def switches(self, params: Params) -> Switches:
+        """The services."""
+        return switched(self.action_space(params), np.arange(len(params.capacity)), low=1)
 
     def observation_space(self, params: Params) -> spaces.Box:
         window, prices = (self.config.window,), params.electricity_prices

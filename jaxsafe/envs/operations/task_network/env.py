@@ -9,10 +9,16 @@ from gymnax.environments import spaces
 from jax.nn import relu
 from jaxtyping import Array, Bool, PRNGKeyArray
 
-from jaxsafe.core.env import Service, Transition, box
+from jaxsafe.core.env import Service, Switches, Transition, box
 from jaxsafe.core.runtime.loops import short_scan
 from jaxsafe.core.structs import ROUNDING, Scalar, as_float, float_dtype
-from jaxsafe.envs.operations.base import OperationsEnv, from_unit_box, join_boxes, numpy_for
+from jaxsafe.envs.operations.base import (
+    OperationsEnv,
+    from_unit_box,
+    join_boxes,
+    numpy_for,
+    switched,
+)
 from jaxsafe.envs.operations.groups import index_table, overwritten
 from jaxsafe.envs.operations.task_network import names
 from jaxsafe.envs.operations.task_network.config import TaskNetworkConfig
@@ -217,6 +223,11 @@ class TaskNetwork(OperationsEnv[TaskNetworkConfig, Corrections]):
 
     def idle_action(self, params: Params) -> Array:
         return super().idle_action(params) * (not self.corrections.tasks_can_idle)
+
+    def switches(self, params: Params) -> Switches:
+        """Whether each batch starts, where a task can idle."""
+        starts = self.layout.live_entries if self.corrections.tasks_can_idle else []
+        return switched(self.action_space(params), starts, low=LEAST_ACTION)
 
     def observation_space(self, params: Params) -> spaces.Box:
         fullest = jnp.maximum(params.X0, params.Xmax + slack(params.Xmax, params))

@@ -10,9 +10,9 @@ from gymnax.environments import spaces
 from jax.nn import relu
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from jaxsafe.core.env import Service, Transition, box
+from jaxsafe.core.env import Service, Switches, Transition, box
 from jaxsafe.core.structs import ROUNDING, Scalar, as_float, float_dtype
-from jaxsafe.envs.operations.base import OperationsEnv, excess, from_unit_box, join_boxes
+from jaxsafe.envs.operations.base import OperationsEnv, excess, from_unit_box, join_boxes, switched
 from jaxsafe.envs.operations.groups import GroupSum, index_table
 from jaxsafe.envs.operations.unit_commitment import names
 from jaxsafe.envs.operations.unit_commitment.config import UnitCommitmentConfig
@@ -304,6 +304,10 @@ class UnitCommitment(OperationsEnv[UnitCommitmentConfig, Corrections]):
             jnp.concatenate([off, params.P_min, params.Pi_min[free]]),
             jnp.concatenate([off + 1, params.P_max, params.Pi_max[free]]),
         )
+
+    def switches(self, params: Params) -> Switches:
+        """The commitments."""
+        return switched(self.action_space(params), np.arange(self.config.num_gen), low=1)
 
     def observation_space(self, params: Params) -> spaces.Box:
         """Demand is unbounded; so are power and angles, where requests are not kept in range."""

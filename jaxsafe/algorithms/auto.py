@@ -1,0 +1,38 @@
+"""`algo="auto"`: the learner, and the shield, that are known to do best on an environment."""
+
+from typing import Any
+
+from jaxsafe.algorithms.registry import LEARNERS, canonical_name, find_name
+from jaxsafe.core.env import Env
+from jaxsafe.core.errors import InputError
+from jaxsafe.core.shield import has_shield, is_shielded
+
+AUTO = "auto"
+_MODEL_BASED, _MODEL_FREE = "hdpo", "ppo-lag"
+# HDPO learns once from each batch of whole episodes, so long ones leave it too few updates.
+_LONGEST_EPISODE = 1_000
+
+
+def known_name(algo: str) -> str:
+    """`canonical_name`, or "auto"."""
+    return find_name(algo, [AUTO]) or canonical_name(algo)
+
+
+def setting_names(algo: str) -> set[str]:
+    """Of a learner; for "auto", of any that it may pick."""
+    names = (_MODEL_BASED, _MODEL_FREE) if known_name(algo) == AUTO else (canonical_name(algo),)
+    return {setting for name in names for setting in LEARNERS[name].Settings.model_fields}
+
+
+def choose(env: Env, algo: str, shield: bool | None, network: Any = None) -> tuple[str, bool]:
+    """The learner's registered name, and whether it trains behind the shield."""
+    if not isinstance(shield, bool | None):
+        raise InputError(f"shield is True or False, not {shield!r:.60}.")
+    if is_shielded(env) and shield is False:
+        raise InputError("shield=False, but this environment is shielded. Pass the bare one.")
+    if known_name(algo) != AUTO:
+        return canonical_name(algo), bool(shield) or is_shielded(env)
+    # An environment vouches for its gradients by having settings for them.
+    is_known = getattr(env, "model_based_defaults", None) and network is None
+    fits = is_known and 0 < (env.fixed_length or 0) <= _LONGEST_EPISODE
+    return _MODEL_BASED if fits else _MODEL_FREE, has_shield(env) if shield is None else shield

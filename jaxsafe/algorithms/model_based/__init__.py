@@ -1,0 +1,1 @@
+"""Learners that use the environment as a model: they replay its episodes and differentiate it."""

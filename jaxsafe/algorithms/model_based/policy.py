@@ -1,0 +1,127 @@
+"""The policy of a model-based learner: a network with a clock, which sets levels and switches."""
+
+from typing import Any, NamedTuple, Self
+
+import jax.numpy as jnp
+import numpy as np
+from flax import linen as nn
+from flax import struct
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+
+from jaxsafe.algorithms.components.moments import Moments
+from jaxsafe.core.env import Env, Switches
+from jaxsafe.core.errors import InputError
+from jaxsafe.core.policy import Policy, box_bounds, finite_range
+from jaxsafe.core.structs import PyTree, as_float, float_dtype
+from jaxsafe.core.wrappers import core_of, has_hook, unwrapped
+
+#: A level's tanh is stretched this far past its range, so that an entry can reach an end.
+STRETCH = 1.05
+# A switch must become sure of itself, which takes a logit several times the size of a level.
+_LOGIT_GAIN = 3.0
+# In a longer episode, neighbouring steps share a reading of the clock.
+_MOST_TICKS = 256
+
+
+class Outputs(NamedTuple):
+    #: Before the tanh, for each entry of the action.
+    levels: Float[Array, "... entries"]
+    #: Of each switch being on.
+    logits: Float[Array, "... switches"]
+
+
+class Network(nn.Module):
+    """An MLP beside a linear map. Each reading of the clock has biases of its own."""
+
+    hidden: tuple[int, ...]
+    entries: int
+    switches: int
+    steps: int
+
+    @nn.compact
+    def __call__(self, features: Float[Array, "... features"], time: Int[Array, ""]) -> Outputs:
+        ticks, size = min(self.steps, _MOST_TICKS), self.entries + self.switches
+        tick = jnp.minimum(time * ticks // self.steps, ticks - 1)
+        zeros: dict[str, Any] = {"kernel_init": nn.initializers.zeros, "param_dtype": float_dtype()}
+
+        def clock(name: str, width: int) -> Array:
+            row = self.param(name, nn.initializers.zeros, (ticks, width), float_dtype())[tick]
+            return jnp.broadcast_to(row, (*features.shape[:-1], width))
+
+        x = features
+        for layer, width in enumerate(self.hidden):
+            x = nn.Dense(width, param_dtype=float_dtype(), name=f"hidden_{layer}")(x)
+            x = nn.tanh(x if layer else x + clock("hidden_clock", width))
+        direct = nn.Dense(size, use_bias=False, name="direct", **zeros)(features)
+        x = nn.Dense(size, name="output", **zeros)(x) + clock("output_clock", size)
+        levels, logits = jnp.split(x + direct / features.shape[-1] ** 0.5, [self.entries], axis=-1)
+        return Outputs(levels, _LOGIT_GAIN * logits)
+
+
+def switches_of(env: Env, params: Any) -> Switches:
+    """The environment's own, or else none."""
+    if has_hook(env, "switches"):
+        return core_of(env).switches(unwrapped(env, params))
+    low, high = finite_range(*box_bounds(env.action_space(params)))
+    return Switches(np.full(low.shape, -1), low, low, high)
+
+
+class SwitchingPolicy(Policy):
+    """It takes the likelier side of each switch. Its memory counts the steps of the episode."""
+
+    weights: dict[str, PyTree]
+    normaliser: Moments
+    #: Each entry's value while its switch is off, and the ends of its range while it is on.
+    ranges: Float[Array, "3 entries"]
+    #: Each entry's switch, or -1.
+    numbers: tuple[int, ...] = struct.field(pytree_node=False)
+    network: Network = struct.field(pytree_node=False)
+
+    def __repr__(self) -> str:
+        network = self.network
+        sizes = (self.normaliser.mean.shape[-1], *network.hidden, network.entries)
+        units = " x ".join(map(str, sizes))
+        return f"<SwitchingPolicy: a network of {units} units, with {network.switches} switches>"
+
+    @classmethod
+    def create(
+        cls, key: PRNGKeyArray, env: Env, params: Any, hidden: tuple[int, ...], switch_start: Any
+    ) -> Self:
+        """It begins in the middle of each range, with each switch on by the same chance."""
+        (inputs,), (number, *ranges) = env.observation_space(params).shape, switches_of(env, params)
+        numbers = tuple(np.asarray(number).tolist())
+        network = Network(hidden, len(numbers), max(numbers) + 1, env.fixed_length)
+        weights = network.init(key, as_float(jnp.zeros(inputs)), jnp.int32(0))["params"]
+        logit = jnp.log(switch_start / (1 - switch_start)) / _LOGIT_GAIN
+        weights["output"]["bias"] = weights["output"]["bias"].at[len(numbers) :].set(logit)
+        table = jnp.stack([jnp.broadcast_to(as_float(x), len(numbers)) for x in ranges])
+        return cls(weights, Moments.empty(inputs), table, numbers, network)
+
+    def outputs(self, obs: Float[Array, " inputs"], time: Int[Array, ""]) -> Outputs:
+        if jnp.shape(obs) != (shape := self.normaliser.mean.shape):
+            raise InputError(f"This policy takes observations of shape {shape}, not {obs.shape}.")
+        features = self.normaliser.normalise(as_float(obs))
+        return Outputs(*self.network.apply({"params": self.weights}, features, time))
+
+    def live_entries(self, is_on: Bool[Array, " switches"]) -> Bool[Array, " entries"]:
+        """Those that are at their level."""
+        return jnp.append(is_on, True)[np.array(self.numbers, np.int32)]
+
+    def action(self, levels: Float[Array, " entries"], is_on: Bool[Array, " switches"]) -> Array:
+        off, low, high = self.ranges
+        share = (jnp.clip(STRETCH * jnp.tanh(levels), -1, 1) + 1) / 2
+        level = jnp.where(share == 1, high, low + share * (high - low))
+        return jnp.where(self.live_entries(is_on), level, off)
+
+    def init(self, key: PRNGKeyArray) -> Int[Array, ""]:
+        return jnp.int32(0)
+
+    def __call__(self, key: PRNGKeyArray, *memory_and_obs: Any) -> tuple[Array, Int[Array, ""]]:
+        if len(memory_and_obs) != 2:
+            raise InputError(
+                "This policy counts the steps of an episode, so it needs its memory. Pass it to "
+                "rollout or evaluate, or call init and then policy(key, memory, obs)."
+            )
+        time, obs = memory_and_obs
+        levels, logits = self.outputs(obs, time)
+        return self.action(levels, logits > 0), time + 1
