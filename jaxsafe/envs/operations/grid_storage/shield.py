@@ -21,7 +21,9 @@ from jaxsafe.envs.operations.units import ACTION_STEP
 HOURS_AHEAD = 8
 #: The shares of its lines' capacity that a bus counts on in those hours, and that it is made to
 #: import now to keep that energy.
-RELIED_ON, CALLED_ON = 0.7, 0.95
+RELIED_ON, CALLED_ON = 0.8, 0.95
+#: Under scenarios, demand is taken to pass its forecast by this share.
+FORECAST_MARGIN = 0.1
 
 
 class Rates(NamedTuple):
@@ -108,14 +110,15 @@ def safe_action(env: GridStorage, obs: Array, action: Array, params: Params) -> 
     # What each bus could spare in each hour, if it shed and bought all that it may.
     at_bus = GroupSum(env.bus_of_generator, buses)
     least, most = (at_bus(limit) for limit in ranges[0])
-    spare = (most + params.smax)[None] - relu(window - params.dmax_global)
+    doubt = 0 if params.scenarios is None else FORECAST_MARGIN
+    feared = window * as_float(1 + doubt * (np.arange(len(window)) > 0))[:, None]
+    spare = (most + params.smax)[None] - relu(feared - params.dmax_global)
     batteries = Batteries(params)
     kept = params.CarryOverRate * clamp(reading(obs[:buses]), -1, 2) * params.BatteryUpLimit
     gains = Range(*(limit - kept for limit in batteries.energies))
     hours_left = (1 - reading(obs[-1])) * env.horizon
-    prudent = materialised(
-        _reserve(batteries, spare + RELIED_ON * imports[None], hours_left) - kept
-    )
+    reserve = _reserve(batteries, spare + RELIED_ON * imports[None], hours_left)
+    prudent = materialised(reserve - kept)
     filling = materialised(batteries.filling(gains.high))
     most_exports = jnp.maximum(
         spare[0] - batteries.emptying(prudent).intake,
