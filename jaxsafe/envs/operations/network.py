@@ -92,8 +92,7 @@ class Network:
         return angles[self._first] - angles[self._second]
 
     def exports(self, angles: PerBus, susceptance: PerLine) -> PerBus:
-        flows = susceptance * self.differences(angles)
-        return self._leaving(flows) - self._arriving(flows)
+        return self._sent(susceptance * self.differences(angles))
 
     def at_ends(self, amounts: PerLine) -> PerBus:
         """For each bus, the total over its lines."""
@@ -101,7 +100,7 @@ class Network:
 
     def export_margin(self, susceptance: PerLine, reach: ArrayLike) -> PerBus:
         """Well above what the rounding of angles up to `reach` adds to a bus's exports."""
-        return ROUNDING * reach * self.at_ends(jnp.abs(susceptance))
+        return self.at_ends(jnp.abs(susceptance)) * reach * ROUNDING
 
     def fit(
         self,
@@ -135,12 +134,14 @@ class Network:
             calm = materialised(calm)
         if self._reactance is not None:
             solve, islands = self._power_flow(is_tripped)
-            asked, forced = (self.exports(x, susceptance) for x in (angles, calm))
+            asked = self.exports(angles, susceptance)
+            calm_flows = materialised(susceptance * self.differences(calm))
+            forced = materialised(self._sent(calm_flows))
             angles += solve(_correction(asked, exports, export_margin / 2, islands))
             more = jnp.zeros_like(calm)
             if capacity is not None:
-                unused = relu(capacity - jnp.abs(susceptance * self.differences(calm)))
-                loading = _per(-exports.overshoot(forced, 0), self.at_ends(unused))
+                unused = materialised(relu(capacity - jnp.abs(calm_flows)))
+                loading = materialised(_per(-exports.overshoot(forced, 0), self.at_ends(unused)))
                 more = materialised(self.exports(loading, unused))
             calm += solve(more + _correction(forced + more, exports, 0, islands))
         move = angles - calm
@@ -155,6 +156,9 @@ class Network:
             retreats.append(portion(jnp.abs(over), jnp.sign(over) * measure(move)).max())
         retreat = jnp.maximum(jnp.maximum(retreats[0], retreats[1]), retreats[2])
         return materialised(jnp.where(retreat > 0, calm + (1 - retreat) * move, angles))
+
+    def _sent(self, flows: PerLine) -> PerBus:
+        return self._leaving(flows) - self._arriving(flows)
 
     def _along_tree(self, differences: PerLine) -> PerBus:
         """The angles that have these differences on the lines of the tree."""
@@ -173,7 +177,7 @@ class Network:
 
         if is_tripped is None:
             return intact, [True]
-        ends = self._leaving(as_float(is_tripped)) - self._arriving(as_float(is_tripped))
+        ends = self._sent(as_float(is_tripped))
         response = intact(ends) * jnp.where(is_tripped, as_float(self._susceptance), 0).sum()
         # Of power sent from one end of the line to the other, the share that took other ways.
         bypassed = 1 - (ends * response).sum()

@@ -59,9 +59,10 @@ class Batteries(NamedTuple):
 
     def best_gain(self, intake: PerBus) -> PerBus:
         """When the bus can spare at most `intake`, which is negative if it needs power."""
-        charge = clamp(intake + self.discharges.low, *self.charges)
-        discharge = clamp(charge - intake, *self.discharges)
-        return self.params.ChargeEfficiency * charge - discharge / self.params.ChargeEfficiency
+        charge = jnp.clip(intake + self.discharges.low, *self.charges)
+        discharge = jnp.clip(charge - intake, *self.discharges)
+        efficiency = self.params.ChargeEfficiency
+        return efficiency * charge - (1 / efficiency) * discharge
 
     def emptying(self, least: PerBus) -> Rates:
         """The rates that give the bus the most, for a gain of at least `least`."""
@@ -94,18 +95,18 @@ class Batteries(NamedTuple):
 def safe_action(env: GridStorage, obs: Array, action: Array, params: Params) -> Array:
     buses, lines = len(params.BatteryUpLimit), len(params.is_live)
     window = relu(reading(obs[2 * buses + 3 * lines : -1])).reshape(buses, -1).T
-    demand, ranges = window[0], list(env.action_ranges(params).values())
-    asked = jnp.split(action, env.block_ends)
+    demand, ranges = materialised(window[0]), list(env.action_ranges(params).values())
+    asked = materialised(jnp.split(action, env.block_ends))
     power, charge, discharge, shed, angles = (
         from_unit_box(block, *limits) for block, limits in zip(asked, ranges, strict=True)
     )
 
     network, is_tripped = _network(env), params.is_live & seen_tripped(obs, params)
     is_live = params.is_live & ~is_tripped
-    susceptance = jnp.where(is_live, params.LineSusceptance, 0)
-    differences = _line_limits(params, is_live)
+    susceptance = materialised(jnp.where(is_live, params.LineSusceptance, 0))
+    differences = materialised(_line_limits(params, is_live))
     capacity = jnp.abs(susceptance) * relu(jnp.minimum(-differences.low, differences.high))
-    imports = network.at_ends(capacity)
+    imports = materialised(network.at_ends(capacity))
 
     # What each bus could spare in each hour, if it shed and bought all that it may.
     at_bus = GroupSum(env.bus_of_generator, buses)
@@ -114,9 +115,10 @@ def safe_action(env: GridStorage, obs: Array, action: Array, params: Params) -> 
     feared = window * as_float(1 + doubt * (np.arange(len(window)) > 0))[:, None]
     spare = (most + params.smax)[None] - relu(feared - params.dmax_global)
     batteries = Batteries(params)
-    kept = params.CarryOverRate * clamp(reading(obs[:buses]), -1, 2) * params.BatteryUpLimit
+    energy = clamp(reading(obs[:buses]), -1, 2) * params.BatteryUpLimit
+    kept = materialised(params.CarryOverRate * energy)
     gains = Range(*(limit - kept for limit in batteries.energies))
-    hours_left = (1 - reading(obs[-1])) * env.horizon
+    hours_left = materialised((1 - reading(obs[-1])) * env.horizon)
     reserve = _reserve(batteries, spare + RELIED_ON * imports[None], hours_left)
     prudent = materialised(reserve - kept)
     filling = materialised(batteries.filling(gains.high))
@@ -156,11 +158,12 @@ def _reserve(
     batteries: Batteries, spare: Float[Array, "window buses"], hours_left: Array
 ) -> PerBus:
     """The least energy after the coming hour with which each bus gets through the later ones."""
-    limits, carried = batteries.energies, batteries.params.CarryOverRate
+    limits, growth = batteries.energies, 1 / jnp.maximum(batteries.params.CarryOverRate, ROUNDING)
     energy = limits.low
     for ahead in range(min(len(spare) - 1, HOURS_AHEAD), 0, -1):
-        before = (energy - batteries.best_gain(spare[ahead])) / jnp.maximum(carried, ROUNDING)
-        energy = jnp.where(hours_left > ahead + 0.5, clamp(before, *limits), limits.low)
+        gain = materialised(batteries.best_gain(materialised(spare[ahead])))
+        gain = jnp.where(hours_left > ahead + 0.5, gain, limits.high)
+        energy = jnp.clip((energy - gain) * growth, *limits)
     return energy
 
 
@@ -196,11 +199,11 @@ def _balance(
     room = jnp.where(is_short, at_bus(high) - made, made - at_bus(low))
     used = portion(jnp.where(is_short & is_cheap, deficit - slack.low, need), room)
     power += used[homes] * (jnp.where(is_short[homes], high, low) - power)
-    need = relu(need - room)
+    need = materialised(relu(need - room))
 
     end = Rates(*(jnp.where(is_short, *pair) for pair in zip(*ends, strict=True)))
     room = relu(jnp.where(is_short, 1, -1) * (rates.intake - end.intake))
-    used = portion(need, room)
+    used = materialised(portion(need, room))
     rates = Rates(*(x + used * (y - x) for x, y in zip(rates, end, strict=True)))
     more = jnp.where(is_short, relu(need - room), 0)
     return power, rates, jnp.where(relief > 0, cut - relief, shed + more)
