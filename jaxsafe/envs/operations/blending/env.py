@@ -142,9 +142,9 @@ class Blending(OperationsEnv[BlendingConfig, Corrections]):
         """
 
         def fitting(amount: Array) -> Array:
-            return jnp.where(outflow > relu(amount), relu(amount) / jnp.maximum(outflow, tiny), 1)
+            is_cut = outflow > relu(amount)
+            return jnp.where(is_cut, relu(amount) / jnp.where(is_cut, outflow, 1), 1)
 
-        tiny = jnp.finfo(outflow.dtype).tiny
         tolerated = fitting(spare - untested) if self.corrections.tolerance_gives_nothing else 1
         repaired = fitting(spare) if self.handling == "prop" else self.handling == "none"
         return jnp.where(outflow - spare > params.eps, as_float(repaired), as_float(tolerated))
