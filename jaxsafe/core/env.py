@@ -176,7 +176,8 @@ class ConstrainedEnv(environment.Environment):
 
     A subclass writes `start`, `transition`, `observe`, the two spaces and `default_params`.
     Whatever fixes a shape or a branch lives on the environment; every other value in `params`.
-    `optimum`, `heuristic`, `repair`, `switches` and `chart` are optional hooks.
+    `optimum`, `heuristic`, `repair` and `chart` are optional hooks. So are `switches`,
+    `policy_features` and `policy_head`, which shape the policy of a model-based learner.
     """
 
     cost_names: tuple[str, ...] = ()
@@ -336,8 +337,16 @@ class ConstrainedEnv(environment.Environment):
         raise NotImplementedError
 
     def switches(self, params: Any) -> Switches:
-        """The on-off choices in an action, for learners that differentiate the step."""
+        """The on-off choices in an action, for a model-based policy."""
         raise NotImplementedError
+
+    def policy_features(self, obs: Array) -> Array:
+        """The vector that a model-based policy's network sees in place of the observation."""
+        return obs
+
+    def policy_head(self, obs: Array, action: Array) -> Array:
+        """The action that a model-based policy takes, for the one that its network gave."""
+        return action
 
     def chart(self, episode: Any) -> list[Any]:
         """The panels that `render` draws of an episode: see `jaxsafe.envs.panels`."""

@@ -82,7 +82,7 @@ class ModelBasedState(struct.PyTreeNode):
 class Played(NamedTuple):
     """Whole episodes. A step after an accident has no reward and no cost."""
 
-    obs: Float[Array, "steps lanes inputs"]
+    features: Float[Array, "steps lanes inputs"]
     outputs: Outputs
     #: The standard normal draws of the levels.
     jitter: Float[Array, "steps lanes entries"]
@@ -168,7 +168,7 @@ class ModelBased(Learner):
         policy = policy.replace(
             weights=optax.apply_updates(policy.weights, optax.tree.scale(rate, step)),
             # Batches are small, so all count alike, and the inputs settle.
-            normaliser=policy.normaliser.update(played.obs, settings.updates),
+            normaliser=policy.normaliser.update(played.features, settings.updates),
         )
 
         totals = (played.is_running, played.reward, played.cost, played.limited_costs)
@@ -201,15 +201,15 @@ class ModelBased(Learner):
             time: Array, lane: Any, key: PRNGKeyArray, jitter: Array, chance: Array
         ) -> Any:
             obs, state, is_running = lane
-            outputs = policy.outputs(obs, time)
+            outputs = policy.outputs(features := policy.features(obs), time)
             is_on = chance < sigmoid(outputs.logits)
-            action = policy.action(outputs.levels + noise * jitter, is_on)
+            action = policy.action(obs, outputs.levels + noise * jitter, is_on)
             action = action if self.differentiates else jax.lax.stop_gradient(action)
             key = jax.random.fold_in(key, time)
             next_obs, state, reward, terminated, info = env.step_env(key, state, action, params)
             signals = (reward, info["cost"], self.limits.limited(info["cost"], info["costs"]))
             signals = tuple(jnp.where(is_running, as_float(x), 0) for x in signals)
-            played = Played(as_float(obs), outputs, jitter, is_on, *signals, is_running)
+            played = Played(features, outputs, jitter, is_on, *signals, is_running)
             return (next_obs, state, is_running & ~terminated), played
 
         def step(lanes: Any, row: Any) -> tuple[Any, Played]:

@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple, Self
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import linen as nn
@@ -76,6 +77,9 @@ class SwitchingPolicy(Policy):
     #: Each entry's switch, or -1.
     numbers: tuple[int, ...] = struct.field(pytree_node=False)
     network: Network = struct.field(pytree_node=False)
+    #: The environment that it was made for, which gives it its features and its head.
+    env: Env = struct.field(pytree_node=False)
+    observation_shape: tuple[int, ...] = struct.field(pytree_node=False)
 
     def __repr__(self) -> str:
         network = self.network
@@ -88,30 +92,35 @@ class SwitchingPolicy(Policy):
         cls, key: PRNGKeyArray, env: Env, params: Any, hidden: tuple[int, ...], switch_start: Any
     ) -> Self:
         """It begins in the middle of each range, with each switch on by the same chance."""
-        (inputs,), (number, *ranges) = env.observation_space(params).shape, switches_of(env, params)
+        obs, core = as_float(jnp.zeros(env.observation_space(params).shape)), core_of(env)
+        (inputs,) = jax.eval_shape(core.policy_features, obs).shape
+        number, *ranges = switches_of(env, params)
         numbers = tuple(np.asarray(number).tolist())
         network = Network(hidden, len(numbers), max(numbers) + 1, env.fixed_length)
         weights = network.init(key, as_float(jnp.zeros(inputs)), jnp.int32(0))["params"]
         logit = jnp.log(switch_start / (1 - switch_start)) / _LOGIT_GAIN
         weights["output"]["bias"] = weights["output"]["bias"].at[len(numbers) :].set(logit)
         table = jnp.stack([jnp.broadcast_to(as_float(x), len(numbers)) for x in ranges])
-        return cls(weights, Moments.empty(inputs), table, numbers, network)
+        return cls(weights, Moments.empty(inputs), table, numbers, network, core, obs.shape)
 
-    def outputs(self, obs: Float[Array, " inputs"], time: Int[Array, ""]) -> Outputs:
-        if jnp.shape(obs) != (shape := self.normaliser.mean.shape):
+    def features(self, obs: Array) -> Float[Array, " inputs"]:
+        if (obs := as_float(obs)).shape != (shape := self.observation_shape):
             raise InputError(f"This policy takes observations of shape {shape}, not {obs.shape}.")
-        features = self.normaliser.normalise(as_float(obs))
+        return self.env.policy_features(obs)
+
+    def outputs(self, features: Float[Array, " inputs"], time: Int[Array, ""]) -> Outputs:
+        features = self.normaliser.normalise(features)
         return Outputs(*self.network.apply({"params": self.weights}, features, time))
 
     def live_entries(self, is_on: Bool[Array, " switches"]) -> Bool[Array, " entries"]:
         """Those that are at their level."""
         return jnp.append(is_on, True)[np.array(self.numbers, np.int32)]
 
-    def action(self, levels: Float[Array, " entries"], is_on: Bool[Array, " switches"]) -> Array:
+    def action(self, obs: Array, levels: Float[Array, " entries"], is_on: Bool[Array, " switches"]) -> Array:
         off, low, high = self.ranges
         share = (jnp.clip(STRETCH * jnp.tanh(levels), -1, 1) + 1) / 2
         level = jnp.where(share == 1, high, low + share * (high - low))
-        return jnp.where(self.live_entries(is_on), level, off)
+        return self.env.policy_head(as_float(obs), jnp.where(self.live_entries(is_on), level, off))
 
     def init(self, key: PRNGKeyArray) -> Int[Array, ""]:
         return jnp.int32(0)
@@ -123,5 +132,5 @@ class SwitchingPolicy(Policy):
                 "rollout or evaluate, or call init and then policy(key, memory, obs)."
             )
         time, obs = memory_and_obs
-        levels, logits = self.outputs(obs, time)
-        return self.action(levels, logits > 0), time + 1
+        levels, logits = self.outputs(self.features(obs), time)
+        return self.action(obs, levels, logits > 0), time + 1

@@ -2,6 +2,7 @@
 
 from jaxsafe.envs.operations.air_separation.chart import panels
 from jaxsafe.envs.operations.air_separation.config import AirSeparationConfig
+from jaxsafe.envs.operations.air_separation.features import hours_and_ranks
 from jaxsafe.envs.operations.air_separation.generator import generate_instance
 from jaxsafe.envs.operations.air_separation.heuristic import cheapest_hours
 from jaxsafe.envs.operations.air_separation.optimum import plan
@@ -12,7 +13,7 @@ from jaxsafe.envs.operations.base import problem
 
 class AirSeparationProblem(UncertainAirSeparation):
     optimum, heuristic, chart = plan, cheapest_hours, panels
-    safe_action = keep_a_backup
+    safe_action, policy_features = keep_a_backup, hours_and_ranks
 
 
 PROBLEMS = {

@@ -29,8 +29,8 @@ def safe_action(env: UnitCommitment, obs: Array, action: Array, params: Params) 
     history = as_float(history > 0.5)
     was_on = env.commitment_in(history) > 0
     last = jnp.where(was_on, relu(reading(last)), 0)
-    limits = _output_limits(env, params, was_on, last)
-    on, output = materialised(_dispatch(env, params, history, last, limits, is_asked, power))
+    limits = output_limits(env, params, was_on, last)
+    on, output = materialised(dispatch(env, params, history, last, limits, is_asked, power))
 
     if config.num_line:
         buses, network = config.num_bus, _network(env)
@@ -56,7 +56,7 @@ def safe_action(env: UnitCommitment, obs: Array, action: Array, params: Params) 
     return jnp.concatenate(materialised([switch, setting, angles]))
 
 
-def _output_limits(env: UnitCommitment, params: Params, was_on: Array, last: PerUnit) -> Range:
+def output_limits(env: UnitCommitment, params: Params, was_on: Array, last: PerUnit) -> Range:
     """Of each unit, if it runs in the coming hour."""
     least, most = last - params.RD, last + jnp.where(was_on, params.RU, params.SU)
     if env.config.scale_action:
@@ -67,7 +67,7 @@ def _output_limits(env: UnitCommitment, params: Params, was_on: Array, last: Per
     return Range(*(clamp(x, params.P_min, params.P_max) for x in (least, most)))
 
 
-def _dispatch(
+def dispatch(
     env: UnitCommitment,
     params: Params,
     history: Array,

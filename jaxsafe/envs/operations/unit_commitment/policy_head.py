@@ -1,0 +1,89 @@
+"""The last layer of a model-based policy: it meets the load, and finds the angles that carry it.
+
+The rescaling is the power balance layer of Chen, Tanneau and Van Hentenryck (E2ELR, 2023).
+"""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.nn import relu
+from jaxtyping import Array, Float
+
+from jaxsafe.core.structs import as_float
+from jaxsafe.envs.operations.allocation import fill_in_order, share
+from jaxsafe.envs.operations.base import clamp
+from jaxsafe.envs.operations.groups import GroupSum
+from jaxsafe.envs.operations.network import Range, portion, reading, to_action
+from jaxsafe.envs.operations.unit_commitment.env import UnitCommitment
+from jaxsafe.envs.operations.unit_commitment.prices import curve_expense
+from jaxsafe.envs.operations.unit_commitment.shield import dispatch, output_limits
+from jaxsafe.envs.operations.unit_commitment.types import PerBus, PerUnit
+from jaxsafe.envs.operations.unit_commitment.types import UnitCommitmentParams as Params
+
+# The angles take a dense inverse. In a larger network the policy sets them itself.
+_MOST_BUSES = 2_000
+
+
+def meet_the_load(env: UnitCommitment, obs: Array, action: Array) -> Array:
+    """A unit's setting is read as a share of what its ramps allow in the coming hour."""
+    config, buses = env.config, env.config.num_bus
+    with jax.ensure_compile_time_eval():
+        params = env.default_params
+        merit = np.argsort(np.asarray(_full_load_prices(params)), kind="stable")
+    sizes = [sum(config.history_lengths), config.forecast_length * buses, config.num_gen]
+    history, demand, last, rest = jnp.split(reading(obs), np.cumsum(sizes))
+    switch, setting, angles = jnp.split(action, [config.num_gen, 2 * config.num_gen])
+    history, demand, free = as_float(history > 0.5), relu(demand[:buses]), relu(-demand[:buses])
+    if config.renewables is not None:
+        free += relu(rest[buses * config.networked :][:buses])
+    was_on, load = env.commitment_in(history) > 0, demand.sum() - free.sum()
+    last = jnp.where(was_on, relu(last), 0)
+    limits = output_limits(env, params, was_on, last)
+
+    def reach(is_asked: Array) -> tuple[PerUnit, Range]:
+        """A unit that is to stop, and cannot yet, keeps to the way down."""
+        on, most = dispatch(env, params, history, last, limits, is_asked, limits.high)
+        return on, Range(on * limits.low, on * most)
+
+    # Where the units that are asked for cannot carry the load, running ones stay, and others start.
+    is_asked = switch >= (0 if config.scale_action else 0.5)
+    most = reach(is_asked)[1].high
+    more = reach(jnp.ones_like(is_asked))[1].high - most
+    rooms = jnp.concatenate([was_on * more, ~was_on * more])
+    called = fill_in_order(load - most.sum(), rooms, np.append(merit, merit + len(merit)))
+    on, (low, high) = reach(is_asked | (called.reshape(2, -1) > 0).any(axis=0))
+
+    span = (-1, 1) if config.scale_action else (params.P_min, params.P_max)
+    power = low + share(setting - span[0], as_float(span[1] - span[0])) * (high - low)
+    missing = load - power.sum()
+    room = jnp.where(missing > 0, high, low) - power
+    power += portion(jnp.abs(missing), jnp.abs(room.sum())) * room
+
+    if config.num_line and buses <= _MOST_BUSES:
+        supply = GroupSum(env.bus_of_unit, buses)(power) + free
+        served = jnp.minimum(supply.sum(), demand.sum())
+        flow = _angles(env, served * (share(supply, supply.sum()) - share(demand, demand.sum())))
+        flow, ends = env.first_angle(params) + flow, (params.Pi_min[1:], params.Pi_max[1:])
+        angles = to_action(flow, *ends, angles) if config.scale_action else clamp(flow, *ends)
+    if not config.scale_action:
+        return jnp.concatenate([on, clamp(power, *span), angles])
+    setting = to_action(power, params.P_min, params.P_max, setting)
+    return jnp.concatenate([2 * on - 1, setting, angles])
+
+
+def _full_load_prices(params: Params) -> PerUnit:
+    hourly = params.a * params.P_max**2 + params.b * params.P_max + params.c
+    if params.fuel_points is not None:
+        hourly += curve_expense(params.fuel_points, params.P_max)
+    return share(hourly, params.P_max)
+
+
+def _angles(env: UnitCommitment, exports: PerBus) -> Float[Array, " other_buses"]:
+    """Of the DC power flow, from the first bus's."""
+    ends, susceptance = (env.from_bus, env.to_bus), np.array(env.config.B, float)
+    laplacian = np.zeros((len(exports), len(exports)))
+    for one, other in (ends, ends[::-1]):
+        np.add.at(laplacian, (one, one), susceptance)
+        np.add.at(laplacian, (one, other), -susceptance)
+    inverse = as_float(np.linalg.pinv(laplacian[1:, 1:], hermitian=True))
+    return jnp.matmul(inverse, exports[1:], precision="highest")
