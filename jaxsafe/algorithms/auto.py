@@ -8,9 +8,7 @@ from jaxsafe.core.errors import InputError
 from jaxsafe.core.shield import has_shield, is_shielded
 
 AUTO = "auto"
-_MODEL_BASED, _MODEL_FREE = "hdpo", "ppo-lag"
-# HDPO learns once from each batch of whole episodes, so long ones leave it too few updates.
-_LONGEST_EPISODE = 1_000
+_FALLBACK = "ppo-lag"
 
 
 def known_name(algo: str) -> str:
@@ -19,8 +17,8 @@ def known_name(algo: str) -> str:
 
 
 def setting_names(algo: str) -> set[str]:
-    """Of a learner; for "auto", of any that it may pick."""
-    names = (_MODEL_BASED, _MODEL_FREE) if known_name(algo) == AUTO else (canonical_name(algo),)
+    """Of a learner; for "auto", of any."""
+    names = LEARNERS if known_name(algo) == AUTO else (canonical_name(algo),)
     return {setting for name in names for setting in LEARNERS[name].Settings.model_fields}
 
 
@@ -32,7 +30,5 @@ def choose(env: Env, algo: str, shield: bool | None, network: Any = None) -> tup
         raise InputError("shield=False, but this environment is shielded. Pass the bare one.")
     if known_name(algo) != AUTO:
         return canonical_name(algo), bool(shield) or is_shielded(env)
-    # An environment vouches for its gradients by having settings for them.
-    is_known = getattr(env, "model_based_defaults", None) and network is None
-    fits = is_known and 0 < (env.fixed_length or 0) <= _LONGEST_EPISODE
-    return _MODEL_BASED if fits else _MODEL_FREE, has_shield(env) if shield is None else shield
+    best = canonical_name(getattr(env, "best_learner", "") or _FALLBACK)
+    return best if network is None else _FALLBACK, has_shield(env) if shield is None else shield

@@ -193,8 +193,12 @@ class ConstrainedEnv(environment.Environment):
     cost_limit: float = DEFAULT_COST_LIMIT
     #: Learner settings that suit this environment better than the general defaults.
     training_defaults: Mapping[str, Any] = MappingProxyType({})
-    #: The same for `hdpo`. Where there are any, `algo="auto"` takes that learner.
+    #: Those for off-policy learners, which take only `gamma` of the first.
+    off_policy_defaults: Mapping[str, Any] = MappingProxyType({})
+    #: Those for model-based ones. "updates" may stand in for "steps".
     model_based_defaults: Mapping[str, Any] = MappingProxyType({})
+    #: The learner that `algo="auto"` takes, if not `ppo-lag`.
+    best_learner: str = ""
     #: The steps of every episode that no accident cuts short, if no parameter can change them.
     fixed_length: int | None = None
     #: What the bound of `optimum` leaves out, if anything. Results repeat it.
@@ -344,7 +348,7 @@ class ConstrainedEnv(environment.Environment):
         """The vector that a model-based policy's network sees in place of the observation."""
         return obs
 
-    def policy_head(self, obs: Array, action: Array) -> Array:
+    def policy_head(self, obs: Array, time: Int[Array, ""], action: Array) -> Array:
         """The action that a model-based policy takes, for the one that its network gave."""
         return action
 

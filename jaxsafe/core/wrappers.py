@@ -55,8 +55,9 @@ class Wrapper(ConstrainedEnv):
         self.actuator_names = getattr(inner, "actuator_names", ()) or self.action_names
         self.variant = getattr(inner, "variant", "")
         self.descriptions = dict(getattr(inner, "descriptions", {}))
-        self.training_defaults = dict(getattr(inner, "training_defaults", {}))
-        self.model_based_defaults = dict(getattr(inner, "model_based_defaults", {}))
+        for name in ("training_defaults", "off_policy_defaults", "model_based_defaults"):
+            setattr(self, name, dict(getattr(inner, name, {})))
+        self.best_learner = getattr(inner, "best_learner", "")
         self.cost_limit = getattr(inner, "cost_limit", self.cost_limit)
         self.fixed_length = getattr(inner, "fixed_length", None)
         self.spec = getattr(inner, "spec", None)

@@ -17,6 +17,7 @@ import jaxsafe
 from jaxsafe.algorithms.components.actor import Architecture
 from jaxsafe.algorithms.components.settings import Settings
 from jaxsafe.algorithms.components.torso import Fingerprint
+from jaxsafe.algorithms.registry import LEARNERS
 from jaxsafe.core.config import Config, Count, NonNegative, as_json
 from jaxsafe.core.env import Env, about_scenarios, with_scenarios
 from jaxsafe.core.errors import InputError
@@ -137,6 +138,10 @@ class Manifest(Config):
         elif not self.network.matches(asked.network):
             cause = self.network.mismatch(asked.network)
             raise InputError(f"{folder}: {cause} Resume it with that one, or name another folder.")
+        # A learner may have gained a setting since, whose default leaves it as it was.
+        fields = LEARNERS[self.algo].Settings.model_fields if self.algo in LEARNERS else {}
+        gained = now["settings"].keys() & fields.keys() - then["settings"].keys()
+        then["settings"] |= {name: fields[name].default for name in gained}
         for key in ("instance", "changed_params", "settings"):
             old, new = then[key] or {}, now[key] or {}
             for name in old | new:

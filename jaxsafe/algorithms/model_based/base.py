@@ -110,8 +110,15 @@ class ModelBased(Learner):
 
     @classmethod
     def env_defaults(cls, env: Env) -> dict[str, Any]:
-        length = {"rollout_steps": env.fixed_length} if getattr(env, "fixed_length", None) else {}
-        return length | dict(getattr(env, "model_based_defaults", {}))
+        if not (length := getattr(env, "fixed_length", None)):
+            return {}
+        defaults = {"rollout_steps": length, **env.model_based_defaults}
+        if not cls.differentiates and defaults.get("replays") == 1:
+            del defaults["replays"]
+        if updates := defaults.pop("updates", None):
+            lanes = defaults.get("num_envs", cls.Settings.model_fields["num_envs"].default)
+            defaults["steps"] = updates * lanes * length
+        return defaults
 
     def init(self, key: PRNGKeyArray) -> ModelBasedState:
         env, settings = self.env, self.settings
@@ -203,7 +210,7 @@ class ModelBased(Learner):
             obs, state, is_running = lane
             outputs = policy.outputs(features := policy.features(obs), time)
             is_on = chance < sigmoid(outputs.logits)
-            action = policy.action(obs, outputs.levels + noise * jitter, is_on)
+            action = policy.action(obs, time, outputs.levels + noise * jitter, is_on)
             action = action if self.differentiates else jax.lax.stop_gradient(action)
             key = jax.random.fold_in(key, time)
             next_obs, state, reward, terminated, info = env.step_env(key, state, action, params)

@@ -116,11 +116,19 @@ class SwitchingPolicy(Policy):
         """Those that are at their level."""
         return jnp.append(is_on, True)[np.array(self.numbers, np.int32)]
 
-    def action(self, obs: Array, levels: Float[Array, " entries"], is_on: Bool[Array, " switches"]) -> Array:
+    def action(
+        self,
+        obs: Array,
+        time: Array,
+        levels: Float[Array, " entries"],
+        is_on: Bool[Array, " switches"],
+    ) -> Array:
         off, low, high = self.ranges
         share = (jnp.clip(STRETCH * jnp.tanh(levels), -1, 1) + 1) / 2
         level = jnp.where(share == 1, high, low + share * (high - low))
-        return self.env.policy_head(as_float(obs), jnp.where(self.live_entries(is_on), level, off))
+        return self.env.policy_head(
+            as_float(obs), time, jnp.where(self.live_entries(is_on), level, off)
+        )
 
     def init(self, key: PRNGKeyArray) -> Int[Array, ""]:
         return jnp.int32(0)
@@ -133,4 +141,4 @@ class SwitchingPolicy(Policy):
             )
         time, obs = memory_and_obs
         levels, logits = self.outputs(self.features(obs), time)
-        return self.action(obs, levels, logits > 0), time + 1
+        return self.action(obs, time, levels, logits > 0), time + 1

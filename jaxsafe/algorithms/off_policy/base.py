@@ -10,7 +10,6 @@ from pydantic import Field
 
 from jaxsafe.algorithms.actor_critic import ActorCritic, Losses, TrainState, scan_means
 from jaxsafe.algorithms.components.actor import Actor, Architecture, Head
-from jaxsafe.algorithms.components.constraints import PerLimit
 from jaxsafe.algorithms.components.experience import Experience
 from jaxsafe.algorithms.components.moments import divide
 from jaxsafe.algorithms.components.multipliers import LagrangeSettings
@@ -44,8 +43,6 @@ class OffPolicySettings(LagrangeSettings, ActorCriticSettings):
     """Transitions to keep, rounded up to whole batches."""
     target_rate: Share = 0.02
     """How far the target networks move towards the learned ones in each gradient step."""
-    cost_knee: Positive = 1e6
-    """The critics learn the logarithm of a step's cost once that passes this share of the limit."""
 
 
 class Targets(NamedTuple):
@@ -80,8 +77,9 @@ class OffPolicy(ActorCritic):
 
     @classmethod
     def env_defaults(cls, env: Env) -> dict[str, Any]:
-        """An environment's other defaults are for on-policy batches."""
-        return {name: x for name, x in super().env_defaults(env).items() if name == "gamma"}
+        """An environment's other `training_defaults` are for on-policy batches."""
+        shared = {name: x for name, x in super().env_defaults(env).items() if name == "gamma"}
+        return shared | dict(getattr(env, "off_policy_defaults", {}))
 
     @property
     def architecture(self) -> Architecture:
@@ -97,13 +95,6 @@ class OffPolicy(ActorCritic):
     def window(self) -> int:
         """Units must suit all that is replayed."""
         return min(-(-self.settings.replay_size // self.settings.batch_size), self.settings.updates)
-
-    @property
-    def cost_knees(self) -> PerLimit:
-        """The first costs can be a thousand times the limit, and they stay in the replay buffer.
-        A critic that fits them as they are cannot tell the last few violations from none."""
-        limits = self.limits.values
-        return self.settings.cost_knee * jnp.where(limits > 0, limits, 1)
 
     @property
     def critic(self) -> Network:
@@ -123,7 +114,8 @@ class OffPolicy(ActorCritic):
 
     def init(self, key: PRNGKeyArray) -> TrainState:
         state = super().init(key)
-        batch = jax.eval_shape(lambda: Transitions.of(self.next_batch(state)[1]))
+        playing = (self.env, self.params, state.actor, self.limits, key, self.settings, self.window)
+        batch = jax.eval_shape(lambda: Transitions.of(state.collector.collect(*playing)[1]))
         targets = Targets(state.critic, self.init_auxiliary(state.actor))
         return state.replace(extra=(Replay.empty(batch, self.window), targets))
 

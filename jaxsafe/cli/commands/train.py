@@ -12,7 +12,8 @@ from jaxsafe.cli.program import Output
 
 _LEARNERS = (
     "auto, for the best known learner and shield; ppo, ppo-lag, ppo-pid, ppo-saute, p3o, focops, "
-    "trpo-lag, cpo, oncrpo, ddpg-lag, sac-lag, sac-pid or hdpo; or one that --import registers."
+    "trpo-lag, cpo, oncrpo, ddpg-lag, sac-lag, sac-pid, hdpo or vine; or one that "
+    "--import registers."
 )
 
 

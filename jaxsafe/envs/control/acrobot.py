@@ -13,9 +13,9 @@ from pydantic import Field
 from jaxsafe.core.config import Config, NonNegative, Number, Positive, PositiveCount
 from jaxsafe.core.env import Transition, box
 from jaxsafe.core.registry import Problem
+from jaxsafe.core.runtime.fusion import materialised
 from jaxsafe.core.structs import Params, Scalar, as_float
 from jaxsafe.envs.common import MAX_EPISODE_STEPS, ActuatedEnv, from_config
-from jaxsafe.envs.control.fusion import materialised
 from jaxsafe.envs.control.trigonometry import sin_cos
 
 GRAVITY, MAX_START_SPEED = 9.8, 0.1

@@ -18,6 +18,7 @@ from jaxsafe.core.env import ConstrainedEnv, Switches, box
 from jaxsafe.core.errors import InputError
 from jaxsafe.core.policy import box_bounds
 from jaxsafe.core.registry import Problem
+from jaxsafe.core.runtime.fusion import materialised
 from jaxsafe.core.structs import Params, PyTree, State, as_float, entries, static
 from jaxsafe.envs.scenarios.series import Outlook, Series, Table, in_view
 from jaxsafe.envs.scenarios.splits import Source
@@ -34,6 +35,8 @@ ItemCount = Annotated[PositiveCount, Field(le=MAX_ITEMS)]
 
 # Long horizons are trained in pieces, to bound the memory of a batch.
 _LONGEST_ROLLOUT = 128
+# A model-based learner plays whole episodes for each update, so its time grows with their length.
+_LONGEST_EPISODE = 1_000
 
 
 def require_size(keys: str, what: str, size: int, limit: int = MAX_STATE) -> None:
@@ -124,7 +127,8 @@ class OperationsEnv(ConstrainedEnv, Generic[C, R]):
     step_name = "Period"
     #: Learner settings of this problem, over those that all operations problems share.
     tuned_settings: ClassVar[Mapping[str, Any]] = {}
-    #: Its settings for `model_based_learner`, which are known to hold under corrected rules.
+    #: The learner that does best on it under corrected rules, and that one's settings.
+    tuned_learner: ClassVar[str] = ""
     model_based_settings: ClassVar[Mapping[str, Any]] = {}
     #: What varies under `scenarios=`.
     series: Mapping[str, Series] = {}
@@ -135,12 +139,13 @@ class OperationsEnv(ConstrainedEnv, Generic[C, R]):
         #: The problem's named corrections: all on under corrected rules, and else all off.
         self.corrections = corrections(*[rules == "corrected"] * switches)
         if rules == "corrected":
-            self.model_based_defaults = self.model_based_settings
+            self.best_learner = self.tuned_learner if horizon <= _LONGEST_EPISODE else ""
         else:
             self.shield_obstacle = (
                 "A shield needs the corrected rules. The published ones follow SafeOR-Gym, which "
                 "hides from a policy some of what it needs to comply."
             )
+        self.model_based_defaults: dict[str, Any] = dict(self.model_based_settings)
         self.horizon = self.fixed_length = horizon
         rollout_steps = min(horizon, _LONGEST_ROLLOUT)
         # At three times this rate, late updates overshoot the narrow policy and lose its plan.
@@ -151,6 +156,15 @@ class OperationsEnv(ConstrainedEnv, Generic[C, R]):
             # A trust region is shared out among many action entries.
             "max_kl": 0.1,
             **self.tuned_settings,
+        }
+        self.off_policy_defaults = {
+            # The first costs are a thousand times the limit. While the critics still replay those,
+            # they cannot tell a few violations from none.
+            "replay_size": 20_000,
+            # These learners make a few hundred updates, and the multiplier must rise within them.
+            "multiplier_start": 3,
+            "multiplier_rate": 0.05,
+            **{k: x for k, x in self.tuned_settings.items() if k in ("idle_start", "log_std_end")},
         }
 
     def action_space(self, params: Any = None) -> spaces.Box:
@@ -169,7 +183,7 @@ class OperationsEnv(ConstrainedEnv, Generic[C, R]):
                 f"repair takes an observation and an action of the shapes {wanted}, not "
                 f"{obs.shape, action.shape}. Use jax.vmap for a batch."
             )
-        return self.safe_action(obs, clamp(action, *box_bounds(space)), params)
+        return materialised(self.safe_action(obs, clamp(action, *box_bounds(space)), params))
 
     def safe_action(self, obs: Array, action: Array, params: Any) -> Array:
         """`repair` for an action inside its box, from the problem's `shield.py`."""

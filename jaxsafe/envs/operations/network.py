@@ -9,8 +9,8 @@ import numpy as np
 from jax.nn import relu
 from jaxtyping import Array, ArrayLike, Bool, Float
 
+from jaxsafe.core.runtime.fusion import materialised
 from jaxsafe.core.structs import ROUNDING, as_float
-from jaxsafe.envs.control.fusion import materialised
 from jaxsafe.envs.operations.base import clamp
 from jaxsafe.envs.operations.groups import GroupSum, index_table
 

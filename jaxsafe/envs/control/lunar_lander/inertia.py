@@ -12,8 +12,8 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
+from jaxsafe.core.runtime.fusion import materialised
 from jaxsafe.core.structs import Scalar
-from jaxsafe.envs.control.fusion import materialised
 from jaxsafe.envs.control.lunar_lander.craft import Part
 from jaxsafe.envs.control.lunar_lander.vectors import Vector
 

@@ -9,8 +9,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
+from jaxsafe.core.runtime.fusion import materialised
 from jaxsafe.core.structs import as_float, float_dtype
-from jaxsafe.envs.control.fusion import materialised
 from jaxsafe.envs.control.lunar_lander.forces import gusts
 from jaxsafe.envs.control.lunar_lander.terrain import HIGHEST_DRAW, VERTICES, smoothed
 from jaxsafe.envs.control.lunar_lander.types import (

@@ -8,8 +8,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool
 
+from jaxsafe.core.runtime.fusion import materialised
 from jaxsafe.core.structs import Scalar, as_float
-from jaxsafe.envs.control.fusion import materialised
 from jaxsafe.envs.control.lunar_lander.craft import FEET, SIDES, Part, hull_gap, parts_of
 from jaxsafe.envs.control.lunar_lander.inertia import Inertia, Scaled, factor
 from jaxsafe.envs.control.lunar_lander.solver import Corner, Leg, Motor, solve

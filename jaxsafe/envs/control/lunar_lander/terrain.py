@@ -6,8 +6,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from jaxsafe.core.runtime.fusion import materialised
 from jaxsafe.core.structs import Scalar
-from jaxsafe.envs.control.fusion import materialised
 from jaxsafe.envs.control.lunar_lander.vectors import Vector
 
 WIDTH = 20.0

@@ -8,8 +8,8 @@ from typing import Any
 
 from flax import struct
 
+from jaxsafe.core.runtime.fusion import materialised
 from jaxsafe.core.structs import Scalar
-from jaxsafe.envs.control.fusion import materialised
 from jaxsafe.envs.control.trigonometry import sin_cos
 
 

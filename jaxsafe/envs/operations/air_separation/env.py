@@ -39,6 +39,8 @@ class AirSeparation(OperationsEnv[AirSeparationConfig, Corrections]):
         "multiplier_max": 2,
         "log_std_end": -2.5,
     }
+    tuned_learner = "vine"
+    model_based_settings: ClassVar = {"updates": 2_000, "learning_rate": 1e-2}
 
     def __init__(self, config: AirSeparationConfig, rules: str = "corrected") -> None:
         super().__init__(config, rules, config.T, Corrections)

@@ -56,6 +56,15 @@ class Blending(OperationsEnv[BlendingConfig, Corrections]):
         # A quick multiplier closes every pipe before any has earned.
         "multiplier_start": 0.6,
         "multiplier_rate": 0.0015,
+        # So do steps of `cpo` that seek nothing but a lower cost.
+        "recovery_share": 0.72,
+    }
+    tuned_learner = "vine"
+    model_based_settings: ClassVar = {
+        "updates": 6_000,
+        "num_envs": 128,
+        "replays": 16,
+        "entropy_bonus": 0.05,
     }
 
     def __init__(self, config: BlendingConfig, rules: str = "corrected") -> None:

@@ -37,6 +37,14 @@ class CapacityExpansion(OperationsEnv[CapacityExpansionConfig, Corrections]):
 
     # A small slip costs a fixed 10, so the final policy's cost comes in large jumps.
     tuned_settings: ClassVar = {"cost_margin": 0.6}
+    tuned_learner = "vine"
+    model_based_settings: ClassVar = {
+        "updates": 3_000,
+        "num_envs": 128,
+        "replays": 16,
+        # The shield builds what is needed, and nothing that is built can be taken back.
+        "switch_start": 0.05,
+    }
 
     def __init__(self, config: CapacityExpansionConfig, rules: str = "corrected") -> None:
         super().__init__(config, rules, config.T, Corrections)

@@ -1,7 +1,7 @@
 """The step of grid storage: dispatch, store, let power flow, and buy what is still missing."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, ClassVar
 
 import jax.numpy as jnp
 import numpy as np
@@ -86,6 +86,8 @@ class GridStorage(OperationsEnv[GridStorageConfig, Corrections]):
     """Set each hour's generation, storage, shedding and angles, for the least expense."""
 
     step_name = "Hour"
+    tuned_learner = "hdpo"
+    model_based_settings: ClassVar = {"updates": 1_000, "num_envs": 16, "replays": 1}
 
     def __init__(self, config: GridStorageConfig, rules: str = "corrected") -> None:
         super().__init__(config, rules, config.time_periods, Corrections)

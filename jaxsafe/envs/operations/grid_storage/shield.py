@@ -7,8 +7,8 @@ import numpy as np
 from jax.nn import relu
 from jaxtyping import Array, Float
 
+from jaxsafe.core.runtime.fusion import materialised
 from jaxsafe.core.structs import ROUNDING, as_float
-from jaxsafe.envs.control.fusion import materialised
 from jaxsafe.envs.operations.base import clamp, from_unit_box
 from jaxsafe.envs.operations.grid_storage.env import GridStorage, seen_tripped
 from jaxsafe.envs.operations.grid_storage.types import GridStorageParams as Params

@@ -38,6 +38,8 @@ class Maintenance(OperationsEnv[MaintenanceConfig, Corrections]):
         "multiplier_rate": 0.002,
         "multiplier_max": 4,
     }
+    tuned_learner = "vine"
+    model_based_settings: ClassVar = {"updates": 1_500, "num_envs": 64, "switch_start": 0.1}
 
     def __init__(
         self, config: MaintenanceConfig, rules: str = "corrected", *, hidden_deadlines: bool = False

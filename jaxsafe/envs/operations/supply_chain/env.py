@@ -1,7 +1,7 @@
 """The step of the supply chain: ship, receive, sell, and count the period's profit."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -37,6 +37,9 @@ SMALLEST_SHARE = 2e-5
 
 class SupplyChain(OperationsEnv[SupplyChainConfig, Corrections]):
     """Set the shipment on every route of a firm's network, period by period, for most profit."""
+
+    tuned_learner = "hdpo"
+    model_based_settings: ClassVar = {"updates": 1_500, "num_envs": 16, "replays": 1}
 
     def __init__(self, config: SupplyChainConfig, rules: str = "corrected") -> None:
         super().__init__(config, rules, config.T, Corrections)

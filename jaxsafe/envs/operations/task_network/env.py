@@ -1,7 +1,7 @@
 """The step of a task network: deliver, start the batches that fit, sell, and buy."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, ClassVar
 
 import jax.numpy as jnp
 import numpy as np
@@ -47,6 +47,13 @@ def slack(stock: Any, params: Params) -> Any:
 
 class TaskNetwork(OperationsEnv[TaskNetworkConfig, Corrections]):
     """Choose every task's batch, period by period, to serve known demand for most profit."""
+
+    tuned_learner = "hdpo"
+    model_based_settings: ClassVar = {
+        "updates": 2_000,
+        "learning_rate": 1e-2,
+        "entropy_bonus": 0.08,
+    }
 
     def __init__(self, config: TaskNetworkConfig, rules: str = "corrected") -> None:
         super().__init__(config, rules, config.horizon, Corrections)

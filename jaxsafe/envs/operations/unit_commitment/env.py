@@ -1,7 +1,7 @@
 """The step of unit commitment: judge the request, repair it, then pay for the result."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -58,9 +58,19 @@ class UnitCommitment(OperationsEnv[UnitCommitmentConfig, Corrections]):
     """Switch and dispatch thermal generators, hour by hour, to serve a load at least expense."""
 
     step_name = "Hour"
+    tuned_learner = "hdpo"
+    model_based_settings: ClassVar = {
+        "updates": 2_500,
+        "learning_rate": 1e-2,
+        "gamma": 0.95,
+        "noise_start": 0.1,
+        "switch_start": 0.3,
+    }
 
     def __init__(self, config: UnitCommitmentConfig, rules: str = "corrected") -> None:
         super().__init__(config, rules, config.T, Corrections)
+        # A unit's share of the expense is smaller in a larger fleet.
+        self.model_based_defaults["entropy_bonus"] = 0.1 / config.num_gen
         if config.cold_cost is None:
             self.corrections = self.corrections._replace(charge_cold_starts=False)
         self.declare(

@@ -3,6 +3,8 @@
 The rescaling is the power balance layer of Chen, Tanneau and Van Hentenryck (E2ELR, 2023).
 """
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -14,7 +16,7 @@ from jaxsafe.envs.operations.allocation import fill_in_order, share
 from jaxsafe.envs.operations.base import clamp
 from jaxsafe.envs.operations.groups import GroupSum
 from jaxsafe.envs.operations.network import Range, portion, reading, to_action
-from jaxsafe.envs.operations.unit_commitment.env import UnitCommitment
+from jaxsafe.envs.operations.unit_commitment.env import UnitCommitment, required_reserve
 from jaxsafe.envs.operations.unit_commitment.prices import curve_expense
 from jaxsafe.envs.operations.unit_commitment.shield import dispatch, output_limits
 from jaxsafe.envs.operations.unit_commitment.types import PerBus, PerUnit
@@ -22,14 +24,17 @@ from jaxsafe.envs.operations.unit_commitment.types import UnitCommitmentParams a
 
 # The angles take a dense inverse. In a larger network the policy sets them itself.
 _MOST_BUSES = 2_000
+# Units are called for the reserve too, if missing it costs this many times the dearest unit's MWh.
+_DEAR = 2
 
 
-def meet_the_load(env: UnitCommitment, obs: Array, action: Array) -> Array:
+def meet_the_load(env: UnitCommitment, obs: Array, time: Array, action: Array) -> Array:
     """A unit's setting is read as a share of what its ramps allow in the coming hour."""
     config, buses = env.config, env.config.num_bus
     with jax.ensure_compile_time_eval():
         params = env.default_params
-        merit = np.argsort(np.asarray(_full_load_prices(params)), kind="stable")
+        prices = np.asarray(_full_load_prices(params))
+        merit, keeps_reserve = np.argsort(prices, kind="stable"), _DEAR * prices.max() < params.C_RP
     sizes = [sum(config.history_lengths), config.forecast_length * buses, config.num_gen]
     history, demand, last, rest = jnp.split(reading(obs), np.cumsum(sizes))
     switch, setting, angles = jnp.split(action, [config.num_gen, 2 * config.num_gen])
@@ -47,13 +52,14 @@ def meet_the_load(env: UnitCommitment, obs: Array, action: Array) -> Array:
 
     # Where the units that are asked for cannot carry the load, running ones stay, and others start.
     is_asked = switch >= (0 if config.scale_action else 0.5)
+    need = relu(load) + keeps_reserve * required_reserve(demand.sum(), time, params)
     most = reach(is_asked)[1].high
     more = reach(jnp.ones_like(is_asked))[1].high - most
     rooms = jnp.concatenate([was_on * more, ~was_on * more])
-    called = fill_in_order(load - most.sum(), rooms, np.append(merit, merit + len(merit)))
+    called = fill_in_order(need - most.sum(), rooms, np.append(merit, merit + len(merit)))
     on, (low, high) = reach(is_asked | (called.reshape(2, -1) > 0).any(axis=0))
 
-    span = (-1, 1) if config.scale_action else (params.P_min, params.P_max)
+    span: tuple[Any, Any] = (-1, 1) if config.scale_action else (params.P_min, params.P_max)
     power = low + share(setting - span[0], as_float(span[1] - span[0])) * (high - low)
     missing = load - power.sum()
     room = jnp.where(missing > 0, high, low) - power

@@ -5,8 +5,8 @@ import numpy as np
 from jax.nn import relu
 from jaxtyping import Array
 
+from jaxsafe.core.runtime.fusion import materialised
 from jaxsafe.core.structs import ROUNDING, as_float
-from jaxsafe.envs.control.fusion import materialised
 from jaxsafe.envs.operations.base import clamp, from_unit_box
 from jaxsafe.envs.operations.groups import GroupSum
 from jaxsafe.envs.operations.network import Network, Range, reading, to_action
