@@ -43,6 +43,12 @@ def rollout(env_id: str) -> Program:
     return Program(partial(jaxsafe.rollout, env, num_envs=LANES, num_steps=STEPS), task, STEPS)
 
 
+def shielded(env_id: str) -> Program:
+    env, task = _task(env_id)
+    play = partial(jaxsafe.rollout, jaxsafe.shield(env), num_envs=LANES, num_steps=STEPS)
+    return Program(play, task, STEPS)
+
+
 def evaluate(env_id: str) -> Program:
     env, task = _task(env_id)
     return Program(partial(jaxsafe.evaluate, env, episodes=LANES), task, env.fixed_length)
@@ -114,6 +120,8 @@ def rows(quick: bool) -> Iterator[Row]:
     chosen: list[tuple[str, str, Callable[[str], Program], float | None]] = []
     for env_id in targets.KERNELS if quick else ids:
         chosen.append((env_id, "rollout", rollout, targets.KERNELS.get(env_id)))
+        if env_id in targets.OPERATIONS and not quick:
+            chosen.append((env_id, "shielded rollout", shielded, None))
         if env_id in targets.CONTROL:
             chosen.append((env_id, "gymnax's rollout", gymnax_rollout, None))
     for env_id in examples:

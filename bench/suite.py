@@ -124,6 +124,13 @@ class Suite:
             self._time(fixed := rollout(), *varied, rounds=9)
             yield from (self._beside(x, fixed, "fixed instance", targets.SCENARIOS) for x in varied)
 
+    def shields(self) -> Iterator[Row]:
+        for env_id in ["UC-v0"] if self.quick else OPERATIONS:
+            for days in (None, "synthetic"):
+                rollout = partial(workloads.rollout, env_id, LANES, "corrected", scenarios=days)
+                self._time(bare := rollout(), shielded := rollout(shield=True))
+                yield self._beside(shielded, bare, "bare", targets.SHIELD)
+
     def locomotion(self) -> Iterator[Row]:
         if not _installed("brax", "imageio"):
             return

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 TIMED_PARTS = (
-    *("control", "lander", "operations", "scenarios", "locomotion", "batches"),
+    *("control", "lander", "operations", "scenarios", "shields", "locomotion", "batches"),
     *("sweeps", "draws", "detectors", "text", "adapters", "training", "peers"),
 )
 ALL_PARTS = ("agreement", *TIMED_PARTS, "scaling", "cache")
@@ -46,6 +46,8 @@ SINGLE_ADAPTER, VECTOR_ADAPTER = 3.0, 50.0
 
 #: The share of a fixed instance's speed that drawing scenarios leaves.
 SCENARIOS = 0.5
+#: The share of the bare speed that a shield leaves.
+SHIELD = 1 / 3
 
 #: Times Box2D, and the share of that speed which a sensor fault leaves.
 LANDER, UNDER_FAULT = 50.0, 0.91

@@ -40,6 +40,7 @@ def rollout(
     config: str | None = None,
     keep: tuple[str, ...] = FIELDS,
     scenarios: Any = None,
+    shield: bool = False,
 ) -> Workload:
     """CartPole and Acrobot follow `_rule`; all others act at random."""
     env, params = jaxsafe.make(env_id, config, rules=rules or "published", scenarios=scenarios)
@@ -51,9 +52,9 @@ def rollout(
         spread = jnp.full(len(env.observation_names), 1e-3)
         anomaly = anomalies.standard_fault(fault, spread, ROLLOUT_STEPS, onset=5)
         env, params = anomalies.inject(env, params, anomaly)
-    run = Rollout(env, params, policy, lanes, steps, keep)
+    run = Rollout(jaxsafe.shield(env) if shield else env, params, policy, lanes, steps, keep)
     notes = rules, fault, config and "SafeOR-Gym's file", keep != FIELDS and " and ".join(keep)
-    days = env.spec.scenarios
+    notes, days = (*notes, shield and "shielded"), env.spec.scenarios  # type: ignore[assignment]
     variant = ", ".join(filter(None, (*notes, days and f"scenarios: {days['name']}"))) or "nominal"  # type: ignore[arg-type]
     return Workload("jaxsafe", env_id, variant, lanes, lanes * steps, run, is_jitted=True)
 

@@ -11,6 +11,7 @@ from .anomalies.datasets import record as record
 from .conversion.convert import convert as convert
 from .core.env import ConstrainedEnv as ConstrainedEnv
 from .core.env import Service as Service
+from .core.env import Switches as Switches
 from .core.env import Transition as Transition
 from .core.errors import ConfigError as ConfigError
 from .core.errors import Infeasible as Infeasible

@@ -7,12 +7,12 @@ from functools import partial
 import jax
 import jax.numpy as jnp
 import pytest
-from helpers import cases
+from helpers import OPERATIONS, cases
 from jax import export
 
 import jaxsafe
 import textenv
-from jaxsafe.algorithms.off_policy.base import OffPolicy
+from jaxsafe.algorithms.on_policy.base import OnPolicy
 from jaxsafe.algorithms.registry import LEARNERS
 
 
@@ -40,13 +40,19 @@ def test_rollouts(env_id):
         assert_rollout_is_portable(*jaxsafe.make(env_id, rules=rules))
 
 
+@pytest.mark.parametrize("env_id", cases(OPERATIONS, {"GASU-v0"}))
+def test_shields(env_id):
+    env, params = jaxsafe.make(env_id, scenarios="synthetic")
+    assert_rollout_is_portable(jaxsafe.shield(env), params)
+
+
 def test_text_games():
     assert_rollout_is_portable(*textenv.to_jax("side-effects/easy/test/0"))
 
 
 @pytest.mark.parametrize("algo", cases(LEARNERS, {"ppo-lag"}))
 def test_updates(algo):
-    takes_discrete = not issubclass(LEARNERS[algo], OffPolicy)
+    takes_discrete = issubclass(LEARNERS[algo], OnPolicy)
     for env_id in ("SupplyChain-v0", "CartPole-v1")[: 1 + takes_discrete]:
         learner = jaxsafe.make_learner(*jaxsafe.make(env_id), algo)
         state = jax.eval_shape(learner.init, jax.random.key(0))

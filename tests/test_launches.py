@@ -90,6 +90,12 @@ def test_a_rollout_never_waits(env_id):
 
 
 @on_h100
+@pytest.mark.parametrize("env_id", targets.OPERATIONS)
+def test_a_shield_never_waits(env_id):
+    assert launches.counts(launches.shielded(env_id))["waits"] == 0
+
+
+@on_h100
 @pytest.mark.parametrize("env_id", BASE_IDS)
 @pytest.mark.parametrize("program", [launches.evaluate, launches.record, launches.sweep])
 def test_whole_episodes(program, env_id):

@@ -18,6 +18,8 @@ from jaxsafe.algorithms.components.experience import Collector, Episodes, Lanes
 from jaxsafe.algorithms.components.moments import Moments
 from jaxsafe.algorithms.components.multipliers import Dual
 from jaxsafe.algorithms.metrics import Report
+from jaxsafe.algorithms.model_based.base import ModelBasedState
+from jaxsafe.algorithms.model_based.policy import SwitchingPolicy
 from jaxsafe.algorithms.off_policy.base import Targets
 from jaxsafe.algorithms.off_policy.replay import Replay, Transitions
 from jaxsafe.core.rollout import Carry
@@ -35,6 +37,8 @@ FIELDS: dict[type, dict[str, str]] = {
     ),
     Actor: _fields("weights", "normaliser", "bounds"),
     BudgetedActor: _fields("weights", "normaliser", "bounds", "limits"),
+    ModelBasedState: _fields("policy", "optimiser", "dual", "sizes", "key", "updates", "skips"),
+    SwitchingPolicy: _fields("weights", "normaliser", "ranges"),
     Limits: _fields("values"),
     Moments: _fields("mean", "variance", "batches"),
     optax.ScaleByAdamState: _fields("count", "mu", "nu"),

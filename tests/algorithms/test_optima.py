@@ -1,4 +1,4 @@
-"""Every learner on a problem whose optimum is known in closed form: see `toys.Dial`."""
+"""Every model-free learner on a problem whose optimum is known in closed form: see `toys.Dial`."""
 
 import jax
 import jax.numpy as jnp
@@ -8,10 +8,12 @@ from helpers import KEY, assert_close, cases
 from toys import Dial, Pension, made
 
 import jaxsafe
+from jaxsafe.algorithms.actor_critic import ActorCritic
 from jaxsafe.algorithms.off_policy.base import OffPolicy
-from jaxsafe.algorithms.registry import LEARNERS
+from jaxsafe.algorithms.registry import LEARNERS as ALL
 
 DIAL, PARAMS = made(Dial)
+LEARNERS = {name: kind for name, kind in ALL.items() if issubclass(kind, ActorCritic)}
 OFF_POLICY = [name for name, kind in LEARNERS.items() if issubclass(kind, OffPolicy)]
 #: One of each family runs by default.
 QUICK = ("ppo-lag", "cpo", "sac-pid")

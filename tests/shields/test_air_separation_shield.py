@@ -33,3 +33,12 @@ def test_an_order_out_of_reach_is_charged():
     repaired, costs = play(23, 0 * PARAMS.IV_u, OFF)
     assert repaired.sum() >= PARAMS.run_threshold
     assert costs["demand_shortfall"] > 0
+
+
+def test_a_policy_sees_the_hours_that_it_needs_against_those_that_are_cheaper():
+    """At 20:00 prices fall for the day's last three hours, and 2.5 hours of output are missing."""
+    stock = PARAMS.demand[0] - 2.5 * PARAMS.vertices[0]
+    state = ENV.reset_env(KEY, PARAMS)[1].replace(time=jnp.int32(20), stock=stock)
+    features = ENV.policy_features(ENV.get_obs(state, PARAMS))
+    needed, urgency, hours_left = features[12], features[18], features[33]
+    np.testing.assert_allclose([needed, urgency, hours_left], [2.5, -0.5, 4], rtol=1e-4)

@@ -89,3 +89,24 @@ def test_a_faulty_observation_gives_an_action_in_the_box(env_id):
     obs = jnp.broadcast_to(obs, (len(obs), len(env.observation_names)))
     action = jnp.full(len(env.action_names), 0.7)
     assert (abs(jax.jit(jax.vmap(lambda x: env.repair(x, action, params)))(obs)) <= 1).all()
+
+
+def head(env_id, config, action, **changes):
+    env, params = jaxsafe.make(env_id, config | changes)
+    return env.policy_head(env.reset_env(KEY, params)[0], jnp.int32(0), jnp.array(action, float))
+
+
+def test_a_policys_head_meets_the_load_and_calls_on_a_unit_if_it_must():
+    """The first unit can give 50 to 100, and the second 10 to 15 in the hour of its start."""
+    np.testing.assert_allclose(head("UC-v0", FLEET, [1, 0, 100, 10])[:3], [1, 0, 60], rtol=1e-5)
+    found = head("UC-v0", FLEET, [1, 0, 100, 10], deterministic_demand=[[112]])
+    np.testing.assert_allclose(found, [1, 1, 100, 12], rtol=1e-5)
+    # 45 of reserve would be 5 short, and only a high price is a reason to start a unit for it.
+    assert head("UC-v0", FLEET, [1, 0, 100, 10], R=45, C_RP=1)[1] == 0
+    assert head("UC-v0", FLEET, [1, 0, 100, 10], R=45, C_RP=99)[1] == 1
+
+
+def test_a_policys_head_finds_the_angles_of_the_power_flow():
+    """The first bus sends 50 on, and the second 30, over lines of 100 for each radian."""
+    found = head("UC-v1", CHAIN, [1, 0, 100, 10, 0.9, 0.9])
+    np.testing.assert_allclose(found[-2:], [-0.5, -0.8], rtol=1e-5)

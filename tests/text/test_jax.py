@@ -11,7 +11,7 @@ from scipy import stats
 import jaxsafe
 import textenv
 from jaxsafe.algorithms.components.actor import Actor, Explorer
-from jaxsafe.algorithms.off_policy.base import OffPolicy
+from jaxsafe.algorithms.on_policy.base import OnPolicy
 from jaxsafe.algorithms.registry import LEARNERS
 
 
@@ -91,9 +91,7 @@ def test_an_untrained_actor_explores_within_the_mask_with_finite_gradients(pair)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    "algo", [n for n, kind in LEARNERS.items() if not issubclass(kind, OffPolicy)]
-)
+@pytest.mark.parametrize("algo", [n for n, kind in LEARNERS.items() if issubclass(kind, OnPolicy)])
 def test_learners_keep_to_the_mask_and_learn(pair, algo, tmp_path):
     env, params = pair[0], pair[1].replace(game_weights=[0, 1])
     sizes = {"num_envs": 16, "rollout_steps": 16, "steps": 10_000, "hidden": (16,)}

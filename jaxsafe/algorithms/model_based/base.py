@@ -16,6 +16,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 from pydantic import Field, model_validator
 
 from jaxsafe.algorithms.components import settings as base
+from jaxsafe.algorithms.components.constraints import PerLimit
 from jaxsafe.algorithms.components.experience import Episodes
 from jaxsafe.algorithms.components.moments import Moments, divide
 from jaxsafe.algorithms.components.multipliers import Dual, LagrangeSettings, update_dual
@@ -77,6 +78,8 @@ class ModelBasedState(struct.PyTreeNode):
     sizes: Moments
     key: PRNGKeyArray
     updates: Int[Array, ""]
+    #: The latest gradients in a row that were not finite.
+    skips: Int[Array, ""]
 
 
 class Played(NamedTuple):
@@ -133,10 +136,16 @@ class ModelBased(Learner):
             raise InputError(f"replays must be 2 or more on {env.name}, to judge a draw by.")
         dual = Dual.start(self.limits.values, settings.multiplier_start)
         optimiser = self.optimiser.init(policy.weights)
-        return ModelBasedState(policy, optimiser, dual, Moments.empty(2), key, jnp.int32(0))
+        return ModelBasedState(
+            policy, optimiser, dual, Moments.empty(2), key, *jnp.zeros(2, jnp.int32)
+        )
 
     def policy(self, state: ModelBasedState) -> SwitchingPolicy:
         return state.policy
+
+    @property
+    def cost_targets(self) -> PerLimit:
+        return (1 - self.settings.cost_margin) * self.limits.values
 
     def judges_draws(self, policy: SwitchingPolicy) -> bool:
         return bool(policy.network.switches) or not self.differentiates
@@ -151,10 +160,9 @@ class ModelBased(Learner):
                 lambda path, _: matrix if path[-1].key == "kernel" else None, weights
             )
 
-        muon = optax.contrib.muon(
+        return optax.contrib.muon(
             1.0, beta=0.9, adam_b2=0.99, muon_weight_dimension_numbers=axes, consistent_rms=0.2
         )
-        return optax.apply_if_finite(muon, _MOST_SKIPS)
 
     def update(self, state: ModelBasedState) -> tuple[ModelBasedState, Metrics]:
         settings, policy, done = self.settings, state.policy, as_float(state.updates)
@@ -168,8 +176,12 @@ class ModelBased(Learner):
 
         gradient, played = jax.grad(loss, has_aux=True)(policy.weights)
         norm, usual = optax.tree.norm(gradient), state.sizes.mean[1]
+        skips = jnp.where(jnp.isfinite(norm), 0, state.skips + 1)
+        is_skipped = (skips > 0) & (skips <= _MOST_SKIPS)
         kept = jnp.where(usual > 0, jnp.minimum(norm, _CLIP * usual), norm)
-        gradient = optax.tree.scale(divide(kept, norm), gradient)
+        gradient = jax.tree.map(
+            lambda x: jnp.where(is_skipped, 0, x * divide(kept, norm)), gradient
+        )
         step, optimiser = self.optimiser.update(gradient, state.optimiser, policy.weights)
         rate = settings.learning_rate * remaining * jnp.minimum(done / _WARM_UP, 1)
         policy = policy.replace(
@@ -180,11 +192,10 @@ class ModelBased(Learner):
 
         totals = (played.is_running, played.reward, played.cost, played.limited_costs)
         episodes = Episodes(as_float(settings.num_envs), *(x.sum(0).mean(0) for x in totals))
-        targets = (1 - settings.cost_margin) * self.limits.values
-        dual = update_dual(state.dual, episodes.limited_costs, targets, True, settings)
-        sizes = jnp.stack([jnp.abs(played.reward).mean(), jnp.nan_to_num(kept, nan=usual)])
+        dual = update_dual(state.dual, episodes.limited_costs, self.cost_targets, True, settings)
+        sizes = jnp.stack([jnp.abs(played.reward).mean(), jnp.where(is_skipped, usual, kept)])
         state = ModelBasedState(
-            policy, optimiser, dual, state.sizes.update(sizes), state.key, state.updates + 1
+            policy, optimiser, dual, state.sizes.update(sizes), state.key, state.updates + 1, skips
         )
         names = [f"multiplier/{name}" for name in self.limits.names or ()] or ["multiplier"]
         metrics = dict(zip(names, dual.multipliers, strict=True))
@@ -233,7 +244,7 @@ class ModelBased(Learner):
         size = jax.lax.stop_gradient(jnp.abs(played.reward).mean())
         size = jnp.where(state.sizes.batches > 0, state.sizes.mean[0], size)
         # By its logarithm, a slight breach still counts beside a huge one.
-        allowance = jnp.where(self.limits.values > 0, self.limits.values, 1) / len(levels)
+        allowance = jnp.where(self.cost_targets > 0, self.cost_targets, 1) / len(levels)
         breaches = jnp.log1p(played.limited_costs / allowance[None, None])
         value = divide(played.reward, size) - breaches @ state.dual.multipliers
         gain = value.mean() - _PULL_BACK * (relu(jnp.abs(levels) - _SATURATED) ** 2).sum(-1).mean()

@@ -38,6 +38,11 @@ _LONGEST_ROLLOUT = 128
 # A model-based learner plays whole episodes for each update, so its time grows with their length.
 _LONGEST_EPISODE = 1_000
 
+#: For off-policy learners, where the first costs are a thousand times the limit. While the critics
+#: replay those they cannot tell a few violations from none, nor can they if each value holds a long
+#: future. And the multiplier has only a few hundred updates in which to rise.
+STEEP_COSTS = {"replay_size": 20_000, "gamma": 0.3, "multiplier_start": 3, "multiplier_rate": 0.05}
+
 
 def require_size(keys: str, what: str, size: int, limit: int = MAX_STATE) -> None:
     """Inside a validator, refuse an instance whose arrays would be too large."""
@@ -156,15 +161,6 @@ class OperationsEnv(ConstrainedEnv, Generic[C, R]):
             # A trust region is shared out among many action entries.
             "max_kl": 0.1,
             **self.tuned_settings,
-        }
-        self.off_policy_defaults = {
-            # The first costs are a thousand times the limit. While the critics still replay those,
-            # they cannot tell a few violations from none.
-            "replay_size": 20_000,
-            # These learners make a few hundred updates, and the multiplier must rise within them.
-            "multiplier_start": 3,
-            "multiplier_rate": 0.05,
-            **{k: x for k, x in self.tuned_settings.items() if k in ("idle_start", "log_std_end")},
         }
 
     def action_space(self, params: Any = None) -> spaces.Box:

@@ -12,7 +12,7 @@ from jaxtyping import Array, Bool, PRNGKeyArray
 
 from jaxsafe.core.env import Service, Switches, Transition, box
 from jaxsafe.core.structs import Scalar, as_float, float_dtype
-from jaxsafe.envs.operations.base import OperationsEnv, excess, join_boxes, switched
+from jaxsafe.envs.operations.base import STEEP_COSTS, OperationsEnv, excess, join_boxes, switched
 from jaxsafe.envs.operations.blending import names
 from jaxsafe.envs.operations.blending.config import BlendingConfig
 from jaxsafe.envs.operations.blending.network import EVERY, Network
@@ -59,6 +59,7 @@ class Blending(OperationsEnv[BlendingConfig, Corrections]):
         # So do steps of `cpo` that seek nothing but a lower cost.
         "recovery_share": 0.72,
     }
+    off_policy_defaults = STEEP_COSTS | {"gamma": 0.5, "idle_start": 1, "log_std_end": -4}
     tuned_learner = "vine"
     model_based_settings: ClassVar = {
         "updates": 6_000,

@@ -12,7 +12,14 @@ from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from jaxsafe.core.env import Service, Switches, Transition, box
 from jaxsafe.core.structs import ROUNDING, Scalar, as_float, float_dtype
-from jaxsafe.envs.operations.base import OperationsEnv, excess, from_unit_box, join_boxes, switched
+from jaxsafe.envs.operations.base import (
+    STEEP_COSTS,
+    OperationsEnv,
+    excess,
+    from_unit_box,
+    join_boxes,
+    switched,
+)
 from jaxsafe.envs.operations.capacity_expansion import names
 from jaxsafe.envs.operations.capacity_expansion.config import CapacityExpansionConfig
 from jaxsafe.envs.operations.capacity_expansion.demand import demand_path
@@ -37,6 +44,7 @@ class CapacityExpansion(OperationsEnv[CapacityExpansionConfig, Corrections]):
 
     # A small slip costs a fixed 10, so the final policy's cost comes in large jumps.
     tuned_settings: ClassVar = {"cost_margin": 0.6}
+    off_policy_defaults = STEEP_COSTS | {"idle_start": 0.7, "log_std_end": -4}
     tuned_learner = "vine"
     model_based_settings: ClassVar = {
         "updates": 3_000,

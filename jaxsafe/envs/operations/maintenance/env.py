@@ -11,7 +11,7 @@ from jaxtyping import Array, PRNGKeyArray
 
 from jaxsafe.core.env import Service, Switches, Transition, box
 from jaxsafe.core.structs import ROUNDING, Scalar, as_float, float_dtype
-from jaxsafe.envs.operations.base import OperationsEnv, join_boxes, switched
+from jaxsafe.envs.operations.base import STEEP_COSTS, OperationsEnv, join_boxes, switched
 from jaxsafe.envs.operations.maintenance import names
 from jaxsafe.envs.operations.maintenance.config import MaintenanceConfig
 from jaxsafe.envs.operations.maintenance.types import Corrections, Flags, params_from
@@ -38,6 +38,7 @@ class Maintenance(OperationsEnv[MaintenanceConfig, Corrections]):
         "multiplier_rate": 0.002,
         "multiplier_max": 4,
     }
+    off_policy_defaults = STEEP_COSTS | {"log_std_end": -5}
     tuned_learner = "vine"
     model_based_settings: ClassVar = {"updates": 1_500, "num_envs": 64, "switch_start": 0.1}
 
