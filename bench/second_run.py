@@ -10,7 +10,7 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-JOB = ("train", "SupplyChain-v0", "--rules", "corrected", "--steps", "1e6", "--faults")
+JOB = ("train", "SupplyChain-v0", "--algo", "auto", "--scenarios", "synthetic", "--faults")
 _EVENTS = {
     "/jax/core/compile/backend_compile_duration": "compile_seconds",
     "/jax/core/compile/jaxpr_to_mlir_module_duration": "lowering_seconds",

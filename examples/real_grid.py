@@ -41,7 +41,7 @@ def main(file: str | None = None) -> jaxsafe.Run:
         "scale": {"demand": "peak" if file else 1},
     }
     env, params = jaxsafe.make("UC-v0", config, T=24, scenarios=scenarios)
-    run = jaxsafe.train(env, params, solves=2, out="runs/rts", resume=True)
+    run = jaxsafe.train(env, params, "auto", solves=2, out="runs/rts", resume=True)
     for name, split in (("test", run.summary), ("stress", run.summary["stress"])):
         best = split["optimum"]
         players = {"policy": split["seeds"][0]["on_solved"], "heuristic": best["rule"]}

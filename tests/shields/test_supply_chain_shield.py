@@ -4,8 +4,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from helpers import KEY
 
 import jaxsafe
+from jaxsafe.solver.plan import replay
 
 ROUTES, CAPACITY = ("(2,1)", "(3,2)", "(4,3)"), 50
 
@@ -71,3 +73,18 @@ def test_a_store_that_opens_overfull_shows_its_cost():
     state = env.reset_env(key, params)[1]
     info = jax.jit(env.step_env)(key, state, jnp.array([-1.0, -1, 1]), params)[-1]
     assert info["costs"]["stock_over_capacity"] == pytest.approx(200)
+
+
+@pytest.mark.heavy
+def test_a_plan_that_holds_slow_goods_for_a_period_passes_and_is_nearly_optimal():
+    """The optimal plan sends them on as they arrive, which no observation shows to be safe."""
+    env, params = jaxsafe.make("SupplyChain-v0")
+    scenario, leads = env.sample_scenario(KEY, params), env.config.lead_times
+    slower = {f"({i},{j})": x + (x > 1 and j > 1) for (i, j), x in leads.items()}
+    best, careful = (
+        jaxsafe.solve(*made, scenario, progress=False)
+        for made in ((env, params), jaxsafe.make("SupplyChain-v0", lead_times=slower))
+    )
+    played = replay(jaxsafe.shield(env), params, scenario, careful.actions)
+    assert played.cost.sum() == 0
+    assert played.reward.sum() >= 0.99 * best.value
