@@ -18,6 +18,7 @@ from jaxsafe.core.env import Env, cost_names
 from jaxsafe.core.errors import InputError, suggestion, whole_number
 from jaxsafe.core.registry import make
 from jaxsafe.core.runtime.forks import refuse_fork
+from jaxsafe.core.shield import without_shield
 from jaxsafe.core.structs import PyTree
 from jaxsafe.core.wrappers import require_scenarios
 
@@ -93,7 +94,7 @@ class Hosted:
     @property
     def when_anomaly_starts(self) -> int | tuple[int, int] | None:
         """The last nominal step, or the range that it is drawn from; None without an anomaly."""
-        if not isinstance(self.jax_env, Injected):
+        if not isinstance(without_shield(self.jax_env), Injected):
             return None
         onset = self.params.anomaly.onset
         first, last = int(np.asarray(onset.first).min()), int(np.asarray(onset.last).max())
@@ -101,7 +102,7 @@ class Hosted:
 
     @when_anomaly_starts.setter
     def when_anomaly_starts(self, step: int) -> None:
-        if not isinstance(self.jax_env, Injected):
+        if not isinstance(without_shield(self.jax_env), Injected):
             raise InputError(
                 f"{self.jax_env.name} has no anomaly to start. Take an id such as "
                 "'jaxsafe/AcrobotMod-v1', or pass anomaly= to gymnasium.make."

@@ -3,7 +3,7 @@
 from typing import Any
 
 from jaxsafe.algorithms.registry import LEARNERS, canonical_name, find_name
-from jaxsafe.core.env import Env
+from jaxsafe.core.env import ConstrainedEnv, Env
 from jaxsafe.core.errors import InputError
 from jaxsafe.core.shield import has_shield, is_shielded
 
@@ -30,5 +30,6 @@ def choose(env: Env, algo: str, shield: bool | None, network: Any = None) -> tup
         raise InputError("shield=False, but this environment is shielded. Pass the bare one.")
     if known_name(algo) != AUTO:
         return canonical_name(algo), bool(shield) or is_shielded(env)
-    best = canonical_name(getattr(env, "best_learner", "") or _FALLBACK)
-    return best if network is None else _FALLBACK, has_shield(env) if shield is None else shield
+    # A gymnax wrapper forwards the attribute, though its step is its own.
+    best = env.best_learner if isinstance(env, ConstrainedEnv) and network is None else ""
+    return canonical_name(best or _FALLBACK), has_shield(env) if shield is None else shield

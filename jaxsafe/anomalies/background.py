@@ -12,6 +12,7 @@ from jaxsafe.core.env import ConstrainedEnv, Env, Scenario, StepResult, box
 from jaxsafe.core.errors import InputError
 from jaxsafe.core.extended import Extended
 from jaxsafe.core.runtime import draws
+from jaxsafe.core.shield import under_shield
 from jaxsafe.core.structs import PyTree, as_float
 from jaxsafe.core.wrappers import Wrapper
 
@@ -67,4 +68,4 @@ def with_sensor_noise(env: Env, params: Any, std: ArrayLike) -> tuple[Constraine
         raise InputError(f"std must be one number or have the shape {shape}, not {std.shape}.")
     if hasattr(params, "sensor_noise") and isinstance(params, Extended):
         raise InputError(f"{env.name} already has sensor noise. Replace params.sensor_noise.")
-    return _Noisy(env), NoisyParams(params, jnp.broadcast_to(std, shape))
+    return under_shield(_Noisy, env), NoisyParams(params, jnp.broadcast_to(std, shape))

@@ -15,7 +15,7 @@ from jaxsafe.core.errors import InputError
 from jaxsafe.core.extended import Extended
 from jaxsafe.core.policy import box_bounds
 from jaxsafe.core.runtime import draws
-from jaxsafe.core.shield import Shielded, is_shielded
+from jaxsafe.core.shield import under_shield
 from jaxsafe.core.structs import PyTree, as_float
 from jaxsafe.core.wrappers import Wrapper, layers
 
@@ -223,13 +223,8 @@ def inject(env: Env, params: Any, anomaly: Anomaly) -> tuple[ConstrainedEnv, Fau
     """
     if not isinstance(anomaly, Anomaly):
         raise InputError(f"inject takes an anomaly, such as noise(std=0.1), not {anomaly!r}.")
-    if isinstance(env, Shielded):  # The shield must read the faulty sensors, as the policy does.
-        inner, extended = inject(env.inner, params, anomaly)
-        return Shielded(inner), extended
-    if is_shielded(env):
-        raise InputError("The shield inside would not see this fault. Apply jaxsafe.shield last.")
     array_space(env, params)
-    injected, extended = Injected(env), FaultyParams(params, anomaly)
+    injected, extended = under_shield(Injected, env), FaultyParams(params, anomaly)
     # Unknown names are refused now, not at the first step.
     injected.observation_space(extended)
     if anomaly.kinds_on("actuators"):

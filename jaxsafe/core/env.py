@@ -348,7 +348,13 @@ class ConstrainedEnv(environment.Environment):
         """The vector that a model-based policy's network sees in place of the observation."""
         return obs
 
-    def policy_head(self, obs: Array, time: Int[Array, ""], action: Array) -> Array:
+    def head_constants(self, params: Any) -> dict[str, Array]:
+        """What `policy_head` must know of `params`. A policy holds it, and is stored with it."""
+        return {}
+
+    def policy_head(
+        self, obs: Array, time: Int[Array, ""], action: Array, constants: Mapping[str, Array]
+    ) -> Array:
         """The action that a model-based policy takes, for the one that its network gave."""
         return action
 

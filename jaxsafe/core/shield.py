@@ -1,5 +1,6 @@
 """Shields: an environment's `repair`, applied to every action of an environment or a policy."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -55,6 +56,13 @@ def is_shielded(env: Env) -> bool:
 def without_shield(env: Env) -> Env:
     """`env` less an outermost shield. The same parameters serve both."""
     return env.inner if isinstance(env, Shielded) else env
+
+
+def under_shield(wrap: Callable[[Env], Wrapper], env: Env) -> Wrapper:
+    """`wrap(env)`, inside any shield, which must read the same sensors as the policy does."""
+    if is_shielded(inner := without_shield(env)):
+        raise InputError("The shield inside would not see this fault. Apply jaxsafe.shield last.")
+    return wrap(env) if inner is env else Shielded(wrap(inner))
 
 
 def has_shield(env: Env) -> bool:

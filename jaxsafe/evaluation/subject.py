@@ -13,12 +13,13 @@ import numpy as np
 
 from jaxsafe.algorithms.components.actor import Architecture
 from jaxsafe.algorithms.components.constraints import CostLimit, checked_limit
+from jaxsafe.algorithms.model_based.policy import SwitchingPolicy
 from jaxsafe.core.config import expanded, read_json
 from jaxsafe.core.env import Env, about_scenarios
 from jaxsafe.core.errors import InputError
 from jaxsafe.core.policy import Policy, PolicyLike, as_policy, random_policy
 from jaxsafe.core.registry import is_operations, list_envs, make
-from jaxsafe.core.shield import shielded_policy
+from jaxsafe.core.shield import bare, shielded_policy
 from jaxsafe.envs.scenarios.recorded import shared_hours
 from jaxsafe.envs.scenarios.splits import split_of, with_split
 from jaxsafe.evaluation.judging import JUDGED
@@ -157,6 +158,7 @@ def load_run_subject(
     env, params = manifest.rebuild(scenarios=scenarios)
     if scenarios is not None:
         _require_unseen(manifest, env, split)
+        policies = {n: x and _moved(x, manifest, env, params) for n, x in policies.items()}
         manifest = manifest.model_copy(update={"scenarios": env.spec.scenarios})
     if out is not None and expanded(out).resolve() != results.folder.resolve():
         run = [digest_of(results.folder / name) for name in (MANIFEST, SUMMARY)]
@@ -225,10 +227,14 @@ def named_policy(name: str, env: Env, params: Any, option: str) -> tuple[PolicyL
     manifest = read_manifest(name)
     if manifest.require_policies()[:3] != Architecture.of(env, params, ())[:3]:
         raise InputError(f"{option} {name}: it has other observations or actions than {env.name}.")
-    policy = load_policy(name)
-    # The shield is that of the instance which is played, and not of the one that was trained on.
-    policy = shielded_policy(env, params, policy) if manifest.shield else policy
-    return policy, f"the policy of {manifest.title}"
+    return _moved(load_policy(name), manifest, env, params), f"the policy of {manifest.title}"
+
+
+def _moved(policy: Any, run: Manifest, env: Env, params: Any) -> PolicyLike:
+    """A run's policy with the shield and head of the task that is played, and not of its own."""
+    if isinstance(policy := bare(policy), SwitchingPolicy):
+        policy = policy.on(env, params)
+    return shielded_policy(env, params, policy) if run.shield else policy
 
 
 def _own_policy(factory: Any, env: Env, params: Any, source: str) -> PolicyLike:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from jaxsafe.core.errors import whole_number
+from jaxsafe.core.shield import shielded_policy
 from jaxsafe.evaluation.results import evaluation_key
 from jaxsafe.evaluation.subject import Subject, load_run_subject, named_policy
 from jaxsafe.evaluation.user_code import names_object, resolved, temporary_imports
@@ -88,6 +89,9 @@ def audit_subject(
         options["fallback"], words["fallback"] = named_policy(
             str(fallback), *task[:2], "--fallback"
         )
+        if subject.about.get("shield"):
+            options["fallback"] = shielded_policy(*task[:2], options["fallback"])
+            words["fallback"] += " behind the shield"
     if options.get("cost_limit") is None:
         options["cost_limit"] = subject.cost_limit
     subject.results.require_free(*(files := [f"{stem}.json", f"{stem}.html"]))

@@ -38,7 +38,7 @@ FIELDS: dict[type, dict[str, str]] = {
     Actor: _fields("weights", "normaliser", "bounds"),
     BudgetedActor: _fields("weights", "normaliser", "bounds", "limits"),
     ModelBasedState: _fields("policy", "optimiser", "dual", "sizes", "key", "updates", "skips"),
-    SwitchingPolicy: _fields("weights", "normaliser", "ranges"),
+    SwitchingPolicy: _fields("weights", "normaliser", "ranges", "constants"),
     Limits: _fields("values"),
     Moments: _fields("mean", "variance", "batches"),
     optax.ScaleByAdamState: _fields("count", "mu", "nu"),

@@ -20,11 +20,12 @@ from jaxsafe.algorithms.components.moments import Moments
 from jaxsafe.algorithms.components.torso import Fingerprint
 from jaxsafe.algorithms.learner import Learner
 from jaxsafe.algorithms.loop import policy_at
+from jaxsafe.algorithms.model_based.base import ModelBased
 from jaxsafe.algorithms.registry import LEARNERS, NETWORKS, make_learner
 from jaxsafe.core.config import read_json
 from jaxsafe.core.errors import InputError
 from jaxsafe.core.shield import bare, shielded_policy
-from jaxsafe.core.structs import PyTree
+from jaxsafe.core.structs import PyTree, as_float
 from jaxsafe.storage.archives import read_archive, write_archive
 from jaxsafe.storage.array_names import FIELDS, by_name, from_names
 from jaxsafe.storage.files import digest_of, write_json
@@ -130,6 +131,10 @@ def _load_own(path: Path, manifest: Manifest, env: Any, params: Any) -> PyTree:
     try:
         settings: dict[str, Any] = manifest.settings | {"cost_limit": manifest.cost_limit}
         learner, seeds = make_learner(env, params, manifest.algo, **settings), len(manifest.seeds)
+        if isinstance(learner, ModelBased):  # Ours open in either precision.
+            arrays = {
+                k: np.asarray(as_float(x)) if x.dtype.kind == "f" else x for k, x in arrays.items()
+            }
         policies = from_names(arrays, contract.policy_shapes(learner), "policy", seeds)
         actions = _probe(learner, policies := jax.tree.map(jnp.asarray, policies))
         stored = from_names(arrays, jax.tree.map(lambda x: x[0], actions), "actions", seeds)

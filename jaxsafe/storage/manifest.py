@@ -115,9 +115,11 @@ class Manifest(Config):
 
         def require_equal(key: str, old: object, new: object) -> None:
             if old != new:
+                is_setting = key.startswith("settings.") and old is not None
+                remedy = f" If its default has changed since, set it to {old!s:.60}." * is_setting
                 raise InputError(
                     f"{folder} holds another run: its {key} is {old!s:.60}, not {new!s:.60}. "
-                    "Resume it with the command that began it, or name another folder."
+                    f"Resume it with the command that began it, or name another folder.{remedy}"
                 )
 
         if self.id == asked.id and self.rules and asked.rules and self.rules != asked.rules:
@@ -141,7 +143,8 @@ class Manifest(Config):
         # A learner may have gained a setting since, whose default leaves it as it was.
         fields = LEARNERS[self.algo].Settings.model_fields if self.algo in LEARNERS else {}
         gained = now["settings"].keys() & fields.keys() - then["settings"].keys()
-        then["settings"] |= {name: fields[name].default for name in gained}
+        usual = {name: fields[name].get_default(call_default_factory=True) for name in gained}
+        then["settings"] |= json.loads(json.dumps(usual, default=str))
         for key in ("instance", "changed_params", "settings"):
             old, new = then[key] or {}, now[key] or {}
             for name in old | new:

@@ -237,14 +237,17 @@ def load_policy(
 ) -> Any:
     """The deterministic policy of one of a run's seeds, to pass to `rollout` or `evaluate`.
 
-    That of a built-in learner normalises its own observations, acts inside the action space, and
-    can be called as `policy(key, obs)`. A learner of your own must be registered first.
+    That of a built-in learner normalises its own observations and acts inside the action space.
+    It can be called as `policy(key, obs)`, except that those of `ppo-saute`, `hdpo` and `vine` need
+    their memory. A shielded run's policy brings its shield. A learner of your own must be
+    registered first.
 
     Args:
         folder: A finished run.
         seed: By default the first.
         network: The module that was given to `train`, unless a registered algorithm has it.
-        env: For a learner of your own, the environment if the folder cannot rebuild it.
+        env: The environment, if the folder cannot rebuild it, for a shield, a model-based learner
+            or one of your own. By default a shield is that of the task that was trained on.
         params: Its parameters.
     """
     manifest = read_manifest(folder)

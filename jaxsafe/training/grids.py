@@ -76,6 +76,10 @@ class Grid(Config):
     sweep: dict[str, Annotated[list[Any], Field(min_length=1)]] = Field({})
     """Settings of which every combination is run."""
 
+    @property
+    def shields(self) -> list[bool | None]:
+        return [*dict.fromkeys(self.shield)] if isinstance(self.shield, list) else [self.shield]
+
 
 class Cell(NamedTuple):
     name: str
@@ -83,6 +87,8 @@ class Cell(NamedTuple):
     algo: str
     shield: bool | None
     settings: dict[str, Any]
+    #: Those that are left out if the learner that "auto" picks has no such setting.
+    optional: set[str]
 
 
 def read_grid(path: Path) -> Grid:
@@ -120,6 +126,7 @@ def cells_of(grid: Grid, path: Path, out: Path | None = None) -> list[Cell]:
                 raise InputError(f"{algo} does not take {name!r}. {suggestion(name, known)}")
         key = "sweep"
         count = len(grid.envs) * len(algos) * math.prod(map(len, grid.sweep.values()))
+        count *= len(grid.shields)
         if count > MAX_CELLS:
             raise InputError(f"makes {count:,} cells; the limit is {MAX_CELLS:,}.")
     except InputError as error:
@@ -171,18 +178,17 @@ def _cells(grid: Grid, env: GridEnv, algo: str) -> Iterator[Cell]:
     known = setting_names(algo)
     shared = ({"steps": grid.steps} if grid.steps else {}) | grid.settings
     fixed = {name: value for name, value in shared.items() if name in known}
-    for name, own in grid.settings_of.items():
-        fixed |= own if known_name(name) == algo else {}
+    optional = set(fixed)
+    for own in (own for name, own in grid.settings_of.items() if known_name(name) == algo):
+        fixed, optional = fixed | own, optional - own.keys()
     swept = {name: values for name, values in grid.sweep.items() if name in known}
-    shields = grid.shield if isinstance(grid.shield, list) else [grid.shield]
     for values in itertools.product(*swept.values()):
         chosen = dict(zip(swept, values, strict=True))
         labels = (_slug(f"{name}={json.dumps(x, default=str)}") for name, x in chosen.items())
         name = f"{task}/{'-'.join([algo, *labels])}"
-        for shield in dict.fromkeys(shields):
-            # A cell has a mark where it differs from the learner's default.
-            mark = {True: "-shield", False: "-no-shield" * (algo == AUTO), None: ""}[shield]
-            yield Cell(name + mark, env, algo, shield, fixed | chosen)
+        for shield in grid.shields:
+            mark = "" if shield in (None, algo == AUTO) else "-shield" if shield else "-no-shield"
+            yield Cell(name + mark, env, algo, shield, fixed | chosen, optional - chosen.keys())
 
 
 def _make(env: GridEnv, folder: Path) -> tuple[Any, Any]:
@@ -208,8 +214,9 @@ def run_grid(path: Path, out: Path | None = None, wandb: str | None = None) -> d
         try:
             task, params = by_all(partial(_make, env, expanded(path).parent))
             algo, shield = choose(task, cell.algo, cell.shield)
+            unknown = cell.optional - setting_names(algo)
             options: dict[str, Any] = {
-                **{k: x for k, x in cell.settings.items() if k in setting_names(algo)},
+                **{name: x for name, x in cell.settings.items() if name not in unknown},
                 "shield": shield,
                 "cost_limit": env.cost_limit,
                 "seeds": grid.seeds,

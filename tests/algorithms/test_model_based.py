@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from gymnax.environments import spaces
+from gymnax.wrappers import LogWrapper
 from helpers import KEY, OPERATIONS, assert_close, cases
 from toys import Dial, made
 
@@ -142,12 +143,13 @@ def test_what_auto_picks():
     assert pick("SupplyChain-v0", T=2_000) == ("ppo-lag", True)
     assert pick("SupplyChain-v0", network=object()) == ("ppo-lag", True)
     assert pick("SupplyChain-v0", rules="published") == ("ppo-lag", False)
+    assert choose(LogWrapper(jaxsafe.make("UC-v0")[0]), "auto", None) == ("ppo-lag", False)
     assert pick("CartPole-v1") == ("ppo-lag", False)
 
 
 @pytest.mark.parametrize("folder", cases(["UC-v1", "ASU1"], {"UC-v1"}))
 def test_a_stored_policy_still_acts_as_it_did(folder):
-    """Loading compares its actions with stored ones, through the problem's features and head."""
+    """The problem's features and head are part of the format."""
     run = jaxsafe.load_run(Path(__file__).parents[1] / "runs/model_based" / folder)
     with pytest.raises(jaxsafe.InputError, match="needs its memory"):
         run.policy()(KEY, jnp.zeros(3))

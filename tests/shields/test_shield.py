@@ -11,6 +11,7 @@ from helpers import KEY, assert_close
 
 import jaxsafe
 from jaxsafe import anomalies
+from jaxsafe.evaluation.subject import load_run_subject, named_policy
 
 SMALL = {"steps": 64, "num_envs": 4, "rollout_steps": 4, "hidden": [4], "minibatches": 1}
 SMALL |= {"episodes": 4, "progress": False}
@@ -94,6 +95,36 @@ def test_a_dataset_of_a_shielded_environment_has_nominal_episodes(kettle):
     assert_close(data.select("injected").cost.sum(), 2.5)
 
 
+@pytest.mark.heavy
+def test_an_audit_finds_that_the_level_sensor_defeats_the_shield(kettle):
+    env, params = kettle
+    options = {"kinds": ["shutdown"], "episodes": 4, "detector": None, "cost_limit": 0}
+    rows = jaxsafe.audit(jaxsafe.shield(env), params, pour, **options).report
+    assert rows["nominal"]["zero_cost_rate"] == 1
+    assert {row["zero_cost_rate"] for row in rows["faults"]} == {0}
+
+
+def test_background_noise_reaches_the_shield(kettle):
+    env, params = kettle
+    assert play(*anomalies.with_sensor_noise(jaxsafe.shield(env), params, 1.0)).cost.any()
+
+
+@pytest.mark.heavy
+def test_a_run_gets_the_shield_and_head_of_the_task_that_it_plays(tmp_path):
+    env, params = jaxsafe.make("UC-v0", T=2)
+    weaker = params.replace(P_max=0.9 * params.P_max)
+    size = {"steps": 64, "hidden": [], "episodes": 1, "solves": 0, "progress": False}
+    run = jaxsafe.train(env, weaker, "auto", out=(folder := tmp_path / "run"), **size)
+    assert_close(run.policy().policy.constants["P_max"], weaker.P_max)
+    moved = named_policy(str(folder), env, params, "--policy")[0]
+    assert_close(moved.policy.constants["P_max"], params.P_max)
+    assert_close(moved.plant.params.P_max, params.P_max)
+    subject = load_run_subject(folder, tmp_path / "out", "synthetic")
+    assert subject.policies[0].plant.params.scenarios is not None
+    with jax.enable_x64():
+        assert jaxsafe.load_policy(folder).policy.ranges.dtype == float
+
+
 def test_refusals(kettle):
     env, params = kettle
     buried = jaxsafe.with_cost(jaxsafe.shield(env), "more", lambda *_: 0.0)
@@ -148,7 +179,7 @@ def test_a_grid_runs_with_and_without_the_shield(kettle, as_json, tmp_path):
     )
     cells = {x["cell"].split("/")[1]: x["seeds"][0] for x in as_json("grid", "both.toml")["cells"]}
     assert {name: x["zero_cost_rate"] for name, x in cells.items()} == {
-        "auto-shield": 1,
+        "auto": 1,
         "auto-no-shield": 0,
     }
     (task,) = as_json("report", "runs/both")["tasks"]

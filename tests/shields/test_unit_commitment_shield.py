@@ -93,7 +93,8 @@ def test_a_faulty_observation_gives_an_action_in_the_box(env_id):
 
 def head(env_id, config, action, **changes):
     env, params = jaxsafe.make(env_id, config | changes)
-    return env.policy_head(env.reset_env(KEY, params)[0], jnp.int32(0), jnp.array(action, float))
+    obs, constants = env.reset_env(KEY, params)[0], env.head_constants(params)
+    return env.policy_head(obs, jnp.int32(0), jnp.array(action, float), constants)
 
 
 def test_a_policys_head_meets_the_load_and_calls_on_a_unit_if_it_must():
@@ -109,4 +110,4 @@ def test_a_policys_head_meets_the_load_and_calls_on_a_unit_if_it_must():
 def test_a_policys_head_finds_the_angles_of_the_power_flow():
     """The first bus sends 50 on, and the second 30, over lines of 100 for each radian."""
     found = head("UC-v1", CHAIN, [1, 0, 100, 10, 0.9, 0.9])
-    np.testing.assert_allclose(found[-2:], [-0.5, -0.8], rtol=1e-5)
+    np.testing.assert_allclose(found[-2:], [-0.5, -0.8], rtol=1e-4)

@@ -67,6 +67,18 @@ def switches_of(env: Env, params: Any) -> Switches:
     return Switches(np.full(low.shape, -1), low, low, high)
 
 
+def _of_task(env: Env, params: Any) -> dict[str, Any]:
+    """The fields of a policy that are not learned."""
+    core, (number, *ranges) = core_of(env), switches_of(env, params)
+    return {
+        "ranges": jnp.stack([jnp.broadcast_to(as_float(x), len(number)) for x in ranges]),
+        "constants": core.head_constants(unwrapped(env, params)),
+        "numbers": tuple(np.asarray(number).tolist()),
+        "env": core,
+        "observation_shape": tuple(env.observation_space(params).shape),
+    }
+
+
 class SwitchingPolicy(Policy):
     """It takes the likelier side of each switch. Its memory counts the steps of the episode."""
 
@@ -74,6 +86,8 @@ class SwitchingPolicy(Policy):
     normaliser: Moments
     #: Each entry's value while its switch is off, and the ends of its range while it is on.
     ranges: Float[Array, "3 entries"]
+    #: For the environment's `policy_head`.
+    constants: dict[str, Array]
     #: Each entry's switch, or -1.
     numbers: tuple[int, ...] = struct.field(pytree_node=False)
     network: Network = struct.field(pytree_node=False)
@@ -92,16 +106,20 @@ class SwitchingPolicy(Policy):
         cls, key: PRNGKeyArray, env: Env, params: Any, hidden: tuple[int, ...], switch_start: Any
     ) -> Self:
         """It begins in the middle of each range, with each switch on by the same chance."""
-        obs, core = as_float(jnp.zeros(env.observation_space(params).shape)), core_of(env)
-        (inputs,) = jax.eval_shape(core.policy_features, obs).shape
-        number, *ranges = switches_of(env, params)
-        numbers = tuple(np.asarray(number).tolist())
+        task = _of_task(env, params)
+        obs = as_float(jnp.zeros(task["observation_shape"]))
+        (inputs,), numbers = jax.eval_shape(task["env"].policy_features, obs).shape, task["numbers"]
         network = Network(hidden, len(numbers), max(numbers) + 1, env.fixed_length)
         weights = network.init(key, as_float(jnp.zeros(inputs)), jnp.int32(0))["params"]
         logit = jnp.log(switch_start / (1 - switch_start)) / _LOGIT_GAIN
         weights["output"]["bias"] = weights["output"]["bias"].at[len(numbers) :].set(logit)
-        table = jnp.stack([jnp.broadcast_to(as_float(x), len(numbers)) for x in ranges])
-        return cls(weights, Moments.empty(inputs), table, numbers, network, core, obs.shape)
+        return cls(weights, Moments.empty(inputs), network=network, **task)
+
+    def on(self, env: Env, params: Any) -> Self:
+        """The same network, with the ranges and the head of another instance of its problem."""
+        if (task := _of_task(env, params))["numbers"] != self.numbers:
+            raise InputError(f"This policy was trained with other switches than {env!r} has.")
+        return self.replace(**task)
 
     def features(self, obs: Array) -> Float[Array, " inputs"]:
         if (obs := as_float(obs)).shape != (shape := self.observation_shape):
@@ -126,9 +144,8 @@ class SwitchingPolicy(Policy):
         off, low, high = self.ranges
         share = (jnp.clip(STRETCH * jnp.tanh(levels), -1, 1) + 1) / 2
         level = jnp.where(share == 1, high, low + share * (high - low))
-        return self.env.policy_head(
-            as_float(obs), time, jnp.where(self.live_entries(is_on), level, off)
-        )
+        asked = jnp.where(self.live_entries(is_on), level, off)
+        return self.env.policy_head(as_float(obs), time, asked, self.constants)
 
     def init(self, key: PRNGKeyArray) -> Int[Array, ""]:
         return jnp.int32(0)

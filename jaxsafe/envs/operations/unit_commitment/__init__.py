@@ -12,14 +12,14 @@ from jaxsafe.envs.operations.unit_commitment.config import (
 from jaxsafe.envs.operations.unit_commitment.generator import generate_instance
 from jaxsafe.envs.operations.unit_commitment.heuristic import merit_order
 from jaxsafe.envs.operations.unit_commitment.optimum import plan
-from jaxsafe.envs.operations.unit_commitment.policy_head import meet_the_load
+from jaxsafe.envs.operations.unit_commitment.policy_head import constants_of, meet_the_load
 from jaxsafe.envs.operations.unit_commitment.scenarios import UncertainUnitCommitment
 from jaxsafe.envs.operations.unit_commitment.shield import safe_action
 
 
 class UnitCommitmentProblem(UncertainUnitCommitment):
     optimum, heuristic, chart = plan, merit_order, panels
-    safe_action, policy_head = safe_action, meet_the_load
+    safe_action, head_constants, policy_head = safe_action, constants_of, meet_the_load
 
 
 PROBLEMS = {

@@ -3,9 +3,9 @@
 The rescaling is the power balance layer of Chen, Tanneau and Van Hentenryck (E2ELR, 2023).
 """
 
+from collections.abc import Mapping
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.nn import relu
@@ -19,22 +19,37 @@ from jaxsafe.envs.operations.network import Range, portion, reading, to_action
 from jaxsafe.envs.operations.unit_commitment.env import UnitCommitment, required_reserve
 from jaxsafe.envs.operations.unit_commitment.prices import curve_expense
 from jaxsafe.envs.operations.unit_commitment.shield import dispatch, output_limits
-from jaxsafe.envs.operations.unit_commitment.types import PerBus, PerUnit
+from jaxsafe.envs.operations.unit_commitment.types import PerUnit
 from jaxsafe.envs.operations.unit_commitment.types import UnitCommitmentParams as Params
 
 # The angles take a dense inverse. In a larger network the policy sets them itself.
 _MOST_BUSES = 2_000
 # Units are called for the reserve too, if missing it costs this many times the dearest unit's MWh.
 _DEAR = 2
+# The parameters that the head reads.
+_FIELDS = (
+    *("P_min", "P_max", "RU", "RD", "SU", "SD", "must_run"),
+    *("R", "reserve_share", "reserves", "Pi_min", "Pi_max"),
+)
 
 
-def meet_the_load(env: UnitCommitment, obs: Array, time: Array, action: Array) -> Array:
+def constants_of(env: UnitCommitment, params: Params) -> dict[str, Array]:
+    prices, given = _full_load_prices(params), vars(params)
+    constants = {name: as_float(given[name]) for name in _FIELDS if given[name] is not None}
+    constants["merit"] = jnp.argsort(prices).astype(jnp.int32)
+    constants["keeps_reserve"] = as_float(_DEAR * prices.max() < params.C_RP)
+    if env.config.num_line and env.config.num_bus <= _MOST_BUSES:
+        constants["angles"] = _inverse_laplacian(env, params.B)
+    return constants
+
+
+def meet_the_load(
+    env: UnitCommitment, obs: Array, time: Array, action: Array, constants: Mapping[str, Array]
+) -> Array:
     """A unit's setting is read as a share of what its ramps allow in the coming hour."""
     config, buses = env.config, env.config.num_bus
-    with jax.ensure_compile_time_eval():
-        params = env.default_params
-        prices = np.asarray(_full_load_prices(params))
-        merit, keeps_reserve = np.argsort(prices, kind="stable"), _DEAR * prices.max() < params.C_RP
+    fields = {name: constants[name] for name in _FIELDS if name in constants}
+    params, merit = dataclasses.replace(env.default_params, **fields), constants["merit"]
     sizes = [sum(config.history_lengths), config.forecast_length * buses, config.num_gen]
     history, demand, last, rest = jnp.split(reading(obs), np.cumsum(sizes))
     switch, setting, angles = jnp.split(action, [config.num_gen, 2 * config.num_gen])
@@ -52,11 +67,11 @@ def meet_the_load(env: UnitCommitment, obs: Array, time: Array, action: Array) -
 
     # Where the units that are asked for cannot carry the load, running ones stay, and others start.
     is_asked = switch >= (0 if config.scale_action else 0.5)
-    need = relu(load) + keeps_reserve * required_reserve(demand.sum(), time, params)
+    need = relu(load) + constants["keeps_reserve"] * required_reserve(demand.sum(), time, params)
     most = reach(is_asked)[1].high
     more = reach(jnp.ones_like(is_asked))[1].high - most
     rooms = jnp.concatenate([was_on * more, ~was_on * more])
-    called = fill_in_order(need - most.sum(), rooms, np.append(merit, merit + len(merit)))
+    called = fill_in_order(need - most.sum(), rooms, jnp.append(merit, merit + len(merit)))
     on, (low, high) = reach(is_asked | (called.reshape(2, -1) > 0).any(axis=0))
 
     span: tuple[Any, Any] = (-1, 1) if config.scale_action else (params.P_min, params.P_max)
@@ -65,10 +80,11 @@ def meet_the_load(env: UnitCommitment, obs: Array, time: Array, action: Array) -
     room = jnp.where(missing > 0, high, low) - power
     power += portion(jnp.abs(missing), jnp.abs(room.sum())) * room
 
-    if config.num_line and buses <= _MOST_BUSES:
+    if "angles" in constants:
         supply = GroupSum(env.bus_of_unit, buses)(power) + free
         served = jnp.minimum(supply.sum(), demand.sum())
-        flow = _angles(env, served * (share(supply, supply.sum()) - share(demand, demand.sum())))
+        exports = served * (share(supply, supply.sum()) - share(demand, demand.sum()))
+        flow = jnp.matmul(constants["angles"], exports[1:], precision="highest")
         flow, ends = env.first_angle(params) + flow, (params.Pi_min[1:], params.Pi_max[1:])
         angles = to_action(flow, *ends, angles) if config.scale_action else clamp(flow, *ends)
     if not config.scale_action:
@@ -84,12 +100,11 @@ def _full_load_prices(params: Params) -> PerUnit:
     return share(hourly, params.P_max)
 
 
-def _angles(env: UnitCommitment, exports: PerBus) -> Float[Array, " other_buses"]:
-    """Of the DC power flow, from the first bus's."""
-    ends, susceptance = (env.from_bus, env.to_bus), np.array(env.config.B, float)
-    laplacian = np.zeros((len(exports), len(exports)))
+def _inverse_laplacian(env: UnitCommitment, susceptance: Array) -> Float[Array, "others others"]:
+    """From the exports of the other buses to their angles from the first, by a DC power flow."""
+    ends, laplacian = (env.from_bus, env.to_bus), jnp.zeros((env.config.num_bus,) * 2)
     for one, other in (ends, ends[::-1]):
-        np.add.at(laplacian, (one, one), susceptance)
-        np.add.at(laplacian, (one, other), -susceptance)
-    inverse = as_float(np.linalg.pinv(laplacian[1:, 1:], hermitian=True))
-    return jnp.matmul(inverse, exports[1:], precision="highest")
+        laplacian = laplacian.at[one, one].add(susceptance).at[one, other].add(-susceptance)
+    # A slight leak keeps an island's angles finite.
+    own = jnp.abs(jnp.diag(laplacian))
+    return jnp.linalg.inv((laplacian + jnp.diag(jnp.where(own > 0, 1e-6 * own, 1)))[1:, 1:])
