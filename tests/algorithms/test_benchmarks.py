@@ -66,3 +66,9 @@ def test_cartpole_balances_within_the_limit():
     for seed in results("CartPole-v1"):
         assert seed["return"] >= 475
         assert seed["cost"] <= 25
+
+
+def test_cpo_earns_something_on_blending():
+    """With a `recovery_share` of 1, it closes every pipe for good."""
+    (seed,) = results("Blending-simple", rules="corrected", algo="cpo", seeds=1)
+    assert seed["return"] > 500

@@ -3,6 +3,7 @@
 The rescaling is the power balance layer of Chen, Tanneau and Van Hentenryck (E2ELR, 2023).
 """
 
+import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
