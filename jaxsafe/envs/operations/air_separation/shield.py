@@ -13,6 +13,7 @@ import numpy as np
 from jax.nn import relu
 from jaxtyping import Array, Float
 
+from jaxsafe.core.runtime.fusion import materialised
 from jaxsafe.core.structs import ROUNDING, Scalar, as_float
 from jaxsafe.envs.operations.air_separation.backups import PAIRS, mixtures
 from jaxsafe.envs.operations.air_separation.config import HOURS, PRODUCTS
@@ -67,11 +68,12 @@ def keep_a_backup(env: UncertainAirSeparation, obs: Array, action: Array, params
     outputs = (weights[None] * params.vertices.T[:, None]).sum(axis=2)
     day = _read(env, obs, jnp.maximum(outputs, ROUNDING**2 * outputs.max() + 1e-30), params)
     running, made = env.produce(action, params)
+    day, made = materialised((day, made))
 
-    hours = _hours_needed(day, jnp.zeros_like(made), _LOOSE)
+    hours = materialised(_hours_needed(day, jnp.zeros_like(made), _LOOSE))
     after = jnp.clip(hours - 1, 0, day.hours)
     on_backup = _breaches(day, day.outputs, after)
-    if_run = _score(day, on_backup, _LOOSE)
+    if_run = materialised(_score(day, on_backup, _LOOSE))
     if_off = _score(day, _breaches(day, 0 * made, jnp.minimum(hours, day.hours)), _LOOSE)
     # Where no backup works, the best one sets the standard.
     standard = jnp.where(hours > 0, jnp.minimum(if_run, if_off), if_off).min() + _TIE
@@ -79,7 +81,7 @@ def keep_a_backup(env: UncertainAirSeparation, obs: Array, action: Array, params
     if_asked = _score(day, _breaches(day, made, rest), _STRICT)
     passes = jnp.where(running, if_asked, if_off).min() <= standard
 
-    moves = _least_move(day, _breaches(day, made, after), on_backup, standard - _TIE)
+    moves = materialised(_least_move(day, _breaches(day, made, after), on_backup, standard - _TIE))
     energy = hours * (params.fixed_cost + params.dynamic_cost * outputs.sum(axis=0))
     effort = jnp.where(if_run <= standard, jnp.where(running, moves, energy), jnp.inf)
     choice = jnp.argmin(effort)
