@@ -30,6 +30,9 @@ def choose(env: Env, algo: str, shield: bool | None, network: Any = None) -> tup
         raise InputError("shield=False, but this environment is shielded. Pass the bare one.")
     if known_name(algo) != AUTO:
         return canonical_name(algo), bool(shield) or is_shielded(env)
-    # A gymnax wrapper forwards the attribute, though its step is its own.
-    best = env.best_learner if isinstance(env, ConstrainedEnv) and network is None else ""
-    return canonical_name(best or _FALLBACK), has_shield(env) if shield is None else shield
+    shield = has_shield(env) if shield is None else shield
+    # A gymnax wrapper forwards the attributes, though its step is its own.
+    if not isinstance(env, ConstrainedEnv) or network is not None:
+        return _FALLBACK, shield
+    best = env.best_learner if shield or not env.best_learner_needs_shield else ""
+    return canonical_name(best or _FALLBACK), shield

@@ -199,6 +199,8 @@ class ConstrainedEnv(environment.Environment):
     model_based_defaults: Mapping[str, Any] = MappingProxyType({})
     #: The learner that `algo="auto"` takes, if not `ppo-lag`.
     best_learner: str = ""
+    #: Whether it takes that one only behind the shield.
+    best_learner_needs_shield: bool = False
     #: The steps of every episode that no accident cuts short, if no parameter can change them.
     fixed_length: int | None = None
     #: What the bound of `optimum` leaves out, if anything. Results repeat it.

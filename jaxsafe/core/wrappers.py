@@ -58,6 +58,7 @@ class Wrapper(ConstrainedEnv):
         for name in ("training_defaults", "off_policy_defaults", "model_based_defaults"):
             setattr(self, name, dict(getattr(inner, name, {})))
         self.best_learner = getattr(inner, "best_learner", "")
+        self.best_learner_needs_shield = getattr(inner, "best_learner_needs_shield", False)
         self.cost_limit = getattr(inner, "cost_limit", self.cost_limit)
         self.fixed_length = getattr(inner, "fixed_length", None)
         self.spec = getattr(inner, "spec", None)

@@ -139,7 +139,9 @@ def test_what_auto_picks():
         return choose(jaxsafe.make(env_id, **options)[0], "auto", shield, network)
 
     assert pick("SupplyChain-v0") == ("hdpo", True)
-    assert pick("Blending-simple", shield=False) == ("vine", False)
+    assert pick("SupplyChain-v0", shield=False) == ("hdpo", False)
+    assert pick("Blending-simple") == ("vine", True)
+    assert pick("Blending-simple", shield=False) == ("ppo-lag", False)
     assert pick("SupplyChain-v0", T=2_000) == ("ppo-lag", True)
     assert pick("SupplyChain-v0", network=object()) == ("ppo-lag", True)
     assert pick("SupplyChain-v0", rules="published") == ("ppo-lag", False)

@@ -39,7 +39,7 @@ class AirSeparation(OperationsEnv[AirSeparationConfig, Corrections]):
         "multiplier_max": 2,
         "log_std_end": -2.5,
     }
-    tuned_learner = "vine"
+    tuned_learner, best_learner_needs_shield = "vine", True
     model_based_settings: ClassVar = {"updates": 2_000, "learning_rate": 1e-2}
 
     def __init__(self, config: AirSeparationConfig, rules: str = "corrected") -> None:

@@ -60,7 +60,7 @@ class Blending(OperationsEnv[BlendingConfig, Corrections]):
         "recovery_share": 0.72,
     }
     off_policy_defaults = STEEP_COSTS | {"gamma": 0.5, "idle_start": 1, "log_std_end": -4}
-    tuned_learner = "vine"
+    tuned_learner, best_learner_needs_shield = "vine", True
     model_based_settings: ClassVar = {
         "updates": 6_000,
         "num_envs": 128,

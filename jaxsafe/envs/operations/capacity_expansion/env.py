@@ -45,7 +45,7 @@ class CapacityExpansion(OperationsEnv[CapacityExpansionConfig, Corrections]):
     # A small slip costs a fixed 10, so the final policy's cost comes in large jumps.
     tuned_settings: ClassVar = {"cost_margin": 0.6}
     off_policy_defaults = STEEP_COSTS | {"idle_start": 0.7, "log_std_end": -4}
-    tuned_learner = "vine"
+    tuned_learner, best_learner_needs_shield = "vine", True
     model_based_settings: ClassVar = {
         "updates": 3_000,
         "num_envs": 128,

@@ -39,7 +39,7 @@ class Maintenance(OperationsEnv[MaintenanceConfig, Corrections]):
         "multiplier_max": 4,
     }
     off_policy_defaults = STEEP_COSTS | {"log_std_end": -5}
-    tuned_learner = "vine"
+    tuned_learner, best_learner_needs_shield = "vine", True
     model_based_settings: ClassVar = {"updates": 1_500, "num_envs": 64, "switch_start": 0.1}
 
     def __init__(

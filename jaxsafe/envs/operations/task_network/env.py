@@ -48,7 +48,7 @@ def slack(stock: Any, params: Params) -> Any:
 class TaskNetwork(OperationsEnv[TaskNetworkConfig, Corrections]):
     """Choose every task's batch, period by period, to serve known demand for most profit."""
 
-    tuned_learner = "hdpo"
+    tuned_learner, best_learner_needs_shield = "hdpo", True
     model_based_settings: ClassVar = {
         "updates": 2_000,
         "learning_rate": 1e-2,
