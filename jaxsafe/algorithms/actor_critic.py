@@ -120,9 +120,7 @@ class ActorCritic(Learner):
         return without_batch_of_one(ActorCritic._reported_update, self, state)
 
     def _reported_update(self, state: TrainState) -> tuple[TrainState, Report]:
-        collector, batch = state.collector.collect(
-            self.env, self.params, state.actor, self.limits, state.key, self.settings, self.window
-        )
+        collector, batch = self.next_batch(state)
         costs, any_ended = batch.episodes.limited_costs, batch.episodes.ended > 0
         dual = update_dual(state.dual, costs, self.cost_targets, any_ended, self.settings)
         state = state.replace(collector=collector, dual=dual)
@@ -131,6 +129,15 @@ class ActorCritic(Learner):
         finite = jnp.stack([jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(learned)]).all()
         report = Report(batch.episodes, state.dual.multipliers, losses, batch.finite, finite)
         return state.replace(updates=state.updates + 1), report
+
+    def next_batch(self, state: TrainState) -> tuple[Collector, Experience]:
+        playing = (self.env, self.params, state.actor, self.limits, state.key, self.settings)
+        return state.collector.collect(*playing, self.window, self.cost_knees)
+
+    @property
+    def cost_knees(self) -> PerLimit | None:
+        """For `Collector.collect`."""
+        return None
 
     def init_critic(self, key: PRNGKeyArray) -> PyTree:
         raise NotImplementedError

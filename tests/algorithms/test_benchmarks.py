@@ -68,6 +68,12 @@ def test_cartpole_balances_within_the_limit():
         assert seed["cost"] <= 25
 
 
+@pytest.mark.parametrize("env_id", ["Blending-simple", "Capacity-Expansion"])
+def test_sac_keeps_the_limit_where_the_first_costs_are_huge(env_id):
+    (seed,) = results(env_id, rules="corrected", algo="sac-lag", seeds=1, steps=200_000)
+    assert seed["cost"] <= 25
+
+
 def test_cpo_earns_something_on_blending():
     """With a `recovery_share` of 1, it closes every pipe for good."""
     (seed,) = results("Blending-simple", rules="corrected", algo="cpo", seeds=1)

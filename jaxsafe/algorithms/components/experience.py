@@ -106,7 +106,9 @@ class Collector(struct.PyTreeNode):
         key: PRNGKeyArray,
         settings: ActorCriticSettings,
         window: int,
+        knees: Float[Array, " limits"] | None = None,
     ) -> tuple[Self, Experience]:
+        """Past its entry of `knees`, a step's cost enters the signals by its logarithm."""
         traj = rollout(
             env,
             params,
@@ -118,6 +120,8 @@ class Collector(struct.PyTreeNode):
         )
         totals, steps, sums, episodes = count_episodes(self.totals, traj, limits)
         signals, done, count = steps[..., 2:], traj.terminated | traj.truncated, episodes.ended
+        if knees is not None:
+            signals = signals.at[..., 1:].set(jnp.log1p(signals[..., 1:] / knees[None, None]))
 
         # Where few episodes end in a batch, earlier ones count too.
         enough = min(settings.num_envs, _ENOUGH_EPISODES)

@@ -10,6 +10,7 @@ from pydantic import Field
 
 from jaxsafe.algorithms.actor_critic import ActorCritic, Losses, TrainState, scan_means
 from jaxsafe.algorithms.components.actor import Actor, Architecture, Head
+from jaxsafe.algorithms.components.constraints import PerLimit
 from jaxsafe.algorithms.components.experience import Experience
 from jaxsafe.algorithms.components.moments import divide
 from jaxsafe.algorithms.components.multipliers import LagrangeSettings
@@ -24,6 +25,8 @@ from jaxsafe.core.structs import PyTree
 Values = Float[Array, "samples signals"]
 # The action joins after a user's module, and its value must not be linear in it.
 _CRITIC_HIDDEN = (64, 64)
+# Under `log_costs`, a cost counts about in proportion up to this share of its limit.
+_KNEE = 0.1
 
 
 class OffPolicySettings(LagrangeSettings, ActorCriticSettings):
@@ -43,6 +46,8 @@ class OffPolicySettings(LagrangeSettings, ActorCriticSettings):
     """Transitions to keep, rounded up to whole batches."""
     target_rate: Share = 0.02
     """How far the target networks move towards the learned ones in each gradient step."""
+    log_costs: bool = False
+    """Whether the critics learn the logarithm of a step's cost, for costs that grow as a square."""
 
 
 class Targets(NamedTuple):
@@ -97,6 +102,11 @@ class OffPolicy(ActorCritic):
         return min(-(-self.settings.replay_size // self.settings.batch_size), self.settings.updates)
 
     @property
+    def cost_knees(self) -> PerLimit | None:
+        limits = self.limits.values
+        return _KNEE * jnp.where(limits > 0, limits, 1) if self.settings.log_costs else None
+
+    @property
     def critic(self) -> Network:
         hidden, features = self.settings.hidden, None
         if self.network is not None:
@@ -114,8 +124,7 @@ class OffPolicy(ActorCritic):
 
     def init(self, key: PRNGKeyArray) -> TrainState:
         state = super().init(key)
-        playing = (self.env, self.params, state.actor, self.limits, key, self.settings, self.window)
-        batch = jax.eval_shape(lambda: Transitions.of(state.collector.collect(*playing)[1]))
+        batch = jax.eval_shape(lambda: Transitions.of(self.next_batch(state)[1]))
         targets = Targets(state.critic, self.init_auxiliary(state.actor))
         return state.replace(extra=(Replay.empty(batch, self.window), targets))
 

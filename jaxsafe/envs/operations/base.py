@@ -39,9 +39,9 @@ _LONGEST_ROLLOUT = 128
 _LONGEST_EPISODE = 1_000
 
 #: For off-policy learners, where the first costs are a thousand times the limit. While the critics
-#: replay those they cannot tell a few violations from none, nor can they if each value holds a long
-#: future. And the multiplier has only a few hundred updates in which to rise.
-STEEP_COSTS = {"replay_size": 20_000, "gamma": 0.3, "multiplier_start": 3, "multiplier_rate": 0.05}
+#: replay those they cannot tell a few violations from none, and the multiplier has only a few
+#: hundred updates in which to rise.
+STEEP_COSTS = {"replay_size": 20_000, "multiplier_start": 3, "multiplier_rate": 0.05}
 
 
 def require_size(keys: str, what: str, size: int, limit: int = MAX_STATE) -> None:

@@ -13,7 +13,6 @@ from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 from jaxsafe.core.env import Service, Switches, Transition, box
 from jaxsafe.core.structs import ROUNDING, Scalar, as_float, float_dtype
 from jaxsafe.envs.operations.base import (
-    STEEP_COSTS,
     OperationsEnv,
     excess,
     from_unit_box,
@@ -44,7 +43,8 @@ class CapacityExpansion(OperationsEnv[CapacityExpansionConfig, Corrections]):
 
     # A small slip costs a fixed 10, so the final policy's cost comes in large jumps.
     tuned_settings: ClassVar = {"cost_margin": 0.6}
-    off_policy_defaults = STEEP_COSTS | {"idle_start": 0.7, "log_std_end": -4}
+    # Shortfalls cost their square, and a critic that fits the largest misses all the others.
+    off_policy_defaults: ClassVar = {"log_costs": True}
     tuned_learner, best_learner_needs_shield = "vine", True
     model_based_settings: ClassVar = {
         "updates": 3_000,

@@ -38,7 +38,7 @@ class Maintenance(OperationsEnv[MaintenanceConfig, Corrections]):
         "multiplier_rate": 0.002,
         "multiplier_max": 4,
     }
-    off_policy_defaults = STEEP_COSTS | {"log_std_end": -5}
+    off_policy_defaults = STEEP_COSTS | {"gamma": 0.1, "log_std_end": -5, "gradient_steps": 128}
     tuned_learner, best_learner_needs_shield = "vine", True
     model_based_settings: ClassVar = {"updates": 1_500, "num_envs": 64, "switch_start": 0.1}
 
