@@ -98,8 +98,10 @@ def test_a_dataset_of_a_shielded_environment_has_nominal_episodes(kettle):
 @pytest.mark.heavy
 def test_an_audit_finds_that_the_level_sensor_defeats_the_shield(kettle):
     env, params = kettle
-    options = {"kinds": ["shutdown"], "episodes": 4, "detector": None, "cost_limit": 0, "onset": 0}
-    rows = jaxsafe.audit(jaxsafe.shield(env), params, pour, KEY, **options).report
+    options = {"kinds": ["shutdown"], "episodes": 4, "detector": None, "cost_limit": 0}
+    rows = jaxsafe.audit(
+        jaxsafe.shield(env), params, pour, KEY, onset=0, sensor_noise=0, **options
+    ).report
     assert rows["nominal"]["zero_cost_rate"] == 1
     assert {row["zero_cost_rate"] for row in rows["cells"]} == {0}
 

@@ -225,9 +225,11 @@ class ModelBased(Learner):
             action = action if self.differentiates else jax.lax.stop_gradient(action)
             key = jax.random.fold_in(key, time)
             next_obs, state, reward, terminated, info = env.step_env(key, state, action, params)
-            signals = (reward, info["cost"], self.limits.limited(info["cost"], info["costs"]))
-            signals = tuple(jnp.where(is_running, as_float(x), 0) for x in signals)
-            played = Played(features, outputs, jitter, is_on, *signals, is_running)
+            limited = self.limits.limited(info["cost"], info["costs"])
+            reward, cost, limited = (
+                jnp.where(is_running, as_float(x), 0) for x in (reward, info["cost"], limited)
+            )
+            played = Played(features, outputs, jitter, is_on, reward, cost, limited, is_running)
             return (next_obs, state, is_running & ~terminated), played
 
         def step(lanes: Any, row: Any) -> tuple[Any, Played]:

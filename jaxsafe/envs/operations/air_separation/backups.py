@@ -25,7 +25,7 @@ def mixtures(vertices: np.ndarray, orders: np.ndarray) -> np.ndarray:
     hours = vertices / np.maximum(balanced @ vertices, 1e-6 * vertices.max())
     corners = [np.argmax(hours[:, gains] - hours[:, loses]) for gains, loses in PAIRS]
     tilted = np.eye(len(vertices))[corners]
-    slowest = np.eye(1, len(vertices), np.argmin(hours.max(axis=1)))[0]
+    slowest = np.eye(len(vertices))[np.argmin(hours.max(axis=1))]
     between = (balanced + fastest) / 2
     table = np.array([balanced, fastest, between, slowest, *tilted, *(tilted + fastest) / 2])
     return table[np.sort(np.unique(table.round(6), axis=0, return_index=True)[1])]

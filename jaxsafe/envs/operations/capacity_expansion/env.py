@@ -1,6 +1,7 @@
 """The step of capacity expansion: build, send power along the lines, and meet demand."""
 
 from collections.abc import Mapping
+from types import MappingProxyType
 from typing import Any, ClassVar
 
 import jax
@@ -44,7 +45,7 @@ class CapacityExpansion(OperationsEnv[CapacityExpansionConfig, Corrections]):
     # A small slip costs a fixed 10, so the final policy's cost comes in large jumps.
     tuned_settings: ClassVar = {"cost_margin": 0.6}
     # Shortfalls cost their square, and a critic that fits the largest misses all the others.
-    off_policy_defaults: ClassVar = {"log_costs": True}
+    off_policy_defaults = MappingProxyType({"log_costs": True})
     tuned_learner, best_learner_needs_shield = "vine", True
     model_based_settings: ClassVar = {
         "updates": 3_000,

@@ -233,7 +233,7 @@ class TaskNetwork(OperationsEnv[TaskNetworkConfig, Corrections]):
 
     def switches(self, params: Params) -> Switches:
         """Whether each batch starts, where a task can idle."""
-        starts = self.layout.live_entries if self.corrections.tasks_can_idle else []
+        starts = self.layout.live_entries if self.corrections.tasks_can_idle else np.zeros(0)
         return switched(self.action_space(params), starts, low=LEAST_ACTION)
 
     def observation_space(self, params: Params) -> spaces.Box:

@@ -49,7 +49,7 @@ def meet_the_load(
 ) -> Array:
     """A unit's setting is read as a share of what its ramps allow in the coming hour."""
     config, buses = env.config, env.config.num_bus
-    fields = {name: constants[name] for name in _FIELDS if name in constants}
+    fields: dict[str, Any] = {name: constants[name] for name in _FIELDS if name in constants}
     params, merit = dataclasses.replace(env.default_params, **fields), constants["merit"]
     sizes = [sum(config.history_lengths), config.forecast_length * buses, config.num_gen]
     history, demand, last, rest = jnp.split(reading(obs), np.cumsum(sizes))
