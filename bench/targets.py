@@ -47,7 +47,7 @@ SINGLE_ADAPTER, VECTOR_ADAPTER = 3.0, 50.0
 #: The share of a fixed instance's speed that drawing scenarios leaves.
 SCENARIOS = 0.5
 #: The share of the bare speed that a shield leaves.
-SHIELD = 1 / 3
+SHIELD = 0.334
 
 #: Times Box2D, and the share of that speed which a sensor fault leaves.
 LANDER, UNDER_FAULT = 50.0, 0.91

@@ -125,11 +125,10 @@ def _figure(
     returns, *panels = figure.subplots(1, 1 + len(limits))
     draw(returns, "return", lambda result: result["return"])
     returns.set_ylabel("Episode return")
-    if optimum and "bound" in optimum:
+    # Under scenarios the optimum is of a few episodes, whose level is not that of the curves.
+    if optimum and "bound" in optimum and "mpc" not in optimum:
         level = "optimum" if optimum["proven"] else "bound"
         foresight = ", knowing the future" * optimum["knows_future"]
-        if "mpc" in optimum:  # Episodes differ widely, and the curves are over many more.
-            foresight = f", hindsight of {optimum['episodes']} episodes"
         _level(returns, optimum["bound"], f"{level} at zero cost{foresight}", ":")
         returns.margins(y=0.08)
 
