@@ -64,6 +64,8 @@ def zero_cost_rates(costs):
 def shielded_optimum(env, params, key=KEY, **options):
     """The share of the optimal plan's return that the shield loses, and the cost behind it."""
     scenario = env.sample_scenario(key, params)
+    if "mttf" in scenario:  # A plan that knows a hidden deadline to be late is not safe to follow.
+        scenario["mttf"] = jnp.maximum(params.mttf - params.deadline_spread, 1).astype(float)
     plan = jaxsafe.solve(env, params, scenario, progress=False, **options)
     played = replay(jaxsafe.shield(env), params, scenario, plan.actions)
     return float((plan.value - played.reward.sum()) / abs(plan.value)), float(played.cost.sum())
