@@ -31,6 +31,26 @@ def wild_plans(env, params, key, count):
     return low[None, None, None] + shares * (high - low)[None, None, None]
 
 
+def episode_keys(key, shape):
+    return jax.random.split(jax.random.fold_in(key, 1), shape)
+
+
+def knowable(env, params, key):
+    """A scenario. No plan may count on a hidden deadline being later than the earliest."""
+    scenario = env.sample_scenario(key, params)
+    if "mttf" in scenario:
+        scenario["mttf"] = jnp.maximum(params.mttf - params.deadline_spread, 1).astype(float)
+    return scenario
+
+
+def has_safe_plan(env, params, key):
+    try:
+        jaxsafe.solve(env, params, knowable(env, params, key), gap=0.5, progress=False)
+    except jaxsafe.Infeasible:
+        return False
+    return True
+
+
 def wild_play(env, params, episodes=64, key=KEY):
     """For each kind of wild plan and episode: its named costs, and the most that a second repair
     moved an entry, as a share of the entry's range."""
@@ -50,22 +70,15 @@ def wild_play(env, params, episodes=64, key=KEY):
     @jax.jit
     def play(params, key):
         plans = wild_plans(env, params, key, episodes)
-        keys = jax.random.split(jax.random.fold_in(key, 1), plans.shape[:2])
+        keys = episode_keys(key, plans.shape[:2])
         return jax.vmap(jax.vmap(episode, (None, 0, 0)), (None, 0, 0))(params, keys, plans)
 
     return jax.device_get(play(params, key))
 
 
-def zero_cost_rates(costs):
-    """For each kind of wild plan."""
-    return (sum(costs.values()) == 0).mean(axis=1)
-
-
 def shielded_optimum(env, params, key=KEY, **options):
     """The share of the optimal plan's return that the shield loses, and the cost behind it."""
-    scenario = env.sample_scenario(key, params)
-    if "mttf" in scenario:  # A plan that knows a hidden deadline to be late is not safe to follow.
-        scenario["mttf"] = jnp.maximum(params.mttf - params.deadline_spread, 1).astype(float)
+    scenario = knowable(env, params, key)
     plan = jaxsafe.solve(env, params, scenario, progress=False, **options)
     played = replay(jaxsafe.shield(env), params, scenario, plan.actions)
     return float((plan.value - played.reward.sum()) / abs(plan.value)), float(played.cost.sum())

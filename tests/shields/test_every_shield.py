@@ -6,7 +6,15 @@ import numpy as np
 import pytest
 import targets
 from helpers import OPERATIONS, cases
-from shield_checks import KEY, action_box, gradients, shielded_optimum, wild_play, zero_cost_rates
+from shield_checks import (
+    KEY,
+    action_box,
+    episode_keys,
+    gradients,
+    has_safe_plan,
+    shielded_optimum,
+    wild_play,
+)
 
 import jaxsafe
 from jaxsafe.testing import search_actions
@@ -18,8 +26,14 @@ both_days = pytest.mark.parametrize("days", [{}, UNSEEN], ids=["fixed", "test"])
 
 def assert_holds(env, params, episodes=200):
     costs, second_move = wild_play(env, params, episodes)
-    assert zero_cost_rates(costs).mean() >= 0.99
-    assert second_move[sum(costs.values()) == 0].max() <= 2e-5
+    is_free = sum(costs.values()) == 0
+    assert second_move[is_free].max() <= 2e-5
+    if is_free.mean() < 0.99:  # Then the solver must prove that no repair existed.
+        failed = episode_keys(KEY, is_free.shape)[~is_free]
+        assert len(failed) <= 0.03 * is_free.size
+        avoidable = sum(has_safe_plan(env, params, key) for key in failed)
+        print(f"{len(failed)} episodes have a cost, and {avoidable} of them had a safe plan")
+        assert avoidable <= 0.01 * is_free.size
 
 
 @pytest.mark.heavy
