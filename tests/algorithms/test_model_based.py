@@ -8,12 +8,14 @@ import numpy as np
 import pytest
 from gymnax.environments import spaces
 from gymnax.wrappers import LogWrapper
-from helpers import KEY, OPERATIONS, assert_close, cases
+from helpers import KEY, OPERATIONS, assert_close, assert_same_trees, cases
 from toys import Dial, made
 
 import jaxsafe
+from jaxsafe.algorithms import loop
 from jaxsafe.algorithms.auto import choose
 from jaxsafe.algorithms.model_based.base import leave_one_out
+from jaxsafe.training import training_loop
 
 SMALL = {"steps": 4 * 32 * 400, "hidden": [8], "learning_rate": 0.02}
 both = pytest.mark.parametrize("algo", ["hdpo", "vine"])
@@ -172,3 +174,23 @@ def test_auto_beats_the_heuristic_on_unseen_days_at_no_cost(env_id):
     )
     assert ours.zero_cost_rate >= 0.99
     assert ours.returns.mean() > rule.returns.mean()
+
+
+@pytest.mark.heavy
+def test_a_broken_run_resumes_to_the_same_weights(tmp_path, monkeypatch):
+    size = {"steps": 4 * 32 * 6, "hidden": [4], "episodes": 1, "progress": False}
+    whole, run_chunk, calls = jaxsafe.train(*made(Oven), "hdpo", **size), loop.run_chunk, []
+
+    def breaking(*arguments):
+        calls.append(arguments[2])
+        if len(calls) == 2:
+            raise KeyboardInterrupt
+        return run_chunk(*arguments)
+
+    monkeypatch.setattr(training_loop, "SECONDS_BETWEEN_CHECKPOINTS", 0)
+    monkeypatch.setattr(loop, "run_chunk", breaking)
+    with pytest.raises(KeyboardInterrupt):
+        jaxsafe.train(*made(Oven), "hdpo", out=tmp_path / "run", **size)
+    resumed = jaxsafe.train(*made(Oven), "hdpo", out=tmp_path / "run", resume=True, **size)
+    assert sum(calls[2:]) == 5
+    assert_same_trees(resumed.actors.weights, whole.actors.weights)
