@@ -1,4 +1,4 @@
-"""What the heuristics share: spreading a need over places, and over the lines of a network."""
+"""What heuristics and shields share: spreading a need over places and over a network's lines."""
 
 from typing import Any
 
@@ -20,6 +20,12 @@ def fill_in_order(need: Array, room: Array, order: Array) -> Array:
 def share(part: ArrayLike, whole: ArrayLike) -> Array:
     """`part / whole`, and 0 where there is no whole."""
     return jnp.where(whole == 0, 0, jnp.asarray(part) / jnp.where(whole == 0, 1, whole))
+
+
+def portion(need: Array, room: Array) -> Array:
+    """The share of `room` that `need` takes, from 0 to 1."""
+    is_part = (need > 0) & (need < room)
+    return jnp.where(is_part, need / jnp.where(is_part, room, 1), need > 0)
 
 
 def power_flow_angles(exports: Array, first: Any, second: Any, susceptance: Array) -> Array:

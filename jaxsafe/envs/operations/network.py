@@ -11,6 +11,7 @@ from jaxtyping import Array, ArrayLike, Bool, Float
 
 from jaxsafe.core.runtime.fusion import materialised
 from jaxsafe.core.structs import ROUNDING, as_float
+from jaxsafe.envs.operations.allocation import portion, share
 from jaxsafe.envs.operations.base import clamp
 from jaxsafe.envs.operations.groups import GroupSum, index_table
 
@@ -43,12 +44,6 @@ class Range(NamedTuple):
 def reading(values: Array) -> Array:
     """Observed amounts, finite whatever a faulty sensor gave."""
     return jnp.where(jnp.abs(values) < _HUGE, values, jnp.where(values > 0, _HUGE, 0))
-
-
-def portion(need: Array, room: Array) -> Array:
-    """The share of `room` that `need` takes, from 0 to 1."""
-    is_part = (need > 0) & (need < room)
-    return jnp.where(is_part, need / jnp.where(is_part, room, 1), need > 0)
 
 
 def to_action(value: Array, low: ArrayLike, high: ArrayLike, asked: Array) -> Array:
@@ -129,7 +124,7 @@ class Network:
         angles, exports = materialised((angles, exports))
         calm = jnp.zeros_like(angles)
         if capacity is not None:
-            calm = _per(clamp(calm, *exports), self.at_ends(jnp.abs(susceptance)))
+            calm = share(clamp(calm, *exports), self.at_ends(jnp.abs(susceptance)))
             calm -= calm[0] + self._along_tree(lines.overshoot(self.differences(calm), 0))
             calm = materialised(calm)
         if self._reactance is not None:
@@ -141,7 +136,7 @@ class Network:
             more = jnp.zeros_like(calm)
             if capacity is not None:
                 unused = materialised(relu(capacity - jnp.abs(calm_flows)))
-                loading = materialised(_per(-exports.overshoot(forced, 0), self.at_ends(unused)))
+                loading = materialised(share(-exports.overshoot(forced, 0), self.at_ends(unused)))
                 more = materialised(self.exports(loading, unused))
             calm += solve(more + _correction(forced + more, exports, 0, islands))
         move = angles - calm
@@ -190,10 +185,6 @@ class Network:
             return angles + shift * (ends * angles).sum()
 
         return solve, [is_cut_off, ~is_cut_off]
-
-
-def _per(amount: PerBus, total: PerBus) -> PerBus:
-    return jnp.where(total > 0, amount / jnp.where(total > 0, total, 1), 0)
 
 
 def _correction(

@@ -6,6 +6,7 @@ import numpy as np
 from jax.nn import relu
 from jaxtyping import Array
 
+from jaxsafe.envs.operations.allocation import portion
 from jaxsafe.envs.operations.base import clamp
 from jaxsafe.envs.operations.blending.env import Blending
 from jaxsafe.envs.operations.blending.network import Network
@@ -59,7 +60,7 @@ def fit_flows(env: Blending, obs: Array, action: Array, params: Params) -> Array
     on_hand = products + network.deliveries.received(flows.deliveries)
     purchases, sales = action[network.purchases_in_action], action[network.sales_in_action]
     entries = [
-        jnp.where(flow == request, action[pipes.in_action], 2 * _share(flow, params.MAXFLOW) - 1)
+        jnp.where(flow == request, action[pipes.in_action], 2 * portion(flow, params.MAXFLOW) - 1)
         for flow, request, pipes in zip(flows, asked, network.pipes, strict=True)
     ]
     entries += [
@@ -78,12 +79,6 @@ def _markets(env: Blending, obs: Array, params: Params) -> tuple[PerSource, PerP
         return supply[0], demand[0]
     period = jnp.round(obs[-1]).clip(0, env.horizon - 1).astype(jnp.int32)
     return params.tau0[period], params.delta0[period]
-
-
-def _share(part: Array, whole: Array) -> Array:
-    """`part` as a share of `whole`, from 0 to 1."""
-    is_part = (part > 0) & (part < whole)
-    return jnp.where(is_part, part / jnp.where(is_part, whole, 1), part > 0)
 
 
 def _fill_or_draw(
@@ -116,9 +111,9 @@ def _fill_or_draw(
 def _draw(network: Network, flows: Flows, spare: PerBlender, wanted: PerProduct) -> Flows:
     """Scale the outflows to what the blenders hold, and then to what the products can take."""
     pipes = network.deliveries
-    kept = _share(spare, network.outflow(flows))
+    kept = portion(spare, network.outflow(flows))
     deliveries = flows.deliveries * kept[pipes.sender]
-    deliveries *= _share(wanted, pipes.received(deliveries))[pipes.receiver]
+    deliveries *= portion(wanted, pipes.received(deliveries))[pipes.receiver]
     return Flows(flows.feeds, flows.transfers * kept[network.transfers.sender], deliveries)
 
 
@@ -127,10 +122,10 @@ def _fill(
 ) -> Flows:
     """Scale all of a blender's inflows alike, so that it keeps the recipe that was asked for."""
     pipes = network.feeds
-    fitting = _share(room, network.inflow(flows.feeds, flows.transfers))
+    fitting = portion(room, network.inflow(flows.feeds, flows.transfers))
     drawn = pipes.sent(flows.feeds * fitting[pipes.receiver])
     # Rounding in a nearly empty source must not scale the feeds from the others.
-    served = jnp.where(drawn - offered > params.eps / 2, _share(offered, drawn), 1)
+    served = jnp.where(drawn - offered > params.eps / 2, portion(offered, drawn), 1)
     served = jnp.where(flows.feeds > 0, served[pipes.sender], 1)
     kept = fitting * GroupLeast(pipes.receiver, len(room))(served)
     transfers = flows.transfers * kept[network.transfers.receiver]
@@ -141,4 +136,4 @@ def _trade(entries: Array, market: Array, least: Array, most: Array, params: Par
     """The nearest entries that buy or sell between `least` and `most` on a market."""
     asked = jnp.minimum((entries + 1) / 2 * market, params.MAXFLOW)
     amount = clamp(clamp(asked, least, most), 0, jnp.minimum(market, params.MAXFLOW))
-    return jnp.where(amount == asked, entries, 2 * _share(amount, market) - 1)
+    return jnp.where(amount == asked, entries, 2 * portion(amount, market) - 1)

@@ -9,12 +9,13 @@ from jaxtyping import Array, Float
 
 from jaxsafe.core.runtime.fusion import materialised
 from jaxsafe.core.structs import ROUNDING, as_float
+from jaxsafe.envs.operations.allocation import portion
 from jaxsafe.envs.operations.base import clamp, from_unit_box
 from jaxsafe.envs.operations.grid_storage.env import GridStorage, seen_tripped
 from jaxsafe.envs.operations.grid_storage.types import GridStorageParams as Params
 from jaxsafe.envs.operations.grid_storage.types import PerBus, PerGenerator, PerLine
 from jaxsafe.envs.operations.groups import GroupSum
-from jaxsafe.envs.operations.network import Network, Range, portion, reading, to_action
+from jaxsafe.envs.operations.network import Network, Range, reading, to_action
 from jaxsafe.envs.operations.units import ACTION_STEP
 
 #: Energy is kept for at most this many of the hours in view.

@@ -13,10 +13,10 @@ from jax.nn import relu
 from jaxtyping import Array, Float
 
 from jaxsafe.core.structs import as_float
-from jaxsafe.envs.operations.allocation import fill_in_order, share
+from jaxsafe.envs.operations.allocation import fill_in_order, portion, share
 from jaxsafe.envs.operations.base import clamp
 from jaxsafe.envs.operations.groups import GroupSum
-from jaxsafe.envs.operations.network import Range, portion, reading, to_action
+from jaxsafe.envs.operations.network import Range, reading, to_action
 from jaxsafe.envs.operations.unit_commitment.env import UnitCommitment, required_reserve
 from jaxsafe.envs.operations.unit_commitment.prices import curve_expense
 from jaxsafe.envs.operations.unit_commitment.shield import dispatch, output_limits
