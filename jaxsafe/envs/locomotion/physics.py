@@ -9,7 +9,7 @@ import functools
 import io
 import warnings
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -17,6 +17,8 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from jaxsafe.core.structs import as_float, float_dtype
+from jaxsafe.envs.locomotion import springs
+from jaxsafe.envs.locomotion.spring_model import spring_model
 from jaxsafe.envs.locomotion.types import Body, LocomotionParams
 
 # Importing MJX prints a line for each optional package that it lacks.
@@ -26,7 +28,6 @@ with contextlib.redirect_stdout(io.StringIO()), warnings.catch_warnings(action="
     from brax.base import Motion, System, Transform
     from brax.generalized import pipeline as generalized
     from brax.positional import pipeline as positional
-    from brax.spring import pipeline as spring
     from mujoco import mjx
 
 T = TypeVar("T")
@@ -115,16 +116,34 @@ def _arrays(pose: Transform, motion: Motion) -> tuple[Array, ...]:
     return pose.pos, pose.rot, motion.ang, motion.vel
 
 
-class _Spring(Simulator):
-    """Free links held together by springs. It carries each link's pose and motion.
-
-    Brax works out the joint coordinates after every substep, for motors with position feedback.
-    These robots have none, so once in a step is enough.
-    """
+class _FreeLinks(Simulator):
+    """It carries each link's pose and motion."""
 
     def _place(self, q: Array, qd: Array) -> Body:
         x, xd = kinematics.forward(self.system, q, qd)
         return Body(q, qd, x.pos[0], _arrays(*com.from_world(self.system, x, xd)))
+
+
+class _Spring(_FreeLinks):
+    """Free links held together by springs. Brax gives the model, and `springs` moves it."""
+
+    def __init__(self, task: envs.PipelineEnv) -> None:
+        super().__init__(task)
+        self._model = spring_model(self.system, self._substeps)
+
+    @functools.partial(jax.jit, static_argnums=0)
+    def advance(
+        self, body: Body, efforts: Float[Array, " motors"], params: LocomotionParams
+    ) -> Body:
+        return springs.advance(self._model, body, efforts * params.motor_strength, params)
+
+
+class _Positional(_FreeLinks):
+    """Free links held together by position corrections.
+
+    Brax works out the joint coordinates after every substep, for motors with position feedback.
+    These robots have none, so once in a step is enough.
+    """
 
     def _advance(self, system: System, body: Body, control: Array, mass_scale: Array) -> Body:
         # For stability, Brax raises masses and inertias to a power, which for some robots is 0.
@@ -145,22 +164,12 @@ class _Spring(Simulator):
         fixed = {"q": body.q, "qd": body.qd, "contact": None, "mass": system.link.inertia.mass}
 
         def substep(frames: _Frames) -> _Frames:
-            state = self._substep(system, frames._asdict() | fixed, control)
+            state = positional.step(system, positional.State(**frames._asdict(), **fixed), control)
             return _Frames(*(getattr(state, field) for field in _Frames._fields))
 
         frames = self._repeat(substep, frames)
         q, qd = kinematics.inverse(system, frames.j, frames.jd)
         return Body(q, qd, frames.x.pos[0], _arrays(frames.x_i, frames.xd_i))
-
-    def _substep(self, system: System, fields: dict[str, Any], control: Array) -> Any:
-        return spring.step(system, spring.State(**fields, i_inv=None), control)
-
-
-class _Positional(_Spring):
-    """Free links held together by position corrections."""
-
-    def _substep(self, system: System, fields: dict[str, Any], control: Array) -> Any:
-        return positional.step(system, positional.State(**fields), control)
 
 
 class _Generalized(Simulator):
