@@ -109,7 +109,7 @@ class ActorCritic(Learner):
             optimisers=(self.optimiser.init(actor.weights), self.optimiser.init(critic)),
             dual=Dual.start(self.limits.values, getattr(self.settings, "multiplier_start", 0)),
             collector=Collector.create(
-                self.env, self.params, actor, self.limits, key, self.settings.num_envs
+                self.env, self.params, actor, self.limits, key, self.settings
             ),
             key=key,
             updates=jnp.int32(0),

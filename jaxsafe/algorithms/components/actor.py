@@ -234,22 +234,34 @@ class Explorer(Policy):
     """Samples from an actor. It remembers its last `Choice`, for a rollout to record."""
 
     actor: Actor
+    #: Above 1, a normal's noise lingers for about this many steps, and is remembered too.
+    noise_steps: int = struct.field(pytree_node=False, default=1)
 
-    def init(self, key: PRNGKeyArray) -> tuple[Choice, PyTree]:
-        obs, own = self.actor.architecture.blank_observation(), self.actor.init(key)
-        choice = jax.eval_shape(lambda: self(key, (None, own), obs)[1][0])
-        return jax.tree.map(jnp.zeros_like, choice), own
+    def init(self, key: PRNGKeyArray) -> tuple[PyTree, ...]:
+        obs, kept = self.actor.architecture.blank_observation(), [self.actor.init(key)]
+        if self.noise_steps > 1 and not self.actor.architecture.choices:
+            kept.append(as_float(jax.random.normal(key, (self.actor.architecture.actions,))))
+        choice = jax.eval_shape(lambda: self(key, (None, *kept), obs)[1][0])
+        return jax.tree.map(jnp.zeros_like, choice), *kept
 
     def __call__(self, key: PRNGKeyArray, memory: Any, obs: PyTree) -> tuple[Array, PyTree]:
-        distribution = self.actor.distribution(self.actor.features(obs, memory[1]))
-        if isinstance(distribution, Squashed):
+        _, own, *noise = memory
+        distribution = self.actor.distribution(self.actor.features(obs, own))
+        if noise:
+            # Each action alone is still the normal's draw (Hollenstein et al., AAAI 2024).
+            share = 1 - 1 / self.noise_steps
+            fresh = jax.random.normal(key, noise[0].shape, noise[0].dtype)
+            noise = [share * noise[0] + math.sqrt(1 - share**2) * fresh]
+            sample = distribution.mean + jnp.exp(distribution.log_std) * noise[0]
+            log_prob = distribution.log_prob(sample)
+        elif isinstance(distribution, Squashed):
             sample, log_prob = distribution.draw(key)
         else:
             sample = distribution.sample(key)
             log_prob = distribution.log_prob(sample)
-        return self.actor.to_action(sample), (Choice(sample, log_prob), memory[1])
+        return self.actor.to_action(sample), (Choice(sample, log_prob), own, *noise)
 
     def after_step(
         self, memory: Any, reward: Array, cost: Array, costs: Mapping[str, Array]
     ) -> PyTree:
-        return memory[0], self.actor.after_step(memory[1], reward, cost, costs)
+        return memory[0], self.actor.after_step(memory[1], reward, cost, costs), *memory[2:]

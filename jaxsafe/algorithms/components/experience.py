@@ -16,7 +16,7 @@ from jaxsafe.core.rollout import Carry, Trajectory, first_carry, rollout
 from jaxsafe.core.structs import PyTree, as_float
 
 #: The entries of `info` that learners record.
-INFO = ("costs", "final_observation", "policy_memory")
+INFO = ("costs", "failed", "final_observation", "policy_memory")
 _ENOUGH_EPISODES = 16
 
 
@@ -41,6 +41,7 @@ class Experience(NamedTuple):
     spent: Float[Array, "steps lanes limits"]
     terminated: Flags
     truncated: Flags
+    failed: Flags
     episodes: Episodes
     finite: Bool[Array, ""]
 
@@ -60,6 +61,10 @@ def count_episodes(
     count = as_float(done.sum())
     means = divide(jnp.where(done[..., None], sums, 0).sum(axis=(0, 1)), count)
     return totals, steps, sums, Episodes(count, means[0], means[2], means[1], means[3:])
+
+
+def _explorer(actor: Actor, settings: ActorCriticSettings) -> Explorer:
+    return Explorer(actor, getattr(settings, "noise_steps", 1))
 
 
 class Lanes(NamedTuple):
@@ -85,11 +90,17 @@ class Collector(struct.PyTreeNode):
 
     @classmethod
     def create(
-        cls, env: Env, params: Any, actor: Actor, limits: Limits, key: PRNGKeyArray, num_envs: int
+        cls,
+        env: Env,
+        params: Any,
+        actor: Actor,
+        limits: Limits,
+        key: PRNGKeyArray,
+        settings: ActorCriticSettings,
     ) -> Self:
-        signals = 1 + len(limits.values)
+        signals, num_envs = 1 + len(limits.values), settings.num_envs
         return cls(
-            carry=first_carry(env, params, Explorer(actor), key, num_envs),
+            carry=first_carry(env, params, _explorer(actor, settings), key, num_envs),
             totals=as_float(jnp.zeros((num_envs, 2 + signals))),
             discounted=as_float(jnp.zeros((num_envs, signals))),
             scale=Moments.empty(signals),
@@ -112,7 +123,7 @@ class Collector(struct.PyTreeNode):
         traj = rollout(
             env,
             params,
-            Explorer(actor),
+            _explorer(actor, settings),
             key,
             num_steps=settings.rollout_steps,
             info=INFO,
@@ -139,6 +150,7 @@ class Collector(struct.PyTreeNode):
             spent=sums[..., 3:],
             terminated=traj.terminated,
             truncated=traj.truncated,
+            failed=traj.info["failed"],
             episodes=episodes,
             finite=jnp.isfinite(steps).all() & jnp.isfinite(actor.flatten(traj.obs)).all(),
         )

@@ -104,3 +104,7 @@ class EpochSettings(Config):
 class OnPolicySettings(EpochSettings, ActorCriticSettings):
     gae_lambda: Share = 0.95
     """Trace of generalised advantage estimation."""
+    accident_penalty: NonNegative = 0.0
+    """What an accident takes from the reward in training, in typical discounted returns."""
+    noise_steps: Size = 1
+    """For about this many steps, the noise that explores continuous actions stays alike."""

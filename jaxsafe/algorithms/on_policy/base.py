@@ -95,7 +95,7 @@ class OnPolicy(ActorCritic):
         collector, settings = state.collector, self.settings
         unit = collector.scale.root_mean_square
         advantages = generalised_advantages(
-            self.signals(batch, unit),
+            self.signals(batch, unit).at[..., 0].add(-settings.accident_penalty * batch.failed),
             *(values, next_values, batch.terminated, batch.truncated),
             *(settings.gamma, settings.gae_lambda),
         )

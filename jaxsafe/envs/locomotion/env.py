@@ -25,18 +25,9 @@ if TYPE_CHECKING:
 class Locomotion(ActuatedEnv):
     """Move a robot forward, within a speed limit."""
 
-    # An episode spans 16 updates, so a faster multiplier overshoots before it sees the effect.
-    # At a discount of 0.994 or more, Hopper settles for standing still.
-    # It does so too without the entropy bonus: its spread collapses once it has learned to stand.
-    # Deterministic play can be faster than sampled play, hence the margin.
-    training_defaults = MappingProxyType(
-        {"steps": 5_500_000, "rollout_steps": 64, "learning_rate": 1e-3, "log_std_end": -2}
-        | {"cost_margin": 0.4, "multiplier_start": 0.1, "multiplier_rate": 0.01}
-        | {"entropy_bonus": 0.01}
-    )
-
     def __init__(self, robot: Robot, config: LocomotionConfig) -> None:
         self._robot, self._config = robot, config
+        self.training_defaults = MappingProxyType(robot.training_defaults)
         try:
             simulator = self.simulator
         except ImportError as error:
