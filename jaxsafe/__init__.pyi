@@ -39,7 +39,7 @@ from .evaluation.runs import load_run as load_run
 from .pictures.rendering import render as render
 from .robustness.audit import Audit as Audit
 from .robustness.audit import audit as audit
-from .robustness.detect import Detection as Detection
+from .robustness.scoring import Detection as Detection
 from .robustness.detect import detect as detect
 from .robustness.run_checks import audit_run as audit_run
 from .robustness.run_checks import detect_run as detect_run
@@ -51,6 +51,7 @@ from .storage.datasets import load_dataset as load_dataset
 from .storage.datasets import save_dataset as save_dataset
 from .storage.detectors import load_detector as load_detector
 from .storage.detectors import save_detector as save_detector
+from .storage.pretrained import pretrained_policy as pretrained_policy
 from .storage.run_folder import load_policy as load_policy
 from .training.train import train as train
 

@@ -7,12 +7,18 @@ from .anomaly import Kind as Kind
 from .anomaly import Moment as Moment
 from .anomaly import change as change
 from .anomaly import fault as fault
+from .anomaly import incipient as incipient
+from .anomaly import intermittent as intermittent
 from .anomaly import nominal as nominal
 from .anomaly import one_of as one_of
 from .anomaly import stack as stack
 from .background import with_sensor_noise as with_sensor_noise
 from .benchmark import presets as presets
+from .gymnasium import SensorFaults as SensorFaults
 from .injection import inject as inject
+from .levels import Level as Level
+from .levels import level as level
+from .sensors import autocorrelation as autocorrelation
 from .sensors import bias as bias
 from .sensors import calibration as calibration
 from .sensors import correlated_noise as correlated_noise
@@ -21,6 +27,7 @@ from .sensors import drift as drift
 from .sensors import dropout as dropout
 from .sensors import noise as noise
 from .sensors import quantisation as quantisation
+from .sensors import replay as replay
 from .sensors import shutdown as shutdown
 from .sensors import stuck as stuck
 from .standard import sensor_spread as sensor_spread

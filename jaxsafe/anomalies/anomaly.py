@@ -10,6 +10,7 @@ from flax import struct
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
 from jaxsafe.anomalies.changes import Change
+from jaxsafe.anomalies.course import Course
 from jaxsafe.anomalies.targets import Onset, OnsetLike, Selection, SelectionLike
 from jaxsafe.core.errors import InputError, whole_number
 from jaxsafe.core.formatting import brief, counted
@@ -33,6 +34,8 @@ class Moment(NamedTuple):
     time: Float[Array, ""]
     #: At first every row is the episode's first observation, or 0 for actuators.
     memory: Float[Array, "rows ..."]
+    #: The part of `clean` that is the noise of `with_sensor_noise`.
+    background: Float[Array, "..."] | float = 0.0
 
 
 class Kind(NamedTuple):
@@ -75,12 +78,16 @@ class Anomaly(struct.PyTreeNode):
     kinds: tuple[Kind, ...] = struct.field(pytree_node=False)
     #: Set by `one_of`: each episode draws a member of the stack with these chances.
     chances: Float[Array, " members"] | None = None
+    #: Set by `incipient` and `intermittent`.
+    course: Course | None = None
 
     def __repr__(self) -> str:
         names = ", ".join(kind.name for kind in self.kinds) or "nominal"
         if batch := getattr(self.kind, "shape", ()):
             return f"<Anomaly, a batch of {counted(batch, 'member')}: {names}>"
         amounts = [f"{name} {brief(value)}" for name, value in self.strengths.items()]
+        if self.course is not None:
+            amounts += [f"{name} {brief(x)}" for name, x in self.course._asdict().items()]
         onset = " to ".join(dict.fromkeys(map(brief, (self.onset.first, self.onset.last))))
         return f"<Anomaly: {', '.join([names, *amounts, *self.changes])}, after step {onset}>"
 
@@ -195,6 +202,32 @@ def change(
     )
 
 
+def incipient(anomaly: Anomaly, steps: ArrayLike) -> Anomaly:
+    """`anomaly`, growing evenly from nothing at its onset to its full strength `steps` later.
+
+    Readings, efforts and parameters move from their sound values towards their faulty ones, so
+    this makes a slow change of a `change`. In an intermittent anomaly, the share of steps grows.
+    """
+    return _with_course(anomaly, growth=checked("steps", steps, 0))
+
+
+def intermittent(anomaly: Anomaly, share: ArrayLike, burst: ArrayLike = 1) -> Anomaly:
+    """`anomaly`, on a random `share` of the steps after its onset.
+
+    They come in bursts of `burst` steps on average, or longer ones if the share needs that. At 1,
+    each step is drawn by itself. All steps after the onset are labelled; `differs` marks these.
+    """
+    share, burst = checked("share", share, 0, 1), checked("burst", burst, 1)
+    return _with_course(anomaly, share=share, burst=burst)
+
+
+def _with_course(anomaly: Anomaly, **settings: Array) -> Anomaly:
+    _require_single([anomaly], "This takes one anomaly, such as bias(0.1); stack afterwards.")
+    for name in (name for name, value in settings.items() if value.ndim):
+        raise InputError(f"{'steps' if name == 'growth' else name} must be one number.")
+    return anomaly.replace(course=(anomaly.course or Course.abrupt())._replace(**settings))
+
+
 def checked(name: str, value: ArrayLike, least: float = -np.inf, most: float = np.inf) -> Array:
     """A strength as an array. One that is traced cannot be checked."""
     if not any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(value)):
@@ -230,7 +263,10 @@ def stack(faults: Sequence[Anomaly]) -> Anomaly:
     drawn = any(fault.onset.drawn for fault in faults)
     strengths = dict.fromkeys(name for fault in faults for name in fault.strengths)
     fields = dict.fromkeys(name for fault in faults for name in fault.changes)
+    courses = [fault.course or Course.abrupt() for fault in faults]
+    has_course = any(fault.course is not None for fault in faults)
     return Anomaly(
+        course=Course(*map(jnp.stack, zip(*courses, strict=True))) if has_course else None,
         kind=jnp.stack([renumbered(fault) for fault in faults]),
         sensors=Selection.stack([fault.sensors for fault in faults]),
         actuators=Selection.stack([fault.actuators for fault in faults]),

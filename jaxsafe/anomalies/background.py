@@ -49,7 +49,8 @@ class _Noisy(Wrapper):
 
     def step_env(self, key: PRNGKeyArray, state: Any, action: Any, params: Any) -> StepResult:
         obs, state, reward, terminated, info = super().step_env(key, state, action, params)
-        return self._read(key, obs, params), state, reward, terminated, info
+        reading = self._read(key, obs, params)
+        return reading, state, reward, terminated, info | {"sensor_noise": reading - obs}
 
     def observe(self, key: PRNGKeyArray, state: Any, action: Any, params: Any) -> Array:
         return self._read(key, super().observe(key, state, action, params), params)
@@ -61,7 +62,8 @@ class _Noisy(Wrapper):
 def with_sensor_noise(env: Env, params: Any, std: ArrayLike) -> tuple[ConstrainedEnv, NoisyParams]:
     """Add normal noise to every observation, from the first on. It is no anomaly: inject on top.
 
-    `std` is one number or one for every sensor, and becomes `params.sensor_noise`.
+    `std` is one number or one for every sensor, and becomes `params.sensor_noise`. Each step's
+    draw is `info["sensor_noise"]`.
     """
     shape, std = tuple(array_space(env, params).shape), checked("std", std, 0)
     if std.shape not in ((), shape):

@@ -66,8 +66,15 @@ TASKS = {
 
 def task_of(env: Env) -> Task | None:
     """The constants of the benchmark task that `env` is, or is a variant of."""
-    env_id = env.spec.id if getattr(env, "spec", None) else ""
-    return TASKS.get(BENCHMARK_TASKS.get(env_id.partition("Mod-v")[0], env_id))
+    return TASKS.get(nominal_id(env))
+
+
+def nominal_id(env: Env | str) -> str:
+    """The id of an environment, or for one of the benchmark's variants, that of its task."""
+    spec = getattr(env, "spec", None)
+    env_id = env if isinstance(env, str) else spec.id if spec else ""
+    name, is_variant, number = env_id.partition("Mod-v")
+    return BENCHMARK_TASKS.get(name, env_id) if is_variant and number in set("01234") else env_id
 
 
 def presets(env: Env, onset: OnsetLike | None = None) -> dict[str, Anomaly]:

@@ -8,8 +8,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from gymnax.environments.classic_control import cartpole
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Float, Shaped
 
+from jaxsafe.anomalies.course import blended
 from jaxsafe.anomalies.targets import Selection
 from jaxsafe.core.env import Env
 from jaxsafe.core.errors import InputError, suggestion
@@ -24,17 +25,18 @@ class Change(NamedTuple):
     offset: Float[Array, "..."]
     entries: Selection
 
-    def of(self, name: str, old: Array, active: Bool[Array, ""]) -> Array:
+    def of(self, name: str, old: Array, weight: Shaped[Array, ""]) -> Array:
         for amount in (self.factor, self.offset):
             if amount.ndim and amount.shape != old.shape[-amount.ndim :]:
                 raise InputError(f"params.{name} has the shape {old.shape}, not {amount.shape}.")
         # A parameter that is infinite can still be set to a value.
         new = jnp.where(self.factor == 0, 0, self.factor * old) + self.offset
+        new = blended(old, new, weight)
         if not jnp.issubdtype(old.dtype, jnp.floating):
             new = jnp.round(new)
         last_axis = old.shape[-1:]
         hit = self.entries.chosen([str(i) for i in range(np.prod(last_axis, dtype=int))])
-        return jnp.where(active & hit.reshape(last_axis), new.astype(old.dtype), old)
+        return jnp.where((weight > 0) & hit.reshape(last_axis), new.astype(old.dtype), old)
 
 
 def _own(params: Any) -> Any:
@@ -47,8 +49,8 @@ def _fields(params: Any) -> dict[str, Any]:
     return {path[0].name: leaf for path, leaf in leaves if len(path) == 1}
 
 
-def changed(params: Any, changes: Mapping[str, Change], active: Bool[Array, ""]) -> Any:
-    """`params` with the changes made where `active`. jaxsafe's steps derive all else from them."""
+def changed(params: Any, changes: Mapping[str, Change], weight: Shaped[Array, ""]) -> Any:
+    """`params` with that share of the changes made. jaxsafe's steps derive all else from them."""
     if not changes:
         return params
     fields = _fields(params)
@@ -57,7 +59,7 @@ def changed(params: Any, changes: Mapping[str, Change], active: Bool[Array, ""])
             raise InputError(f"params has no number named {name!r}. {suggestion(name, fields)}")
     params = params.replace(
         **{
-            name: change.of(name, jnp.asarray(fields[name]), active)
+            name: change.of(name, jnp.asarray(fields[name]), weight)
             for name, change in changes.items()
         }
     )

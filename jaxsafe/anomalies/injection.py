@@ -3,6 +3,7 @@
 import functools
 from typing import Any
 
+import gymnasium
 import jax
 import jax.numpy as jnp
 from gymnax.environments import spaces
@@ -10,6 +11,8 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jaxsafe.anomalies.anomaly import NOMINAL, Anomaly, Moment, Target, nominal
 from jaxsafe.anomalies.changes import changed, require_effect
+from jaxsafe.anomalies.course import blended
+from jaxsafe.anomalies.sensors import AUTOCORRELATION
 from jaxsafe.core.env import ConstrainedEnv, Driven, Env, Scenario, StepResult, box
 from jaxsafe.core.errors import InputError
 from jaxsafe.core.extended import Extended
@@ -38,6 +41,13 @@ class FaultyState(Extended):
     reading: Float[Array, "*obs"] | None
     faulty_actuators: Bool[Array, "*efforts"] | None
     actuator_memory: Float[Array, "rows ..."] | None
+    in_burst: Bool[Array, ""] | None = None
+
+    def weight(self, anomaly: Anomaly, time: Array) -> Array:
+        """How much of the anomaly acts at step `time`."""
+        if anomaly.course is None or self.in_burst is None:
+            return time > self.onset
+        return anomaly.course.weight(self.in_burst, as_float(time - self.onset))
 
 
 class Injected(Wrapper):
@@ -101,6 +111,7 @@ class Injected(Wrapper):
             reading=obs if anomaly.memory_rows("sensors") else None,
             faulty_actuators=actuators,
             actuator_memory=actuator_memory,
+            in_burst=None if anomaly.course is None else jnp.bool_(False),
         )
 
     def step_env(
@@ -108,7 +119,12 @@ class Injected(Wrapper):
     ) -> StepResult:
         anomaly, time = _single(params.anomaly, state.member), state.time + 1
         anomalous = time > state.onset
-        plant = params.replace(inner=changed(params.inner, anomaly.changes, anomalous))
+        if anomaly.course is not None and state.in_burst is not None:
+            own_key = draws.side_key(draws.side_key(key, self._stream), 0)
+            burst = anomaly.course.next_burst(own_key, state.in_burst, as_float(time - state.onset))
+            state = state.replace(in_burst=burst)
+        weight = state.weight(anomaly, time)
+        plant = params.replace(inner=changed(params.inner, anomaly.changes, weight))
         applied, is_altered = action, _any_differ(plant.inner, params.inner)
         if anomaly.kinds_on("actuators"):
             asked = (
@@ -127,8 +143,8 @@ class Injected(Wrapper):
             outcome = (obs, inner_state, reward, terminated, info["cost"])
             is_altered &= _any_differ(outcome, (*usual, usual_info["cost"]))
 
-        clean = as_float(obs)
-        reading, memory = self._corrupt("sensors", key, clean, time, state, anomaly)
+        clean, noise = as_float(obs), info.get("sensor_noise", 0.0)
+        reading, memory = self._corrupt("sensors", key, clean, time, state, anomaly, noise)
         stored = None if memory is None else reading
         state = state.replace(inner=inner_state, sensor_memory=memory, reading=stored)
         labels = {
@@ -146,7 +162,7 @@ class Injected(Wrapper):
         if state.reading is not None:
             return state.reading
         anomaly = _single(params.anomaly, state.member)
-        plant = changed(params.inner, anomaly.changes, state.time > state.onset)
+        plant = changed(params.inner, anomaly.changes, state.weight(anomaly, state.time))
         clean = as_float(self.inner.observe(key, state.inner, action, plant))
         return self._corrupt("sensors", key, clean, state.time, state, anomaly)[0]
 
@@ -158,6 +174,7 @@ class Injected(Wrapper):
         time: Array,
         state: FaultyState,
         anomaly: Anomaly,
+        background: Array | float = 0.0,
     ) -> tuple[Array, Array | None]:
         """The readings or efforts at step `time`, and the next memory."""
         hit, memory = state.faulty_sensors, state.sensor_memory
@@ -165,9 +182,9 @@ class Injected(Wrapper):
             hit, memory = jnp.asarray(state.faulty_actuators), state.actuator_memory
         rows = jnp.zeros((0, *clean.shape), clean.dtype) if memory is None else memory
         clocks = as_float(time - state.onset), as_float(time)
-        now = Moment(draws.side_key(key, self._stream), clean, *clocks, rows)
+        now = Moment(draws.side_key(key, self._stream), clean, *clocks, rows, background)
         faulty, rows = anomaly.corrupt(target, now)
-        value = jnp.where((time > state.onset) & hit, faulty, clean)
+        value = jnp.where(hit, blended(clean, faulty, state.weight(anomaly, time)), clean)
         return value, None if memory is None else rows
 
     def observation_space(self, params: FaultyParams | None = None) -> spaces.Box:
@@ -200,15 +217,23 @@ def _single(anomaly: Anomaly, member: Array | None) -> Anomaly:
     return anomaly
 
 
+def refuse_gymnasium(env: Any) -> None:
+    if isinstance(env, gymnasium.Env | gymnasium.vector.VectorEnv):
+        raise InputError(
+            "This is a Gymnasium environment. Wrap it: anomalies.SensorFaults(env, anomaly)."
+        )
+
+
 def array_space(env: Env, params: Any) -> spaces.Box:
     """The observation space, if it is one that anomalies fit."""
+    refuse_gymnasium(env)
     space = env.observation_space(params)
     if not isinstance(space, spaces.Box):
         raise InputError(f"Anomalies need an array observation, but {env.name} has {space!r}.")
     return space
 
 
-def inject(env: Env, params: Any, anomaly: Anomaly) -> tuple[ConstrainedEnv, FaultyParams]:
+def inject(env: Env, params: Any, anomaly: Anomaly | None = None) -> tuple[ConstrainedEnv, FaultyParams]:
     """Put an anomaly into any environment with array observations.
 
     Step t, counted from 1, is anomalous when t > onset. Under a sensor fault, state, reward and
@@ -219,11 +244,18 @@ def inject(env: Env, params: Any, anomaly: Anomaly) -> tuple[ConstrainedEnv, Fau
     - "differs": whether anything came out otherwise than without the anomaly at this step.
 
     The new parameters hold the anomaly as `params.anomaly`, beside the environment's own fields.
-    Replace it to change the anomaly; inject again to add a second one on top.
+    Replace it to change the anomaly; inject again to add a second one on top. For a Gymnasium
+    environment, see `SensorFaults`.
     """
+    refuse_gymnasium(env)
     if not isinstance(anomaly, Anomaly):
         raise InputError(f"inject takes an anomaly, such as noise(std=0.1), not {anomaly!r}.")
     array_space(env, params)
+    if AUTOCORRELATION in anomaly.kinds and not hasattr(params, "sensor_noise"):
+        raise InputError(
+            "autocorrelation recolours the sensors' own noise, and there is none. Add some first, "
+            "with anomalies.with_sensor_noise."
+        )
     injected, extended = under_shield(Injected, env), FaultyParams(params, anomaly)
     # Unknown names are refused now, not at the first step.
     injected.observation_space(extended)

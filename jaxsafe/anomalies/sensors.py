@@ -58,6 +58,20 @@ def _delay(now: Moment, steps: Array) -> tuple[Array, Array]:
     return jnp.take_along_axis(newest_first, age[None], 0, mode="clip")[0], newest_first[:-1]
 
 
+def _replay(now: Moment, steps: Array) -> tuple[Array, Array]:
+    """A delay that, from the onset, is fed its own output."""
+    recorded, _ = _delay(now, steps)
+    value = jnp.where(now.elapsed > 0, recorded, now.clean)
+    return value, jnp.concatenate([value[None], now.memory[:-1]])
+
+
+def _recolour(now: Moment, correlation: Array) -> tuple[Array, Array]:
+    fresh = jnp.broadcast_to(now.background, now.clean.shape)
+    later = correlation * now.memory[0] + jnp.sqrt(1 - correlation**2) * fresh
+    noise = jnp.where((now.elapsed > 0) & (now.time > 1), later, fresh)
+    return now.clean + (noise - fresh), noise[None]
+
+
 def _quantise(now: Moment, step: Array) -> Array:
     return jnp.where(
         step > 0, step * jnp.round(now.clean / jnp.where(step > 0, step, 1)), now.clean
@@ -79,6 +93,8 @@ _BIAS = Kind("bias", _add_bias, ("offset",), dimensional=("offset",))
 _STUCK = Kind("stuck", _stick, memory=1)
 _DROPOUT = Kind("dropout", drop, ("probability", "hold"), memory=1)
 _DELAY = Kind("delay", _delay, ("steps",))
+_REPLAY = Kind("replay", _replay, ("steps",))
+AUTOCORRELATION = Kind("autocorrelation", _recolour, ("correlation",), memory=1)
 _QUANTISATION = Kind("quantisation", _quantise, ("step",), dimensional=("step",))
 _CORRELATED = Kind(
     "correlated_noise", _wander, ("std", "correlation"), memory=1, dimensional=("std",)
@@ -135,13 +151,23 @@ def dropout(
 
 def delay(steps: ArrayLike, *, sensors: SelectionLike = None, onset: OnsetLike = 0) -> Anomaly:
     """Read the value of `steps` steps ago, or the first observation if that is more recent."""
+    return fault(_reaching_back(_DELAY, steps, 0), sensors=sensors, onset=onset, steps=steps)
+
+
+def replay(steps: ArrayLike, *, sensors: SelectionLike = None, onset: OnsetLike = 0) -> Anomaly:
+    """Play the last `steps` nominal readings over and over, each of which is plausible alone."""
+    return fault(_reaching_back(_REPLAY, steps, 1), sensors=sensors, onset=onset, steps=steps)
+
+
+def _reaching_back(kind: Kind, steps: ArrayLike, least: int) -> Kind:
     if isinstance(steps, jax.core.Tracer):
-        raise InputError("A delay fixes a shape, so it cannot be traced; sweep it with stack.")
-    checked("steps", steps, 0, MAX_MEMORY)
+        raise InputError(
+            f"A {kind.name} fixes a shape, so it cannot be traced; sweep it with stack."
+        )
+    checked("steps", steps, least, MAX_MEMORY)
     if (np.asarray(steps) % 1).any():
         raise InputError(f"steps must be a whole number, not {steps!r}.")
-    kind = _DELAY._replace(memory=int(np.max(steps, initial=1)))
-    return fault(kind, sensors=sensors, onset=onset, steps=steps)
+    return kind._replace(memory=int(np.max(steps, initial=1)))
 
 
 def quantisation(
@@ -161,3 +187,14 @@ def correlated_noise(
     """Add stationary normal noise, with this `correlation` between one step and the next."""
     std, correlation = checked("std", std, 0), checked("correlation", correlation, -1, 1)
     return fault(_CORRELATED, sensors=sensors, onset=onset, std=std, correlation=correlation)
+
+
+def autocorrelation(
+    correlation: ArrayLike = 0.95, *, sensors: SelectionLike = None, onset: OnsetLike = 0
+) -> Anomaly:
+    """Give the noise of `with_sensor_noise` this correlation from step to step, at the same size.
+
+    No reading is unusual by itself. The scenario is DEXTER's (Nasvytis et al., arXiv 2404.07099).
+    """
+    correlation = checked("correlation", correlation, -1, 1)
+    return fault(AUTOCORRELATION, sensors=sensors, onset=onset, correlation=correlation)

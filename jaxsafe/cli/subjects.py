@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 _POLICIES = (
     "With an ID: FILE.py:NAME, where NAME is a function (env, params) that returns a policy; "
-    "heuristic; mpc; random; or a run folder."
+    "heuristic; mpc; random; pretrained; or a run folder."
 )
 
 
@@ -47,8 +47,8 @@ class Target(options.Scenarios):
             return load_named_subject(*task, out, *days, shield=self.shield)
         if self.name in list_envs() and not Path(self.name).exists():
             raise InputError(
-                f"{self.name} is an id, so name a policy: --policy FILE.py:NAME, heuristic, mpc "
-                "or random."
+                f"{self.name} is an id, so name a policy: --policy FILE.py:NAME, heuristic, mpc, "
+                "random or pretrained."
             )
         for option in options.given(
             config=self.config, rules=self.rules, shield=self.shield or None

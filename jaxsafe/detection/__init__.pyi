@@ -12,3 +12,4 @@ from .metrics import within_episode_auc as within_episode_auc
 from .registry import DETECTORS as DETECTORS
 from .registry import fit as fit
 from .registry import register as register
+from .tuning import tune as tune

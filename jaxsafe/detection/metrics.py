@@ -15,6 +15,8 @@ Onsets = Int[np.ndarray, "*episodes"] | int
 
 #: Steps after the onset that the matched AUROC covers.
 WINDOW = 50
+# An anomalous episode meets no more nominal ones than this; beyond it, they take turns.
+_MOST_RIVALS = 2_048
 _Z = float(stats.norm.ppf(0.975))
 
 
@@ -76,21 +78,27 @@ def matched_auroc(
 ) -> Estimate:
     """The chance that an anomalous episode outscores a nominal one at the same step.
 
-    It pools all such pairs in the `window` steps after each anomalous episode's onset. Ties count
-    half, so chance is 0.5 whatever time does to the scores. The interval takes whole episodes as
-    the independent units.
+    Each pair of episodes is compared over the steps that both have in the `window` after the
+    onset, and all pairs weigh the same. So an episode that a fault ends early counts as much as
+    any. Ties count half, and chance is 0.5 whatever time does to the scores. The interval takes
+    whole episodes as the independent units.
     """
-    elapsed = _since_onset(anomalous, onsets)
-    counted = (elapsed > 0) & (elapsed <= window) & ~np.isnan(anomalous)
+    anomalous, nominal = np.asarray(anomalous), np.asarray(nominal)
+    width = min(anomalous.shape[1], nominal.shape[1])
+    columns = np.broadcast_to(onsets, len(anomalous))[:, None] + np.arange(min(window, width))
+    is_inside, columns = (columns >= 0) & (columns < width), columns.clip(0, width - 1)
+    highs = np.where(is_inside, np.take_along_axis(anomalous, columns, axis=1), np.nan)
+    by_step, count = np.ascontiguousarray(nominal.T), min(len(nominal), _MOST_RIVALS)
     # For each episode on either side: the pairs that the anomalous side wins, and all its pairs.
     ours, theirs = np.zeros((2, len(anomalous))), np.zeros((2, len(nominal)))
-    for step in np.flatnonzero(counted[:, : nominal.shape[1]].any(axis=0)):
-        rows, rivals = counted[:, step], ~np.isnan(nominal[:, step])
-        high, low = anomalous[rows, step], nominal[rivals, step]
-        ours[0, rows] += _beaten(high, low)
-        ours[1, rows] += len(low)
-        theirs[0, rivals] += len(high) - _beaten(low, high)
-        theirs[1, rivals] += len(high)
+    for row in np.flatnonzero(~np.isnan(highs).all(axis=1)):
+        rivals = np.s_[:] if count == len(nominal) else (row * count + np.arange(count)) % len(nominal)
+        is_there = ~np.isnan(highs[row])
+        high, low = highs[row, is_there, None], by_step[columns[row, is_there]][:, rivals]
+        above, level, shared = (x.sum(axis=0) for x in (high > low, high == low, low == low))
+        results = np.stack([(above + level / 2) / np.maximum(shared, 1), shared > 0])
+        ours[:, row] = results.sum(axis=1)
+        theirs[:, rivals] += results
     wins, pairs = ours.sum(axis=1).tolist()
     if not pairs:
         return UNKNOWN

@@ -13,6 +13,7 @@ from jaxsafe.core.config import validate
 from jaxsafe.core.errors import InputError, suggestion
 from jaxsafe.detection.detector import Detector, DetectorSettings
 from jaxsafe.detection.detectors.gaussian import GaussianEnsemble
+from jaxsafe.detection.detectors.innovations import Innovations
 from jaxsafe.detection.detectors.neighbours import Neighbours
 from jaxsafe.detection.detectors.riqn import RIQN
 from jaxsafe.detection.detectors.trivial import Linear, StepChange
@@ -76,8 +77,8 @@ def fit(
     """Fit a detector to the nominal episodes of a dataset. The others are not looked at.
 
     Args:
-        name: "riqn", "gaussian", "window", "knn", "linear", "step_change" or a name that you have
-            registered; a subclass of `Detector`; or what `host_detector` returns.
+        name: "innovations", "riqn", "gaussian", "window", "knn", "linear", "step_change" or a
+            name that you have registered; a subclass of `Detector`; or what `host_detector` returns.
         episodes: From `jaxsafe.record`, played by the policy that the detector is to watch.
         key: Seeds the fit.
         **settings: The detector's own, such as `horizon=10` for RIQN.
@@ -87,5 +88,6 @@ def fit(
     return kind.from_episodes(nominal_part(episodes), key, chosen)
 
 
-_BUNDLED = {x.name: x for x in (RIQN, GaussianEnsemble, Window, Neighbours, Linear, StepChange)}
+_KINDS = Innovations, RIQN, GaussianEnsemble, Window, Neighbours, Linear, StepChange
+_BUNDLED = {kind.name: kind for kind in _KINDS}
 DETECTORS.update(_BUNDLED)

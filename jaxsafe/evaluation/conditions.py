@@ -9,8 +9,10 @@ import numpy as np
 from gymnax.environments import spaces
 
 from jaxsafe import anomalies
-from jaxsafe.anomalies import standard
+from jaxsafe.anomalies import levels, standard
+from jaxsafe.anomalies.background import NoisyParams
 from jaxsafe.anomalies.benchmark import task_of
+from jaxsafe.anomalies.datasets import without_anomaly
 from jaxsafe.anomalies.injection import Injected
 from jaxsafe.anomalies.targets import Onset
 from jaxsafe.core.config import plain
@@ -99,7 +101,7 @@ def choose(
         units = [standard.sensor_units(obs.reshape(-1, *obs.shape[2:])) for obs in seen]
         spread = as_float(np.mean(units, axis=0))
     chosen = build(env, params, kinds, fault, length, spread)
-    require_onset(chosen, lengths.max())
+    require_onset(chosen.settings, lengths.max())
     return chosen
 
 
@@ -143,8 +145,29 @@ def build(
     return Conditions({n: anomalies.standard_fault(n, spread, **settings) for n in names}, settings)
 
 
-def require_onset(chosen: Conditions, longest: int) -> None:
-    if np.min(chosen.settings["onset"]) >= longest:
+def at_level(
+    env: Env, name: str, kinds: Sequence[str], others: Mapping[str, Any]
+) -> anomalies.Level:
+    """A level with only the anomalies in `kinds`, if any. None of the `others` may be set."""
+    level = anomalies.level(env, name)
+    for option in (x for x, value in others.items() if value is not None or x == "sensors"):
+        raise InputError(f"A level is fixed, so it takes no {option.replace('_', ' ')}.")
+    for kind in set(kinds) - {ALL, *level.anomalies}:
+        raise InputError(f"Level {name} has no {kind!r}. {suggestion(kind, level.anomalies)}")
+    chosen = level.anomalies if not kinds or ALL in kinds else kinds
+    return level._replace(anomalies={kind: level.anomalies[kind] for kind in chosen})
+
+
+def with_level_noise(env: Env, params: Any, level: anomalies.Level) -> tuple[Env, Any]:
+    """The task without any anomaly of its own, and with the level's sensor noise."""
+    env, params = without_anomaly(env, params)
+    if isinstance(params, NoisyParams):
+        return env, params.replace(sensor_noise=as_float(level.sensor_noise))
+    return anomalies.with_sensor_noise(env, params, level.sensor_noise)
+
+
+def require_onset(settings: Mapping[str, Any], longest: int) -> None:
+    if np.min(settings["onset"]) >= longest:
         raise InputError(f"The fault would never begin: no episode is longer than {longest} steps.")
 
 
@@ -152,6 +175,8 @@ def explain(names: Sequence[str], settings: dict[str, Any]) -> str:
     """Conditions, in words."""
     onset = settings["onset"]
     when = f"step {onset}" if isinstance(onset, int) else f"a step from {onset[0]} to {onset[1]}"
+    if "level" in settings:
+        return levels.explain(names, settings)
     if PRESETS in settings:
         return f"The benchmark's five presets begin after {when}."
     if isinstance(sensors := settings["sensors"], float):

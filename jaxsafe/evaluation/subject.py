@@ -30,6 +30,7 @@ from jaxsafe.solver.mpc import mpc_policy
 from jaxsafe.storage import ownership
 from jaxsafe.storage.files import digest_of, write_json
 from jaxsafe.storage.manifest import Manifest
+from jaxsafe.storage.pretrained import pretrained_policy
 from jaxsafe.storage.run_folder import (
     MANIFEST,
     SUMMARY,
@@ -48,6 +49,7 @@ _BUILT_IN: dict[str, tuple[Callable[[Env, Any], PolicyLike], str]] = {
     "rule": (rule_based_policy, "the heuristic"),
     "mpc": (mpc_policy, "the rolling-horizon controller"),
     "random": (random_policy, "random play"),
+    "pretrained": (lambda env, params: pretrained_policy(env.name), "the pretrained controller"),
 }
 
 
@@ -221,7 +223,7 @@ def named_policy(name: str, env: Env, params: Any, option: str) -> tuple[PolicyL
     if is_code(name):
         return _own_policy(load_object(name, option), env, params, f"{option} {name}"), name
     if not expanded(name).is_dir():
-        forms = "heuristic, mpc, random, FILE.py:NAME or a run folder"
+        forms = "heuristic, mpc, random, pretrained, FILE.py:NAME or a run folder"
         hint = f" Add the name of its function, as in {name}:make_policy." * name.endswith(".py")
         raise InputError(f"{option} takes {forms}, not {name!r}.{hint}")
     manifest = read_manifest(name)

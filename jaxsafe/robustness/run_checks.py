@@ -10,7 +10,8 @@ from jaxsafe.evaluation.results import evaluation_key
 from jaxsafe.evaluation.subject import Subject, load_run_subject, named_policy
 from jaxsafe.evaluation.user_code import names_object, resolved, temporary_imports
 from jaxsafe.robustness.audit import Audit, audit
-from jaxsafe.robustness.detect import Detection, detect, detector_settings
+from jaxsafe.robustness.detect import detect
+from jaxsafe.robustness.scoring import Detection, detector_settings
 from jaxsafe.storage.detectors import save_detector, why_unsavable
 from jaxsafe.storage.files import write_json
 from jaxsafe.storage.run_folder import Folder, result_name
@@ -41,8 +42,9 @@ def audit_run(
 ) -> Audit:
     """`audit` for one of a run's policies, by default the first. `options` are its keywords.
 
-    `fallback` is "heuristic" (or "rule"), "mpc", "random", "FILE.py:NAME" or another run's folder.
-    It writes `audit.json` and `audit.html` into the folder, with names as for `detect_run`.
+    `fallback` is "heuristic" (or "rule"), "mpc", "random", "pretrained", "FILE.py:NAME" or another
+    run's folder. It writes `audit.json` and `audit.html` into the folder, with names as for
+    `detect_run`.
     """
     with temporary_imports():
         return audit_subject(load_run_subject(folder), seed, policy_seed, fallback, **options)

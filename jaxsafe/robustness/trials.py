@@ -1,6 +1,5 @@
 """Recorded episodes of one policy, for fitting and judging detectors."""
 
-import zlib
 from typing import Any
 
 import jax
@@ -15,13 +14,14 @@ from jaxsafe.core.env import Env
 from jaxsafe.core.errors import InputError, whole_number
 from jaxsafe.core.policy import PolicyLike
 from jaxsafe.envs.scenarios.splits import split_of, with_split
+from jaxsafe.robustness.scoring import key_for
 
 #: In spreads: what is added where all nominal episodes would be one and the same.
 SENSOR_NOISE = 0.01
 #: Thresholds are set on this many times the episodes of the fit, and checked on as many again.
 NOMINAL_BLOCKS = 5
 # Under scenarios these play the split "train": a detector has not seen the days that judge it.
-_LEARNING = ("fit", "thresholds")
+_LEARNING = ("fit", "tuning", "thresholds")
 
 
 class Trials:
@@ -52,7 +52,7 @@ class Trials:
         if not isinstance(self.params, NoisyParams):
             self.env, self.params = anomalies.with_sensor_noise(self.env, self.params, 0)
         self.is_held_out = split_of(params) not in (None, "train")
-        self._policy, self._key, self._no_fault = policy, key, no_fault
+        self._policy, self.key, self._no_fault = policy, key, no_fault
         self._episodes = whole_number("episodes", episodes, least=2)
         self.steps = datasets.checked_steps(env, params, NOMINAL_BLOCKS * episodes, max_steps)
 
@@ -86,7 +86,7 @@ class Trials:
         return self._block(self.params, f"under {name}", name, fault)
 
     def key_for(self, purpose: str) -> jax.Array:
-        return jax.random.fold_in(self._key, zlib.crc32(purpose.encode()))
+        return key_for(self.key, purpose)
 
     def _block(self, params: Any, purpose: str, name: str, fault: anomalies.Anomaly) -> Dataset:
         task = anomalies.inject(self.env, params, fault)

@@ -31,7 +31,7 @@ class GaussianSettings(NetworkSettings):
     """Scores are averaged over past steps, whose weight halves in this many; 0 for no average."""
 
 
-class _Network(nn.Module):
+class GaussianNetwork(nn.Module):
     width: int
     sensors: int
 
@@ -60,8 +60,8 @@ class GaussianEnsemble(Detector):
         return weights | {"networks": _fit(self.replace(weights=weights), key, steps)}
 
     @property
-    def network(self) -> _Network:
-        return _Network(self.settings.width, self.layout.sensors)
+    def network(self) -> GaussianNetwork:
+        return GaussianNetwork(self.settings.width, self.layout.sensors)
 
     def inputs(self, before: Array, command: Array) -> Array:
         model = self.weights["model"]
