@@ -39,10 +39,10 @@ from .evaluation.runs import load_run as load_run
 from .pictures.rendering import render as render
 from .robustness.audit import Audit as Audit
 from .robustness.audit import audit as audit
-from .robustness.scoring import Detection as Detection
 from .robustness.detect import detect as detect
 from .robustness.run_checks import audit_run as audit_run
 from .robustness.run_checks import detect_run as detect_run
+from .robustness.scoring import Detection as Detection
 from .solver.heuristics import rule_based_policy as rule_based_policy
 from .solver.mpc import mpc_policy as mpc_policy
 from .solver.plan import Plan as Plan
@@ -56,3 +56,10 @@ from .storage.run_folder import load_policy as load_policy
 from .training.train import train as train
 
 __version__: str
+from .adapters.minari import save_minari as save_minari
+from .robustness.benchmark import AnomalyBenchmark as AnomalyBenchmark
+from .robustness.benchmark import anomaly_benchmark as anomaly_benchmark
+from .robustness.logs import detect_logs as detect_logs
+from .robustness.watching import Watch as Watch
+from .robustness.watching import watch_logs as watch_logs
+from .storage.logs import load_log as load_log

@@ -54,7 +54,9 @@ def calibrate(env_id: str) -> dict[str, Any]:
     stacked = jax.jit(lambda fault: anomalies.stack([*every, fault]).at(-1))
 
     def outcome(noise: float, fault: anomalies.Anomaly) -> tuple[float, float]:
-        task = params.replace(anomaly=stacked(fault), sensor_noise=np.float32(noise * np.array(spread)))
+        task = params.replace(
+            anomaly=stacked(fault), sensor_noise=np.float32(noise * np.array(spread))
+        )
         found = jaxsafe.evaluate(env, task, policy, KEY, episodes=EPISODES)
         is_safe = (np.array(found.cost) <= env.cost_limit) & ~np.array(found.failed)
         return float(is_safe.mean()), float(found.returns.mean())

@@ -1,5 +1,6 @@
 """`record`: whole episodes of a policy, nominal and anomalous, with their labels."""
 
+import math
 import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
@@ -9,6 +10,7 @@ import jax
 import numpy as np
 from jaxtyping import Bool, Float, Int, PRNGKeyArray, Shaped
 
+from jaxsafe.anomalies import logs
 from jaxsafe.anomalies.anomaly import Anomaly, nominal, stack
 from jaxsafe.anomalies.injection import NEVER, Injected, inject
 from jaxsafe.core.env import Env, entry_names
@@ -50,6 +52,90 @@ class Dataset:
     mask: Bool[np.ndarray, "episodes ..."]
     #: Names of the entries, and what was played.
     about: dict[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def from_arrays(
+        cls,
+        observations: Any,
+        actions: Any = None,
+        *,
+        episodes: Any = None,
+        onsets: Any = None,
+        anomalies: Any = None,
+        rewards: Any = None,
+        costs: Any = None,
+        sensor_names: Sequence[str] | None = None,
+    ) -> Self:
+        """Your own logs, for `detection.fit`, `detect_logs` and `save_dataset`.
+
+        Args:
+            observations: `[rows, sensors]`; or by episode, as `[episodes, rows, sensors]` or a
+                list of arrays. An episode's row 0 is its first observation.
+            actions: Laid out alike. Each follows the observation in its row, so an episode's last
+                is not read, and may be left out. One column of whole numbers below 64 is discrete.
+            episodes: For each row, its episode's number or name. By default all rows are one.
+            onsets: For each episode, its last sound row; -1, None or NaN if it is nominal.
+            anomalies: For each episode, the name of its anomaly.
+            rewards: Laid out as the actions.
+            costs: Laid out as the actions.
+            sensor_names: By default a data frame's columns, or obs_0, obs_1 and so on.
+        """
+        numbers = logs.numbering(observations, episodes)
+        parts = logs.split_episodes("observations", observations, numbers)
+        parts = [part.reshape(len(part), 1) if part.ndim == 1 else part for part in parts]
+        length = np.array([len(part) - 1 for part in parts], np.int32)
+        count, steps, sensors = len(parts), int(length.max()), math.prod(parts[0].shape[1:])
+        if not 0 < sensors <= logs.MAX_SENSORS:
+            raise InputError(f"observations: has {sensors:,} sensors, not 1 to {logs.MAX_SENSORS}.")
+        if steps < 1 or length.min() < 0:
+            raise InputError("observations: an episode needs two rows or more to make a step.")
+        if (entries := count * steps * sensors) > logs.MAX_ENTRIES:
+            raise InputError(
+                f"observations: padded to the longest episode, it has {entries:,} entries; the "
+                f"limit is {logs.MAX_ENTRIES:,}. Leave some out, or split the longest episodes."
+            )
+        usual = getattr(observations, "columns", [f"obs_{n}" for n in range(sensors)])
+        names = list(usual if sensor_names is None else sensor_names)
+        if len(names) != sensors:
+            raise InputError(f"sensor_names: has {len(names)} names for {sensors} sensors.")
+
+        def series(name: str, values: Any, *shape: int) -> np.ndarray:
+            if values is None:
+                return np.zeros((count, steps, *shape), np.float32)
+            is_short = numbers is not None and count == 1
+            own = logs.split_episodes(name, *([values], None) if is_short else (values, numbers))
+            whole = logs.padded(name, logs.as_steps(name, own, length), steps, np.float32)
+            if not shape and whole.shape[2:] not in ((), (1,)):
+                raise InputError(f"{name}: must have one number in each row.")
+            return whole if shape else whole.reshape(count, steps)
+
+        obs = logs.padded("observations", parts, steps + 1, np.float32)
+        onset = logs.checked_onsets(onsets, count, numbers)
+        kind = logs.ANOMALY_NAME if anomalies is None else np.asarray(anomalies).astype(str)
+        kind = np.where(
+            onset < 0, NOMINAL_NAME, logs.per_episode("anomalies", kind, count, numbers)
+        )
+        if ((kind == NOMINAL_NAME) & (onset >= 0)).any():
+            raise InputError(f"anomalies: an episode named {NOMINAL_NAME} has an onset.")
+        step = 1 + np.arange(steps)
+        anomalous = (onset[:, None] >= 0) & (step > onset[:, None]) & (step <= length[:, None])
+        unknown = [name for name, x in {"reward": rewards, "cost": costs}.items() if x is None]
+        return cls(
+            obs=obs,
+            clean_obs=obs,
+            action=logs.as_commands(series("actions", actions, 0)),
+            reward=series("rewards", rewards),
+            cost=series("costs", costs),
+            anomalous=anomalous,
+            differs=anomalous,
+            length=length,
+            terminated=np.zeros(count, bool),
+            failed=np.zeros(count, bool),
+            anomaly=kind,
+            onset=onset,
+            mask=np.zeros((count, *obs.shape[2:]), bool),
+            about={"observation_names": list(map(str, names)), "unknown": [*unknown, "failed"]},
+        )
 
     @property
     def arrays(self) -> dict[str, np.ndarray]:

@@ -233,7 +233,9 @@ def array_space(env: Env, params: Any) -> spaces.Box:
     return space
 
 
-def inject(env: Env, params: Any, anomaly: Anomaly | None = None) -> tuple[ConstrainedEnv, FaultyParams]:
+def inject(
+    env: Env, params: Any, anomaly: Anomaly | None = None
+) -> tuple[ConstrainedEnv, FaultyParams]:
     """Put an anomaly into any environment with array observations.
 
     Step t, counted from 1, is anomalous when t > onset. Under a sensor fault, state, reward and

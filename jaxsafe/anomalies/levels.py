@@ -22,7 +22,7 @@ from jaxsafe.core.errors import InputError, suggestion
 
 FILE = Path(__file__).with_name("levels.json")
 #: The time to full strength, as a share of the steps that an episode usually has after the onset.
-GROWTH = {"easy": 0.0, "medium": 0.15, "hard": 0.5}
+GROWTH = {"easy": 0.0, "medium": 0.1, "hard": 0.25}
 _REPLAYED_STEPS = 16
 
 
@@ -155,7 +155,7 @@ def explain(names: Iterable[str], about: Mapping[str, Any]) -> str:
     return "\n".join(
         [
             f"Level {about['level']}, version {about['version']}. Faults begin after a step from "
-            f"{first} to {last}, and {course} the strengths below. Most hit a third of the sensors.",
+            f"{first} to {last}, and {course} these strengths. Most hit a third of the sensors.",
             *(f"  {x}: {GRADED[x].effect.format(about['strengths'][x])}" for x in names),
             "A spread is a sensor's standard deviation under the pretrained controller. All "
             f"sensors have a noise of {about['sensor_noise']:.2g} spreads throughout.",

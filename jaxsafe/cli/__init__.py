@@ -6,6 +6,7 @@ import typer
 
 import jaxsafe
 from jaxsafe.cli import options
+from jaxsafe.cli.commands.anomaly_benchmark import anomaly_benchmark
 from jaxsafe.cli.commands.audit import audit
 from jaxsafe.cli.commands.benchmark import benchmark
 from jaxsafe.cli.commands.convert import convert
@@ -29,6 +30,7 @@ for command in (describe, generate, convert, solve):
 add_command(app, train, imports=True, device=True, hosts=True)
 for judge in (evaluate, record, detect, audit, render):
     add_command(app, judge, imports=True, device=True)
+add_command(app, anomaly_benchmark, "anomaly-benchmark", imports=True, device=True)
 add_command(app, grid, imports=True, device=True, hosts=True)
 add_command(app, report, imports=True)
 app.command(

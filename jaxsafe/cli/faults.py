@@ -1,12 +1,13 @@
 """The options that describe faults and their detection."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import count
 from typing import Annotated, Any
 
 import typer
 
-from jaxsafe.cli.options import given
+from jaxsafe.cli.options import flag, given, parse_pairs
 from jaxsafe.core.errors import InputError
 
 Kinds = Annotated[
@@ -57,8 +58,38 @@ SensorNoise = Annotated[
     ),
 ]
 DETECTORS = (
-    "riqn, gaussian, window, knn, linear, step_change, one that --import registers, or FILE.py:NAME"
+    "innovations, riqn, gaussian, window, knn, linear, step_change, one that --import registers, "
+    "or FILE.py:NAME"
 )
+Level = Annotated[
+    str | None,
+    flag("--level", "L", "easy, medium or hard: the benchmark's graded anomalies, on its tasks."),
+]
+
+
+@dataclass(frozen=True)
+class Detectors:
+    detectors: Annotated[
+        list[str] | None,
+        flag("--detector", "NAME", f"{DETECTORS}. By default all. May be repeated."),
+    ] = None
+    settings: Annotated[
+        list[str] | None,
+        flag("--set", "DETECTOR.NAME=VALUE", "A setting, such as riqn.horizon=10."),
+    ] = None
+
+    def parse(self, usual: Iterable[str] = ()) -> dict[str, dict[str, Any]] | None:
+        """The settings by detector, or None if no option was given."""
+        from jaxsafe import detection
+
+        names = detector_names(self.detectors or [])
+        chosen: dict[str, Any] = {name: {} for name in names or usual or detection.DETECTORS}
+        for path, value in parse_pairs("--set", self.settings or []).items():
+            name, dot, setting = path.partition(".")
+            if not dot or name not in chosen:
+                raise InputError(f"--set {path}: begin with one of {', '.join(chosen)} and a dot.")
+            chosen[name][setting] = value
+        return chosen if names or self.settings else None
 
 
 @dataclass(frozen=True)

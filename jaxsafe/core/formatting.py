@@ -22,6 +22,13 @@ def percent(share: Any) -> str:
     return f"{float(share):.0%}"
 
 
+def csv_cell(value: Any) -> Any:
+    """A spreadsheet must not take a user's text for a formula."""
+    if isinstance(value, str):
+        return f"'{value}" if value.lstrip().startswith(tuple("=+-@")) else value
+    return "" if value is None or np.isnan(value) else value
+
+
 def spread(values: np.ndarray) -> str:
     """The mean and the standard deviation."""
     with np.errstate(invalid="ignore"):

@@ -92,7 +92,9 @@ def matched_auroc(
     # For each episode on either side: the pairs that the anomalous side wins, and all its pairs.
     ours, theirs = np.zeros((2, len(anomalous))), np.zeros((2, len(nominal)))
     for row in np.flatnonzero(~np.isnan(highs).all(axis=1)):
-        rivals = np.s_[:] if count == len(nominal) else (row * count + np.arange(count)) % len(nominal)
+        rivals = (
+            np.s_[:] if count == len(nominal) else (row * count + np.arange(count)) % len(nominal)
+        )
         is_there = ~np.isnan(highs[row])
         high, low = highs[row, is_there, None], by_step[columns[row, is_there]][:, rivals]
         above, level, shared = (x.sum(axis=0) for x in (high > low, high == low, low == low))

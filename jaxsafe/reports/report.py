@@ -12,6 +12,7 @@ import numpy as np
 
 from jaxsafe.core.config import expanded
 from jaxsafe.core.errors import InputError
+from jaxsafe.core.formatting import csv_cell
 from jaxsafe.evaluation.comparison import Task, compare, find_runs
 from jaxsafe.evaluation.optima import gaps_of
 from jaxsafe.evaluation.optimum_words import explain_rivals, rival_rows, rivals_heading
@@ -46,7 +47,7 @@ def write_report(folders: Sequence[Path], out: Path | None = None) -> dict[str, 
         )
         rows = [{"task": part["title"], **row} for part in sections for row in part["learners"]]
         with (stage / "report.csv").open("w", newline="", encoding="utf-8") as file:
-            csv.writer(file).writerows([list(rows[0]), *(map(_cell, r.values()) for r in rows)])
+            csv.writer(file).writerows([list(rows[0]), *(map(csv_cell, r.values()) for r in rows)])
     return {"out": str(out), "tasks": sections, "unfinished": list(map(str, unfinished))}
 
 
@@ -141,10 +142,3 @@ def _markdown(section: dict[str, Any]) -> str:
         parts += [f"{rivals_heading(section['optimum'])}:", table(section["rivals"])]
     figure = section["figure"] and f"![Return and cost against steps]({section['figure']})"
     return "\n\n".join(filter(None, [*parts, optimum_note(section), figure]))
-
-
-def _cell(value: Any) -> Any:
-    """A spreadsheet must not take a user's id for a formula."""
-    if isinstance(value, str):
-        return f"'{value}" if value.lstrip()[:1] in "=+-@" else value
-    return "" if value is None or np.isnan(value) else value

@@ -11,7 +11,7 @@ from jaxsafe import anomalies
 from jaxsafe.anomalies.benchmark import task_of
 from jaxsafe.anomalies.injection import array_space
 from jaxsafe.core.env import Env
-from jaxsafe.core.errors import InputError, whole_number
+from jaxsafe.core.errors import whole_number
 from jaxsafe.core.policy import PolicyLike
 from jaxsafe.detection import alarms
 from jaxsafe.evaluation import conditions
@@ -28,7 +28,7 @@ from jaxsafe.robustness.scoring import (
 from jaxsafe.robustness.trials import NOMINAL_BLOCKS, Trials
 
 EPISODES, LEVEL_EPISODES = 200, 128
-#: A robot has many sensors, so its episodes are by default fewer, and cut 100 steps after the onset.
+#: A robot has many sensors, so its usual episodes are fewer, and cut 100 steps after the onset.
 ROBOT_EPISODES, ROBOT_STEPS = 64, 100
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from jaxsafe.core.errors import whole_number
@@ -60,17 +61,26 @@ def detect_subject(
         named["detectors"] = {kind.name: dict(own) for kind, own in chosen.items()}
     task, about, stem = _prepare(subject, seed, policy_seed, "detection", named, sources)
     subject.results.require_free(f"{stem}.json")
-    found = detect(*task, **options)
+    return store_detection(subject.results, stem, detect(*task, **options), about)
+
+
+def store_detection(results: Any, stem: str, found: Detection, about: dict[str, Any]) -> Detection:
     causes = {name: why_unsavable(alarm.detector) for name, alarm in found.alarms.items()}
     files = {f"{stem}-{name}.npz": x for name, x in found.alarms.items() if not causes[name]}
     report = about | found.report | {"files": [f"{stem}.json", *files]}
     if unsaved := {name: cause for name, cause in causes.items() if cause}:
         report["unsaved"] = unsaved
-    with subject.results.drafts() as stage:
+    with results.drafts() as stage:
         for name, alarm in files.items():
             save_detector(stage / name, alarm)
         write_json(stage / f"{stem}.json", report)
     return replace(found, report=report)
+
+
+def stored_note(folder: Path, report: dict[str, Any]) -> str:
+    note = f"These results are in {folder / report['files'][0]}, beside the alarms."
+    unsaved = (f"One is not saved: {cause}" for cause in report.get("unsaved", {}).values())
+    return "\n".join([note, *unsaved])
 
 
 def audit_subject(

@@ -2,7 +2,8 @@
 
 import os
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -33,7 +34,18 @@ def read_archive(
     path: str | os.PathLike[str], noun: str, version: int, max_bytes: float
 ) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     """What the file is about, and its other arrays."""
-    try:
+    arrays = read_arrays(path, noun, max_bytes)
+    with _reading(path, noun):
+        if not isinstance(about := parse_json(str(arrays.pop("about", "{}")), "about"), dict):
+            raise ValueError("about: must hold one JSON object")
+    if (found := np.asarray(arrays.pop("format_version", None)).tolist()) != version:
+        raise InputError(f"{path}: format_version is {found}, but this jaxsafe reads {version}.")
+    return about, arrays
+
+
+def read_arrays(path: str | os.PathLike[str], noun: str, max_bytes: float) -> dict[str, np.ndarray]:
+    """The arrays of any `.npz` file that holds no pickle."""
+    with _reading(path, noun):
         with zipfile.ZipFile(expanded(path)) as archive:
             if sum(member.file_size for member in archive.infolist()) > max_bytes:
                 raise ValueError(f"it unpacks to more than the limit of {max_bytes:,} bytes")
@@ -41,11 +53,13 @@ def read_archive(
             arrays = dict(stored)
         for name in (name for name, x in arrays.items() if not isinstance(x, np.ndarray)):
             raise ValueError(f"{name}: is no array")
-        if not isinstance(about := parse_json(str(arrays.pop("about", "{}")), "about"), dict):
-            raise ValueError("about: must hold one JSON object")
+    return arrays
+
+
+@contextmanager
+def _reading(path: object, noun: str) -> Iterator[None]:
+    try:
+        yield
     except Exception as error:  # A flipped bit can take any path through the zip reader.
         cause = str(getattr(error, "strerror", None) or error).removesuffix(".")
         raise InputError(f"{path}: cannot be read as {noun}: {cause}.") from None
-    if (found := np.asarray(arrays.pop("format_version", None)).tolist()) != version:
-        raise InputError(f"{path}: format_version is {found}, but this jaxsafe reads {version}.")
-    return about, arrays

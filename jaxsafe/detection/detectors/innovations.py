@@ -1,9 +1,11 @@
 """Tests on a filter's innovations, at several time scales at once.
 
 In nominal play, the errors of a good forecast are white noise that nothing else foretells (Mehra
-and Peschon, Automatica 1971). Each statistic here is one way for that to fail.
+and Peschon, Automatica 1971). Each test here is one way for that to fail.
 """
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -18,7 +20,6 @@ from jaxsafe.detection.detectors.descent import (
     INPUT_RANGE,
     Members,
     NetworkSettings,
-    Updates,
     each_member,
     fit_ensemble,
 )
@@ -29,113 +30,128 @@ from jaxsafe.detection.detectors.regression import (
     readings,
     residual,
     scaled,
-    scaling,
 )
-import os
-O = eval(os.environ.get("O", "{}"))
 
-#: The filter sees averages of past readings and commands, which keep these shares at each step.
-_KEPT = (0.0, 0.5, 0.8, 0.95)
-#: The half-lives of the statistics, in steps.
-_HALF_LIVES = O.get("hl", (1, 4, 16, 64))
+# The filter sees averages of past readings and commands, which keep these shares at each step.
+_KEPT = np.array([0.0, 0.5, 0.8, 0.95])[:, None]
+# So do the tests, whose half-lives are 0, 4, 16 and 64 steps.
+_DECAYS = np.array([0.0, *0.5 ** (1 / np.array([4, 16, 64]))])[:, None, None]
+_TESTS = 6
+# The weight, in each sensor's score, of the tests on all sensors together.
+_POOLED = 0.3
 # An innovation counts as no more than this many standard deviations, so no sum overflows.
 _LARGEST = 1e4
+# A sensor that never errs gives its terms and tests no spread.
+_LEAST_TERM, _LEAST_TEST = 1e-3, 0.03
 _RIDGE = 1e-5
-# The most steps that a fit reads.
-_MOST_STEPS = 2**17
+# A fit reads episodes until they have this many readings and commands.
+_MOST_ENTRIES = 2**23
 
 
 class InnovationSettings(NetworkSettings):
-    ensemble: Members = O.get("ens", 2)
+    ensemble: Members = 2
     """Networks, each fitted from its own random start."""
-    updates: Updates = O.get("upd", 4_000)
-    """Gradient steps for each network."""
 
 
 class Memory(NamedTuple):
     past: Float[Array, "averages sensors+commands"]
-    innovation: Float[Array, "2 sensors"]
+    #: The last innovation, and an average of those before it.
+    earlier: Float[Array, "2 sensors"]
     sums: Float[Array, "scales tests sensors"]
     #: The sum of the squares of the weights in `sums`.
     weight: Float[Array, "scales 1 1"]
 
 
 class Innovations(Detector):
+    """The mean square of standardised tests on each sensor's forecast errors.
+
+    A linear filter of the past averages sensor noise away, and Gaussian networks add what it
+    misses. The tests are for the errors' mean and size, their correlation with earlier errors, and
+    their correlation with the forecast and with the change that it foretells.
+    """
+
     name = "innovations"
     settings_model = InnovationSettings
 
     def learn(self, episodes: Dataset, key: PRNGKeyArray) -> dict[str, Any]:
-        steps = Transitions.of(episodes, self.layout)
-        weights: dict[str, Any] = {"model": fit_affine(steps, self.layout, robust=True)}
-        valid, played = episodes.valid, (as_float(readings(episodes)), episodes.action)
+        entries = (episodes.length.cumsum() - episodes.length) * self._width
+        episodes = episodes.select(entries < _MOST_ENTRIES)
+        model = fit_affine(Transitions.of(episodes, self.layout), self.layout, robust=True)
+        weights: dict[str, Any] = {"model": model}
+        played = as_float(readings(episodes)), episodes.action, episodes.valid
 
-        def rows(stage: str) -> Any:
-            found = _over_episodes(self.replace(weights=weights), stage, *played)
-            return jax.tree.map(lambda x: np.asarray(x)[valid], found)
-
-        history, error = rows("history")
-        inputs = np.hstack([history, np.ones((len(history), 1))])
+        found = _histories(self.replace(weights=weights), *played[:2])
+        history, error = (np.asarray(x)[episodes.valid] for x in found)
+        centre, mean = history.mean(axis=0, dtype=float), error.mean(axis=0, dtype=float)
+        inputs = history - centre
         gram = inputs.T @ inputs + _RIDGE * len(inputs) * np.eye(inputs.shape[1])
-        weights["filter"] = np.linalg.solve(gram, inputs.T @ error)
-        left = error - inputs @ weights["filter"]
-        model = weights["model"]
-        weights["error"] = np.maximum(left.std(axis=0), model["resolution"] / model["error"])
+        gains = np.linalg.solve(gram, inputs.T @ (error - mean))
+        left = np.maximum((error - inputs @ gains).std(axis=0), self._floor(model))
+        weights["filter"] = {"gains": gains, "offset": mean - centre @ gains, "error": left}
         weights["networks"] = _fit(self.replace(weights=weights), key, history, error)
-        weights["terms"] = scaling(rows("terms"))
-        weights["statistics"] = np.sqrt(np.mean(rows("statistics") ** 2, axis=0)) + 1e-3
-        return weights
+
+        mean, square = _moments(self.replace(weights=weights), Innovations.terms, *played)
+        unit = jnp.sqrt(jnp.maximum(square - mean**2, _LEAST_TERM**2))
+        weights["terms"] = {"mean": mean, "unit": unit}
+        _, square = _moments(self.replace(weights=weights), Innovations.tests, *played)
+        return weights | {"tests": jnp.maximum(jnp.sqrt(square), _LEAST_TEST)}
 
     @property
     def network(self) -> GaussianNetwork:
         return GaussianNetwork(self.settings.width, self.layout.sensors)
 
+    @property
+    def _width(self) -> int:
+        return self.layout.sensors + self.layout.commands
+
+    @staticmethod
+    def _floor(model: dict[str, Any]) -> Any:
+        return model["resolution"] / model["error"]
+
     def remember(self, key: PRNGKeyArray, first: Array) -> Memory:
-        now = self.present(first, None)
-        sums = jnp.zeros((len(_HALF_LIVES), 7, len(first)), first.dtype)
-        past = jnp.broadcast_to(now, (len(_KEPT), len(now)))
+        now = _bounded(scaled(first, self.weights["model"]["readings"]))
+        past = jnp.broadcast_to(jnp.pad(now, (0, self.layout.commands)), (len(_KEPT), self._width))
+        sums = jnp.zeros((len(_DECAYS), _TESTS, len(first)), first.dtype)
         return Memory(past, sums[0, :2], sums, sums[:, :1, :1])
 
-    def present(self, reading: Array, command: Array | None) -> Array:
-        model = self.weights["model"]
-        acted = jnp.zeros(self.layout.commands) if command is None else scaled(command, model["commands"])
-        both = jnp.concatenate([scaled(reading, model["readings"]), acted])
-        return jnp.clip(jnp.nan_to_num(both), -INPUT_RANGE, INPUT_RANGE)
-
     def history(self, memory: Memory, before: Array, command: Array, after: Array) -> Any:
-        now, kept = self.present(before, command), as_float(np.array(_KEPT)[:, None])
-        history = jnp.concatenate([now, memory.past.ravel()])
-        error = residual(self.weights["model"], before, command, after)
-        return (history, error), memory._replace(past=kept * memory.past + (1 - kept) * now)
-
-    def linear(self, history: Array) -> Array:
-        return jnp.dot(history, self.weights["filter"][:-1], precision="highest") + self.weights["filter"][-1]
+        """What the filter sees, with the affine model's error; and the next memory."""
+        model, kept = self.weights["model"], as_float(_KEPT)
+        both = scaled(before, model["readings"]), scaled(command, model["commands"])
+        now = _bounded(jnp.concatenate(both))
+        found = jnp.concatenate([now, memory.past.ravel()]), residual(model, before, command, after)
+        return found, memory._replace(past=kept * memory.past + (1 - kept) * now)
 
     def forecast(self, weights: PyTree, history: Array) -> tuple[Array, Array]:
-        model, linear = self.weights["model"], self.linear(history)
-        seen = history[..., : O.get("seen", 3) * (self.layout.sensors + self.layout.commands)]
-        mean, log_std = self.network.bind(weights)(jnp.concatenate([seen, linear], axis=-1))
-        unit = self.weights["error"]
-        return linear + unit * mean, unit**2 * jnp.exp(2 * log_std) + (model["resolution"] / model["error"]) ** 2
+        """One member's mean and variance of the affine model's error."""
+        gains, offset, unit = (self.weights["filter"][x] for x in ("gains", "offset", "error"))
+        linear = jnp.dot(history, gains, precision="highest") + offset
+        inputs = jnp.concatenate([history[..., : self._width], _bounded(linear)], axis=-1)
+        mean, log_std = self.network.bind(weights)(inputs)
+        variance = unit**2 * jnp.exp(2 * log_std) + self._floor(self.weights["model"]) ** 2
+        return linear + unit * mean, variance
 
     def terms(self, memory: Memory, before: Array, command: Array, after: Array) -> Any:
+        """What this step adds to each test, and the next memory."""
         (history, error), memory = self.history(memory, before, command, after)
-        means, variances = each_member(lambda w: self.forecast(w, history), self.weights["networks"])
-        mean, std = means.mean(axis=0), jnp.sqrt(variances.mean(axis=0) + O.get("epi", 1) * means.var(axis=0))
-        z = jnp.clip(jnp.nan_to_num((error - mean) / std, nan=_LARGEST), -_LARGEST, _LARGEST)
-        soft = jnp.arcsinh(z / 2) * 2
-        model = self.weights["model"]
-        change = after - before - (error - mean) * model["error"]
-        level = self.present(before + change, None)[: len(z)]
-        move = jnp.clip(jnp.nan_to_num(change / model["readings"]["unit"]), -10, 10)
-        last, slow = memory.innovation
-        terms = [soft, soft**2, soft * last, soft * slow, soft * level, soft * move, level]
-        return jnp.stack(terms), memory._replace(innovation=jnp.stack([soft, 0.8 * slow + 0.2 * last]))
+        model, networks = self.weights["model"], self.weights["networks"]
+        means, variances = each_member(lambda weights: self.forecast(weights, history), networks)
+        missed = error - means.mean(axis=0)
+        size = missed / jnp.sqrt(variances.mean(axis=0) + means.var(axis=0))
+        # Large innovations are damped, or one impact would fill a test for many steps.
+        new = 2 * jnp.arcsinh(jnp.clip(jnp.nan_to_num(size, nan=_LARGEST), -_LARGEST, _LARGEST) / 2)
+        foretold = after - missed * model["error"]
+        level = _bounded(scaled(foretold, model["readings"]))
+        change = _bounded((foretold - before) / model["readings"]["unit"])
+        last, older = memory.earlier
+        terms = new * jnp.stack([jnp.ones_like(new), new, last, older, level, change])
+        return terms, memory._replace(earlier=jnp.stack([new, 0.8 * older + 0.2 * last]))
 
-    def statistics(self, memory: Memory, before: Array, command: Array, after: Array) -> Any:
+    def tests(self, memory: Memory, before: Array, command: Array, after: Array) -> Any:
+        """For each sensor and then for all together, and the next memory."""
         terms, memory = self.terms(memory, before, command, after)
-        decay = as_float(0.5 ** (1 / np.array(_HALF_LIVES))[:, None, None])
-        sums = decay * memory.sums + scaled(terms, self.weights["terms"])
-        weight = decay**2 * memory.weight + 1
+        sums = as_float(_DECAYS) * memory.sums + scaled(terms, self.weights["terms"])
+        weight = as_float(_DECAYS**2) * memory.weight + 1
         each = sums / jnp.sqrt(weight)
         both = jnp.concatenate([each, each.mean(axis=-1, keepdims=True)], axis=-1)
         return both, memory._replace(sums=sums, weight=weight)
@@ -143,23 +159,42 @@ class Innovations(Detector):
     def surprise(
         self, key: PRNGKeyArray, memory: Any, before: Array, command: Array, after: Array
     ) -> tuple[Array, Any]:
-        statistics, memory = self.statistics(memory, before, command, after)
-        squares = (statistics / self.weights["statistics"]) ** 2
-        squares = squares * jnp.array(O.get("use", [1] * 7))[:, None]
-        p = O.get("p", 2)
-        each = jnp.mean(squares**p, axis=(0, 1))
-        return (each[:-1] + O.get("pool", 0.3) * each[-1]) ** (O.get("q", 1) / p), memory
+        tests, memory = self.tests(memory, before, command, after)
+        squares = jnp.mean((tests / self.weights["tests"]) ** 2, axis=(0, 1))
+        return jnp.where(jnp.isfinite(after), squares[:-1] + _POOLED * squares[-1], jnp.nan), memory
 
 
-from functools import partial
-@partial(jax.jit, static_argnums=1)
-def _over_episodes(detector: Innovations, stage: str, obs: Array, action: Array) -> Any:
+def _bounded(value: Array) -> Array:
+    return jnp.clip(jnp.nan_to_num(value), -INPUT_RANGE, INPUT_RANGE)
+
+
+def _start(detector: Innovations, obs: Array, action: Array) -> tuple[Memory, tuple[Array, ...]]:
+    steps = obs[:-1], jax.vmap(detector.layout.command)(action), obs[1:]
+    return detector.remember(jax.random.key(0), obs[0]), steps
+
+
+@jax.jit
+def _histories(detector: Innovations, obs: Array, action: Array) -> tuple[Array, Array]:
     def episode(obs: Array, action: Array) -> Any:
-        steps = obs[:-1], jax.vmap(detector.layout.command)(action), obs[1:]
-        memory = detector.remember(jax.random.key(0), obs[0])
-        return jax.lax.scan(lambda m, x: getattr(detector, stage)(m, *x)[::-1], memory, steps)[1]
+        memory, steps = _start(detector, obs, action)
+        return jax.lax.scan(lambda m, x: detector.history(m, *x)[::-1], memory, steps)[1]
 
     return jax.vmap(episode)(obs, action)
+
+
+@partial(jax.jit, static_argnums=1)
+def _moments(
+    detector: Innovations, stage: Callable[..., Any], obs: Array, action: Array, valid: Array
+) -> Array:
+    """The mean and the mean square of what a stage gives."""
+    memory, steps = jax.vmap(partial(_start, detector), out_axes=(0, 1))(obs, action)
+
+    def one_step(memory: Memory, step: tuple[Array, ...]) -> tuple[Memory, Array]:
+        found, memory = jax.vmap(partial(stage, detector))(memory, *step[1:])
+        found = jnp.where(step[0], found.T, 0).T
+        return memory, jnp.stack([found.sum(axis=0), (found**2).sum(axis=0)])
+
+    return jax.lax.scan(one_step, memory, (valid.T, *steps))[1].sum(axis=0) / valid.sum()
 
 
 @jax.jit
@@ -169,5 +204,5 @@ def _fit(detector: Innovations, key: PRNGKeyArray, history: Array, error: Array)
         mean, variance = detector.forecast(weights, history[rows])
         return jnp.mean((error[rows] - mean) ** 2 / variance + jnp.log(variance))
 
-    size = O.get("seen", 3) * (detector.layout.sensors + detector.layout.commands) + detector.layout.sensors
-    return fit_ensemble(key, detector.settings, lambda k: detector.network.init(k, jnp.zeros(size)), loss)
+    inputs = as_float(jnp.zeros(detector._width + detector.layout.sensors))
+    return fit_ensemble(key, detector.settings, lambda k: detector.network.init(k, inputs), loss)

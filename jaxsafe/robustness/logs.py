@@ -1,0 +1,83 @@
+"""`detect_logs`: how well detectors notice the labelled anomalies in recorded episodes."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import jax
+import numpy as np
+
+from jaxsafe.anomalies.datasets import NOMINAL_NAME, Dataset, joined
+from jaxsafe.core.errors import InputError
+from jaxsafe.detection.alarms import FALSE_ALARM_RATE
+from jaxsafe.reports.status import counting
+from jaxsafe.robustness import stretches
+from jaxsafe.robustness.scoring import (
+    FORMAT_VERSION,
+    Detection,
+    Detectors,
+    detector_settings,
+    judge,
+)
+from jaxsafe.robustness.stretches import Logs
+
+
+def is_labelled(log: Dataset) -> bool:
+    return bool(log.anomalous.any())
+
+
+def detect_logs(
+    logs: Dataset | Sequence[Dataset] | Logs,
+    key: jax.Array | None = None,
+    *,
+    nominal: Dataset | Sequence[Dataset] | Logs | None = None,
+    detectors: Detectors | None = None,
+    false_alarm_rate: float = FALSE_ALARM_RATE,
+    progress: bool = True,
+) -> Detection:
+    """What `detect` finds, on episodes that are already recorded and have onsets.
+
+    The nominal episodes are dealt at random to the fit, tuning, the thresholds and the control.
+    If there are under 40, all episodes are cut into stretches, and steps before an onset count too.
+
+    Args:
+        logs: From `record`, `load_log` or `Dataset.from_arrays`; or several, maybe by name.
+        key: Seeds the deal and the detectors.
+        nominal: More nominal episodes.
+        detectors: As for `detect`.
+        false_alarm_rate: The share of nominal episodes or stretches in which an alarm may fire.
+        progress: Show progress on standard error.
+    """
+    settings, key = detector_settings(detectors), jax.random.key(0) if key is None else key
+    labelled, more = stretches.named(logs, "log"), stretches.named(nominal, "nominal log")
+    if not any(map(is_labelled, labelled.values())):
+        raise InputError("No episode lasts past an onset. To list alarms, use watch_logs.")
+    labelled, more = stretches.alike(labelled, more)
+    labelled_only = {name: x.select(x.anomalous.any(axis=1)) for name, x in labelled.items()}
+    how = stretches.plan(every := labelled | more, labelled_only, false_alarm_rate)
+    rng = np.random.default_rng(jax.random.key_data(key).tolist())
+    learning, control = stretches.deal(every, how, rng, false_alarm_rate, control=True)
+
+    def around_onsets(log: Dataset) -> Dataset:
+        rows = np.flatnonzero(log.onset >= 0)
+        starts = np.maximum(log.onset[rows] - how.steps // 3, 0) * how.is_cut
+        return stretches.window(log, rows, np.minimum(starts, log.length[rows]), how.steps)
+
+    faulty = joined([around_onsets(log) for log in labelled.values()])
+    unknown = {
+        "unknown": sorted({x for log in every.values() for x in log.about.get("unknown", ())})
+    }
+    groups = {name: replace(faulty.select(name), about=unknown) for name in faulty.names}
+    groups = {name: x for name, x in groups.items() if name != NOMINAL_NAME and is_labelled(x)}
+    with counting(len(settings), progress) as begin:
+        judged = learning, replace(control, about=unknown), groups, key
+        found = judge(settings, *judged, false_alarm_rate=false_alarm_rate, begin=begin)
+    sizes = {
+        "format_version": FORMAT_VERSION,
+        **stretches.names_in(faulty),
+        "episodes": {name: len(x.length) for name, x in learning._asdict().items()},
+        "anomalous_episodes": {name: len(x.length) for name, x in groups.items()},
+        "nominal_episodes": len(control.length),
+        "max_steps": how.steps,
+        "is_cut": how.is_cut,
+    }
+    return replace(found, report=sizes | found.report)
