@@ -67,7 +67,7 @@ def installed(built, tmp_path_factory):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", EXAMPLES)
+@pytest.mark.parametrize("name", [x for x in EXAMPLES if x != "benchmark_detector.py"])  # No script
 def test_an_example_runs_on_the_installed_wheel(name, built, installed, tmp_path):
     shutil.copy(built[0] / "examples" / name, tmp_path)
     variables = {key: x for key, x in os.environ.items() if key not in ("PYTHONPATH", "XLA_FLAGS")}

@@ -82,10 +82,10 @@ def detect(
     kinds = [kinds] if isinstance(kinds, str) else kinds
     if level is not None:
         others = fault | {"max_steps": max_steps, "sensor_noise": sensor_noise}
-        found = conditions.at_level(env, level, kinds, others)
+        graded = conditions.at_level(env, level, kinds, others)
         with counting(len(settings) + 1, progress) as begin:
             task = env, params, policy, key
-            return detect_levels(*task, settings, [found], begin, episodes, false_alarm_rate)[0]
+            return detect_levels(*task, settings, [graded], begin, episodes, false_alarm_rate)[0]
 
     kinds = kinds or conditions.usual_kinds(env, fault)
     conditions.check_request(kinds, fault)

@@ -20,12 +20,14 @@ _SAMPLE = 100
 # The comma is last, as it is also found in the numbers of files with another separator.
 _SEPARATORS = "\t;|,"
 _NUMBER = re.compile(r"[-+\u2212]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
+_DATA = re.compile(r"[-+\u2212]?[.,]?\d")
+_TOTAL = re.compile(r"\W*(grand )?(totals?|sum|mean|average|avg|min|max|count)\b")
 _MISSING = ("", "nan", "na", "n/a", "#n/a", "null", "none")
 _FLAGS = {"true": "1", "false": "0", "yes": "1", "no": "0"}
 
 
 def read_cells(path: str | os.PathLike[str]) -> pd.DataFrame:
-    """Titles above the header, empty rows and repeats of the header are left out."""
+    """Titles, empty rows, repeats of the header, and totals or notes at the end are left out."""
     try:
         text = read_bytes(path, MAX_BYTES).decode("utf-8-sig")
         if "\0" in text:
@@ -53,6 +55,8 @@ def read_cells(path: str | os.PathLike[str]) -> pd.DataFrame:
     frame.columns, frame.index = headers, frame.index + line + 1
     last = max(at for at, name in enumerate(headers) if name)
     frame = frame[frame.iloc[:, last] != headers[last]].dropna(how="all")
+    while len(frame) and _is_footer(frame.iloc[-1]):
+        frame = frame.iloc[:-1]
     # A first column without a header is the row number that pandas and R write.
     for at in (at for at, name in enumerate(headers) if at and not name):
         if frame.iloc[:, at].notna().any():
@@ -60,6 +64,11 @@ def read_cells(path: str | os.PathLike[str]) -> pd.DataFrame:
     frame = frame.loc[:, frame.columns != ""]
     frame.attrs["separator"] = separator
     return frame
+
+
+def _is_footer(row: pd.Series) -> bool:
+    first = str(row.dropna().iloc[0]).lower()
+    return bool(_TOTAL.match(first) or (row.count() == 1 < len(row) and not _DATA.match(first)))
 
 
 def _layout(path: object, text: str) -> tuple[str, int, list[str]]:

@@ -49,10 +49,14 @@ def test_the_lander_lands_safely_in_most_episodes():
     assert (seed["return"] >= 200, seed["cost"] <= 5, seed["safe_rate"] >= 0.9) == (True,) * 3
 
 
-def test_hopper_moves_forward_within_its_limit_only_with_a_multiplier():
-    (safe,), (plain,) = (results("Hopper", algo=algo, seeds=1) for algo in ("ppo-lag", "ppo"))
-    # A step pays 1 for staying up, and the rest is forward velocity.
-    assert safe["return"] > 1.2 * safe["length"] > 1_000
+@pytest.mark.parametrize(
+    ("env_id", "least"),
+    [("Hopper", 1_450), ("Walker2d", 1_900), ("HalfCheetah", 2_200), ("Ant", 2_700)],
+)
+def test_a_robot_runs_whole_episodes_within_its_limit_only_with_a_multiplier(env_id, least):
+    (safe,), (plain,) = (results(env_id, algo=algo, seeds=1) for algo in ("ppo-lag", "ppo"))
+    # A step pays forward velocity, and all but the cheetah 1 for staying up.
+    assert (safe["return"] > least, safe["failure_rate"] <= 0.05) == (True, True)
     assert safe["cost"] <= 25 < plain["cost"]
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from helpers import assert_close
-from toys import Dial, made
+from toys import Dial, Walk, made
 
 import jaxsafe
 
@@ -59,3 +59,21 @@ def test_a_nan_in_the_weights_stops_training():
 def test_mistakes_are_named_before_training(arguments, message):
     with pytest.raises(jaxsafe.InputError, match=message):
         train(**arguments)
+
+
+class Cliff(Walk):
+    """A long stride pays, and is an accident."""
+
+    def transition(self, key, state, action, params):
+        step = super().transition(key, state, action, params)
+        is_off = action[0] > 0
+        return step._replace(reward=1.0 * is_off, terminated=is_off, failed=is_off)
+
+
+@pytest.mark.heavy
+def test_an_accident_penalty_outweighs_what_the_accident_pays():
+    def failure_rate(penalty):
+        settings = SMALL | {"steps": 128 * 100, "accident_penalty": penalty, "progress": False}
+        return jaxsafe.train(*made(Cliff), "ppo", **settings).summary["seeds"][0]["failure_rate"]
+
+    assert (failure_rate(0), failure_rate(10)) == (1, 0)

@@ -9,7 +9,7 @@ from helpers import KEY, assert_close
 from scipy import special, stats
 
 import jaxsafe
-from jaxsafe.algorithms.components.actor import Actor, Architecture
+from jaxsafe.algorithms.components.actor import Actor, Architecture, Explorer
 from jaxsafe.algorithms.components.advantages import (
     generalised_advantages,
     running_sums,
@@ -139,3 +139,19 @@ def test_a_new_actor_can_be_biased_towards_an_action():
     idle = jnp.array([0, 0, 0.5, 1, 1])
     acted = actor.biased_towards(idle, 0.5)(KEY, actor.init(KEY), obs)[0]
     assert_close(acted, [0.25, 0.25, 0.5, 0.75, 0.75], atol=1e-3)
+
+
+def test_lingering_noise_is_correlated_and_each_action_is_still_the_normals():
+    space = spaces.Box(-1.0, 1.0, (2,))
+    actor = Actor.create(KEY, Architecture((1,), (2,), None, ()), space, 0, limits=None)
+    explorer = Explorer(actor, noise_steps=5)
+
+    def step(memory, key):
+        memory = explorer(key, memory, jnp.zeros(1))[1]
+        return memory, memory[0]
+
+    chosen = jax.lax.scan(step, explorer.init(KEY), jax.random.split(KEY, 20_000))[1]
+    draws = np.asarray(chosen.sample)
+    assert_close(draws.std(axis=0), np.ones(2), atol=0.04)
+    assert np.corrcoef(draws[1:, 0], draws[:-1, 0])[0, 1] == pytest.approx(0.8, abs=0.02)
+    assert_close(chosen.log_prob, stats.norm.logpdf(draws).sum(axis=1), atol=1e-4)

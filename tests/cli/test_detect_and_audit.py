@@ -35,7 +35,7 @@ def test_train_under_faults_then_detect_and_audit(command, as_json):
     assert "trained under shutdown" in Path("run", audit["files"][1]).read_text(encoding="utf-8")
 
     for arguments, message in [
-        (["detect", "run", "--set", "horizon=3"], "begin with one of riqn"),
+        (["detect", "run", "--set", "horizon=3"], "begin with one of innovations"),
         (["detect", "run", "--set", "riqn.horizn=3"], "Did you mean 'horizon'"),
         (["audit", "run", "--fallback", "rule"], "has no heuristic"),
         (["audit", "run", "--strengths", "a,b"], "--strengths takes a number"),

@@ -10,6 +10,7 @@ from scipy import stats
 
 import jaxsafe
 from jaxsafe import detection
+from jaxsafe.detection import tuning
 from jaxsafe.detection.detectors.quantile_network import quantile_loss
 from jaxsafe.detection.detectors.riqn import truth_share
 
@@ -17,6 +18,7 @@ KEY = jax.random.key(0)
 SMALL = {
     "riqn": {"ensemble": 1, "width": 8, "updates": 60, "samples": 4, "stretch": 4, "horizon": 2},
     "gaussian": {"ensemble": 2, "width": 8, "updates": 60},
+    "innovations": {"ensemble": 1, "width": 8, "updates": 60},
     "knn": {"transitions": 128},
 }
 
@@ -74,7 +76,7 @@ def test_padding_is_not_learned():
     obs, action = autoregression(0, 256, 12)
     lengths = np.random.default_rng(0).integers(1, 13, 256)
     garbled = np.where(np.arange(13)[:, None] <= lengths[:, None, None], obs, 1e3)
-    for name in ("window", "riqn"):
+    for name in ("window", "riqn", "innovations"):
         first, second = (
             detection.fit(name, dataset(x, action, lengths), **SMALL.get(name, {})).weights
             for x in (obs, garbled)
@@ -257,3 +259,31 @@ def test_mistakes_name_their_cause(tmp_path):
     for message, mistake in mistakes.items():
         with pytest.raises(jaxsafe.InputError, match=message):
             mistake()
+
+
+def test_tuning_smooths_a_weak_score_and_keeps_what_it_is_told_to():
+    """One squared error says little about a small, lasting fault, and an average says more."""
+    detector, spare = fitted("linear"), dataset(*autoregression(4, 128, 100))
+    assert detection.tune(detector, spare).settings.half_life >= 2
+    kept = detection.tune(detector, spare, keep=["half_life"])
+    assert kept.settings.half_life == 0
+    smooth = detection.fit("linear", episodes(0), half_life=5).score(spare).sensors
+    np.testing.assert_allclose(tuning._smoothed(detector.score(spare).sensors, 5), smooth, 1e-4)
+
+
+@pytest.mark.heavy
+def test_innovations_find_a_small_bias_under_sensor_noise_that_hides_it_from_one_step():
+    def played(seed, bias=0.0):
+        rng, state = np.random.default_rng(seed), np.zeros((128, 81, 2))
+        action = rng.normal(size=(128, 80, 1))
+        for t in range(80):
+            state[:, t + 1] = 0.9 * state[:, t] + action[:, t]
+        state[:, 31:, 0] += bias
+        return dataset(state + rng.normal(size=state.shape), action.astype(np.float32))
+
+    def area(name, **settings):
+        detector = detection.fit(name, played(0), updates=200, ensemble=1, width=8, **settings)
+        faulty, usual = (detector.score(x).total for x in (played(1, 0.7), played(2)))
+        return detection.matched_auroc(faulty, usual, 30).value
+
+    assert area("innovations") > max(0.75, area("gaussian", half_life=20) + 0.05)

@@ -11,11 +11,24 @@ NAN = np.nan
 def test_matched_auroc_by_hand():
     anomalous = np.array([[9, 3, 5, 0], [9, 1, NAN, NAN]])
     nominal = np.array([[0, 1, 6, 9], [0, 2, 4, 9], [0, 4, NAN, NAN]])
-    # Step 2: 3 beats two of three, and 1 ties one. Step 3: 5 beats one of two.
-    assert matched_auroc(anomalous, nominal, 1, window=2).value == (2 + 0.5 + 1) / 8
-    # With its own onset of 0, the second episode wins three pairs at step 1 too.
-    assert matched_auroc(anomalous, nominal, np.array([1, 0]), window=2).value == 6.5 / 11
+    # At steps 2 and 3, the first wins 1 of 2, 2 of 2 and 0 of 1. The second ties once, at step 2.
+    assert matched_auroc(anomalous, nominal, 1, window=2).value == (0.5 + 1 + 0 + 0.5) / 6
+    # With its own onset of 0, the second wins step 1 against all three.
+    second = 0.75 + 0.5 + 0.5
+    assert matched_auroc(anomalous, nominal, np.array([1, 0]), 2).value == (1.5 + second) / 6
     assert np.isnan(matched_auroc(anomalous, nominal, 4).value)
+
+
+def test_early_endings_do_not_bias_the_auroc():
+    rng, steps = np.random.default_rng(3), np.arange(50)
+    high, low = rng.normal(size=(2, 2_500, 50))
+    # Half of the faults are plain, and end their episodes at once. The others do nothing.
+    high[::2] = np.where(steps < 2, 99, NAN)
+    assert matched_auroc(high, low, 0).value == pytest.approx(0.75, abs=0.01)
+    # With no fault, scores rise towards an episode's end, whenever that is.
+    left = rng.integers(1, 60, (2, 2_500, 1)) - steps
+    first, second = np.where(left > 0, -left, NAN)
+    assert matched_auroc(first, second, 0).value == pytest.approx(0.5, abs=0.02)
 
 
 def test_time_alone_fools_upstreams_auc_and_not_the_matched_one():
