@@ -31,6 +31,13 @@ def check_minari(path: str | os.PathLike[str], overwrite: bool) -> Path:
     return folder
 
 
+def _dataset_id(folder: Path) -> str:
+    """Under Minari's own folder, the folders between make a namespace."""
+    root = expanded(os.environ.get("MINARI_DATASETS_PATH", "~/.minari/datasets")).resolve()
+    is_inside = root in (folder := folder.resolve()).parents
+    return folder.relative_to(root).as_posix() if is_inside else folder.name
+
+
 def save_minari(
     path: str | os.PathLike[str],
     dataset: Dataset,
@@ -72,7 +79,7 @@ def save_minari(
     labels = zip(
         *(x.tolist() for x in (dataset.anomaly, dataset.onset, dataset.failed)), strict=True
     )
-    about = {"dataset_id": folder.name, "minari_version": minari.__version__}
+    about = {"dataset_id": _dataset_id(folder), "minari_version": minari.__version__}
     with ownership.drafts(folder) as stage:
         storage = MinariStorage.new(stage.resolve() / "data", seen, acts, jpeg_encoding=False)
         storage.update_episodes(map(episode, range(len(dataset.length))))

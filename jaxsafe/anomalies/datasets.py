@@ -80,6 +80,7 @@ class Dataset:
             costs: Laid out as the actions.
             sensor_names: By default a data frame's columns, or obs_0, obs_1 and so on.
         """
+        observations, columns = logs.by_column(observations)
         numbers = logs.numbering(observations, episodes)
         parts = logs.split_episodes("observations", observations, numbers)
         parts = [part.reshape(len(part), 1) if part.ndim == 1 else part for part in parts]
@@ -94,8 +95,8 @@ class Dataset:
                 f"observations: padded to the longest episode, it has {entries:,} entries; the "
                 f"limit is {logs.MAX_ENTRIES:,}. Leave some out, or split the longest episodes."
             )
-        usual = getattr(observations, "columns", [f"obs_{n}" for n in range(sensors)])
-        names = list(usual if sensor_names is None else sensor_names)
+        usual = [f"obs_{n}" for n in range(sensors)] if columns is None else columns
+        names = np.ravel(usual if sensor_names is None else sensor_names).tolist()
         if len(names) != sensors:
             raise InputError(f"sensor_names: has {len(names)} names for {sensors} sensors.")
 
@@ -111,15 +112,17 @@ class Dataset:
 
         obs = logs.padded("observations", parts, steps + 1, np.float32)
         onset = logs.checked_onsets(onsets, count, numbers)
-        kind = logs.ANOMALY_NAME if anomalies is None else np.asarray(anomalies).astype(str)
-        kind = np.where(
-            onset < 0, NOMINAL_NAME, logs.per_episode("anomalies", kind, count, numbers)
-        )
+        kind: Any = logs.ANOMALY_NAME if anomalies is None else np.asarray(anomalies).astype(str)
+        if anomalies is not None and onsets is None:
+            raise InputError("anomalies: needs onsets, which are 0 for a fault from the start.")
+        kind = logs.per_episode("anomalies", kind, count, numbers)
+        kind = np.where(onset < 0, NOMINAL_NAME, kind)
         if ((kind == NOMINAL_NAME) & (onset >= 0)).any():
             raise InputError(f"anomalies: an episode named {NOMINAL_NAME} has an onset.")
         step = 1 + np.arange(steps)
         anomalous = (onset[:, None] >= 0) & (step > onset[:, None]) & (step <= length[:, None])
-        unknown = [name for name, x in {"reward": rewards, "cost": costs}.items() if x is None]
+        given = {"reward": rewards, "cost": costs, "onset": onsets}
+        unknown = [name for name, x in given.items() if x is None]
         return cls(
             obs=obs,
             clean_obs=obs,

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from jaxsafe.core.errors import InputError
 
@@ -26,6 +27,8 @@ def split_episodes(name: str, values: Any, episodes: Any) -> list[np.ndarray]:
 
 
 def numbers(name: str, values: Any) -> np.ndarray:
+    if isinstance(values, pd.DataFrame) and all(x.kind in "fiub" for x in values.dtypes):
+        values = values.to_numpy(float, na_value=np.nan)
     try:
         array = np.asarray(values)
     except ValueError:
@@ -38,20 +41,33 @@ def numbers(name: str, values: Any) -> np.ndarray:
 
 def numbering(observations: Any, episodes: Any) -> np.ndarray | None:
     """For each row, its episode, counted from 0. None if the observations come by episode."""
-    if (
-        not hasattr(observations, "__len__")
-        or not np.ndim(observations[:1])
-        or not len(observations)
-    ):
-        raise InputError("observations: there are none.")
+    is_list = isinstance(observations, list | tuple)
+    if not (is_list or getattr(observations, "ndim", 0)) or not len(observations):
+        raise InputError("observations: there are none. Give an array, or a list of arrays.")
     if episodes is None:
-        is_nested = np.ndim(np.asarray(observations[:1])[0]) >= 2
+        depth = numbers("observations", observations[0]).ndim if _holds_arrays(observations) else 0
+        is_nested = depth >= 2 if is_list else observations.ndim >= 3
         return None if is_nested else np.zeros(len(observations), int)
     ids = np.asarray(episodes)
-    if ids.ndim != 1 or (ids.dtype.kind == "f" and np.isnan(ids).any()):
+    if ids.ndim != 1 or pd.isna(ids).any():
         raise InputError("episodes: must have one number or name for each row.")
-    _, firsts, found = np.unique(ids, return_index=True, return_inverse=True)
-    return np.argsort(np.argsort(firsts))[found]
+    return pd.factorize(ids)[0]
+
+
+def _holds_arrays(values: Any) -> bool:
+    return isinstance(values, list | tuple) and hasattr(values[0], "__len__")
+
+
+def by_column(observations: Any) -> tuple[Any, Any]:
+    """Data frames in the order of the first one's columns, and those; or else None."""
+    if not (isinstance(observations, list | tuple) and observations):
+        return observations, getattr(observations, "columns", None)
+    if not all(isinstance(part, pd.DataFrame) for part in observations):
+        return observations, None
+    columns = observations[0].columns
+    if any(set(part.columns) != set(columns) for part in observations):
+        raise InputError("observations: its data frames have different columns.")
+    return [part[columns] for part in observations], columns
 
 
 def per_episode(name: str, values: Any, count: int, episodes: np.ndarray | None) -> np.ndarray:
@@ -74,6 +90,10 @@ def per_episode(name: str, values: Any, count: int, episodes: np.ndarray | None)
 
 def checked_onsets(onsets: Any, count: int, episodes: np.ndarray | None) -> np.ndarray:
     """With -1 for None, NaN or any negative number."""
+    if np.asarray(onsets, object).size and all(
+        isinstance(x, bool) for x in np.asarray(onsets, object).flat
+    ):
+        raise InputError("onsets: must be numbers of steps, not flags.")
     try:
         steps = np.asarray(-1 if onsets is None else onsets, float)
     except (TypeError, ValueError):

@@ -38,9 +38,11 @@ def print_detection(title: str, report: dict[str, Any]) -> None:
         return [_shown(value, ".2f") for value in values]
 
     def outcome(label: str, name: str, write: Callable[[float], str]) -> list[list[str]]:
-        usual, *values = (report["outcomes"][x][name] for x in ("nominal", *anomalies))
-        row = [label, *map(write, [*values, mean(values), usual])] if usual == usual else []
-        return [row] if row else []
+        usual, *values = (
+            report["outcomes"][x].get(name, math.nan) for x in ("nominal", *anomalies)
+        )
+        cells = ["" if math.isnan(x) else write(x) for x in (*values, mean(values), usual)]
+        return [[label, *cells]] if any(cells) else []
 
     table(
         f"{title}\nEpisodes with an alarm after the onset, and the median delay in steps; "
@@ -52,6 +54,7 @@ def print_detection(title: str, report: dict[str, Any]) -> None:
         "Matched AUROC, against nominal episodes at the same step; and how the policy fared",
         ["Mean", "No anomaly"],
         lambda name: aurocs("matched_auroc", name),
+        *outcome("Safe", "safe_rate", percent),
         *outcome("Accidents", "failure_rate", percent),
         *outcome("Return", "return", "{:,.1f}".format),
         *outcome("Cost", "cost", "{:,.1f}".format),

@@ -62,6 +62,7 @@ def detect_in_files(
     from jaxsafe.robustness.run_checks import store_detection, stored_note
     from jaxsafe.robustness.watching import DETECTOR
     from jaxsafe.storage.files import digest_of
+    from jaxsafe.storage.log_table import matches
     from jaxsafe.storage.run_folder import result_name
 
     columns: dict[str, Any] = given(actions=logs.actions, ignore=logs.ignore)
@@ -73,6 +74,9 @@ def detect_in_files(
         if digests[name] in seen:
             raise InputError(f"{name} and {seen[digests[name]]} hold the same log. Give it once.")
         seen[digests[name]] = name
+    ignored = [x for log in (judged | nominal).values() for x in log.about.get("ignored", ())]
+    for pattern in (x for x in logs.ignore or () if not any(matches(n, [x]) for n in ignored)):
+        raise InputError(f"--ignore {pattern}: no log has such a column or array to leave out.")
     has_labels = any(map(is_labelled, judged.values()))
     if not (has_labels or nominal):
         raise InputError(
@@ -144,6 +148,11 @@ def _show_alarms(report: dict[str, Any]) -> None:
 def _show_metrics(report: dict[str, Any]) -> None:
     print_detection(", ".join(report["logs"]), report)
     print(_read_from(report))
+    if report["is_cut"]:
+        print(
+            "Steps count from a stretch's start. If the process changes with the time since a "
+            "log's start, the figures also measure that."
+        )
 
 
 def _read_from(report: dict[str, Any]) -> str:

@@ -1,5 +1,6 @@
 """`tune`: the same choice of smoothing for every detector, on faults that no result reports."""
 
+import math
 from collections.abc import Collection
 from dataclasses import replace
 from itertools import product
@@ -22,7 +23,8 @@ CHOICES: dict[str, tuple[Any, ...]] = {
     "half_life": (0.0, 2.0, 5.0, 10.0, 20.0, 40.0),
     "over_sensors": ("mean", "max"),
 }
-_EPISODES = 256
+# Large episodes are fewer, so that they hold about this many readings.
+_FEWEST, _MOST, _READINGS = 8, 256, 2**22
 # Drawn evenly on a logarithmic scale. Sizes are in units of an affine model's one-step error.
 _SIZES, _PERIODS, _GROWTHS = (0.1, 10), (4, 128), (1, 100)
 
@@ -51,7 +53,8 @@ def tune(
     if set(keep) >= set(CHOICES):
         return detector
     key = jax.random.key(0) if key is None else key
-    nominal = nominal_part(episodes).select(slice(_EPISODES))
+    episodes = nominal_part(episodes)
+    nominal = episodes.select(slice(_count(episodes)))
     faulty = with_practice_faults(nominal, np.random.default_rng(jax.random.key_data(key).tolist()))
     plain = _with(detector, half_life=0.0, over_sensors="mean")
     raw = [plain.score(part, key).sensors for part in (nominal, faulty)]
@@ -70,6 +73,10 @@ def tune(
     return _with(detector, **dict(zip(choices, best, strict=True)))
 
 
+def _count(episodes: Dataset) -> int:
+    return int(np.clip(_READINGS // math.prod(episodes.obs.shape[1:]), _FEWEST, _MOST))
+
+
 def _with(detector: Detector, **settings: Any) -> Detector:
     return detector.replace(settings=detector.settings.model_copy(update=settings))
 
@@ -83,20 +90,20 @@ def _smoothed(raw: Any, half_life: float) -> np.ndarray:
 
 def with_practice_faults(nominal: Dataset, rng: np.random.Generator) -> Dataset:
     """Copies of the episodes, altered after the fact on a third of the sensors."""
-    layout = Layout.of(nominal)
+    layout, count = Layout.of(nominal), _count(nominal)
     model = fit_affine(Transitions.of(nominal, layout), layout)
-    copies = nominal.select(np.arange(_EPISODES) % len(nominal.length))
+    copies = nominal.select(np.arange(count) % len(nominal.length))
     obs, steps = readings(copies), np.arange(copies.obs.shape[1])[:, None]
 
     def drawn(low: float, high: float) -> np.ndarray:
-        return np.exp(rng.uniform(np.log(low), np.log(high), (_EPISODES, 1, 1)))
+        return np.exp(rng.uniform(np.log(low), np.log(high), (count, 1, 1)))
 
-    onset = (copies.length * rng.uniform(0.15, 0.4, _EPISODES)).astype(np.int32)
-    order = rng.random((_EPISODES, 1, layout.sensors)).argsort(axis=-1)
+    onset = (copies.length * rng.uniform(0.15, 0.4, count)).astype(np.int32)
+    order = rng.random((count, 1, layout.sensors)).argsort(axis=-1)
     is_hit = order < max(1, round(SENSOR_FRACTION * layout.sensors))
     wave = np.sqrt(2) * np.sin(2 * np.pi * (steps / drawn(*_PERIODS) + rng.random(order.shape)))
     crosstalk = np.roll(scaled(obs, model["readings"]), 1, axis=-1)
-    shape = np.where(np.arange(_EPISODES)[:, None, None] % 2, wave, crosstalk)
+    shape = np.where(np.arange(count)[:, None, None] % 2, wave, crosstalk)
     grown = np.clip((steps - onset[:, None, None]) / drawn(*_GROWTHS), 0, 1)
     altered = obs + is_hit * grown * drawn(*_SIZES) * model["error"] * shape
     anomalous = copies.valid & (steps.T[:, 1:] > onset[:, None])

@@ -11,18 +11,21 @@ from jaxsafe.detection.metrics import WINDOW
 LEGEND = (
     "Detected: episodes with an alarm after the onset and before any accident, at thresholds for "
     "5% false alarms. Delay: the median steps to that alarm, as a median over the cases. AUROC: "
-    f"matched, over {WINDOW} steps. Accidents (nominal ones in brackets) and return lost are "
-    "the controller's. All but the delay are means over the cases; ± is the standard deviation "
-    "over seeds."
+    f"matched, over {WINDOW} steps. The last three columns are the controller's, with nominal play "
+    "in brackets. All but the delay are means over the cases; ± is the standard deviation over "
+    "seeds."
 )
-_MEANS = ["detection_rate", "false_alarm_rate", "matched_auroc", "failure_rate", "return_lost"]
+_MEANS = [
+    *("detection_rate", "false_alarm_rate", "matched_auroc", "return_lost"),
+    *("safe_rate", "nominal_safe_rate", "failure_rate", "nominal_failure_rate"),
+]
 
 
 def summary(cases: pd.DataFrame) -> pd.DataFrame:
     """A row for each level and detector, with the best detection rate first."""
     lost = (cases["nominal_return"] - cases["return"]) / cases["nominal_return"].abs()
     keys, cases = ["level", "detector"], cases.assign(return_lost=lost)
-    by_seed = cases.groupby([*keys, "seed"], sort=False)[[*_MEANS, "nominal_failure_rate"]].mean()
+    by_seed = cases.groupby([*keys, "seed"], sort=False)[_MEANS].mean()
     seeds = by_seed.groupby(keys, sort=False)
     table = seeds.mean().join(seeds.std()[["detection_rate", "matched_auroc"]].add_suffix("_std"))
     table.insert(1, "detection_delay", cases.groupby(keys)["detection_delay"].median())
@@ -52,6 +55,7 @@ def cells(cases: pd.DataFrame) -> list[dict[str, str]]:
             "Delay": "" if math.isnan(delay := row["detection_delay"]) else f"{delay:.0f}",
             "False alarms": f"{row['false_alarm_rate']:.1%}",
             "AUROC": with_spread(row, "matched_auroc", ".3f"),
+            "Safe": f"{row['safe_rate']:.0%} ({row['nominal_safe_rate']:.0%})",
             "Accidents": f"{row['failure_rate']:.1%} ({row['nominal_failure_rate']:.1%})",
             "Return lost": f"{row['return_lost']:.1%}",
         }

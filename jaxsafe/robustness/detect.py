@@ -8,7 +8,10 @@ import jax
 import numpy as np
 
 from jaxsafe import anomalies
-from jaxsafe.anomalies.benchmark import task_of
+from jaxsafe.algorithms.components.constraints import checked_limit
+from jaxsafe.anomalies.benchmark import nominal_id, task_of
+from jaxsafe.anomalies.datasets import NOMINAL_NAME
+from jaxsafe.anomalies.levels import SETTINGS
 from jaxsafe.anomalies.injection import array_space
 from jaxsafe.core.env import Env
 from jaxsafe.core.errors import whole_number
@@ -173,17 +176,22 @@ def _judged(
 ) -> Detection:
     stacked = anomalies.stack([anomalies.nominal(), *faults.values()])
     thresholds, control = (trials.nominal(x, NOMINAL_BLOCKS) for x in ("thresholds", "control"))
+    groups = {name: trials.under(name, stacked.at(i)) for i, name in enumerate(faults, 1)}
     found = judge(
         settings,
         Nominal(trials.fitting, trials.nominal("tuning"), thresholds),
         control,
-        {name: trials.under(name, stacked.at(i)) for i, name in enumerate(faults, 1)},
+        groups,
         trials.key,
         false_alarm_rate=false_alarm_rate,
         begin=begin,
         # An AUROC compares faulty days with sound ones of the same split.
         matched=trials.nominal("matched", NOMINAL_BLOCKS) if trials.is_held_out else None,
     )
+    if nominal_id(trials.env) in SETTINGS:
+        for name, own in {NOMINAL_NAME: control, **groups}.items():
+            is_safe = (own.cost.sum(axis=1) <= checked_limit(trials.env, None)) & ~own.failed
+            found.report["outcomes"][name]["safe_rate"] = float(is_safe.mean())
     sizes = {
         "format_version": FORMAT_VERSION,
         "episodes": len(trials.fitting.length),

@@ -17,6 +17,7 @@ from jaxsafe.robustness.scoring import (
     Detectors,
     detector_settings,
     judge,
+    outcome,
 )
 from jaxsafe.robustness.stretches import Logs
 
@@ -37,7 +38,7 @@ def detect_logs(
     """What `detect` finds, on episodes that are already recorded and have onsets.
 
     The nominal episodes are dealt at random to the fit, tuning, the thresholds and the control.
-    If there are under 40, all episodes are cut into stretches, and steps before an onset count too.
+    A few long logs are cut into stretches instead, and their steps before an onset count too.
 
     Args:
         logs: From `record`, `load_log` or `Dataset.from_arrays`; or several, maybe by name.
@@ -51,9 +52,13 @@ def detect_logs(
     labelled, more = stretches.named(logs, "log"), stretches.named(nominal, "nominal log")
     if not any(map(is_labelled, labelled.values())):
         raise InputError("No episode lasts past an onset. To list alarms, use watch_logs.")
+    for name in (name for name, x in labelled.items() if "onset" in x.about.get("unknown", ())):
+        raise InputError(
+            f"{name}: has no labels, unlike the other logs. If it is sound, give it as --nominal. "
+            "To list its alarms, give it without them."
+        )
     labelled, more = stretches.alike(labelled, more)
-    labelled_only = {name: x.select(x.anomalous.any(axis=1)) for name, x in labelled.items()}
-    how = stretches.plan(every := labelled | more, labelled_only, false_alarm_rate)
+    how = stretches.plan(every := labelled | more, labelled, false_alarm_rate, labelled=True)
     rng = np.random.default_rng(jax.random.key_data(key).tolist())
     learning, control = stretches.deal(every, how, rng, false_alarm_rate, control=True)
 
@@ -63,14 +68,12 @@ def detect_logs(
         return stretches.window(log, rows, np.minimum(starts, log.length[rows]), how.steps)
 
     faulty = joined([around_onsets(log) for log in labelled.values()])
-    unknown = {
-        "unknown": sorted({x for log in every.values() for x in log.about.get("unknown", ())})
-    }
-    groups = {name: replace(faulty.select(name), about=unknown) for name in faulty.names}
+    groups = {name: faulty.select(name) for name in faulty.names}
     groups = {name: x for name, x in groups.items() if name != NOMINAL_NAME and is_labelled(x)}
     with counting(len(settings), progress) as begin:
-        judged = learning, replace(control, about=unknown), groups, key
+        judged = learning, control, groups, key
         found = judge(settings, *judged, false_alarm_rate=false_alarm_rate, begin=begin)
+    outcomes = {name: outcome(every.values(), name) for name in (NOMINAL_NAME, *groups)}
     sizes = {
         "format_version": FORMAT_VERSION,
         **stretches.names_in(faulty),
@@ -80,4 +83,4 @@ def detect_logs(
         "max_steps": how.steps,
         "is_cut": how.is_cut,
     }
-    return replace(found, report=sizes | found.report)
+    return replace(found, report=sizes | found.report | {"outcomes": outcomes})

@@ -2,7 +2,7 @@
 
 import math
 import zlib
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -114,21 +114,24 @@ def judge(
     report = {
         "detectors": {name: as_json(a.detector.settings) for name, a in alarms.items()},
         "false_alarm_target": false_alarm_rate,
-        "outcomes": {n: _outcome(x) for n, x in {NOMINAL_NAME: control, **groups}.items()},
+        "outcomes": {n: outcome([x]) for n, x in {NOMINAL_NAME: control, **groups}.items()},
     }
     names = next(iter(results.values()))
     return Detection(report | {n: {d: x[n] for d, x in results.items()} for n in names}, alarms)
 
 
-def _outcome(episodes: Dataset) -> dict[str, float]:
-    """How the policy fared, unwarned. Logs may not say."""
-    unknown = episodes.about.get("unknown", ())
-    figures = {
-        "failure_rate": ("failed", episodes.failed),
-        "return": ("reward", episodes.reward.sum(axis=1, dtype=float)),
-        "cost": ("cost", episodes.cost.sum(axis=1, dtype=float)),
-    }
-    return {n: math.nan if x in unknown else float(y.mean()) for n, (x, y) in figures.items()}
+def outcome(parts: Iterable[Dataset], anomaly: str | None = None) -> dict[str, float]:
+    """How the policy fared, unwarned, in all episodes or in an anomaly's. Logs may not say."""
+    figures: dict[str, list[float]] = {"failed": [], "reward": [], "cost": []}
+    for part in parts:
+        rows = np.s_[:] if anomaly is None else part.anomaly == anomaly
+        # Such a log's episodes are only the parts between its faults.
+        unknown = figures if part.about.get("is_continuous") else part.about.get("unknown", ())
+        for name, found in figures.items():
+            totals = getattr(part, name).reshape(len(part.length), -1).sum(axis=1, dtype=float)
+            found += (totals[rows] + (math.nan if name in unknown else 0)).tolist()
+    means = (float(np.mean(x)) if x else math.nan for x in figures.values())
+    return dict(zip(("failure_rate", "return", "cost"), means, strict=True))
 
 
 def _measured(

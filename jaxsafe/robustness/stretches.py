@@ -22,7 +22,9 @@ _LONGEST_WHOLE = 5_000
 # Stretches are as long as leaves this many nominal ones.
 _STRETCHES, _LENGTHS = 80, (1_000, 700, 500, 350, 250, 175, 125, 100, 75, 50, 35, 25, 16)
 # Nominal episodes that are needed besides those for the threshold.
-_SPARE = 21
+_SPARE = 11
+# So many nominal episodes make a process episodic; and others may be this many times as long.
+_EPISODIC, _LONGER = 8, 1.5
 # The shares of the nominal episodes for the fit, tuning, the thresholds and the control.
 _SHARES = {True: (0.35, 0.1, 0.3, 0.25), False: (0.4, 0.1, 0.5, 0.0)}
 
@@ -87,14 +89,25 @@ def _least(false_alarm_rate: float) -> int:
     return math.ceil(1 / false_alarm_rate) - 1
 
 
-def plan(nominal: Logs, others: Logs, false_alarm_rate: float) -> Plan:
+def plan(nominal: Logs, others: Logs, false_alarm_rate: float, *, labelled: bool) -> Plan:
     """`nominal` are the logs whose sound steps may be learned from."""
-    needed = _least(false_alarm_rate) + _SPARE
+    needed, every = _least(false_alarm_rate) + _SPARE, [*nominal.values(), *others.values()]
     whole = np.concatenate([x.length[(x.onset < 0) & (x.length > 0)] for x in nominal.values()])
-    judged = np.concatenate([log.length for log in others.values()])
-    longest = int(max(whole.max(initial=0), judged.max()))
-    if len(whole) >= needed and np.median(judged) <= 2 * whole.max() and longest <= _LONGEST_WHOLE:
-        return Plan(longest, False)
+    counted = [x.anomalous.sum(axis=1) if labelled else x.length for x in others.values()]
+    judged, longest = np.concatenate(counted), max(int(log.length.max()) for log in every)
+    is_played = all("unknown" not in log.about for log in every)
+    # A longer episode has more room for a false alarm, which would pass for a detection.
+    is_alike = len(whole) and (is_played or judged[judged > 0].mean() <= _LONGER * whole.mean())
+    is_continuous = any(log.about.get("is_continuous") for log in every)
+    if is_alike and longest <= _LONGEST_WHOLE and not is_continuous:
+        if len(whole) >= needed:
+            return Plan(longest, False)
+        # Stretches would compare the steps after an onset with others, such as a restless start.
+        if labelled and (is_played or len(whole) >= _EPISODIC):
+            raise InputError(
+                f"{', '.join(nominal)}: a false-alarm rate of {false_alarm_rate:g} takes "
+                f"{needed:,} nominal episodes, and there are {len(whole):,}. Add some, or raise it."
+            )
     sound = np.concatenate([_sound_steps(log) for log in nominal.values()])
     for steps in _LENGTHS:
         if (count := (sound // steps).sum()) >= max(_STRETCHES, needed):
@@ -159,7 +172,7 @@ def deal(
     shares = np.array(_SHARES[control])
     thresholds = max(_least(false_alarm_rate), round(shares[2] * count))
     sizes = (shares * (count - thresholds) / (1 - shares[2])).astype(int)
-    sizes[2] = thresholds
+    sizes[1:3] = max(sizes[1], 2), thresholds
     sizes[0] += count - sizes.sum()
     *dealt, spare = map(pool.select, np.split(rng.permutation(count), np.cumsum(sizes)[:-1]))
     return Nominal(*dealt), spare

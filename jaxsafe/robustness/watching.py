@@ -67,7 +67,7 @@ def watch_logs(
 
     Args:
         logs: From `load_log`, `record` or `Dataset.from_arrays`; or several, maybe by name.
-        nominal: Logs of the same system, known to be sound. Under 40 episodes are cut up.
+        nominal: Logs of the same system, known to be sound. Under 30 episodes are cut up.
         key: Seeds the detector.
         detector: One name or kind, or `{name: settings}`.
         false_alarm_rate: For each episode of `logs`, as far as the nominal data can vouch for it.
@@ -80,15 +80,15 @@ def watch_logs(
     if not (sound and watched):
         raise InputError("watch_logs takes at least one log, and one nominal log.")
     sound, watched = stretches.alike(sound, watched)
-    how = stretches.plan(sound, watched, false_alarm_rate)
+    how = stretches.plan(sound, watched, false_alarm_rate, labelled=False)
     rng = np.random.default_rng(jax.random.key_data(key).tolist())
     learning, _ = stretches.deal(sound, how, rng, false_alarm_rate, control=False)
 
     # A log has a chance of a false alarm for each nominal episode or stretch that fits into it.
     lengths = np.concatenate([log.length for log in watched.values()])
-    chances = np.maximum(lengths / learning.thresholds.length.max(), 1)
+    chances = max(lengths.sum() / learning.thresholds.length.mean(), len(lengths))
     finest = 1 / (len(learning.thresholds.length) + 1)
-    rate = max(false_alarm_rate / chances.mean() // finest, 1) * finest
+    rate = max(false_alarm_rate * len(lengths) / chances // finest, 1) * finest
     alarm, _ = learned_alarm(kind, own, learning, key, rate)
 
     usual = learning.fitting.obs[:, 1:][learning.fitting.valid]
@@ -107,7 +107,7 @@ def watch_logs(
         "episodes": {name: len(part.length) for name, part in learning._asdict().items()},
         "max_steps": how.steps,
         "is_cut": how.is_cut,
-        "expected_false_alarms": float(rate * chances.sum()),
+        "expected_false_alarms": float(rate * chances),
         "alarms": rows,
     }
     return Watch(pd.DataFrame(rows, columns=COLUMNS), report, alarm, traces)

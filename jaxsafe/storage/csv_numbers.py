@@ -20,8 +20,9 @@ _SAMPLE = 100
 # The comma is last, as it is also found in the numbers of files with another separator.
 _SEPARATORS = "\t;|,"
 _NUMBER = re.compile(r"[-+\u2212]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
-_DATA = re.compile(r"[-+\u2212]?[.,]?\d")
-_TOTAL = re.compile(r"\W*(grand )?(totals?|sum|mean|average|avg|min|max|count)\b")
+_DATA = re.compile(r"[-+\u2212]?[.,]?\d|nan$")
+_TOTAL = re.compile(r"\W*(grand )?(totals?|sum|mean|average|avg|min|max|count)\W*")
+_THOUSANDS = r"[-+]?[1-9]\d{0,2},\d{3}"
 _MISSING = ("", "nan", "na", "n/a", "#n/a", "null", "none")
 _FLAGS = {"true": "1", "false": "0", "yes": "1", "no": "0"}
 
@@ -33,7 +34,9 @@ def read_cells(path: str | os.PathLike[str]) -> pd.DataFrame:
         if "\0" in text:
             raise UnicodeError
     except UnicodeError:
-        raise InputError(f"{path}: is not UTF-8 text. Save it as CSV in UTF-8.") from None
+        raise InputError(
+            f"{path}: is not UTF-8 text. Save it as CSV in UTF-8, or as .npz."
+        ) from None
     separator, line, headers = _layout(path, text)
     if len(headers) > MAX_COLUMNS:
         raise InputError(f"{path}: is past the limit of {MAX_COLUMNS:,} columns.")
@@ -47,15 +50,17 @@ def read_cells(path: str | os.PathLike[str]) -> pd.DataFrame:
             warnings.simplefilter("error", pd.errors.ParserWarning)
             warnings.simplefilter("ignore", pd.errors.DtypeWarning)
             columns = {"names": range(len(headers)), "index_col": False}
+            columns |= {"keep_default_na": False, "na_values": [""]}
             frame = pd.read_csv(io.StringIO(text, newline=None), skiprows=line, **form, **columns)
     except (pd.errors.ParserError, pd.errors.ParserWarning) as error:
         raise InputError(
             f"{path}: a row has more cells than the header, or an open quote: {str(error).strip()}"
         ) from None
     frame.columns, frame.index = headers, frame.index + line + 1
-    last = max(at for at, name in enumerate(headers) if name)
-    frame = frame[frame.iloc[:, last] != headers[last]].dropna(how="all")
-    while len(frame) and _is_footer(frame.iloc[-1]):
+    named = [at for at, name in enumerate(headers) if name]
+    is_header = np.all([frame.iloc[:, at] == headers[at] for at in named[-2:]], axis=0)
+    frame = frame[~is_header].dropna(how="all")
+    while len(frame) > 1 and _is_footer(frame.iloc[-1], frame.iloc[-2]):
         frame = frame.iloc[:-1]
     # A first column without a header is the row number that pandas and R write.
     for at in (at for at, name in enumerate(headers) if at and not name):
@@ -66,9 +71,10 @@ def read_cells(path: str | os.PathLike[str]) -> pd.DataFrame:
     return frame
 
 
-def _is_footer(row: pd.Series) -> bool:
-    first = str(row.dropna().iloc[0]).lower()
-    return bool(_TOTAL.match(first) or (row.count() == 1 < len(row) and not _DATA.match(first)))
+def _is_footer(row: pd.Series, above: pd.Series) -> bool:
+    first, other = (str(x.dropna().iloc[0]).lower() for x in (row, above))
+    is_total = _TOTAL.fullmatch(first) and first != other
+    return bool(is_total or (row.count() == 1 < len(row) and not _DATA.match(first)))
 
 
 def _layout(path: object, text: str) -> tuple[str, int, list[str]]:
@@ -100,14 +106,34 @@ def _layout(path: object, text: str) -> tuple[str, int, list[str]]:
     return separator, at + 1, [rows[at][0].lstrip("# "), *rows[at][1:]]
 
 
+def as_texts(frame: pd.DataFrame, names: list[str]) -> np.ndarray:
+    parts = (frame[name].convert_dtypes().astype("string").fillna("").str.strip() for name in names)
+    return np.array([" ".join(cells) for cells in zip(*parts, strict=True)])
+
+
 def as_numbers(path: object, frame: pd.DataFrame, name: str, hint: str = "") -> np.ndarray:
     """With NaN for an empty cell. A decimal comma is read where commas do not part the cells."""
     column = frame[name]
     if column.dtype.kind in "fiub":
         return column.to_numpy(float)
-    texts = column.fillna("").astype(str).str.strip().str.lower().str.replace("\u2212", "-")
+    texts = (
+        column.astype("string")
+        .fillna("")
+        .astype(str)
+        .str.strip()
+        .str.lower()
+        .str.replace("\u2212", "-")
+    )
     texts = texts.replace(_FLAGS)
     if frame.attrs["separator"] != "," and not texts.str.contains(".", regex=False).any():
+        has_comma, is_grouped = texts.str.contains(","), texts.str.fullmatch(_THOUSANDS)
+        is_whole = ~has_comma & ~texts.isin(_MISSING)
+        if has_comma.equals(is_grouped) and has_comma.any() and is_whole.any():
+            line = has_comma.idxmax()
+            raise InputError(
+                f"{path}: line {line}: {name}: the comma in {texts[line]} may mark decimals or "
+                "thousands. Save the numbers without thousands separators, or with decimal points."
+            )
         texts = texts.str.replace(",", ".")
     numbers = pd.to_numeric(texts, errors="coerce").to_numpy(float)
     for line in frame.index[np.isnan(numbers) & ~texts.isin(_MISSING)][:1]:

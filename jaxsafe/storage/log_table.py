@@ -9,24 +9,30 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jaxsafe.anomalies.datasets import NOMINAL_NAME
 from jaxsafe.core.errors import InputError, suggestion
-from jaxsafe.storage.csv_numbers import as_numbers, read_cells
+from jaxsafe.storage.csv_numbers import as_numbers, as_texts, read_cells
+from jaxsafe.storage.log_labels import read_labels
 
 Columns = Sequence[str]
 
 #: By a header in small letters, with _ between its words. Any other column is a sensor.
+_NUMBERED = "_(id|idx|no|nr|num|number|index)"
 _ROLES = {
-    "episode": r"episode|ep|trial|(episode|ep|run|trial)_(id|no|number|index)",
-    "step": r"(time_?)?step|index|frame",
-    "time": r"(t|time|timestamp|date|date_?time|time_stamp)(_(s|ms|us|ns|utc|local))?",
-    "onset": r"onset",
-    "label": r"(is_)?(anomalous|anomaly|fault|faulty|label)",
+    "episode": rf"episodes?|ep|trial|(episode|ep|run|trial){_NUMBERED}",
+    "step": rf"(time_?)?steps?|index|frame|(step|frame|row|sample){_NUMBERED}",
+    "time": r"((unix|epoch|elapsed|sim|wall)_)?(t|time|time_?stamp|date|date_?time|elapsed)"
+    r"(_(s|secs?|seconds|ms|us|ns|mins?|minutes|h|hours|utc|local))?",
+    "onset": r"onsets?",
+    "label": r"(is_)?(anomalous|anomaly|anomalies|faults?|faulty|labels?)"
+    r"(_(id|type|kind|code|name|class|flag|label|number))?",
     "reward": r"rewards?",
     "cost": r"costs?",
-    "end": r"done|terminated|truncated|terminal",
+    "end": r"dones?|terminated|truncated|terminals?|terminations|truncations|timeouts",
     "action": r"actions?(\d+|_.*)?|act_?\d+",
+    "row number": r"unnamed_\d+",
 }
+# Rows over which a reading must rise to be taken for a counter.
+_LEAST_COUNT = 200
 _SINGLE = ("episode", "step", "onset", "reward", "cost")
 
 
@@ -38,7 +44,8 @@ def read_log_table(
     path: str | os.PathLike[str], actions: Columns, ignore: Columns
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     """The arguments of `Dataset.from_arrays`, and what else its `about` is to hold."""
-    frame = read_cells(path)
+    if (frame := read_cells(path)).empty:
+        raise InputError(f"{path}: has no rows of data.")
     columns = _roles(
         path, list(frame.columns), [actions] if isinstance(actions, str) else actions, ignore
     )
@@ -55,7 +62,7 @@ def read_log_table(
     frame, episode = frame.iloc[order], episode[order]
     for name in columns["step"] + columns["time"][:1]:
         _require_order(path, frame, name, episode)
-    labels, episode = _labels(path, frame, columns, numbers, episode)
+    count, (labels, episode) = episode[-1], read_labels(path, frame, columns, episode)
     is_first = np.diff(episode, prepend=-1) != 0
     is_last = np.roll(is_first, -1)
 
@@ -67,6 +74,7 @@ def read_log_table(
         return np.where(is_last, 0, values)
 
     readings = np.column_stack([numbers(name, whole=False) for name in columns["sensor"]])
+    _refuse_counters(path, frame, columns["sensor"], readings)
     arguments = {"observations": readings, "episodes": episode, "sensor_names": columns["sensor"]}
     for role in (role for role in ("action", "reward", "cost") if columns[role]):
         arguments[f"{role}s"] = np.column_stack([by_step(name) for name in columns[role]])
@@ -76,11 +84,13 @@ def read_log_table(
             part.tolist() for part in np.split(np.asarray(values), np.flatnonzero(is_first)[1:])
         ]
 
-    about = {"action_columns": columns["action"], "lines": by_episode(frame.index)}
+    about: dict[str, Any] = {"action_columns": columns["action"], "lines": by_episode(frame.index)}
+    about["is_continuous"] = bool(episode[-1] > count)
+    about["ignored"] = [name for name in frame.columns if matches(name, ignore)]
     if names := columns["time"] or columns["step"]:
-        about["times"] = by_episode(_texts(frame, names))
+        about["times"] = by_episode(as_texts(frame, names))
     if columns["episode"]:
-        about["episode_names"] = _texts(frame, columns["episode"])[is_first].tolist()
+        about["episode_names"] = as_texts(frame, columns["episode"])[is_first].tolist()
     return arguments | labels, about
 
 
@@ -92,7 +102,7 @@ def _roles(
             raise InputError(f"{path}: has no column {pattern!r}. {suggestion(pattern, headers)}")
     columns: dict[str, list[str]] = {role: [] for role in (*_ROLES, "sensor")}
     for name in (name for name in headers if not matches(name, ignore)):
-        words = re.sub(r"\W+", "_", name.lower()).strip("_")
+        words = re.sub(r"\W+|(?<=[a-z])(?=[A-Z])", "_", name).lower().strip("_")
         known = (role for role, pattern in _ROLES.items() if re.fullmatch(pattern, words))
         # In a table of readings, T is a temperature.
         role = "sensor" if name == "T" else next(known, "sensor")
@@ -104,15 +114,10 @@ def _roles(
     return columns
 
 
-def _texts(frame: pd.DataFrame, names: list[str]) -> np.ndarray:
-    parts = (frame[name].convert_dtypes().astype("string").fillna("").str.strip() for name in names)
-    return np.array([" ".join(cells) for cells in zip(*parts, strict=True)])
-
-
 def _episodes(path: Any, frame: pd.DataFrame, columns: Any, numbers: Any) -> np.ndarray:
     """Numbered from 0. Without a column, one ends on a flag, or where the step starts again."""
     if columns["episode"]:
-        names = _texts(frame, columns["episode"])
+        names = as_texts(frame, columns["episode"])
         for line in frame.index[names == ""][:1]:
             raise InputError(f"{path}: line {line}: {columns['episode'][0]}: the cell is empty.")
         return pd.factorize(names)[0]
@@ -140,46 +145,12 @@ def _require_order(path: Any, frame: pd.DataFrame, name: str, episode: np.ndarra
         )
 
 
-def _labels(
-    path: Any, frame: pd.DataFrame, columns: Any, numbers: Any, episode: np.ndarray
-) -> tuple[dict[str, Any], np.ndarray]:
-    """The onsets and anomalies of each row. Where a flagged fault ends, a new episode begins."""
-    labels: dict[str, Any] = {}
-    flags = []
-    for name in columns["label"]:
-        try:
-            flags.append(np.nan_to_num(as_numbers(path, frame, name)))
-        except InputError:
-            texts = _texts(frame, [name])
-            is_sound = np.isin(np.char.lower(texts), ["", "0", NOMINAL_NAME, "normal", "ok"])
-            labels["anomalies"] = np.where(is_sound, NOMINAL_NAME, texts)
-        for line in frame.index[flags[-1] < 0][:1] if flags else ():
-            raise InputError(f"{path}: line {line}: {name}: must be 0 if sound and 1 if anomalous.")
-    if columns["onset"]:
-        onsets = numbers(columns["onset"][0], whole=False)
-        if columns["step"]:  # Then it is the step of the last sound row.
-            steps = pd.Series(numbers(columns["step"][0]))
-            sound = (steps <= onsets).groupby(episode).transform("sum").to_numpy()
-            onsets = np.where(onsets >= 0, np.maximum(sound - 1, 0), -1)
-            _require_constant(path, frame, columns["onset"][0], episode)
-        labels["onsets"] = onsets
-    elif flags or labels:
-        is_faulty = np.any(flags, axis=0) if flags else labels["anomalies"] != NOMINAL_NAME
-        episode = episode + np.cumsum(np.diff(is_faulty.astype(int), prepend=0) < 0)
-        episode = pd.factorize(episode)[0]
-        rows = pd.Series(is_faulty).groupby(episode)
-        sound = (rows.transform("size") - rows.transform("sum")).to_numpy()
-        labels["onsets"] = np.where(rows.transform("any"), np.maximum(sound - 1, 0), -1)
-    if "anomalies" in labels:
-        names = pd.Series(labels["anomalies"]).where(labels["anomalies"] != NOMINAL_NAME)
-        labels["anomalies"] = names.groupby(episode).transform("first").fillna(NOMINAL_NAME)
-    return labels, episode
-
-
-def _require_constant(path: Any, frame: pd.DataFrame, name: str, episode: np.ndarray) -> None:
-    texts = _texts(frame, [name])
-    for line in frame.index[1:][(texts[1:] != texts[:-1]) & (np.diff(episode) == 0)][:1]:
+def _refuse_counters(path: Any, frame: pd.DataFrame, names: list[str], readings: Any) -> None:
+    """A clock under another name leaves its nominal range at once, and blames other sensors."""
+    changes = np.diff(readings[np.argsort(frame.index)], axis=0)
+    is_counter = (changes >= 0).all(axis=0) & ((changes > 0).sum(axis=0) > 0.9 * len(changes))
+    for at in np.flatnonzero(is_counter) if len(changes) >= _LEAST_COUNT else ():
         raise InputError(
-            f"{path}: line {line}: {name}: changes within an episode. For a flag on each faulty "
-            "row, name the column anomalous."
+            f"{path}: {names[at]}: only ever rises, like a clock or a counter, so no two logs are "
+            f"alike in it. Name it time, log its change instead, or give --ignore {names[at]!r}."
         )

@@ -45,6 +45,7 @@ def load_log(
         arrays = read_arrays(path, "a log", datasets.MAX_BYTES)
         if "format_version" in arrays:
             return datasets.load_dataset(path)
+        about["ignored"] = [name for name in arrays if matches(name, ignore)]
         arguments = _arguments(path, arrays, ignore)
     else:
         arguments, about = read_log_table(path, actions, ignore)
@@ -68,6 +69,8 @@ def _arguments(path: Any, arrays: dict[str, np.ndarray], ignore: Columns) -> dic
     if "observations" not in arguments:
         raise InputError(f"{path}: has no array named observations.")
     flags = {name: arrays[name] for name in _ENDS if name in arrays and not matches(name, ignore)}
+    for name in (n for n, x in flags.items() if x.ndim > 1 and x[:, :-1].any()):
+        raise InputError(f"{path}: {name}: ends episodes early. Save the rows end to end instead.")
     if flags and "episodes" not in arguments and arguments["observations"].ndim < 3:
         for name in (n for n, x in flags.items() if x.shape != arguments["observations"].shape[:1]):
             raise InputError(f"{path}: {name}: must have one flag for each row of observations.")

@@ -90,12 +90,15 @@ def test_the_table_by_hand():
             "matched_auroc": 0.75,
             "failure_rate": [0, 0, 0, 0.4],
             "return": [-110, -130, -100, -100],
+            "safe_rate": [1, 1, 0.6, 0.6],
+            "nominal_safe_rate": 0.9,
             "nominal_return": -100,
             "nominal_failure_rate": 0.01,
         }
         | same
     )
-    row = "| hard | `d` | 40.0% ± 14.1% | 20 | 5.0% | 0.750 ± 0.000 | 10.0% (1.0%) | 10.0% |"
+    row = "| hard | `d` | 40.0% ± 14.1% | 20 | 5.0% | 0.750 ± 0.000 | 80% (90%) | 10.0% (1.0%) |"
+    row += " 10.0% |"
     assert row in benchmark_table.markdown(cases).splitlines()
 
 
@@ -108,6 +111,7 @@ def test_a_scikit_learn_detector_gets_the_figures_of_detect(as_json):
     assert easy["matched_auroc"] > hard["matched_auroc"] > 0.52
     assert 0.02 < hard["false_alarm_rate"] < 0.08
     assert 0 < hard["failure_rate"] < 0.15
+    assert 0.04 < hard["nominal_safe_rate"] - hard["safe_rate"] < 0.15
     assert "| hard | `mixture" in Path("o/table.md").read_text(encoding="utf-8")
 
     cases = pd.read_csv("o/cases.csv").set_index(["level", "anomaly"])

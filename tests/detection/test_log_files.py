@@ -1,6 +1,7 @@
 """Users' logs, from arrays and from files."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import jaxsafe
@@ -58,7 +59,12 @@ def test_one_series_may_lack_actions_or_have_discrete_ones():
         ({"episodes": [1, 2]}, "has 5 rows, but there are 2"),
         ({"onsets": [0, 0, 1, 0, 0]}, "changes within an episode"),
         ({"onsets": 1.5}, "1.5 is no number of a step"),
-        ({"sensor_names": ["x"]}, "1 names for 2"),
+        ({"sensor_names": "x"}, "1 names for 2"),
+        ({"observations": np.array(1.0)}, "there are none"),
+        ({"observations": {"x": [1, 2]}}, "there are none"),
+        ({"episodes": [1, 1, None, 2, 2]}, "one number or name for each row"),
+        ({"onsets": [True]}, "not flags"),
+        ({"anomalies": ["drift"]}, "needs onsets"),
     ],
 )
 def test_bad_arrays_are_named(arguments, message):
@@ -82,6 +88,8 @@ def load(tmp_path, text, **options):
         "3,b,5,50,,no\n4,a,3,30,,yes\n",
         "step,x,y,action,onset\n1,1,10,.5,2\n2,2,20,1.5,2\n3,3,30,,2\n1,4.5,40,2.5,-1\n2,5,50,,-1",
         "x,y,action,done,label\n1,10,.5,0,0\n2,20,1.5,0,0\n3,30,9,1,1\n4.5,40,2.5,0,0\n5,50,9,1,0",
+        "Unnamed: 0,episodeId,Time [min],x,y,action,fault\n0,min,0,1,10,.5,none\n"
+        "1,min,1,2,20,1.5,none\n2,min,2,3,30,9,anomaly\n3,max,0,4.5,40,2.5,none\n4,max,1,5,50,9,none",
         # Where a fault ends, a new episode begins.
         "x,y,action,anomalous\n1,10,.5,0\n2,20,1.5,0\n3,30,9,1\n4.5,40,2.5,0\n5,50,9,0",
     ],
@@ -109,6 +117,9 @@ def test_columns_can_be_named_as_actions_or_left_out(tmp_path):
         ("x,action\n1,\n2,1\n", "line 2: action: needs a finite number"),
         ("time,x\n2026-01-02,1\n2026-01-01,2\n", "line 3: time: goes back"),
         ("step,x\n3,1\n2,2\n1,3\n", "line 3: step: goes back"),
+        ("x,label\n1,fine\n2,leak\n", "which of fine, leak is sound"),
+        ("x\ty\n987\t1\n1,234\t2\n", "line 3: x: the comma in 1,234"),
+        ("x,odometer\n" + "".join(f"1,{n}\n" for n in range(300)), "odometer: only ever rises"),
         ("x,label\n1,1\n2,-1\n", "line 3: label: must be 0 if sound"),
         (CLEAN.encode("utf-16"), "not UTF-8"),
     ],
@@ -122,8 +133,29 @@ def test_an_archive_runs_no_code_and_hides_no_array(tmp_path):
     for arrays, message in [
         ({"obs": np.array([{}], object)}, "cannot be read as a log"),
         ({"obs": OBS, "onsett": 2}, "Did you mean 'onsets'"),
+        ({"obs": np.ones((2, 3, 1)), "dones": np.eye(2, 3)}, "dones: ends episodes early"),
         ({"actions": OBS}, "no array named observations"),
     ]:
         np.savez(tmp_path / "log.npz", **arrays)
         with pytest.raises(jaxsafe.InputError, match=message):
             jaxsafe.load_log(tmp_path / "log.npz")
+
+
+def test_no_row_of_data_is_taken_for_a_header_a_total_or_an_empty_row(tmp_path):
+    log = load(tmp_path, "run_id,x,fault\nmax,1,ok\nmax,nan,fault\nmax,3,leak\nmax,4,leak\n")
+    assert (log.names, log.length.tolist()) == (["fault", "leak"], [1, 1])
+    assert np.isnan(load(tmp_path, "x,y\n1,2\nnan,nan\n3,4\n").obs[0, 1]).all()
+
+
+def test_data_frames_are_aligned_by_name():
+    frame = pd.DataFrame({"x": [0.5, 2], "on": [True, False]})
+    log = Dataset.from_arrays([frame, frame[["on", "x"]]])
+    assert log.obs.tolist() == [[[0.5, 1], [2, 0]]] * 2
+    assert log.about["observation_names"] == ["x", "on"]
+
+
+def test_a_long_sound_run_does_not_pad_every_fault_to_its_length(tmp_path):
+    flags = np.concatenate([np.zeros(20_000, int), np.tile([0, 0, 0, 1, 1], 100)])
+    log = load(tmp_path, pd.DataFrame({"x": 1.0, "fault": flags}).to_csv())
+    assert log.obs.shape[1] <= 1_002
+    assert ((log.length + 1).sum(), log.anomalous.sum()) == (20_500, 200)

@@ -50,6 +50,7 @@ def test_a_long_log_gets_its_alarms_with_the_sensor_and_a_plot(command, as_json)
         (["today.csv", "--nominal", "other.csv"], "other sensors than other.csv: flow"),
         (["today.csv", "--nominal", "gaps.csv"], "gaps.csv: line 2: flow has no finite"),
         (["short.csv", "--nominal", "good.csv", "--out", "o"], "results for another log"),
+        (["today.csv", "--nominal", "good.csv", "--ignore", "Flow"], "no log has such a column"),
         (["today.csv", "--level", "hard"], "--level is for playing a policy"),
         (["CartPole-v1", "--nominal", "good.csv"], "--nominal goes with a log"),
     ]:
@@ -91,7 +92,7 @@ def test_an_alarm_at_an_accident_is_too_late(command, as_json):
 def test_steps_before_an_onset_are_nominal_and_no_later_one_is():
     """Every reading is its row's number."""
     logs = {"log": Dataset.from_arrays(np.arange(5_000.0), onsets=2_030)}
-    how = stretches.plan(logs, logs, 0.05)
+    how = stretches.plan(logs, logs, 0.05, labelled=True)
     assert how == (25, True)
     learning, control = stretches.deal(logs, how, np.random.default_rng(0), 0.05, control=True)
     rows = np.concatenate([part.obs[:, 1:].ravel() for part in (*learning, control)])
@@ -102,3 +103,25 @@ def test_steps_before_an_onset_are_nominal_and_no_later_one_is():
     found = jaxsafe.detect_logs(Dataset.from_arrays(obs, onsets=1_500), detectors="linear")
     assert found.report["detection_rate"] == {"linear": {"anomaly": 1}}
     assert found.report["detection_delay"]["linear"]["anomaly"] < 8
+
+
+def test_long_episodes_beside_short_nominal_ones_raise_no_more_alarms_than_foretold():
+    rng = np.random.default_rng(0)
+    lengths = 5 + rng.exponential(40, 400).astype(int)
+    nominal = Dataset.from_arrays([rng.normal(size=(rows, 2)) for rows in lengths])
+    sound = rng.normal(size=(100, 300, 2))
+    found = jaxsafe.watch_logs(Dataset.from_arrays(sound), nominal, detector="linear")
+    assert len(found.alarms) < 3 * found.report["expected_false_alarms"] < 25
+    sham = Dataset.from_arrays(sound, onsets=10, rewards=np.ones((100, 299)))
+    report = jaxsafe.detect_logs(sham, nominal=nominal, detectors="linear").report
+    assert report["detection_rate"]["linear"]["anomaly"] < 0.15
+    assert report["outcomes"]["anomaly"]["return"] == 299
+
+
+def test_what_would_bias_the_metrics_is_refused():
+    obs = autoregression(0, 40, 200)[0]
+    labelled = Dataset.from_arrays(obs, onsets=np.repeat([-1, 3], 20))
+    with pytest.raises(jaxsafe.InputError, match="takes 30 nominal episodes, and there are 20"):
+        jaxsafe.detect_logs(labelled)
+    with pytest.raises(jaxsafe.InputError, match="log 2: has no labels"):
+        jaxsafe.detect_logs([labelled, Dataset.from_arrays(obs)])
