@@ -42,7 +42,7 @@ def numbers(name: str, values: Any) -> np.ndarray:
 def numbering(observations: Any, episodes: Any) -> np.ndarray | None:
     """For each row, its episode, counted from 0. None if the observations come by episode."""
     is_list = isinstance(observations, list | tuple)
-    if not (is_list or getattr(observations, "ndim", 0)) or not len(observations):
+    if not (is_list or getattr(observations, "ndim", 0) > 0) or not len(observations):
         raise InputError("observations: there are none. Give an array, or a list of arrays.")
     if episodes is None:
         depth = numbers("observations", observations[0]).ndim if _holds_arrays(observations) else 0

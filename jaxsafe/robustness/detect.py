@@ -11,8 +11,8 @@ from jaxsafe import anomalies
 from jaxsafe.algorithms.components.constraints import checked_limit
 from jaxsafe.anomalies.benchmark import nominal_id, task_of
 from jaxsafe.anomalies.datasets import NOMINAL_NAME
-from jaxsafe.anomalies.levels import SETTINGS
 from jaxsafe.anomalies.injection import array_space
+from jaxsafe.anomalies.levels import SETTINGS
 from jaxsafe.core.env import Env
 from jaxsafe.core.errors import whole_number
 from jaxsafe.core.policy import PolicyLike
