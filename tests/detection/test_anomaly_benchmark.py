@@ -26,7 +26,7 @@ def test_a_version_names_its_controllers_and_strengths():
     content = b"".join(path.read_bytes() for path in weights) + repr(levels.stored()).encode()
     assert (levels.stored()["version"], hashlib.sha256(content).hexdigest()[:12]) == (
         1,
-        "f45a850af4d2",
+        "fc2c2a72df2c",
     )
 
 

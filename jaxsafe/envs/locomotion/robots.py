@@ -92,7 +92,9 @@ ROBOTS = {
         start_noise=0.1,
         normal_start_velocities=True,
         # Far above its limit every step costs alike, so nothing would lead it back.
-        training_defaults=_TRAINING | {"multiplier_start": 1, "multiplier_rate": 0.02},
+        # With less noise at the end, it finds a kneeling pose too late to learn to rise from it.
+        training_defaults=_TRAINING
+        | {"multiplier_start": 1, "multiplier_rate": 0.02, "log_std_end": -1.3},
         relative_height=True,
     ),
     "Hopper": Robot(
