@@ -5,7 +5,6 @@ from collections.abc import Callable
 from typing import Any
 
 from jaxsafe.cli.tables import print_table
-from jaxsafe.core.formatting import percent
 
 
 def _shown(value: float, form: str) -> str:
@@ -13,6 +12,8 @@ def _shown(value: float, form: str) -> str:
 
 
 def print_detection(title: str, report: dict[str, Any]) -> None:
+    from jaxsafe.core.formatting import percent
+
     anomalies = list(next(iter(report["matched_auroc"].values())))
 
     def table(heading: str, more: list[str], cells: Callable[[str], list[str]], *last: Any) -> None:

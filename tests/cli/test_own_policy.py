@@ -106,7 +106,9 @@ def test_record_detect_and_render(command, as_json):
     assert found["matched_auroc"]["Size"]["noise"] > 0.9
     assert (list(found["unsaved"]), len(found["files"])) == (["Size"], 2)
     Path("other.py").write_text(MINE.replace("abs(x).max", "-abs(x).max"))
-    both = run("detect", "host", *detectors[:2], "--detector", "other.py:Size", "--out", "found")
+    pair = ["--detector", "mine.py:Size", "--detector", "other.py:Size"]
+    pair += ["--set", "Size-2.half_life=0", "--set", "Size-3.half_life=0"]
+    both = run("detect", "host", *pair, "--out", "found")
     first, second = (aurocs["noise"] for aurocs in both["matched_auroc"].values())
     assert first + second == pytest.approx(1)
     shown = run("render", "host")

@@ -302,7 +302,6 @@ def test_a_state_that_is_not_finite_fails_its_own_lane(env_id):
     ("env_id", "field"), [("HalfCheetah", "q"), ("Walker2d", "qd"), ("Ant", "torso")]
 )
 def test_what_the_observation_hides_or_clips_is_watched(env_id, field, monkeypatch):
-    from jaxsafe.envs.locomotion.physics import Simulator
     from jaxsafe.envs.locomotion.types import Body, LocomotionState
 
     env, params = jaxsafe.make(env_id)
@@ -313,7 +312,7 @@ def test_what_the_observation_hides_or_clips_is_watched(env_id, field, monkeypat
         **{field: getattr(body, field).at[1 if env_id == "Ant" else 0].set(math.inf)}
     )
     for after, fails in [(body, False), (spoilt, True)]:
-        monkeypatch.setattr(Simulator, "advance", lambda *_, after=after: after)
+        monkeypatch.setattr(type(env.simulator), "advance", lambda *_, after=after: after)
         obs, _, _, ended, info = env.step_env(
             jax.random.key(0), state, jnp.zeros(env.num_actions), params
         )
