@@ -105,12 +105,12 @@ class Dataset:
                 return np.zeros((count, steps, *shape), np.float32)
             is_short = numbers is not None and count == 1
             own = logs.split_episodes(name, *([values], None) if is_short else (values, numbers))
-            whole = logs.padded(name, logs.as_steps(name, own, length), steps, np.float32)
+            whole = logs.padded(name, logs.as_steps(name, own, length), steps)
             if not shape and whole.shape[2:] not in ((), (1,)):
                 raise InputError(f"{name}: must have one number in each row.")
             return whole if shape else whole.reshape(count, steps)
 
-        obs = logs.padded("observations", parts, steps + 1, np.float32)
+        obs = logs.padded("observations", parts, steps + 1)
         onset = logs.checked_onsets(onsets, count, numbers)
         kind: Any = logs.ANOMALY_NAME if anomalies is None else np.asarray(anomalies).astype(str)
         if anomalies is not None and onsets is None:

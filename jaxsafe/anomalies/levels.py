@@ -1,6 +1,6 @@
 """The graded anomalies of the benchmark: easy, medium and hard, on eight tasks.
 
-All levels do the same harm in the end, and differ in how slowly they creep in. tools/levels.py
+All levels aim at the same harm, and differ in how slowly they creep in. tools/levels.py
 finds the strengths that do that harm, and writes them to levels.json.
 """
 
@@ -50,7 +50,7 @@ SETTINGS = CLASSIC | ROBOTS
 
 
 class Graded(NamedTuple):
-    """`make(strength, setting, **where)` is the anomaly in spreads, before it is made to grow."""
+    """`make(strength, setting)` is the anomaly in spreads, before it is made to grow."""
 
     make: Callable[..., Anomaly]
     #: The greatest strength.

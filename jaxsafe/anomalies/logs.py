@@ -45,17 +45,16 @@ def numbering(observations: Any, episodes: Any) -> np.ndarray | None:
     if not (is_list or getattr(observations, "ndim", 0) > 0) or not len(observations):
         raise InputError("observations: there are none. Give an array, or a list of arrays.")
     if episodes is None:
-        depth = numbers("observations", observations[0]).ndim if _holds_arrays(observations) else 0
-        is_nested = depth >= 2 if is_list else observations.ndim >= 3
+        if is_list:
+            first = observations[0]
+            is_nested = hasattr(first, "__len__") and numbers("observations", first).ndim >= 2
+        else:
+            is_nested = observations.ndim >= 3
         return None if is_nested else np.zeros(len(observations), int)
     ids = np.asarray(episodes)
     if ids.ndim != 1 or pd.isna(ids).any():
         raise InputError("episodes: must have one number or name for each row.")
     return pd.factorize(ids)[0]
-
-
-def _holds_arrays(values: Any) -> bool:
-    return isinstance(values, list | tuple) and hasattr(values[0], "__len__")
 
 
 def by_column(observations: Any) -> tuple[Any, Any]:
@@ -90,9 +89,8 @@ def per_episode(name: str, values: Any, count: int, episodes: np.ndarray | None)
 
 def checked_onsets(onsets: Any, count: int, episodes: np.ndarray | None) -> np.ndarray:
     """With -1 for None, NaN or any negative number."""
-    if np.asarray(onsets, object).size and all(
-        isinstance(x, bool) for x in np.asarray(onsets, object).flat
-    ):
+    entries = np.asarray(onsets, object)
+    if entries.size and all(isinstance(x, bool) for x in entries.flat):
         raise InputError("onsets: must be numbers of steps, not flags.")
     try:
         steps = np.asarray(-1 if onsets is None else onsets, float)
@@ -117,10 +115,10 @@ def as_steps(name: str, parts: Sequence[np.ndarray], lengths: np.ndarray) -> lis
     return [part[:length] for part, length in zip(parts, lengths, strict=True)]
 
 
-def padded(name: str, parts: Sequence[np.ndarray], rows: int, dtype: Any) -> np.ndarray:
+def padded(name: str, parts: Sequence[np.ndarray], rows: int) -> np.ndarray:
     if len(shapes := {part.shape[1:] for part in parts}) > 1:
         raise InputError(f"{name}: its episodes have rows of different shapes: {sorted(shapes)}.")
-    whole = np.zeros((len(parts), rows, *shapes.pop()), dtype)
+    whole = np.zeros((len(parts), rows, *shapes.pop()), np.float32)
     with np.errstate(over="ignore"):
         for row, part in zip(whole, parts, strict=True):
             row[: len(part)] = part

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Collection
 from dataclasses import replace
-from itertools import product
 from typing import Any
 
 import jax
@@ -69,7 +68,7 @@ def tune(
             fired = np.asarray(alarm.signals(Score(found[..., 0], found)).fired) & faulty.anomalous
             area = metrics.matched_auroc(found[..., 0], usual[..., 0], faulty.onset).value
             merits[half_life, over] = fired.any(axis=1).mean() + area
-    best = max(product(*choices.values()), key=lambda choice: merits[choice])
+    best = max(merits, key=lambda choice: merits[choice])
     return _with(detector, **dict(zip(choices, best, strict=True)))
 
 

@@ -15,8 +15,8 @@ from jaxsafe.storage.log_labels import read_labels
 
 Columns = Sequence[str]
 
-#: By a header in small letters, with _ between its words. Any other column is a sensor.
 _NUMBERED = "_(id|idx|no|nr|num|number|index)"
+#: By a header in small letters, with _ between its words. Any other column is a sensor.
 _ROLES = {
     "episode": rf"episodes?|ep|trial|(episode|ep|run|trial){_NUMBERED}",
     "step": rf"(time_?)?steps?|index|frame|(step|frame|row|sample){_NUMBERED}",
