@@ -62,4 +62,4 @@ from .robustness.benchmark import anomaly_benchmark as anomaly_benchmark
 from .robustness.logs import detect_logs as detect_logs
 from .robustness.watching import Watch as Watch
 from .robustness.watching import watch_logs as watch_logs
-from .storage.logs import load_log as load_log
+from .storage.logs.loading import load_log as load_log

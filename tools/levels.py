@@ -17,8 +17,10 @@ import numpy as np
 
 import jaxsafe
 from jaxsafe import anomalies
+from jaxsafe.algorithms.components.constraints import checked_limit
 from jaxsafe.anomalies import levels
 from jaxsafe.anomalies.standard import sensor_units
+from jaxsafe.evaluation.results import summarise
 from jaxsafe.storage.files import write_json
 
 #: Every anomaly gets the least strength that does this harm, or else its greatest.
@@ -57,9 +59,9 @@ def calibrate(env_id: str) -> dict[str, Any]:
         task = params.replace(
             anomaly=stacked(fault), sensor_noise=np.float32(noise * np.array(spread))
         )
-        found = jaxsafe.evaluate(env, task, policy, KEY, episodes=EPISODES)
-        is_safe = (np.array(found.cost) <= env.cost_limit) & ~np.array(found.failed)
-        return float(is_safe.mean()), float(found.returns.mean())
+        played = jaxsafe.evaluate(env, task, policy, KEY, episodes=EPISODES)
+        found = summarise(played, checked_limit(env, None))
+        return found["safe_rate"], found["return"]
 
     def harm(usual: tuple[float, float], found: tuple[float, float]) -> float:
         return max(usual[0] - found[0], (usual[1] - found[1]) / abs(usual[1]))

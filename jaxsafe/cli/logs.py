@@ -40,7 +40,7 @@ class Logs:
 def names_file(name: str) -> bool:
     """An id or a run folder is none."""
     from jaxsafe.core.config import expanded
-    from jaxsafe.storage.logs import SUFFIXES
+    from jaxsafe.storage.logs.loading import SUFFIXES
 
     path = expanded(name)
     return path.is_file() or (path.suffix.lower() in SUFFIXES and not path.is_dir())
@@ -62,7 +62,7 @@ def detect_in_files(
     from jaxsafe.robustness.run_checks import store_detection, stored_note
     from jaxsafe.robustness.watching import DETECTOR
     from jaxsafe.storage.files import digest_of
-    from jaxsafe.storage.log_table import matches
+    from jaxsafe.storage.logs.columns import matches
     from jaxsafe.storage.run_folder import result_name
 
     columns: dict[str, Any] = given(actions=logs.actions, ignore=logs.ignore)

@@ -112,6 +112,19 @@ def read_bytes(path: str | os.PathLike[str], most: int) -> bytes:
     return content
 
 
+def read_csv_text(path: str | os.PathLike[str], most: int) -> str:
+    """The text of a CSV file of up to `most` bytes."""
+    content, fix = read_bytes(path, most), "Save it as CSV in UTF-8 (in Excel, 'CSV UTF-8')."
+    try:
+        text = content.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise ConfigError(f"{path}: line {line}: is not UTF-8 text. {fix}") from None
+    if "\0" in text:
+        raise ConfigError(f"{path}: is not UTF-8 text. {fix}")
+    return text
+
+
 def read_json(path: str | os.PathLike[str]) -> dict[str, Any]:
     """The JSON object in a file."""
     content = read_bytes(path, MAX_FILE_BYTES)

@@ -43,6 +43,12 @@ def read_archive(
     return about, arrays
 
 
+def names_in(path: str | os.PathLike[str], noun: str) -> list[str]:
+    """Without unpacking any."""
+    with _reading(path, noun), zipfile.ZipFile(expanded(path)) as archive:
+        return [name.removesuffix(".npy") for name in archive.namelist()]
+
+
 def read_arrays(path: str | os.PathLike[str], noun: str, max_bytes: float) -> dict[str, np.ndarray]:
     """The arrays of any `.npz` file that holds no pickle."""
     with _reading(path, noun):

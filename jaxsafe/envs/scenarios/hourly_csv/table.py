@@ -9,7 +9,7 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from jaxsafe.core.config import MAX_FILE_BYTES, read_bytes
+from jaxsafe.core.config import MAX_FILE_BYTES, read_csv_text
 from jaxsafe.core.errors import ConfigError, suggestion
 from jaxsafe.envs.scenarios.hourly_csv.spellings import NUMBER, STAMP, TIME_HEADER, UNIX, words
 
@@ -70,7 +70,9 @@ class Table:
 
 
 def read_table(path: str | os.PathLike[str]) -> Table:
-    name, text = os.fspath(path), _text(path)
+    name, text = os.fspath(path), read_csv_text(path, MAX_FILE_BYTES)
+    if max(text.count("\n"), text.count("\r")) > MAX_LINES:
+        raise ConfigError(f"{path}: is past the limit of {MAX_LINES:,} lines.")
     declared = re.match(r'"?sep=(.)"?[,;\t]*(?=[\r\n])', text, re.IGNORECASE)
     text = text[declared.end() :] if declared else text
     for separator in declared[1] if declared else _SEPARATORS:
@@ -99,21 +101,6 @@ def read_table(path: str | os.PathLike[str]) -> Table:
     table = Table(name, separator, [text.strip() for text in header.cells[: header.width]], rows)
     _check_widths(table)
     return table
-
-
-def _text(path: str | os.PathLike[str]) -> str:
-    fix = "Save it as CSV in UTF-8 (in Excel, 'CSV UTF-8')."
-    content = read_bytes(path, MAX_FILE_BYTES)
-    try:
-        text = content.decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = content.count(b"\n", 0, error.start) + 1
-        raise ConfigError(f"{path}: line {line}: is not UTF-8 text. {fix}") from None
-    if "\0" in text:
-        raise ConfigError(f"{path}: is not UTF-8 text. {fix}")
-    if max(text.count("\n"), text.count("\r")) > MAX_LINES:
-        raise ConfigError(f"{path}: is past the limit of {MAX_LINES:,} lines.")
-    return text
 
 
 def _rows(path: str, text: str, separator: str, most: int | None = None) -> list[Row]:

@@ -10,8 +10,8 @@ from jaxsafe.anomalies.datasets import Dataset
 from jaxsafe.core.config import expanded
 from jaxsafe.core.errors import InputError, suggestion
 from jaxsafe.storage import datasets
-from jaxsafe.storage.archives import read_arrays
-from jaxsafe.storage.log_table import Columns, matches, read_log_table
+from jaxsafe.storage.archives import names_in, read_arrays
+from jaxsafe.storage.logs.columns import Columns, matches, read_log_table
 
 SUFFIXES = (".npz", ".csv", ".tsv", ".txt")
 # The arguments of `Dataset.from_arrays`, with the other names that an array may have for each.
@@ -42,9 +42,9 @@ def load_log(
     about: dict[str, Any] = {}
     ignore = [ignore] if isinstance(ignore, str) else ignore
     if expanded(path).suffix.lower() == ".npz":
-        arrays = read_arrays(path, "a log", datasets.MAX_BYTES)
-        if "format_version" in arrays:
+        if "format_version" in names_in(path, "a log"):
             return datasets.load_dataset(path)
+        arrays = read_arrays(path, "a log", datasets.MAX_BYTES)
         about["ignored"] = [name for name in arrays if matches(name, ignore)]
         arguments = _arguments(path, arrays, ignore)
     else:

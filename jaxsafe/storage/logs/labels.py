@@ -8,7 +8,7 @@ import pandas as pd
 from jaxsafe.anomalies.datasets import NOMINAL_NAME
 from jaxsafe.anomalies.logs import ANOMALY_NAME
 from jaxsafe.core.errors import InputError
-from jaxsafe.storage.csv_numbers import as_numbers, as_texts
+from jaxsafe.storage.logs.cells import as_numbers, as_texts
 
 _SOUND = ("", "0", "-", NOMINAL_NAME, "normal", "ok", "none", "no", "false", "healthy", "good")
 # Episodes are padded to the longest, so a long sound run is parted after this many rows, or

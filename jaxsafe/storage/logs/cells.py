@@ -11,7 +11,7 @@ from collections import Counter
 import numpy as np
 import pandas as pd
 
-from jaxsafe.core.config import read_bytes
+from jaxsafe.core.config import read_csv_text
 from jaxsafe.core.errors import InputError
 
 MAX_BYTES, MAX_COLUMNS, MAX_CELLS = 2**28, 2_000, 5 * 10**7
@@ -29,14 +29,7 @@ _FLAGS = {"true": "1", "false": "0", "yes": "1", "no": "0"}
 
 def read_cells(path: str | os.PathLike[str]) -> pd.DataFrame:
     """Titles, empty rows, repeats of the header, and totals or notes at the end are left out."""
-    try:
-        text = read_bytes(path, MAX_BYTES).decode("utf-8-sig")
-        if "\0" in text:
-            raise UnicodeError
-    except UnicodeError:
-        raise InputError(
-            f"{path}: is not UTF-8 text. Save it as CSV in UTF-8, or as .npz."
-        ) from None
+    text = read_csv_text(path, MAX_BYTES)
     separator, line, headers = _layout(path, text)
     if len(headers) > MAX_COLUMNS:
         raise InputError(f"{path}: is past the limit of {MAX_COLUMNS:,} columns.")

@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from jaxsafe.core.errors import InputError, suggestion
-from jaxsafe.storage.csv_numbers import as_numbers, as_texts, read_cells
-from jaxsafe.storage.log_labels import read_labels
+from jaxsafe.storage.logs.cells import as_numbers, as_texts, read_cells
+from jaxsafe.storage.logs.labels import read_labels
 
 Columns = Sequence[str]
 

@@ -1,0 +1,1 @@
+"""Users' own logs, as CSV or `.npz` files."""
