@@ -138,11 +138,12 @@ class Suite:
 
         # The peers' models make MuJoCo warn on standard output, and write a log file.
         mujoco.set_mju_user_warning(lambda message: None)
+        target = targets.ROBOT if self.on_cpu else targets.ROBOT_ON_ACCELERATOR
         for robot in ROBOTS[:1] if self.quick else ROBOTS:
             ours = workloads.rollout(robot, targets.ROBOT_LANES, steps=ROBOT_STEPS)
             peer = workloads.brax_rollout(robot, targets.ROBOT_LANES, ROBOT_STEPS)
             self._time(ours, peer, native := workloads.gymnasium_single(f"{robot}-v5"))
-            yield self._beside(ours, peer, "Brax", targets.ROBOT) | self._work(ours)
+            yield self._beside(ours, peer, "Brax", target) | self._work(ours)
             yield self._beside(ours, native, "MuJoCo")
             yield from map(self.row, (peer, native))
 

@@ -51,8 +51,8 @@ SHIELD = 0.334
 
 #: Times Box2D, and the share of that speed which a sensor fault leaves.
 LANDER, UNDER_FAULT = 50.0, 0.91
-#: Times bare Brax.
-ROBOT, ROBOT_LANES = 0.9, 256
+#: Times bare Brax: on a CPU, and on an accelerator, where no gain has been measured.
+ROBOT, ROBOT_ON_ACCELERATOR, ROBOT_LANES = 8.0, 0.9, 256
 #: Times TextWorld: the fast engine, the JAX environment, and the interpreter engine in both forms.
 TEXT = (100.0, 3_000.0, 2.0, 2.0)
 
