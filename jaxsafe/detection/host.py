@@ -66,7 +66,8 @@ class HostDetector(Detector):
         raw = np.zeros((*episodes.valid.shape, *self.score_shape), np.float32)
         parts = np.array_split(rows, -(-len(rows) // _ROWS_IN_A_CALL))
         raw[episodes.valid] = np.concatenate([self.scorer.function(shape, x) for x in parts])
-        total, sensors = map(np.array, _smoothed(self, raw))
+        # Without its model, so that every fit shares one compilation.
+        total, sensors = map(np.array, _smoothed(self.replace(scorer=None), raw))
         total[~episodes.valid] = sensors[~episodes.valid] = np.nan
         return Score(total, sensors)  # type: ignore[arg-type]
 
@@ -166,6 +167,7 @@ def _score_rows(score: Callable[..., Any], shape: Any, rows: np.ndarray) -> np.n
     return scores
 
 
+@jax.jit
 def _smoothed(detector: Detector, raw: np.ndarray) -> Score:
     start = as_float(jnp.zeros(detector.layout.sensors)), as_float(0)
     return jax.vmap(lambda row: jax.lax.scan(detector.smooth, start, row)[1])(as_float(raw))

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import jax
 import pandas as pd
 
 import jaxsafe
@@ -84,6 +85,8 @@ def anomaly_benchmark(
     fits = sum(len({name == PAPER for name in own}) for own in plan.values())
     with counting(count * fits, progress) as begin:
         for env_id, own in plan.items():
+            if rows:  # The last task's programs hold hundreds of MB, and fit no other.
+                jax.clear_caches()
             for seed in range(count):
                 for level, report in _reports(env_id, made[env_id], own, settings, seed, begin):
                     rows += _rows({"task": env_id, "level": level, "seed": seed}, report)

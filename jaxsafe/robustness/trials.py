@@ -9,6 +9,7 @@ from jaxsafe import anomalies
 from jaxsafe.anomalies import datasets
 from jaxsafe.anomalies.background import NoisyParams
 from jaxsafe.anomalies.datasets import NOMINAL_NAME, Dataset
+from jaxsafe.anomalies.injection import FaultyParams
 from jaxsafe.anomalies.standard import sensor_units
 from jaxsafe.core.env import Env
 from jaxsafe.core.errors import InputError, whole_number
@@ -53,6 +54,8 @@ class Trials:
             self.env, self.params = anomalies.with_sensor_noise(self.env, self.params, 0)
         self.is_held_out = split_of(params) not in (None, "train")
         self._policy, self.key, self._no_fault = policy, key, no_fault
+        # Once for all blocks, as the checks in `inject` may trace a whole step.
+        self._injected, _ = anomalies.inject(self.env, self.params, no_fault)
         self._episodes = whole_number("episodes", episodes, least=2)
         self.steps = datasets.checked_steps(env, params, NOMINAL_BLOCKS * episodes, max_steps)
 
@@ -89,6 +92,6 @@ class Trials:
         return key_for(self.key, purpose)
 
     def _block(self, params: Any, purpose: str, name: str, fault: anomalies.Anomaly) -> Dataset:
-        task = anomalies.inject(self.env, params, fault)
+        task = self._injected, FaultyParams(params, fault)
         size = self._episodes, self.steps
         return datasets.play(*task, self._policy, self.key_for(purpose), name, *size)
