@@ -54,6 +54,8 @@ class Bar:
 
     def __init__(self, updates: int, enabled: bool) -> None:
         self._updates, self._fifths = updates, 0
+        # Long episodes outlast many calls, so the last figures stay until there are new ones.
+        self._text = "no episode has ended"
         self._bar = LiveProgress(
             BarColumn(bar_width=24),
             TaskProgressColumn(),
@@ -71,15 +73,15 @@ class Bar:
         self._bar.stop()
 
     def show(self, done: int, reports: Report) -> None:
-        episodes, text = reports.episodes, "no episode has ended"
+        episodes = reports.episodes
         if (counts := (episodes.ended > 0) & reports.finite_experience).any():
             returns, cost = (
                 np.average(mean[counts], weights=episodes.ended[counts])
                 for mean in (episodes.returns, episodes.cost)
             )
-            text = f"return {returns:,.1f}  cost {cost:,.1f}"
-        self._bar.update(self._task, completed=done, description=text)
+            self._text = f"return {returns:,.1f}  cost {cost:,.1f}"
+        self._bar.update(self._task, completed=done, description=self._text)
         fifths = 5 * done // self._updates
         if not self._bar.is_live and fifths > self._fifths:
-            self._bar.console.print(f"{done / self._updates:4.0%}  {text}", highlight=False)
+            self._bar.console.print(f"{done / self._updates:4.0%}  {self._text}", highlight=False)
         self._fifths = fifths
