@@ -86,8 +86,9 @@ def as_json(command):
     return run
 
 
-@pytest.fixture
-def clean_detectors():
+@pytest.fixture(autouse=True)
+def _clean_detectors():
+    """Any command that is given a user's detector registers it."""
     from jaxsafe.detection import DETECTORS
 
     before = dict(DETECTORS)

@@ -11,7 +11,7 @@ import pytest
 import jaxsafe
 from jaxsafe import cli
 
-pytestmark = pytest.mark.usefixtures("clean_registry", "clean_detectors")
+pytestmark = pytest.mark.usefixtures("clean_registry")
 EXAMPLES = Path(__file__).parents[2] / "examples"
 MINE = """
 import numpy as np

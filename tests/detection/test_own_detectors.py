@@ -18,7 +18,7 @@ from sklearn.preprocessing import StandardScaler
 import jaxsafe
 from jaxsafe import InputError, detection
 
-pytestmark = pytest.mark.usefixtures("clean_registry", "clean_detectors")
+pytestmark = pytest.mark.usefixtures("clean_registry")
 KEY = jax.random.key(0)
 EXAMPLE = Path(__file__).parents[2] / "examples" / "own_detector.py"
 MEANS = []
