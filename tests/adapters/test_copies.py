@@ -46,6 +46,11 @@ def test_every_preset_is_the_same_afterwards(clone, task):
     assert_same_trees(clone(faults), faults)
 
 
+def test_a_robot_is_the_same_afterwards(clone):
+    env, _ = jaxsafe.make("Hopper")
+    assert clone(env).training_defaults == env.training_defaults
+
+
 def play(env, action):
     """Past the end of an episode, and a reset."""
     return [env.step(action) for _ in range(4)], env.reset(), env.step(action)

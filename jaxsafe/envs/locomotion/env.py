@@ -1,6 +1,5 @@
 """The locomotion task: starts, observation, reward and cost around a simulator's physics."""
 
-from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
 import jax
@@ -27,7 +26,7 @@ class Locomotion(ActuatedEnv):
 
     def __init__(self, robot: Robot, config: LocomotionConfig) -> None:
         self._robot, self._config = robot, config
-        self.training_defaults = MappingProxyType(robot.training_defaults)
+        self.training_defaults = dict(robot.training_defaults)
         try:
             simulator = self.simulator
         except ImportError as error:
