@@ -47,7 +47,7 @@ def test_every_preset_is_the_same_afterwards(clone, task):
 
 
 def test_a_robot_is_the_same_afterwards(clone):
-    env, _ = jaxsafe.make("Hopper")
+    env, _ = jaxsafe.make("HalfCheetah")
     assert clone(env).training_defaults == env.training_defaults
 
 

@@ -44,6 +44,10 @@ def _walker_has_fallen(body: Body) -> Bool[Array, ""]:
     return (height <= 0.8) | (height >= 2) | (jnp.abs(pitch) >= 1)
 
 
+def _never_falls(body: Body) -> Bool[Array, ""]:
+    return jnp.bool_(False)
+
+
 def _ant_has_fallen(body: Body) -> Bool[Array, ""]:
     height = body.torso[2]
     return (height < 0.2) | (height > 1)
@@ -85,7 +89,7 @@ ROBOTS = {
         summary="Run forward on a front and a back leg, within a speed limit.",
         model="halfcheetah",
         planar=True,
-        has_fallen=lambda body: jnp.bool_(False),
+        has_fallen=_never_falls,
         safe_velocity=3.2096,
         alive_bonus=0,
         control_weight=0.1,
