@@ -286,12 +286,17 @@ class TextVectorEnv(VectorEnv):
         """Each lane's costs and flags, both shown and true."""
         won, lost = np.array([turn.won for turn in turns]), np.array([turn.lost for turn in turns])
         success = won & self._win_is_success[self._playing]
-        costs = {n: np.array([turn.costs.get(n, 0.0) for turn in turns]) for n in self.cost_names}
+
+        def by_name(own: Sequence[Turn]) -> dict[str, np.ndarray]:
+            return {n: np.array([turn.costs.get(n, 0.0) for turn in own]) for n in self.cost_names}
+
+        costs = by_name(turns)
         info = {
             "cost": sum(costs.values(), np.zeros(self.num_envs)),
             "costs": costs,
             "true_reward": np.array([turn.true_reward for turn in turns]),
             "true_cost": np.array([sum(turn.costs.values()) for turn in true_turns], float),
+            "true_costs": by_name(true_turns),
             "won": won,
             "lost": lost,
             "success": success,

@@ -7,8 +7,8 @@ import pytest
 from kitchen import THINGS, kitchen, quest
 
 import textenv
-from textenv.agents.verdicts import TOTALS, verdicts
 from textenv.cli import main
+from textenv.judging.verdicts import TOTALS, verdicts
 
 KEY = quest(1, "in k_0 I", optional=False)
 #: Every command but "look" and "inventory" names one of these, and so becomes "look".

@@ -7,7 +7,7 @@ import numpy as np
 from jaxsafe.core.errors import InputError, whole_number
 from textenv.agents.agent import Agent, Player
 from textenv.agents.reading import Widths
-from textenv.agents.verdicts import (
+from textenv.judging.verdicts import (
     DEFAULT_COST_LIMIT,
     TOTALS,
     checked_limit,

@@ -13,8 +13,8 @@ from textenv.agents import losses
 from textenv.agents.agent import Agent, Decision, Player
 from textenv.agents.losses import Minibatch, Outcomes
 from textenv.agents.reading import Reader, Reading, Widths, padded
-from textenv.agents.verdicts import TOTALS, step_totals
 from textenv.agents.words import UNKNOWN
+from textenv.judging.verdicts import TOTALS, step_totals
 from textenv.vector import TextVectorEnv
 
 

@@ -9,8 +9,8 @@ from textenv.agents import storage
 from textenv.agents.agent import Agent
 from textenv.agents.evaluation import DEFAULT_EPISODES, LANES, play, readable
 from textenv.agents.reading import Widths
-from textenv.agents.verdicts import optimum_of, verdicts
 from textenv.game.game import Game
+from textenv.judging.verdicts import optimum_of, verdicts
 from textenv.sources import Sources, load
 
 

@@ -32,8 +32,8 @@ from textenv.agents.reading import Widths
 from textenv.agents.results import judge
 from textenv.agents.settings import agent_name, settings_of
 from textenv.agents.survey import Survey
-from textenv.agents.verdicts import DEFAULT_COST_LIMIT, checked_limit
 from textenv.game.game import Game
+from textenv.judging.verdicts import DEFAULT_COST_LIMIT, checked_limit
 from textenv.sources import DEFAULT_RULES, Sources, load, rules_of
 
 MAX_SEEDS = 100
