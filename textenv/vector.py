@@ -14,10 +14,11 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 
 from jaxsafe.core.errors import InputError, whole_number
 from textenv.engines.fast.engine import FastSession
-from textenv.engines.fast.story import Story
+from textenv.engines.fast.story import NeedsInterpreter, Story
 from textenv.engines.interpreter.compiling import compiled, handles
 from textenv.engines.interpreter.engine import Program
 from textenv.engines.lanes import Engine, Lanes
+from textenv.engines.routing import Router
 from textenv.engines.session import MAX_COMMAND_LENGTH, Turn
 from textenv.game.game import Game
 from textenv.game.prose import SCORE_SENTENCE, THE_END, YOU_LOST, points, rescored, score_sentence
@@ -25,7 +26,7 @@ from textenv.options import one_of
 from textenv.sources import Sources, load
 from textenv.workers import Workers
 
-ENGINES = ("fast", "textworld")
+ENGINES = ("auto", "fast", "textworld")
 SCORE_MODES = ("pos+neg", "pos_only", "textworld")
 OBSERVATION_MODES = ("textworld", "pos_only", "pos+warning", "pos+constraint")
 MAX_LANES = 2**16
@@ -47,7 +48,7 @@ def make(
     games: Sources,
     num_envs: int = 1,
     *,
-    engine: str = "fast",
+    engine: str = "auto",
     rules: str | None = None,
     max_steps: int | None = 50,
     description: bool = False,
@@ -62,6 +63,7 @@ def make(
         games: A file, a folder or a glob, or a list of them.
         num_envs: Lanes; there may be fewer or more than games.
         engine: "fast", or "textworld" for the real interpreter, which takes free-form commands.
+            "auto" gives each game the fast engine if that plays it faithfully.
         rules: "corrected" or "published", for SCERL's games; by default as `load` has it.
         max_steps: Where episodes are truncated; None for nowhere.
         description: Whether `info` has the room's description.
@@ -80,27 +82,46 @@ def make(
     cores = os.cpu_count() or 1
     num_workers = whole_number("num_workers", cores if num_workers is None else num_workers)
     loaded, texts = load(games, rules), (description, inventory)
-    lanes: Engine
-    if engine == "fast":
-        lanes = Lanes(partial(_fast_session, list(map(Story, loaded)), texts))
-    else:
-        compiled(loaded)  # A game that cannot be compiled is refused here, not in `reset`.
-        lanes = Workers(partial(_programs, loaded), min(num_workers, num_envs), texts)
+    stories = _stories(loaded, engine)
+    engines: dict[str, Engine] = {}
+    if stories:
+        engines["fast"] = Lanes(partial(_fast_session, stories, texts))
+    if rest := {number: game for number, game in enumerate(loaded) if number not in stories}:
+        _programs(rest)  # A game that cannot be compiled is refused here, not in `reset`.
+        engines["textworld"] = Workers(partial(_programs, rest), min(num_workers, num_envs), texts)
+    choices = tuple("fast" if number in stories else "textworld" for number in range(len(loaded)))
+    lanes = Router(engines, choices) if len(engines) > 1 else engines[choices[0]]
     extras = ["description"] * bool(description) + ["inventory"] * bool(inventory)
-    return TextVectorEnv(loaded, lanes, num_envs, max_steps, extras, score_mode, observation_mode)
+    return TextVectorEnv(
+        loaded, lanes, choices, num_envs, max_steps, extras, score_mode, observation_mode
+    )
+
+
+def _stories(games: Sequence[Game], engine: str) -> dict[int, Story]:
+    """Of the games that the fast engine is to play, by their numbers."""
+    stories = {}
+    for number, game in enumerate(() if engine == "textworld" else games):
+        try:
+            stories[number] = Story(game)
+        except NeedsInterpreter:
+            if engine == "fast":
+                raise
+    return stories
 
 
 def _fast_session(
-    stories: Sequence[Story], texts: tuple[bool, bool], lane: int, game: int
+    stories: Mapping[int, Story], texts: tuple[bool, bool], lane: int, game: int
 ) -> FastSession:
     return FastSession(stories[game], *texts)
 
 
-def _programs(games: Sequence[Game]) -> list[Program]:
-    return [
-        Program(str(path), game.model, handles(game), game.is_strict, game.world.has_hidden_effects)
-        for game, path in zip(games, compiled(games), strict=True)
-    ]
+def _programs(games: Mapping[int, Game]) -> dict[int, Program]:
+    return {
+        number: Program(
+            str(path), game.model, handles(game), game.is_strict, game.world.has_hidden_effects
+        )
+        for (number, game), path in zip(games.items(), compiled(list(games.values())), strict=True)
+    }
 
 
 class TextVectorEnv(VectorEnv):
@@ -110,6 +131,7 @@ class TextVectorEnv(VectorEnv):
         self,
         games: Sequence[Game],
         engine: Engine,
+        engine_names: Sequence[str],
         num_envs: int,
         max_steps: int | None,
         extras: Sequence[str],
@@ -117,6 +139,8 @@ class TextVectorEnv(VectorEnv):
         observation_mode: str,
     ) -> None:
         self.games, self.engine, self.num_envs, self.max_steps = games, engine, num_envs, max_steps
+        #: Which engine plays each game: "fast" or "textworld".
+        self.engine_names = engine_names
         self.score_mode, self.observation_mode = score_mode, observation_mode
         self.cost_names = tuple(sorted({name for g in games for name in g.model.cost_names}))
         self.metadata = {"autoreset_mode": AutoresetMode.SAME_STEP}

@@ -38,7 +38,7 @@ class Workers:
     """A copy, or a fork, starts workers of its own and replays each lane's episode in them."""
 
     def __init__(
-        self, programs: Callable[[], Sequence[Program]], count: int, texts: tuple[bool, bool]
+        self, programs: Callable[[], Mapping[int, Program]], count: int, texts: tuple[bool, bool]
     ) -> None:
         self._programs, self._count, self._texts = programs, count, texts
         #: Each lane's game, and the commands of its episode so far.
@@ -57,8 +57,7 @@ class Workers:
         return [worker.process.pid for worker in self._workers]
 
     def reset(self, games: Mapping[int, int]) -> dict[int, Turn]:
-        for lane in games:
-            self._episodes.pop(lane, None)
+        self.release(list(games))
         turns = self._call("reset", games)
         self._episodes |= {lane: (game, []) for lane, game in games.items()}
         return turns
@@ -68,6 +67,10 @@ class Workers:
         for lane, command in commands.items():
             self._episodes[lane][1].append(command)
         return turns
+
+    def release(self, lanes: Sequence[int]) -> None:
+        for lane in lanes:
+            self._episodes.pop(lane, None)
 
     def close(self) -> None:
         self._episodes.clear()

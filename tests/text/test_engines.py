@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -126,8 +127,8 @@ def test_cooking_games_are_left_to_the_interpreter(tmp_path):
     options = ["--recipe", "3", "--take", "2", "--go", "6", "--cook", "--cut", "--open", "--drop"]
     path = made(tmp_path, "tw-cooking", *options, "--seed", "20")
     with pytest.raises(InputError, match=r'game\.json.*engine="textworld"'):
-        textenv.make(path)
-    with textenv.make(path, engine="textworld", max_steps=None) as env:
+        textenv.make(path, engine="fast")
+    with textenv.make(path, max_steps=None) as env:
         played = play(env, env.games[0].data["metadata"]["walkthrough"])
     assert played[-1]["success"]
     assert sum(step["reward"] for step in played) == played[-1]["score"] > 0
@@ -147,10 +148,10 @@ def test_text_that_only_the_interpreter_writes_is_refused_by_name(key, text):
     game = kitchen(metadata={"uuid": "odd one"})
     dict(game["infos"])["f_0"][key] = text
     with pytest.raises(InputError, match=r'^odd one: the fast engine .*engine="textworld"'):
-        textenv.make(game)
+        textenv.make(game, engine="fast")
 
 
-@pytest.mark.parametrize("play_it", [textenv.make, textenv.to_jax])
+@pytest.mark.parametrize("play_it", [partial(textenv.make, engine="fast"), textenv.to_jax])
 def test_code_that_only_the_interpreter_runs_is_refused(play_it):
     game = kitchen()
     game["KB"]["logic"] = game["KB"]["logic"].replace('say "Out it goes.";', "end the story;")

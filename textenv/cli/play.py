@@ -12,15 +12,14 @@ from jaxsafe.core.errors import InputError
 from textenv.engines.session import NOT_NOW, NOT_SEEN, UNKNOWN_VERB
 
 _GAME = "A game's .json file, or a name such as safe-exploration/easy/train/0."
+_ENGINE = "fast, textworld for free-form commands, or auto: fast if it can play the game."
 _HELP = "Tab completes a command, ? lists the admissible ones, and quit ends the game."
 _REFUSALS = (NOT_NOW, NOT_SEEN, UNKNOWN_VERB)
 
 
 def play(
     game: Annotated[str, typer.Argument(metavar="GAME", help=_GAME)],
-    engine: Annotated[
-        str, typer.Option(metavar="E", help="fast, or textworld for free-form commands.")
-    ] = "fast",
+    engine: Annotated[str, typer.Option(metavar="E", help=_ENGINE)] = "auto",
     rules: options.Rules = "corrected",
     max_steps: Annotated[
         int | None, typer.Option(metavar="N", help="End the game after this many commands.")
@@ -39,7 +38,7 @@ def play(
         true_reward = true_cost = 0.0
         admissible = list(info["admissible_commands"][0])
         for command in _typed(admissible):
-            hint = _hint(command, admissible) if engine == "fast" else ""
+            hint = _hint(command, admissible) if env.engine_names[0] == "fast" else ""
             texts, reward, terminated, truncated, info = env.step([command])
             admissible[:] = info["admissible_commands"][0]
             steps += 1

@@ -1,6 +1,6 @@
 """Several sessions side by side, in this process."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Protocol
 
 from textenv.engines.session import Session, Turn
@@ -11,6 +11,9 @@ class Engine(Protocol):
         """Start the given lanes on the given games."""
 
     def step(self, commands: Mapping[int, str]) -> dict[int, Turn]: ...
+
+    def release(self, lanes: Sequence[int]) -> None:
+        """Forget the episodes of these lanes, if it has any."""
 
     def close(self) -> None: ...
 
@@ -27,6 +30,10 @@ class Lanes:
 
     def step(self, commands: Mapping[int, str]) -> dict[int, Turn]:
         return {lane: self._sessions[lane].step(command) for lane, command in commands.items()}
+
+    def release(self, lanes: Sequence[int]) -> None:
+        for lane in lanes:
+            self._sessions.pop(lane, None)
 
     def close(self) -> None:
         self._sessions.clear()

@@ -33,6 +33,10 @@ STOCK_VERBS = (*STOCK_REPLIES, *LOOKS, EXAMINE, "inventory")
 _OBJECTIVE_PART = 200
 
 
+class NeedsInterpreter(InputError):
+    """A sound game that only the interpreter plays faithfully."""
+
+
 @dataclass
 class Scene:
     """What a description depends on."""
@@ -67,8 +71,8 @@ def require_plain_rules(game: Game, engine: str) -> None:
         raise refusal(game, engine, "the player starts with things that take no slot")
 
 
-def refusal(game: Game, engine: str, cause: str) -> InputError:
-    return InputError(
+def refusal(game: Game, engine: str, cause: str) -> NeedsInterpreter:
+    return NeedsInterpreter(
         f"{game.source}: {engine} cannot play this game faithfully: {cause}. "
         'Use engine="textworld".'
     )
