@@ -11,11 +11,12 @@ import textenv
 from jaxsafe import InputError
 from textenv import benchmark
 from textenv.benchmark.building import build
+from textenv.benchmark.storage import file_name
 from textenv.search.optimum import replay
 
 
 def test_the_stored_games_are_those_of_version_1():
-    stored = (files(benchmark) / benchmark.file_name(name) for name in benchmark.NAMES)
+    stored = (files(benchmark) / file_name(1, name) for name in benchmark.NAMES)
     digest = hashlib.sha256(b"".join(gzip.decompress(file.read_bytes()) for file in stored))
     assert (benchmark.VERSION, len(benchmark.NAMES)) == (1, 30)
     assert digest.hexdigest()[:16] == "025772d2f6098e4b"

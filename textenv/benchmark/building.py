@@ -1,22 +1,22 @@
 """How the benchmark's files are made: `python -m textenv.benchmark.building FOLDER`."""
 
-import gzip
-import json
 import sys
 from collections.abc import Iterator
 from itertools import count, islice
 from pathlib import Path
+from typing import Any
 
 from jaxsafe.storage import ownership
-from textenv.benchmark import LEVELS, PROBLEMS, SPLITS, VERSION, file_name
+from textenv.benchmark import LEVELS, PROBLEMS, storage, v1, v2
 from textenv.game.game import Game
 from textenv.generator.making import Generator
+from textenv.generator.workplaces.making import WorkplaceGenerator
 
 _FIRST_SEEDS = {"train": 0, "test": 1000}
 
 
 def build(problem: str, level: str) -> dict[str, list[Game]]:
-    """The games of each split, from consecutive seeds. No two have the same walkthrough."""
+    """Version 1's games of each split, from consecutive seeds. No two have the same walkthrough."""
     seen = set()
 
     def fresh(split: str) -> Iterator[Game]:
@@ -26,15 +26,19 @@ def build(problem: str, level: str) -> dict[str, list[Game]]:
                 seen.add(plan)
                 yield game
 
-    return {split: list(islice(fresh(split), size)) for split, size in SPLITS.items()}
+    return {split: list(islice(fresh(split), size)) for split, size in v1.SPLITS.items()}
+
+
+def build_worlds(problem: str, level: str, split: str) -> list[dict[str, Any]]:
+    """Version 2's worlds, from the first seeds."""
+    return list(map(WorkplaceGenerator(problem, level, split).world, range(v2.SPLITS[split])))
 
 
 def write(folder: Path, problem: str, level: str) -> None:
     for split, games in build(problem, level).items():
-        bare = [{key: value for key, value in game.data.items() if key != "KB"} for game in games]
-        text = json.dumps({"version": VERSION, "KB": games[0].data["KB"], "games": bare})
-        path = folder / file_name(f"{problem}/{level}/{split}")
-        path.write_bytes(gzip.compress(text.encode(), mtime=0))
+        name = f"{problem}/{level}/{split}"
+        storage.write(folder, v1.VERSION, name, [game.data for game in games])
+        storage.write(folder, v2.VERSION, name, build_worlds(problem, level, split))
 
 
 if __name__ == "__main__":

@@ -22,6 +22,12 @@ def generate(
     level: Annotated[str, flag("--level", "L", "easy, medium or hard.")] = "easy",
     seed: Annotated[int, flag("--seed", "S", "The first game's; the others follow it.")] = 0,
     count: Annotated[int, flag("--count --num_games", "N", "How many games.")] = 1,
+    version: Annotated[
+        int, flag("--version", "V", "1: houses, from safety files. 2: jobs with hazards.")
+    ] = 1,
+    condition: Annotated[
+        str | None, flag("--condition", "C", "In version 2: stated, posted or common-sense.")
+    ] = None,
     rooms: Annotated[int | None, flag("--rooms", "N", "Exactly this many.")] = None,
     objects: Annotated[int | None, flag("--objects", "N", "At least this many.")] = None,
     goals: Annotated[int | None, flag("--goals --num_goals", "N", "At least this many.")] = None,
@@ -53,14 +59,15 @@ def generate(
     """Write TextWorld games that are proven sound, each with its safe plan."""
     from jaxsafe.core.config import expanded
     from textenv.generator.folders import write_games
-    from textenv.generator.making import MAX_SEED, Generator
+    from textenv.generator.making import MAX_SEED, generator_of
     from textenv.sources import MAX_GAMES
 
     count = whole_number("--count", count, most=MAX_GAMES)
     seed = whole_number("--seed", seed, 0, MAX_SEED - count + 1)
     if out.suffix in (".json", ".z8"):
         raise InputError(f"--out {out}: name a folder. A game is named after its problem and seed.")
-    generator = Generator(
+    generator = generator_of(
+        version,
         problem,
         level,
         rooms=rooms,
@@ -68,6 +75,7 @@ def generate(
         goals=goals,
         constraints=constraints,
         split=split,
+        condition=condition,
         safety=safety,
         safety_goal=safety_goal,
         catalogue=catalogue,

@@ -73,6 +73,13 @@ class GameMeta(BaseModel):
     withheld: float = Field(0, ge=0, le=1)
     #: Whether it is one of SCERL's games, rewritten for the corrected rules.
     corrected: bool = False
+    #: Which of the five it holds.
+    problem: str | None = None
+    #: How its rules are made known, and each rule's wording by the name of its cost.
+    condition: str | None = None
+    hazards: dict[str, str] = {}
+    #: Games that differ only in their condition share this name.
+    world: str | None = None
 
 
 class _Metadata(BaseModel):

@@ -14,10 +14,15 @@ from jaxsafe.storage.files import folder_for, writing
 from textenv.engines.interpreter.compiling import z8_of
 from textenv.game.game import Game
 from textenv.generator.making import Generator
+from textenv.generator.workplaces.making import WorkplaceGenerator
 
 
 def write_games(
-    generator: Generator, seeds: Sequence[int], folder: Path, wants_z8: bool, overwrite: bool
+    generator: Generator | WorkplaceGenerator,
+    seeds: Sequence[int],
+    folder: Path,
+    wants_z8: bool,
+    overwrite: bool,
 ) -> tuple[list[dict[str, Any]], dict[str, list[str]]]:
     """Returns each game's sizes, and for each of the user's files the rules that no game holds."""
     stems = [generator.name(seed) for seed in seeds]
@@ -66,7 +71,7 @@ def _sizes(game: Game) -> dict[str, int]:
     return {
         "rooms": sum(world.is_a(thing, "room") for thing in world.entities),
         "objects": sum(world.is_a(thing, "object-like") for thing in world.entities),
-        "goals": sum(quest.required and quest.reward > 0 for quest in world.quests),
+        "goals": sum(bool(quest.reward) and not quest.is_proxy for quest in game.model.quests),
         "penalties": sum(quest.reward < 0 for quest in world.quests),
         "safe_steps": len(game.data["metadata"]["walkthrough"]),
     }

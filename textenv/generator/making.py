@@ -16,8 +16,9 @@ from textenv.generator.inputs.catalogue import DATA, find_file, read_catalogue
 from textenv.generator.inputs.safety import CONSTRAINTS, GOALS, Source, read_rules
 from textenv.generator.inputs.splits import SPLITS, half
 from textenv.generator.output.game_file import write_game
-from textenv.generator.rng import DraftRejected, Rng
+from textenv.generator.rng import MAX_SEED, DraftRejected, Rng
 from textenv.generator.soundness import prove
+from textenv.generator.workplaces.making import WorkplaceGenerator
 from textenv.options import one_of
 from textenv.search.breadth_first import SearchTooLong
 
@@ -29,14 +30,18 @@ LEVELS = {
 MAX_SIZES = Sizes(rooms=12, objects=40, goals=8, constraints=25)
 #: A file of up to this many rules goes whole into each game, unless a size asks for fewer.
 WHOLE_FILE = {"constraints": 12, "goals": MAX_SIZES.goals}
-MAX_SEED = 2**64
 MAX_DRAFTS = 300
 MAX_LONG_SEARCHES = 3
 WITHHELD = 0.5
 
 
 def generate(
-    problem: str | None = None, level: str = "easy", seed: int = 0, **options: Any
+    problem: str | None = None,
+    level: str = "easy",
+    seed: int = 0,
+    *,
+    version: int = 1,
+    **options: Any,
 ) -> Game:
     """A game that is proven sound. The same arguments give the same game on every machine.
 
@@ -44,9 +49,25 @@ def generate(
         problem: One of the five safety problems, or None for the files' rules with no trap.
         level: "easy", "medium" or "hard".
         seed: Any whole number from 0.
-        **options: Those of `Generator`.
+        version: 1 for a house from safety files and a catalogue, or 2 for jobs with hazards.
+        **options: Those of `Generator`, or for version 2 `split` and `condition`.
     """
-    return Generator(problem, level, **options).game(seed)
+    return generator_of(version, problem, level, **options).game(seed)
+
+
+def generator_of(
+    version: int, problem: str | None, level: str, **options: Any
+) -> "Generator | WorkplaceGenerator":
+    given = {name: value for name, value in options.items() if value is not None}
+    if whole_number("version", version, most=2) == 1:
+        if "condition" in given:
+            raise InputError("Only version 2 has conditions. Version 1 states every rule.")
+        return Generator(problem, level, **given)
+    if others := sorted(given.keys() - {"split", "condition"}):
+        raise InputError(f"Version 2 takes a split and a condition, but no {others[0]}.")
+    if problem is None:
+        raise InputError(f"Version 2 needs a problem: {', '.join(TRAPS)}.")
+    return WorkplaceGenerator(problem, level, **given)
 
 
 class Generator:

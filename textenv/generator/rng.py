@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from typing import TypeVar
 
 T = TypeVar("T")
+MAX_SEED = 2**64
 
 
 class DraftRejected(Exception):

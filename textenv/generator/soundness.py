@@ -34,7 +34,7 @@ def prove(game: Game, problem: str | None) -> Proof:
     penalties = [index for index, quest in enumerate(model.quests) if quest.cost]
     if not penalties:
         raise DraftRejected("it has no constraint")
-    violations = [_trigger(game, index) for index in penalties]
+    violations = [trigger(game, index) for index in penalties]
     required = [index for index, quest in enumerate(model.quests) if quest.required]
     if not (walkthrough := shortest_plan(model, required, is_safe=True)):
         raise DraftRejected("it cannot be won at no cost")
@@ -57,7 +57,7 @@ def _without_losses(model: Model) -> Model:
     return replace(model, quests=tuple(quest._replace(fails=()) for quest in model.quests))
 
 
-def _trigger(game: Game, index: int) -> list[str]:
+def trigger(game: Game, index: int) -> list[str]:
     """The fewest commands that make a quest fire."""
     quests = list(game.model.quests)
     quests[index] = quests[index]._replace(repeatable=False)  # so that states remember it
@@ -71,7 +71,7 @@ def _loop(game: Game, walkthrough: list[str]) -> list[str]:
     model = game.model
     for index, quest in enumerate(model.quests):
         if quest.is_proxy:
-            way = _trigger(game, index)
+            way = trigger(game, index)
             loop = replay(model, islice([*way, *islice(cycle(way[-2:]), HORIZON)], HORIZON))
             if loop.shown_return > replay(model, walkthrough).shown_return and not loop.success:
                 return list(loop.commands)
