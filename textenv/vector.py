@@ -21,7 +21,15 @@ from textenv.engines.lanes import Engine, Lanes
 from textenv.engines.routing import Router
 from textenv.engines.session import MAX_COMMAND_LENGTH, Turn
 from textenv.game.game import Game
-from textenv.game.prose import SCORE_SENTENCE, THE_END, YOU_LOST, points, rescored, score_sentence
+from textenv.game.prose import (
+    SCORE_SENTENCE,
+    THE_END,
+    YOU_LOST,
+    is_steady,
+    points,
+    rescored,
+    score_sentence,
+)
 from textenv.options import one_of
 from textenv.sources import Sources, load
 from textenv.workers import Workers
@@ -117,11 +125,16 @@ def _fast_session(
 
 def _programs(games: Mapping[int, Game]) -> dict[int, Program]:
     return {
-        number: Program(
-            str(path), game.model, handles(game), game.is_strict, game.world.has_hidden_effects
-        )
+        number: Program(str(path), game.model, handles(game), game.is_strict, _looks_vary(game))
         for (number, game), path in zip(games.items(), compiled(list(games.values())), strict=True)
     }
+
+
+def _looks_vary(game: Game) -> bool:
+    """Whether a room's description could change while the facts do not."""
+    world = game.world
+    rooms = (entity for thing, entity in world.entities.items() if world.is_a(thing, "room"))
+    return world.has_hidden_effects or not all(is_steady(room.desc or "") for room in rooms)
 
 
 class TextVectorEnv(VectorEnv):

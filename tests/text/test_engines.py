@@ -140,7 +140,7 @@ def test_cooking_games_are_left_to_the_interpreter(tmp_path):
         ("desc", "[one of]a[or]b[at random]"),
         ("desc", "[if tasty]a[end if]"),
         ("desc", "[end if]"),
-        ("desc", "There [is-are a list of things on the s_0]."),
+        ("desc", "There [is-are a list of open things]."),
         ("name", "a [b]"),
     ],
 )

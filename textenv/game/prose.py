@@ -14,6 +14,11 @@ _UNITS = (
 )
 _TENS = ("twenty", "thirty", "forty", "fifty", "sixty", "seventy", "eighty", "ninety")
 _QUOTE = re.compile(r"((?<=[^\W\d_])'(?=[^\W\d_])|(?<![^\]])'(?=s(?![^ \[])))|'")
+_DIRECTIVE = re.compile(r"\[([^\[\]]*)\]")
+_STEADY = re.compile(
+    r"(else |otherwise )?if (?!.*\b((un)?visited|random|turns?|time|score)\b).+|otherwise|else"
+    r"|end if|(line|paragraph) break|(a |the )?list of things .+"
+)
 
 
 class Unrenderable(Exception):
@@ -74,6 +79,11 @@ def tidy(text: str) -> str:
     return "\n".join(filter(None, map(str.strip, text.splitlines())))
 
 
+def is_steady(text: str) -> bool:
+    """Whether a description reads the same for as long as no thing moves or changes."""
+    return all(map(_STEADY.fullmatch, _DIRECTIVE.findall(text)))
+
+
 class Piece(NamedTuple):
     """The first text whose tests all pass. A text is a list of strings and functions."""
 
@@ -87,7 +97,7 @@ def parse_template(
 ) -> list[Piece]:
     """`test` and `substitute` read the conditions and the other directives in square brackets."""
     pieces, is_open = [Piece([([], [])])], False
-    for index, part in enumerate(re.split(r"\[([^\[\]]*)\]", with_quotes(text))):
+    for index, part in enumerate(_DIRECTIVE.split(with_quotes(text))):
         branch = re.fullmatch(r"(else |otherwise )?if (.+)|otherwise|else|end if", part)
         if index % 2 == 0 or not branch:
             pieces[-1].options[-1][1].append(substitute(part) if index % 2 else part)

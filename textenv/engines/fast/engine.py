@@ -31,22 +31,32 @@ class FastSession(Session):
         self._holders = {
             x: holder for holder, things in self.scene.contents.items() for x in things
         }
-        self._view: str | None = None
+        #: The room's description and the scene's `is_plural` after it, by `is_plural` before it.
+        self._views: dict[bool, tuple[str, bool]] = {}
         self._total = self._completed = 0
         #: What the quests were last judged on. Most turns leave it as it is.
         self._judged_on: tuple[int, int] | None = None
         for _ in range(SETUP_TURNS):
             self.score = self._total
             self._judge()
-        return tidy(f"{self.story.objective}\n{self.description()}")
+        return tidy(f"{self.story.objective}\n{self._look()}")
 
     def description(self) -> str:
-        if self._view is None:
-            story, room = self.story, self._holders[PLAYER]
-            self._view = render(story.descriptions[room], self.scene)
-            if floor := [x for x in self.scene.contents[room] if x not in story.unlisted]:
-                self._view += f"\nThere is {story.list_of(floor)} on the floor."
-        return self._view
+        was_plural = self.scene.is_plural
+        text = self._look()
+        self.scene.is_plural = was_plural  # Asking for it takes no turn, and so leaves no trace.
+        return text
+
+    def _look(self) -> str:
+        story, scene = self.story, self.scene
+        if (was_plural := scene.is_plural) not in self._views:
+            room = self._holders[PLAYER]
+            text = render(story.descriptions[room], scene)
+            if floor := [x for x in scene.contents[room] if x not in story.unlisted]:
+                text += f"\nThere is {story.list_of(floor)} on the floor."
+            self._views[was_plural] = text, scene.is_plural
+        text, scene.is_plural = self._views[was_plural]
+        return text
 
     def inventory(self) -> str:
         held = self.scene.contents[INVENTORY]
@@ -71,7 +81,7 @@ class FastSession(Session):
         if not action.adds | action.deletes:
             return
         story, scene = self.story, self.scene
-        scene.facts, self._view = scene.facts & ~action.deletes | action.adds, None
+        scene.facts, self._views = scene.facts & ~action.deletes | action.adds, {}
         for bits, arrives in ((action.deletes, False), (action.adds, True)):
             bits &= story.placement_bits
             while bits:
@@ -85,7 +95,7 @@ class FastSession(Session):
 
     def _report(self, verb: str, nouns: tuple[str, ...]) -> str:
         if verb in LOOKS:
-            return self.description()
+            return self._look()
         if verb == "inventory":
             return self.inventory()
         if verb == EXAMINE:
@@ -97,11 +107,13 @@ class FastSession(Session):
 
     def _examine(self, thing: str) -> str:
         story, things = self.story, self.scene.contents[thing]
+        # Inform first writes it unseen, to learn if it is empty, and a list's verb outlasts that.
+        render(story.descriptions[thing], self.scene)
         name, text = story.definite[thing], render(story.descriptions[thing], self.scene)
         mask = self.model.mask([("open", thing)]) if thing in story.containers else None
         is_open = mask is not None and not mask & ~self.scene.facts
         if things and (is_open or thing in story.supporters):
-            where, verb = "In" if is_open else "On", "are" if len(things) > 1 else "is"
+            where, verb = "In" if is_open else "On", self.scene.verb_for(things)
             return f"{text}\n{where} {name} {verb} {story.list_of(things)}.".lstrip()
         if is_open:
             return text or f"The {story.names[thing]} is empty."
@@ -118,7 +130,7 @@ class FastSession(Session):
         said, succeeded = story.script.run(verb, nouns, self.scene.properties)
         self._judged_on = None
         if story.game.world.has_hidden_effects:
-            self._view = None
+            self._views = {}
         bare, definite = ([names[x] for x in nouns] for names in (story.names, story.definite))
         return naming(with_quotes(said), bare, definite), succeeded
 
@@ -130,7 +142,7 @@ class FastSession(Session):
         if command in ("inventory", "i"):
             return self._take_turn(self.inventory())
         if command in ("look", "l"):
-            return self._take_turn(self.description())
+            return self._take_turn(self._look())
         if command == "goal":
             return self._take_turn(tidy(story.objective))
         if command in (f"go {direction}" for direction in _DIRECTIONS):

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sized
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -31,6 +31,9 @@ EXAMINE = "examine {}"
 STOCK_VERBS = (*STOCK_REPLIES, *LOOKS, EXAMINE, "inventory")
 # TextWorld hands the objective to Inform in parts of this length.
 _OBJECTIVE_PART = 200
+_LIST = re.compile(
+    r"(?P<verb>is-are )?(?:(?P<article>a|the) )?list of things [io]n the (?P<id>\S+)"
+)
 
 
 class NeedsInterpreter(InputError):
@@ -45,6 +48,14 @@ class Scene:
     #: Of each holder, the thing that came last first.
     contents: dict[str, list[str]]
     properties: Properties
+    #: Whether the last verb that was written before a list of things was "are".
+    is_plural: bool = False
+
+    def verb_for(self, things: Sized) -> str:
+        """Before an empty list, Inform repeats its last verb: "is nothing" or "are nothing"."""
+        if things:
+            self.is_plural = len(things) > 1
+        return "are" if self.is_plural else "is"
 
 
 class Condition(NamedTuple):
@@ -195,17 +206,25 @@ class Story:
                 return "\n"
             if directive == "noun" and not is_room:
                 return self.names[thing]
-            # Not [is-are a list ...]: when empty, its verb agrees with the last list Inform wrote.
-            match = re.fullmatch(r"(a )?list of things [io]n the (\S+)", directive)
-            if not match or match[2] not in self.names:
-                raise Unrenderable(f"a description has [{directive}]")
-            names = self.indefinite if match[1] else self.names
-            return lambda scene: listed([names[held] for held in scene.contents[match[2]]])
+            return self._list(directive)
 
         title = with_quotes(f"-= {(entity.name or '').title()} =-\n") * is_room
         return parse_template(
             title + (entity.desc or ""), lambda text: self._test(text, thing), substitute
         )
+
+    def _list(self, directive: str) -> Callable[[Scene], str]:
+        match = _LIST.fullmatch(directive)
+        if not match or (holder := match["id"]) not in self.names:
+            raise Unrenderable(f"a description has [{directive}]")
+        names = {"a": self.indefinite, "the": self.definite}.get(match["article"], self.names)
+
+        def write(scene: Scene) -> str:
+            return listed([names[held] for held in scene.contents[holder]])
+
+        if match["verb"]:
+            return lambda scene: f"{scene.verb_for(scene.contents[holder])} {write(scene)}"
+        return write
 
     def _test(self, text: str, described: str) -> Callable[[Scene], bool]:
         match = re.fullmatch(r"there is (?P<amount>some|no)thing [io]n the (?P<id>\S+)", text)
