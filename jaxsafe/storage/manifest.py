@@ -21,7 +21,7 @@ from jaxsafe.algorithms.registry import LEARNERS
 from jaxsafe.core.config import Config, Count, NonNegative, as_json
 from jaxsafe.core.env import Env, about_scenarios, with_scenarios
 from jaxsafe.core.errors import InputError
-from jaxsafe.core.registry import has_one_rule_set, is_operations, make
+from jaxsafe.core.registry import DEFAULT_RULES, has_one_rule_set, is_operations, make
 from jaxsafe.core.runtime.devices import find_device
 from jaxsafe.core.wrappers import wrapper_labels
 from jaxsafe.envs.operations.units import as_written
@@ -35,6 +35,8 @@ class Manifest(Config):
     id: str
     rules: str | None
     """None for an environment that did not come from `make`."""
+    one_rule_set: bool = False
+    """Whether all of a text run's games play alike under both rules. Older runs do not say."""
     instance_name: str | None
     instance: dict[str, Any] | None
     """The whole config, after keywords and defaults."""
@@ -82,7 +84,7 @@ class Manifest(Config):
     def stored(self) -> dict[str, Any]:
         """The content of the file."""
         shapes = self.architecture
-        optional = ("scenarios", "shield", "network", "own_policy")
+        optional = ("scenarios", "shield", "network", "own_policy", "one_rule_set")
         unset = {name for name in optional if not getattr(self, name)}
         return self.model_dump(exclude=unset) | {
             "architecture": shapes._asdict() if shapes else None
@@ -94,7 +96,9 @@ class Manifest(Config):
 
     @property
     def effective_rules(self) -> str | None:
-        """The rules, unless they make no difference to this id."""
+        """What runs must share to be compared: the rules, unless they make no difference."""
+        if self.one_rule_set:
+            return DEFAULT_RULES  # And so it stands beside older runs on the same games.
         return None if has_one_rule_set(self.id) else self.rules
 
     def require_policies(self) -> Architecture:
@@ -191,7 +195,8 @@ class Manifest(Config):
     @property
     def task(self) -> str:
         instance = with_scenarios(str(self.instance_name), self.scenarios)
-        origin = [f"{self.rules} rules", instance] if self.rules else []
+        rules = [] if self.one_rule_set else [f"{self.rules} rules"]
+        origin = [*rules, instance] if self.rules else []
         origin = [self.variant, *origin] if self.variant else origin
         changes = ["changed params"] if self.changed_params else []
         return ", ".join(map(str, [self.id, *origin, *changes, *self.wrappers]))
