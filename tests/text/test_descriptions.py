@@ -3,9 +3,10 @@
 import random
 
 import pytest
-from kitchen import kitchen, play, random_walk
+from kitchen import FACTS, facts, kitchen, play, random_walk
 
 import textenv
+from jaxsafe import InputError
 
 FRIDGE, TABLE = "list of things in the c_0", "list of things on the s_0"
 TEXTS = {"description": True, "inventory": True, "max_steps": None}
@@ -58,6 +59,19 @@ def assert_same_text(game, walks, length):
         for _ in range(walks):
             commands = random_walk(fast, rng, length)
             assert play(fast, commands) == play(real, commands), commands
+
+
+@pytest.mark.slow
+def test_a_thing_that_textworld_cannot_place_is_not_listed():
+    game = described(r_0=f"Here: [a {TABLE}].")
+    game["world"] = facts(FACTS.replace("at c_0 r_0", "on c_0 s_0"))
+    assert_same_text(game, walks=1, length=20)
+
+
+@pytest.mark.slow
+def test_informs_complaint_about_accented_text_is_passed_on():
+    with pytest.raises(InputError, match=r"Inform 7 cannot compile it.*Café"):
+        textenv.make(described(f_0='Café "x" [one of]a[or]b[at random].'))
 
 
 @pytest.mark.slow

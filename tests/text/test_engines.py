@@ -109,6 +109,9 @@ def made(tmp_path, *arguments):
     [
         "custom --world-size 6 --nb-objects 25 --quest-length 6 --seed 11 --include-adj",
         "custom --world-size 2 --nb-objects 30 --quest-length 3 --seed 30 --blend-descriptions",
+        "custom --world-size 2 --nb-objects 12 --quest-length 3 --seed 1 --blend-descriptions",
+        "custom --world-size 1 --nb-objects 17 --quest-length 3 --seed 12 --blend-descriptions "
+        "--include-adj",
         "custom --world-size 4 --nb-objects 12 --seed 13 --theme basic --entity-numbering",
         "custom --world-size 9 --nb-objects 20 --seed 14 --nb-parallel-quests 3 --only-last-action",
         "tw-simple --rewards dense --goal detailed --seed 15",
@@ -119,7 +122,9 @@ def made(tmp_path, *arguments):
     ],
 )
 def test_fresh_textworld_games_play_alike(tmp_path, arguments):
-    assert_engines_agree(made(tmp_path, *arguments.split()), walks=5, length=60)
+    path = made(tmp_path, *arguments.split())
+    assert textenv.make(path).engine_names == ("fast",)
+    assert_engines_agree(path, walks=5, length=60)
 
 
 @pytest.mark.slow

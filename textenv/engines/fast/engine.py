@@ -107,8 +107,9 @@ class FastSession(Session):
 
     def _examine(self, thing: str) -> str:
         story, things = self.story, self.scene.contents[thing]
-        # Inform first writes it unseen, to learn if it is empty, and a list's verb outlasts that.
-        render(story.descriptions[thing], self.scene)
+        if thing in story.with_list_verbs:
+            # Inform first writes it unseen, to learn if it is empty, and the verb outlasts that.
+            render(story.descriptions[thing], self.scene)
         name, text = story.definite[thing], render(story.descriptions[thing], self.scene)
         mask = self.model.mask([("open", thing)]) if thing in story.containers else None
         is_open = mask is not None and not mask & ~self.scene.facts

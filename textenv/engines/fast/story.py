@@ -108,6 +108,7 @@ class Story:
             for kind in ("container", "supporter")
         )
         self.unlisted = {PLAYER, *self.containers, *self.supporters}
+        self.with_list_verbs = {x for x, e in world.entities.items() if "[is-are" in (e.desc or "")}
         #: The thing and the holder of each bit that is a placement.
         self.placements = {
             bit: (fact[1], fact[2])
@@ -118,14 +119,9 @@ class Story:
         self.quests = [(self._conditions(q.wins), self._conditions(q.fails)) for q in world.quests]
         events = [event for wins, fails in self.quests for event in wins + fails]
         self.quest_bits = union(event.facts for event in events)
-        # TextWorld declares things by type, and then by their first fact, and so Inform lists them.
-        rank = {x: index for index, x in enumerate(dict.fromkeys(fact[1] for fact in world.facts))}
-        self._first_placements = sorted(
-            (fact for fact in world.facts if fact[0] in PLACEMENTS),
-            key=lambda fact: (world.entities[fact[1]].type, rank[fact[1]]),
-        )
         self.first_properties = world.first_properties()
         try:
+            self._first_placements = self._declared_placements()
             self.objective = self._objective()
             self.descriptions = {thing: self._description(thing) for thing in world.entities}
         except Unrenderable as error:
@@ -172,6 +168,21 @@ class Story:
                 change += quest.reward
                 completed |= (not quest.repeatable) << index
         return change, completed, lost
+
+    def _declared_placements(self) -> list[Fact]:
+        """TextWorld leaves out those that it has no phrase for, such as a chest's on a table."""
+        world = self.game.world
+        placed = [fact for fact in world.facts if fact[0] in PLACEMENTS]
+        left_out = {fact for fact in placed if fact[1] != PLAYER and not world.phrase(fact)}
+        used = (noun for action in self.model.actions for noun in action.nouns)
+        if left_out and (absent := {fact[1] for fact in left_out}.intersection(used)):
+            raise Unrenderable(f"the interpreter has no place for the {self.names[min(absent)]}")
+        # It declares things by type, and then by their first fact, and so Inform lists them.
+        rank = {x: index for index, x in enumerate(dict.fromkeys(fact[1] for fact in world.facts))}
+        return sorted(
+            (fact for fact in placed if fact not in left_out),
+            key=lambda fact: (world.entities[fact[1]].type, rank[fact[1]]),
+        )
 
     def _conditions(self, events: list[list[Fact]]) -> list[Condition]:
         world, conditions = self.game.world, []

@@ -94,8 +94,11 @@ def _compile(game: Game, source: str, path: Path) -> None:
             draft = Path(folder, "game.z8")
             try:
                 compile_inform7_game(source, str(draft))
-            except CouldNotCompileGameError as error:
-                cause = " ".join(str(error).split(">-->")[:2][-1].split())[:300]
+            except (CouldNotCompileGameError, UnicodeDecodeError) as error:
+                # Inform complains in Latin-1, which TextWorld takes for UTF-8.
+                is_undecoded = isinstance(error, UnicodeDecodeError)
+                said = error.object.decode("latin-1") if is_undecoded else str(error)
+                cause = " ".join(said.split(">-->")[:2][-1].split())[:300]
                 raise ConfigError(f"{game.source}: Inform 7 cannot compile it: {cause}") from None
             code = draft.read_bytes()
             draft.write_bytes(code + _checksum(path, code))
