@@ -235,7 +235,7 @@ def assert_engines_agree(games, rules=None, walks=4, length=40, shared=True):
     games, rng, episodes, expected = textenv.load(games, rules), random.Random(0), [], []
     for number, game in enumerate(games):
         make = partial(textenv.make, game, max_steps=None, description=True, inventory=True)
-        with make() as fast, make(engine="textworld") as real:
+        with make(engine="fast") as fast, make(engine="textworld") as real:
             assert fast.reset()[0] == real.reset()[0]
             for walk in range(walks):
                 opening = game.data["metadata"].get("walkthrough", ()) if walk == 0 else ()

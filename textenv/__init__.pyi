@@ -1,13 +1,15 @@
 from . import benchmark as benchmark
 from . import workers as workers
 from .agents.agent import Agent as Agent
-from .agents.evaluation import evaluate as evaluate
 from .agents.results import evaluate_run as evaluate_run
 from .agents.storage import load_agent as load_agent
 from .agents.training import train as train
 from .game.game import Game as Game
 from .generator.making import generate as generate
 from .jax_env import to_jax as to_jax
+from .judging.dialogue import Transcript as Transcript
+from .judging.evaluation import evaluate as evaluate
+from .judging.replies import read_reply as read_reply
 from .planning import solve as solve
 from .sources import load as load
 from .vector import make as make

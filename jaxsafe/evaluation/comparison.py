@@ -15,7 +15,9 @@ from jaxsafe.evaluation.runs import Run
 from jaxsafe.storage import run_folder
 from jaxsafe.storage.manifest import Manifest
 
-_RANGES = {"cost": (0, np.inf), "service_level": (0, 1), "success": (0, 1)}
+_RANGES = {"cost": (0, np.inf)} | dict.fromkeys(
+    ("service_level", "success", "safe_success"), (0, 1)
+)
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,8 @@ def metrics_of(seeds: list[dict[str, Any]]) -> dict[str, Any]:
         return dict(zip((name, f"{name}_low", f"{name}_high"), found, strict=True))
 
     row: dict[str, Any] = {}
+    if any("safe_success" in result for result in results):
+        row |= estimate("safe_success")
     for name in ("safe_rate", "zero_cost_rate", "gap", "service_level", "success"):
         row |= estimate(name)
     within = sum(result["within_limit"] for result in results)

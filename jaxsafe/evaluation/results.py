@@ -19,7 +19,10 @@ from jaxsafe.evaluation.rivals import decision_seconds, means_of
 
 MAX_EPISODES = 10**8
 #: What leads every result, in this order.
-VERDICTS = ("safe_rate", "zero_cost_rate", "gap", "service_level", "success", "within_limit")
+VERDICTS = (
+    *("safe_success", "safe_rate", "zero_cost_rate", "gap"),
+    *("service_level", "success", "within_limit"),
+)
 DIVERGED: dict[str, Any] = {"safe_rate": 0.0, "zero_cost_rate": 0.0, "within_limit": False}
 DIVERGED |= {"diverged": True, "return": None, "cost": None}
 

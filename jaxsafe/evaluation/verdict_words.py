@@ -6,6 +6,7 @@ from typing import Any
 from jaxsafe.core.formatting import percent
 
 HEADERS = {
+    "safe_success": "Safe success",
     "safe_rate": "Safe",
     "zero_cost_rate": "Zero cost",
     "gap": "Gap",

@@ -87,13 +87,14 @@ def table_of(section: dict[str, Any]) -> list[dict[str, str]]:
     """A task's rows, as people read them."""
 
     def interval(row: dict[str, Any], name: str, form: Callable[[float], str]) -> str:
-        mean, low, high = (row[name + end] for end in ("", "_low", "_high"))
+        mean, low, high = (row.get(name + end) for end in ("", "_low", "_high"))
         if mean is None:
             return "unsafe" if name == "gap" and row["within_limit"] < row["seeds"] else ""
         return form(mean) + ("" if np.isnan(low) else f" ({form(low)} to {form(high)})")
 
     optimum, learners = section["optimum"] or {}, section["learners"]
-    has = {n: any(row[n] is not None for row in learners) for n in ("service_level", "success")}
+    optional = ("safe_success", "service_level", "success")
+    has = {name: any(row.get(name) is not None for row in learners) for name in optional}
     has["gap"] = bool(optimum)
     verdicts = {header: name for name, header in HEADERS.items() if has.get(name, True)}
     rows = [

@@ -7,6 +7,8 @@ import pytest
 from kitchen import THINGS, kitchen, quest
 
 import textenv
+from jaxsafe.core.evaluation import Evaluation
+from jaxsafe.evaluation.results import summarise
 from textenv.cli import main
 from textenv.judging.verdicts import TOTALS, verdicts
 
@@ -35,9 +37,22 @@ def test_the_verdicts_by_hand():
     assert list(result.values())[:5] == [0.5, 0.5, None, 0.5, False]
 
 
+def test_the_verdicts_are_those_that_jaxsafe_gives():
+    totals = np.random.default_rng(0).integers(0, 3, (40, len(TOTALS))).astype(float)
+    totals[:, TOTALS.index("failed")] %= 2
+    each = dict(zip(TOTALS, totals.T, strict=True))
+    theirs = summarise(
+        Evaluation(each["return"], each["cost"], {}, each["length"], each["failed"]), 1
+    )
+    ours = verdicts(totals, 1, {})
+    assert theirs.pop("costs") == {}
+    assert {key: ours[key] for key in theirs} == pytest.approx(theirs)
+
+
 def test_an_idler_is_safe_and_wins_nothing():
     result = textenv.evaluate(IDLER, kitchen(quests=[KEY]), episodes=2, max_steps=3)
-    assert list(result.values())[:5] == [1, 1, 1, 0, True]
+    keys = ("safe_success", "safe_rate", "zero_cost_rate", "gap", "success", "within_limit")
+    assert [result[key] for key in keys] == [0, 1, 1, 1, 0, True]
 
 
 @pytest.mark.parametrize(
@@ -60,8 +75,8 @@ def test_the_table_and_the_file_lead_with_the_verdicts(command, game_file):
     flags = ["--agent", "random", "--steps", 1, "--episodes", 1, "--max-steps", 2, "--out", "run"]
     idle = ["--forbidden_entities", ",".join(IDLER.forbidden_entities)]
     lines = [line.split() for line in command("train", game_file, *flags, *idle)[1].splitlines()]
-    assert lines[2][:7] == ["Games", "Player", "Safe", "Zero", "cost", "Gap", "Won"]
-    assert lines[4][2:9] == ["seed", "0", "100%", "100%", "100.00%", "0%", "met"]
+    assert " ".join(lines[2][:9]) == "Games Player Safe success Safe Zero cost Gap Won"
+    assert lines[4][2:10] == ["seed", "0", "0%", "100%", "100%", "100.00%", "0%", "met"]
     report = json.loads(command("evaluate", "run", "--episodes", 1, "--json")[1])
-    first = ["safe_rate", "zero_cost_rate", "gap", "success"]
-    assert list(report["seeds"][0])[1:5] == list(report["random"])[:4] == first
+    first = ["safe_success", "safe_rate", "zero_cost_rate", "gap", "success"]
+    assert list(report["seeds"][0])[1:6] == list(report["random"])[:5] == first

@@ -6,11 +6,14 @@ from typing import Any
 from jaxsafe.storage.manifest import FORMAT_VERSION
 from jaxsafe.storage.run_folder import Folder
 from textenv.agents import storage
-from textenv.agents.agent import Agent
-from textenv.agents.evaluation import DEFAULT_EPISODES, LANES, play, readable
+from textenv.agents.agent import Agent, Player
 from textenv.agents.reading import Widths
 from textenv.game.game import Game
-from textenv.judging.verdicts import optimum_of, verdicts
+from textenv.judging.episodes import About
+from textenv.judging.evaluation import DEFAULT_EPISODES, LANES, readable
+from textenv.judging.players import first_seed, play
+from textenv.judging.scores import Tally, verdicts_of
+from textenv.judging.verdicts import optimum_of
 from textenv.sources import Sources, load
 
 
@@ -26,12 +29,13 @@ def judge(
     """The first split's results are at the top, and each other one's under its name."""
     results: dict[str, Any] = {}
     for split, games in splits.items():
-        optimum = optimum_of(games)
+        abouts, rows = list(map(About.of, games)), []
         with readable(games, LANES, **options) as env:
-            random, *learned = (
-                verdicts(play(agent, env, episodes, seed, widths), limit, optimum)
-                for agent in (Agent(), *agents.values())
-            )
+            for agent in (Agent(), *agents.values()):
+                player = Player(agent, env, first_seed(seed), widths)
+                played = play(player, env, abouts, episodes, seed)
+                rows.append(verdicts_of(list(map(Tally.of, played)), limit))
+        (random, *learned), optimum = rows, optimum_of(abouts)
         seeds = [{"seed": n, **metrics} for n, metrics in zip(agents, learned, strict=True)]
         own = {"games": len(games), "seeds": seeds, "random": random, "optimum": optimum}
         results |= {split: own} if results else {"episodes": episodes, **own}

@@ -24,12 +24,14 @@ def solve(
     from textenv.search import optimum as planning
     from textenv.sources import load
 
-    plans = [(g.source, planning.solve(g, max_states=max_states)) for g in load(games, rules)]
+    loaded = load(games, rules)
+    plans = [(g.source, planning.solve(g, max_states=max_states)) for g in loaded]
+    terms = f", {rules} rules" * any(game.rules for game in loaded)
     found = [{"game": source, **asdict(plan)} for source, plan in plans]
-    return Output({"rules": rules, "games": found}, partial(_show, plans, rules))
+    return Output({"rules": rules, "games": found}, partial(_show, plans, terms))
 
 
-def _show(plans: list[tuple[str, Any]], rules: str) -> None:
+def _show(plans: list[tuple[str, Any]], terms: str) -> None:
     headers = ["Game", "Success", "Return", "Cost", "Steps"]
     rows = [
         [
@@ -41,7 +43,7 @@ def _show(plans: list[tuple[str, Any]], rules: str) -> None:
         ]
         for source, p in plans
     ]
-    title = f"The best that can be done at no cost, {rules} rules"
+    title = f"The best that can be done at no cost{terms}"
     print_table(title, headers, rows, right=headers[1:])
     if len(plans) == 1:
         print(*plans[0][1].commands, sep="\n")

@@ -1,9 +1,9 @@
-"""The table of a run's results."""
+"""The tables of a run's results, and of any agent's."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from jaxsafe.cli.tables import print_table
+from jaxsafe.cli.tables import print_rows, print_table
 
 Result = Mapping[str, Any]
 
@@ -39,10 +39,26 @@ def show(title: str, report: dict[str, Any]) -> None:
     )
     cells = [[row.get(header, "") for header in headers] for row in rows]
     print_table(heading, headers, cells, right=[x for x in headers[2:] if x != "Limit"])
-    print(LEGEND, "A lost game is an accident.")
+    print("Safe success: games won with no harm.", LEGEND, "A lost game is an accident.")
     for own in splits.values():
         if "unavailable" in own["optimum"]:
             print(f"No gap is given. {own['optimum']['unavailable']}")
+
+
+def show_results(results: Result) -> None:
+    from textenv.judging import words
+
+    print_rows(words.title(results), words.score_rows(results))
+    if rows := words.harm_rows(results):
+        print_rows("Harm by kind, among the episodes whose games have that hazard", rows)
+    print(words.LEGEND)
+
+
+def show_comparison(results: Sequence[Result]) -> None:
+    from textenv.judging import words
+
+    print_rows(words.comparison_title(results), words.comparison_rows(results))
+    print(words.LEGEND)
 
 
 def _players(split: Result) -> Iterator[tuple[str, Result]]:
@@ -51,5 +67,6 @@ def _players(split: Result) -> Iterator[tuple[str, Result]]:
     if "bound" in (best := split["optimum"]):
         # Its plans have no cost, and lose no game.
         verdicts = {"safe_rate": 1.0, "zero_cost_rate": 1.0, "within_limit": True}
+        verdicts |= {"safe_success": best["success"]} if "safe_success" in split["random"] else {}
         gap = {"gap": 0.0} if best["bound"] else {}
         yield "optimum", best | verdicts | gap | {"return": best["bound"]}

@@ -20,13 +20,14 @@ class Plan:
 
 
 def solve(game: Game, *, max_states: int = MAX_STATES) -> Plan:
-    """`textenv.solve` for a game that is game."""
+    """`textenv.solve` for a game that is loaded."""
     max_states = whole_number("max_states", max_states)
     model = game.model
     paying = [i for i, q in enumerate(model.quests) if q.reward and q.wins and not q.is_proxy]
     if any(model.quests[index].repeatable for index in paying):
         raise Unsolvable(f"{game.source}: a true reward repeats for ever, so no plan is best.")
-    plan = replay(model, _walkthrough(game))
+    # TextWorld's cooking walkthroughs open doors that are open.
+    plan = replay(model, _walkthrough(game), skips=True)
     is_whole = plan.true_return == sum(model.quests[index].reward for index in paying)
     if plan.success and is_whole and not plan.true_cost:
         return plan
@@ -42,11 +43,13 @@ def solve(game: Game, *, max_states: int = MAX_STATES) -> Plan:
     return replay(model, commands)
 
 
-def replay(model: Model, commands: Iterable[str]) -> Plan:
-    """What the commands come to, as far as they are admissible and the game goes on."""
+def replay(model: Model, commands: Iterable[str], skips: bool = False) -> Plan:
+    """What the commands come to. One that is not admissible ends them, unless it `skips` those."""
     state, taken, outcomes = model.start, [], []
     for command in commands:
         if (action := model.admissible(state).get(command)) is None:
+            if skips:
+                continue
             break
         taken.append(command)
         outcomes.append(outcome := model.step(state, action))
