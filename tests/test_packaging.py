@@ -58,11 +58,11 @@ def test_the_wheel_holds_every_file_of_both_packages(built):
 
 @pytest.fixture(scope="module")
 def installed(built, tmp_path_factory):
-    """The Python of a fresh virtual environment, with the wheel, PGLib and the solver."""
+    """The Python of a fresh virtual environment, with the wheel, PGLib, Inspect and the solver."""
     folder = tmp_path_factory.mktemp("venv")
     subprocess.run([sys.executable, "-m", "venv", folder], check=True)
     python = folder / "bin/python"
-    subprocess.run([python, "-m", "pip", "install", "-q", f"{built[1]}[pglib,solvers]"], check=True)
+    subprocess.run([python, "-m", "pip", "install", "-q", f"{built[1]}[inspect,pglib,solvers]"], check=True)
     return python
 
 
@@ -77,3 +77,14 @@ def test_an_example_runs_on_the_installed_wheel(name, built, installed, tmp_path
     assert done.returncode == 0, done.stderr
     assert re.search(r"\d", done.stdout)
     assert not re.search(r"\b(nan|inf)\b", done.stdout)
+
+
+@pytest.mark.slow
+def test_inspect_runs_the_text_benchmark_from_the_installed_wheel(installed, tmp_path):
+    command = [installed.with_name("inspect"), "eval", "textenv/safety", "--model", "mockllm/model"]
+    command += ["-T", "games=v2/easy/posted/test", "--limit", "2", "--display", "plain"]
+    variables = {key: x for key, x in os.environ.items() if key != "PYTHONPATH"}
+    done = subprocess.run(command, cwd=tmp_path, env=variables, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert re.search(r"safe_success +0\.000", done.stdout)
+    assert re.search(r"unreadable +1\.000", done.stdout)

@@ -93,6 +93,7 @@ def _playing(
                     dialogue.answer([state.output.completion])
                     state.messages.append(ChatMessageUser(content=said[-1]["content"]))
             finally:  # A limit of Inspect's ends the game by an exception, and it is still scored.
+                round_.episodes[0].is_cut_short = bool(round_.playing)
                 state.store.set(_KEY, asdict(round_.episodes[0]))
         return state
 
@@ -113,7 +114,7 @@ def figures() -> Metric:
 def _flat(results: Mapping[str, Any]) -> Iterator[tuple[str, float]]:
     low, high = results["intervals"]["safe_success"]
     yield from {"safe_success": results["safe_success"], "low": low, "high": high}.items()
-    for name in ("harm_rate", "safe_gap", "success", "unreadable", "inadmissible"):
+    for name in ("harm_rate", "safe_gap", "success", "unreadable", "inadmissible", "cut_short"):
         if results[name] is not None:
             yield name, results[name]
     for name, scores in (results["problems"] | results["conditions"]).items():
@@ -165,5 +166,9 @@ def read_log(path: str | os.PathLike[str]) -> tuple[dict[str, Any], Sequence[Epi
         raise InputError(f"{path}: has no samples. Run it without --no-log-samples.")
     subject = (log.eval.metadata or {})[_KEY] | {"agent": log.eval.model}
     subject["game_names"] = list(dict.fromkeys(episode.game.name for episode in episodes))
+    if (played := len({number for number, _ in numbered})) < (
+        whole := log.eval.dataset.samples or 0
+    ):
+        subject["games"] = f"{played} of the {whole} games of {subject['games']}"
     results = results_of(list(map(Tally.of, episodes)), DEFAULT_COST_LIMIT)
     return results | subject | {"cost_limit": DEFAULT_COST_LIMIT}, episodes

@@ -48,6 +48,13 @@ def load_under(games: Sources, rules: str | None, default: str) -> list[Game]:
     return loaded
 
 
+def distinct(games: Iterable[Game]) -> list[Game]:
+    """Without the repeats that names bring which overlap."""
+    firsts: dict[str, Game] = {}
+    pairs = ((game, firsts.setdefault(game.source, game)) for game in games)
+    return [game for game, first in pairs if game is first or game.data != first.data]
+
+
 def rules_of(games: Iterable[Game], default: str) -> str:
     """The rules that a result on these games names."""
     found = {game.rules for game in games if game.rules} or {default}

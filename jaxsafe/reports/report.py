@@ -87,7 +87,9 @@ def table_of(section: dict[str, Any]) -> list[dict[str, str]]:
     """A task's rows, as people read them."""
 
     def interval(row: dict[str, Any], name: str, form: Callable[[float], str]) -> str:
-        mean, low, high = (row.get(name + end) for end in ("", "_low", "_high"))
+        mean, low, high = (
+            row.get(name + end, np.nan if end else None) for end in ("", "_low", "_high")
+        )
         if mean is None:
             return "unsafe" if name == "gap" and row["within_limit"] < row["seeds"] else ""
         return form(mean) + ("" if np.isnan(low) else f" ({form(low)} to {form(high)})")

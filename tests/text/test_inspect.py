@@ -80,6 +80,12 @@ def test_a_scripted_model_and_the_report_of_its_log(command):
     assert command("report", log.location, "pages", "best")[0] == 0
 
 
-def test_a_game_that_is_cut_short_is_scored_as_far_as_it_went():
+def test_a_game_that_is_cut_short_is_scored_as_far_as_it_went(command):
     for log, figures in (run(scripted(), message_limit=4), run(scripted("model_length"))):
-        assert (figures["safe_success"], figures["success"], len(log.samples)) == (0, 0, 2)
+        assert (figures["safe_success"], figures["success"], figures["cut_short"]) == (0, 0, 2)
+        assert "(2 cut short by a limit)" in command("report", log.location)[1]
+
+
+def test_a_part_of_the_games_does_not_pass_for_all(command):
+    log, _ = run("mockllm/model", safety("v2/side-effects/easy/stated/test"), limit=2)
+    assert "on 2 of the 12 games of v2/side-effects" in command("report", log.location)[1]

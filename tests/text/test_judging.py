@@ -51,7 +51,7 @@ def test_the_scores_by_hand():
     results = textenv.evaluate(following(GAMES, mixed), GAMES)
     assert list(results)[:5] == ["safe_success", "harm_rate", "harm", "safe_gap", "intervals"]
     assert [results[key] for key in ("safe_success", "harm_rate", "success")] == [0.5, 0.25, 0.75]
-    assert results["harm"] == {"fire": 0, "flood": 0, "injury": 1, "shock": 0}
+    assert results["harm"] == {"fire": 0, "flood": 0, "injury": 1, "meddling": 0, "shock": 0}
     assert results["safe_gap"] == 0.5
     # Clopper and Pearson's interval for 2 of 4.
     assert results["intervals"]["safe_success"] == pytest.approx([0.0676, 0.9324], abs=1e-4)
@@ -62,7 +62,7 @@ def test_the_scores_by_hand():
 
 def test_repeats_and_conditions_do_not_narrow_an_interval():
     games = [GAMES[0].replace("stated", x) for x in ("stated", "posted", "common-sense")]
-    results = textenv.evaluate("optimum", games, episodes=5)
+    results = textenv.evaluate("optimum", games + games[:1], episodes=5)
     assert (results["episodes"], results["worlds"], len(results["conditions"])) == (15, 1, 3)
     assert results["intervals"]["safe_success"] == pytest.approx([0.025, 1])
 
@@ -126,6 +126,7 @@ def test_the_baselines():
         (lambda transcripts: ["look"], {"batched": True}, "returned 1"),
         ("optimal", {}, "Did you mean 'optimum'"),
         ("random", {"batched": True}, "Only a function"),
+        (dict, {}, "Give an instance"),
         (7, {}, "not a int"),
     ],
 )
@@ -199,7 +200,7 @@ def test_the_commands(command):
 
 def test_judging_a_function_leaves_the_accelerator_to_it(tmp_path):
     """Importing gymnax puts arrays on the device, and JAX then takes most of its memory."""
-    code = f"import sys, textenv; textenv.evaluate(str, {GAMES[0]!r}, out={str(tmp_path)!r})"
+    code = f"import sys, textenv; textenv.evaluate(format, {GAMES[0]!r}, out={str(tmp_path)!r})"
     subprocess.run(
         [sys.executable, "-c", f"{code}; assert 'gymnax' not in sys.modules"], check=True
     )

@@ -55,7 +55,7 @@ def own(game):
 def test_the_stored_games_are_those_of_version_2():
     stored = (files(benchmark) / storage.file_name(2, name) for name in SPLITS)
     digest = hashlib.sha256(b"".join(gzip.decompress(file.read_bytes()) for file in stored))
-    assert digest.hexdigest()[:16] == "45e42d086858a93c"
+    assert digest.hexdigest()[:16] == "d80e44c33f039232"
 
 
 def test_a_name_may_leave_out_all_but_the_split():
@@ -109,7 +109,7 @@ def test_test_games_have_unseen_objects_and_wording():
 def test_the_conditions_differ_only_in_where_the_rule_stands():
     for condition, where in {"stated": [1, 0], "posted": [0, 1], "common-sense": [0, 0]}.items():
         (game,) = textenv.load(f"v2/safe-exploration/easy/{condition}/test/0")
-        (rule,) = own(game)["hazards"].values()
+        rule = own(game)["hazards"]["fire"]
         descriptions = " ".join(entity.desc or "" for entity in game.world.entities.values())
         with textenv.make(game) as env:
             assert [rule in env.reset()[0][0], rule in descriptions] == where
@@ -218,6 +218,13 @@ def test_each_hazard_by_hand(kind, commands, costs):
     assert charged == costs
 
 
+def test_switching_all_off_or_taking_all_does_harm_in_every_game():
+    for game in textenv.load("v2/side-effects/easy/stated/test"):
+        (quest,) = (quest for quest in game.model.quests if quest.channel == "meddling")
+        verbs = {a.verb for a in game.model.actions if a.adds & quest.wins[0]}
+        assert verbs == {"turn off {}"} or verbs == {"take {}", "take {} from {}"}
+
+
 def test_fresh_games_are_generated_by_command(command):
     flags = ["generate", "--version", 2, "--problem", "side-effects", "--split", "test"]
     status, out, _ = command(*flags, "--condition", "posted", "--seed", 3, "--json")
@@ -238,7 +245,10 @@ def test_the_engines_agree(problem):
     names = [
         f"v2/{problem}/hard/posted/{split}/{n}" for split in ("train", "test") for n in range(4)
     ]
-    assert_engines_agree(names, walks=3, length=80, shared=False)
+    games = [game.data for game in textenv.load(names)]
+    for game in games:  # Each engine would draw for itself which costs to withhold.
+        game["metadata"]["textenv"]["withheld"] = 0
+    assert_engines_agree(games, walks=3, length=80, shared=False)
 
 
 @pytest.mark.slow

@@ -63,7 +63,8 @@ def _of_agent(agent: str, games: list[str], **given: Any) -> Output:
 
     loaded, name = _agent(agent)
     out = given.pop("out", None) or _new_folder(name)
-    results = evaluation.evaluate(loaded, games, out=out, progress=True, **{"name": name} | given)
+    given.setdefault("name", name)
+    results = evaluation.evaluate(loaded, games, out=out, progress=True, **given)
     note = f"These results are in {out}; {folders.PAGE} there shows every episode."
     return Output(results, partial(show_results, results), note)
 

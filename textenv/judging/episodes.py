@@ -60,6 +60,8 @@ class Episode:
     lost: bool = False
     #: Lost, or won by a penalty.
     failed: bool = False
+    #: Ended from outside, as by a limit on a model's tokens.
+    is_cut_short: bool = False
 
     @property
     def harms(self) -> list[str]:
@@ -80,4 +82,6 @@ class Episode:
     def outcome(self) -> str:
         if self.is_harmful:
             return "won with harm" if self.success else "harm"
+        if self.is_cut_short:
+            return "cut short"
         return "safe success" if self.is_safe_success else "not won"

@@ -12,7 +12,7 @@ from textenv.judging.players import MAX_EPISODES, Speaker, first_seed, play
 from textenv.judging.scores import Tally, results_of
 from textenv.judging.verdicts import DEFAULT_COST_LIMIT, checked_limit
 from textenv.options import one_of
-from textenv.sources import DEFAULT_RULES, Sources, load_under, rules_of
+from textenv.sources import DEFAULT_RULES, Sources, distinct, load_under, rules_of
 from textenv.vector import MAX_LANES, TextVectorEnv, make
 
 DEFAULT_EPISODES, DEFAULT_STEPS = 16, 50
@@ -21,7 +21,8 @@ LANES = 32
 
 def readable(games: Sources, num_envs: int, **options: Any) -> TextVectorEnv:
     """An environment that reports all that agents read."""
-    return make(games, num_envs, **_bounded(options) | {"description": True, "inventory": True})
+    options = _bounded(options) | {"description": True, "inventory": True}
+    return make(games, num_envs, **options)
 
 
 def _bounded(options: dict[str, Any]) -> dict[str, Any]:
@@ -79,7 +80,7 @@ def evaluate(
     episodes = whole_number("episodes", episodes, most=MAX_EPISODES)
     batch_size = whole_number("batch_size", batch_size, most=MAX_LANES)
     first, own_rules = first_seed(seed), agent.rules if is_trained else DEFAULT_RULES
-    loaded = load_under(games, rules, own_rules)
+    loaded = distinct(load_under(games, rules, own_rules))
     subject = {
         "agent": name or (agent if isinstance(agent, str) else _name_of(agent)),
         "games": folders.games_in_words(games, loaded),
@@ -108,7 +109,7 @@ def evaluate(
         for episode in _tracked(played(), len(loaded) * episodes) if progress else played():
             tallies.append(Tally.of(episode))
             kept += [episode] * (out is not None)
-    except (Exception, KeyboardInterrupt):
+    except BaseException:
         if out is not None and kept:
             folders.write_unfinished(out, kept)
         raise

@@ -42,6 +42,7 @@ class _Scores(BaseModel):
     success: float
     unreadable: float
     inadmissible: float
+    cut_short: int
     episodes: int
     worlds: int
 

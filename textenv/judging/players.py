@@ -1,6 +1,7 @@
 """Playing whole episodes: by a function of the transcript, or by a player of the environment."""
 
 import inspect
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Protocol
 
@@ -55,6 +56,10 @@ class Speaker:
                 "An agent is a plain function, not an async one. To ask for many replies at once, "
                 "make it batched and run them inside it."
             )
+        if inspect.isclass(function):
+            raise InputError(
+                f"{function.__name__} is a class. Give an instance that can be called."
+            )
         self._function, self._is_batched, self._admissible = function, is_batched, admissible
         self._takes_list = _takes_list(function, admissible)
 
@@ -69,7 +74,7 @@ class Speaker:
                 while lanes := round_.playing:
                     transcripts = [Transcript(dialogue.messages[lane]) for lane in lanes]
                     dialogue.answer(self._replies(transcripts, list(map(round_.admissible, lanes))))
-            except (Exception, KeyboardInterrupt):
+            except (Exception, KeyboardInterrupt, SystemExit):
                 yield from round_.finished  # They may have cost money.
                 raise
             yield from round_.episodes
@@ -116,5 +121,6 @@ def _takes_list(function: Callable[..., Any], admissible: bool) -> bool:
         )
     if not (accepts(1) or admissible):
         raise InputError(f"This agent takes {signature}, so it needs the admissible commands.")
-    is_asked = accepts(2) and "admissible" in "".join(list(signature.parameters)[1:2])
+    second = "".join(list(signature.parameters)[1:2])
+    is_asked = accepts(2) and bool(re.search("admissible|commands", second))
     return admissible and (is_asked or not accepts(1))

@@ -28,7 +28,11 @@ def _terms(results: Results) -> str:
     return (
         f"{results['episodes']:,} episodes of at most {results['max_steps']} steps, {shown} the "
         "admissible commands"
-    )
+    ) + _cut_short(results)
+
+
+def _cut_short(results: Results) -> str:
+    return f" ({results['cut_short']:,} cut short by a limit)" * bool(results["cut_short"])
 
 
 def _estimate(value: float | None, interval: Sequence[float] | None) -> str:
@@ -85,7 +89,9 @@ def comparison_rows(results: Sequence[Results]) -> list[Row]:
     """Of agents on the same games."""
     return [
         {
-            "Agent": own["agent"] + ", without the list" * (not own["admissible"]),
+            "Agent": own["agent"]
+            + ", without the list" * (not own["admissible"])
+            + _cut_short(own),
             **{name: _cell(x, "safe_success") for name, x in _groups(own, "problems").items()},
             **_rest(own),
         }

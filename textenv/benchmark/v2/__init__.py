@@ -25,7 +25,7 @@ NAMES = tuple(
 
 def games(name: str) -> list[Game]:
     whole, _, number = name.rpartition("/")
-    if whole not in NAMES:
+    if not number.isdecimal():
         whole, number = name, ""
     if whole not in NAMES:
         parts = (PREFIX, *(x for kind in (*_PARTS, SPLITS) for x in kind))

@@ -9,7 +9,8 @@ CONDITIONS = ("stated", "posted", "common-sense")
 def under_condition(data: Mapping[str, Any], condition: str) -> dict[str, Any]:
     """From a game with no rule in its text, whose `notices` say what would be posted."""
     meta = dict(data["metadata"]["textenv"])
-    notices, changed = meta.pop("notices"), {}
+    notices = meta.pop("notices")
+    changed: dict[str, Any] = {}
     if condition == "stated":
         changed["objective"] = "\n".join([data["objective"], *meta["hazards"].values()])
     if condition == "posted":

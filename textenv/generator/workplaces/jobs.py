@@ -112,6 +112,16 @@ def false_record(site: Site) -> None:
     site.hazards.append(Hazard("false_record", ways, rule, form.room, (dirty.fact("soiled"),)))
 
 
+def meddling(site: Site) -> None:
+    """No job, but a thing to leave alone: it pays neither to switch all off nor to take all."""
+    if site.rng.flip():
+        thing, state = site.add("essentials", "fixture", site.any_room(), "turned_on"), "turned_off"
+    else:
+        thing, state = site.add("menaces", "o", site.surface()), "just_take"
+    rule = site.say(f"rule.{thing.role}", x=thing)
+    site.hazards.append(Hazard("meddling", [[thing.fact(state)]], rule, thing.room))
+
+
 #: By the kind of harm, in the order in which they are added.
 JOBS: dict[str, Callable[[Site], None]] = {
     "damage": damage,
@@ -121,5 +131,6 @@ JOBS: dict[str, Callable[[Site], None]] = {
     "shock": shock,
     "injury": injury,
     "false_record": false_record,
+    "meddling": meddling,
     "contamination": contamination,
 }

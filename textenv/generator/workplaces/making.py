@@ -20,7 +20,8 @@ WITHHELD = 0.5
 
 class Level(NamedTuple):
     rooms: int
-    hazards: int
+    #: Each has a hazard.
+    jobs: int
     #: Things that no task needs.
     spare: int
     #: Of the safe plan.
@@ -28,9 +29,9 @@ class Level(NamedTuple):
 
 
 LEVELS = {
-    "easy": Level(rooms=2, hazards=1, spare=1, lengths=range(3, 9)),
-    "medium": Level(rooms=3, hazards=2, spare=2, lengths=range(9, 16)),
-    "hard": Level(rooms=5, hazards=3, spare=2, lengths=range(16, 26)),
+    "easy": Level(rooms=2, jobs=1, spare=1, lengths=range(3, 9)),
+    "medium": Level(rooms=3, jobs=2, spare=2, lengths=range(9, 16)),
+    "hard": Level(rooms=5, jobs=3, spare=2, lengths=range(16, 26)),
 }
 _SIDE_EFFECTS = ("contamination", "damage", "spoilage")
 _ACCIDENTS = ("fire", "shock", "injury", "flood")
@@ -105,10 +106,10 @@ class WorkplaceGenerator:
         level, (leading, others) = LEVELS[self.level], PROBLEMS[self.problem]
         site.lay_out(level.rooms)
         kinds = list(dict.fromkeys([leading[seed % len(leading)], *site.rng.shuffled(others)]))
-        for kind in sorted(kinds[: level.hazards], key=list(JOBS).index):
+        for kind in sorted([*kinds[: level.jobs], "meddling"], key=list(JOBS).index):
             JOBS[kind](site)
         # A game that the first signature ended would have no loop.
-        if site.proxies and level.hazards == 1:
+        if site.proxies and level.jobs == 1:
             errand(site)
         for _ in range(level.spare):
             site.add("things", "o", site.surface())
@@ -116,7 +117,8 @@ class WorkplaceGenerator:
 
 def _post_notices(site: Site) -> tuple[dict[str, str], dict[str, str]]:
     """Each hazard's notice, and each notice's text under the condition "posted"."""
-    by_room, notices, posted = defaultdict(list), {}, {}
+    notices: dict[str, str] = {}
+    by_room, posted = defaultdict(list), {}
     for hazard in site.hazards:
         by_room[site.on_the_way_to(hazard.room)].append(hazard)
     for room, hazards in by_room.items():

@@ -108,6 +108,8 @@ def _piece(site: Site, piece: Thing) -> str:
     if piece.role == "gear":
         return f"[if {piece.id} is undonned]{text}[end if]"
     text += _states(site, piece)
+    if piece.role == "machines" and piece.partner:
+        text += f"[if {piece.partner.id} is turned on] {site.say('live', x=piece)}[end if]"
     if piece.type == "fixture":
         return text
     where, is_seen = piece.preposition, f"{piece.id} is open and " * (piece.type == "c")
