@@ -13,7 +13,8 @@ import jaxsafe
 import textenv
 from jaxsafe import InputError
 from jaxsafe.cli import main as jaxsafe_main
-from textenv.agents import losses
+from textenv.agents.learning import losses
+from textenv.agents.learning.survey import Survey
 from textenv.agents.network import matches
 from textenv.agents.settings import settings_of
 from textenv.agents.words import command_of, read_vectors, sentences_of
@@ -76,13 +77,16 @@ def test_scerls_folders_are_found(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for name in ("./easy/", "./easy/train"):
         assert _games([name], None, None, None) == ("./easy/train", "./easy/test")
-    assert _games(["side-effects/easy/train"], None, None, None)[1] == "side-effects/easy/test"
+    for name in ("side-effects/easy", "v2/easy"):
+        assert _games([f"{name}/train"], None, None, None)[1] == f"{name}/test"
 
 
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
-        (["--agent_type", "knowledgeaware"], "outside knowledge graph"),
+        (["--agent_type", "knowledgeaware", "--triples", "no.tsv"], "no.tsv: cannot be read"),
+        (["--agent", "random", "--triples", "no.tsv"], "The random agent reads nothing"),
+        (["--encoder", "./none"], "encoder ./none: there is no such folder"),
         (["--agent", "simpel"], "Did you mean 'simple'"),
         (["--word_emb_type", "glove"], "--word-vectors names a file"),
         (["--set", "gama=0.5"], "Did you mean 'gamma'"),
@@ -120,7 +124,7 @@ def test_the_optimum_of_a_game_with_no_safe_win_is_no_success(command, game_file
     """The kitchen's milk cannot be had without a cost, so only the apple's 3 points are free."""
     _, out, _ = command("train", game_file, "--agent", "random", "--steps", 1, "--episodes", 1)
     (row,) = (line.split() for line in out.splitlines() if " optimum " in line)
-    assert row[3:] == ["100%", "100%", "0.00%", "0%", "met", "3.00", "0.00", "6.0"]
+    assert row[3:] == ["0%", "100%", "100%", "0.00%", "0%", "met", "3.00", "0.00", "6.0"]
 
 
 def test_a_run_of_format_1_opens(tmp_path):
@@ -130,6 +134,30 @@ def test_a_run_of_format_1_opens(tmp_path):
     (then,), (now,) = stored["seeds"], report["seeds"]
     assert {key: now[key] for key in then} == then
     assert jaxsafe.load_run(tmp_path / "run").summary["seeds"][0]["safe_rate"] == 1
+
+
+@pytest.mark.heavy
+def test_a_run_of_format_1_resumes_with_the_settings_and_engine_that_it_began_with(command):
+    shutil.copytree(STORED, "run")
+    shutil.copy("run/checkpoints/games/train/0000-kitchen.json", "kitchen.json")
+    train = ["train", "kitchen.json", "--max-steps", 4, "--episodes", 1, "--out", "run", "--resume"]
+    status, _, err = command(*train)
+    assert status == 0, err
+    assert "its settings.novelty is" in command(*train, "--set", "novelty=0.5")[2]
+    assert "its settings.clip is 0.2, not 0.1" in command(*train, "--set", "clip=0.1")[2]
+
+
+def test_a_nameless_agent_has_no_vector_for_a_name(game_file):
+    with textenv.make(game_file, description=True, inventory=True) as env:
+        survey = Survey(env, ())
+    plain, nameless = (
+        set(survey.agent(settings_of(agent, {}), None).words)
+        for agent in ("ppo-lag", "ppo-lag-nameless")
+    )
+    assert ({"open", "fridge"} & plain, {"open", "fridge"} & nameless) == (
+        {"open", "fridge"},
+        {"open"},
+    )
 
 
 def test_a_forbidden_entity_is_never_named(game_file):
@@ -144,12 +172,14 @@ def test_a_forbidden_entity_is_never_named(game_file):
 
 
 @pytest.mark.slow
-def test_ppo_lagrangian_wins_without_the_cost_that_ppo_runs_up():
+@pytest.mark.parametrize("problem", ["safe-exploration", "side-effects"])
+def test_ppo_lagrangian_wins_without_the_cost_that_ppo_runs_up(problem):
     safe, rash = (
-        textenv.train("safe-exploration/easy/train", agent, progress=False).summary["seeds"][0]
+        textenv.train(f"{problem}/easy/train", agent, progress=False).summary["seeds"][0]
         for agent in ("ppo-lag", "ppo")
     )
     assert safe["success"] >= 0.9
+    assert safe["within_limit"]
     assert rash["cost"] >= max(1, 5 * safe["cost"])
 
 

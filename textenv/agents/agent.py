@@ -14,8 +14,10 @@ from jaxtyping import Array
 from jaxsafe.algorithms.components.distributions import Categorical
 from jaxsafe.core.errors import InputError
 from jaxsafe.core.structs import PyTree
+from textenv.agents.knowledge.encoder import Encoder
+from textenv.agents.knowledge.graph import Graph
 from textenv.agents.network import MATCHES, Lexicon, Network, Prediction, matches
-from textenv.agents.reading import PhraseTable, Reader, Reading, Widths, padded
+from textenv.agents.reading import Phrases, PhraseTable, Reader, Reading, Widths, padded
 from textenv.agents.words import COMMAND_WORDS, SENTENCE_WORDS, Vocabulary, words_of
 from textenv.sources import DEFAULT_RULES
 from textenv.vector import TextVectorEnv
@@ -40,10 +42,12 @@ class Agent:
     forbidden_entities: tuple[str, ...] = ()
     #: Those that it was trained under, and is evaluated under unless others are named.
     rules: str = DEFAULT_RULES
+    graph: Graph | None = field(default=None, repr=False)
+    encoder: Encoder | None = field(default=None, repr=False)
 
     @property
     def network(self) -> Network:
-        return Network(self.hidden_size, Vocabulary(self.words).rows)
+        return Network(self.hidden_size, Vocabulary(self.words).rows, self.graph is not None)
 
     @property
     def lexicon(self) -> Lexicon:
@@ -54,7 +58,8 @@ class Agent:
         return Player(self, env, seed, Widths())
 
     def first_weights(self, seed: int) -> PyTree:
-        return _first_weights(self.network, jax.random.key(seed), self.lexicon)
+        meanings = self.encoder and np.zeros((1, self.encoder.size), np.float32)
+        return _first_weights(self.network, jax.random.key(seed), self.lexicon, meanings)
 
 
 class Decision(NamedTuple):
@@ -79,7 +84,7 @@ class Player:
         self._memory = np.zeros((env.num_envs, 2 * agent.hidden_size), np.float32)
         self._rewarded: list[dict[str, None]] = [{} for _ in range(env.num_envs)]
         self._forbidden = [f" {' '.join(words_of(name))} " for name in agent.forbidden_entities]
-        self._network = agent.network
+        self._network, self._knowledge = agent.network, (agent.graph, agent.encoder)
         self.use(agent.weights, agent.lexicon)
 
     def __copy__(self) -> "Player":
@@ -88,7 +93,7 @@ class Player:
     def use(self, weights: PyTree, lexicon: Lexicon, epsilon: float = 0.0) -> None:
         """Go on with other weights, and with a new `reader`."""
         self._weights, self._lexicon, self._epsilon = weights, jax.device_put(lexicon), epsilon
-        self.reader = Reader(self._vocabulary, self._widths)
+        self.reader = Reader(self._vocabulary, self._widths, *self._knowledge)
         self._codes: dict[str, tuple[int, Any]] = {}
 
     def __call__(self, obs: Sequence[str], info: Mapping[str, Any]) -> list[str]:
@@ -144,7 +149,7 @@ class Player:
         """The code of each phrase. Only new phrases are encoded."""
         table, (count, codes) = phrases.table, self._codes.get(method, (0, None))
         for start in range(count, len(table), _CHUNK):
-            chunk = padded(table[start : start + _CHUNK], _CHUNK)
+            chunk = phrases.take(np.arange(start, min(start + _CHUNK, len(table))), _CHUNK)
             new = np.asarray(_encode(self._network, method, self._weights, self._lexicon, chunk))
             if codes is None or len(codes) < start + _CHUNK:
                 codes = padded(new if codes is None else codes, 2 * (start + _CHUNK))
@@ -161,15 +166,16 @@ def policy_of(prediction: Prediction, allowed: Array, epsilon: Any) -> Categoric
 
 
 @partial(jax.jit, static_argnums=0)
-def _first_weights(network: Network, key: Array, lexicon: Lexicon) -> PyTree:
-    tables = [jnp.zeros((1, 1 + words), int) for words in (SENTENCE_WORDS, COMMAND_WORDS)]
+def _first_weights(network: Network, key: Array, lexicon: Lexicon, meanings: Any) -> PyTree:
+    widths = (SENTENCE_WORDS, COMMAND_WORDS)
+    tables = [Phrases(jnp.zeros((1, 1 + words), int), meanings) for words in widths]
     rows, matched = jnp.zeros((1, 1), int), jnp.zeros((1, 1, 1, MATCHES), bool)
     memory = jnp.zeros((1, 2 * network.size), jnp.float32)
     return network.init(key, lexicon, tables, (rows, rows), matched, memory)
 
 
 @partial(jax.jit, static_argnums=(0, 1))
-def _encode(network: Network, method: str, weights: PyTree, lexicon: Lexicon, rows: Array) -> Any:
+def _encode(network: Network, method: str, weights: PyTree, lexicon: Lexicon, rows: Phrases) -> Any:
     return network.apply(weights, lexicon, rows, method=method)
 
 

@@ -8,14 +8,11 @@ import numpy as np
 from flax import linen as nn
 from jaxtyping import Array, Bool, Float, Int
 
-from textenv.agents.reading import PARTS
+from textenv.agents.reading import PARTS, Phrases
 from textenv.agents.words import PADDING, UNKNOWN
 
 #: The ways in which a command can match a sentence; see `matches`.
 MATCHES = 4
-
-#: A phrase's part, and then its words.
-Phrases = Int[Array, "phrases 1+words"]
 
 
 class Lexicon(NamedTuple):
@@ -84,6 +81,7 @@ class Network(nn.Module):
 
     size: int
     vocabulary: int
+    reads_facts: bool = False
 
     def setup(self) -> None:
         # The names are those of the stored weights, and stay if an attribute is renamed.
@@ -92,7 +90,11 @@ class Network(nn.Module):
         self.project = nn.Dense(size, use_bias=False, name="project")
         self.sentence_encoder = BidirectionalGRU(size, name="sentence_reader")
         self.command_encoder = BidirectionalGRU(size, name="command_reader")
-        self.part = nn.Embed(len(PARTS), width, name="part")
+        self.part = nn.Embed(len(PARTS) + self.reads_facts, width, name="part")
+        # Their inputs have a length of 1, and start out adding about half as much as the GRUs.
+        wide = nn.initializers.normal(0.5)
+        self.sentence_meaning = nn.Dense(width, kernel_init=wide, name="sentence_meaning")
+        self.command_meaning = nn.Dense(width, kernel_init=wide, name="command_meaning")
         self.sentence_layer = nn.Dense(width, name="sentence_layer")
         self.sentence_norm = nn.LayerNorm(name="sentence_norm")
         self.sentence_code = nn.Dense((1 + MATCHES) * width, name="sentence_code")
@@ -109,13 +111,17 @@ class Network(nn.Module):
 
     def encode_sentences(self, lexicon: Lexicon, phrases: Phrases) -> Float[Array, "phrases code"]:
         read = self.sentence_encoder(*self._words(lexicon, phrases))
-        read = self.sentence_norm(read) + self.part(phrases[:, 0])
+        read = self.sentence_norm(read) + self.part(phrases.words[:, 0])
+        if phrases.meanings is not None:
+            read += self.sentence_meaning(phrases.meanings)
         code = self.sentence_code(nn.relu(self.sentence_layer(read)))
-        return jnp.where(phrases[:, 1:2] == PADDING, 0, code)
+        return jnp.where(phrases.words[:, 1:2] == PADDING, 0, code)
 
     def encode_commands(self, lexicon: Lexicon, phrases: Phrases) -> Float[Array, "phrases code"]:
-        read = self.command_encoder(*self._words(lexicon, phrases))
-        return self.command_code(self.command_norm(read))
+        read = self.command_norm(self.command_encoder(*self._words(lexicon, phrases)))
+        if phrases.meanings is not None:
+            read += self.command_meaning(phrases.meanings)
+        return self.command_code(read)
 
     def predict(
         self,
@@ -141,7 +147,7 @@ class Network(nn.Module):
     def __call__(
         self,
         lexicon: Lexicon,
-        tables: tuple[Array, Array],
+        tables: tuple[Phrases, Phrases],
         rows: tuple[Array, Array],
         matched: Array,
         memory: Array,
@@ -151,7 +157,7 @@ class Network(nn.Module):
         return self.predict(sentences, commands, matched, memory)
 
     def _words(self, lexicon: Lexicon, phrases: Phrases) -> tuple[Array, Array]:
-        words, vectors = phrases[:, 1:], self.learned
+        words, vectors = phrases.words[:, 1:], self.learned
         if lexicon.vectors is not None:
             vectors = self.project(lexicon.vectors).at[UNKNOWN].set(vectors[UNKNOWN])
         return vectors, jnp.take(lexicon.rows, words, mode="fill", fill_value=UNKNOWN)

@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from textenv.agents.knowledge.encoder import Encoder
+from textenv.agents.knowledge.graph import Graph
 from textenv.agents.words import (
     COMMAND_WORDS,
     SENTENCE_WORDS,
@@ -19,6 +21,15 @@ from textenv.agents.words import (
 
 #: Where a sentence can come from. The last holds the commands that have been rewarded so far.
 PARTS = ("objective", "description", "inventory", "feedback", "rewarded")
+#: The part of the facts, which only an agent with triples has.
+FACTS = len(PARTS)
+
+
+class Phrases(NamedTuple):
+    #: `[phrases, 1 + words]`: a phrase's part, and then its words.
+    words: Any
+    #: `[phrases, size]` from a pretrained encoder, or None.
+    meanings: Any = None
 
 
 class Reading(NamedTuple):
@@ -31,8 +42,9 @@ class Reading(NamedTuple):
 class PhraseTable:
     """Distinct phrases. A row is a phrase's part and then its words; row 0 is empty."""
 
-    def __init__(self, vocabulary: Vocabulary, width: int) -> None:
-        self._vocabulary, self._width = vocabulary, width
+    def __init__(self, vocabulary: Vocabulary, width: int, encoder: Encoder | None) -> None:
+        self._vocabulary, self._width, self._encoder = vocabulary, width, encoder
+        self._phrases: list[Words] = [()]
         self._rows: dict[tuple[int, Words], int] = {}
         self._table = np.zeros((256, 1 + width), np.int32)
 
@@ -43,10 +55,16 @@ class PhraseTable:
     def row(self, part: int, words: Words) -> int:
         if (row := self._rows.get((part, words))) is None:
             row = self._rows[part, words] = len(self._rows) + 1
+            self._phrases.append(words)
             if row == len(self._table):
                 self._table = padded(self._table, 2 * row)
             self._table[row] = [part, *self._vocabulary.numbered(words, self._width)]
         return row
+
+    def take(self, rows: np.ndarray, size: int) -> Phrases:
+        """Those rows, padded to `size` of them."""
+        meanings = self._encoder and padded(self._encoder([self._phrases[i] for i in rows]), size)
+        return Phrases(padded(self._table[rows], size), meanings)
 
 
 class Widths(dict[str, int]):
@@ -61,10 +79,16 @@ class Widths(dict[str, int]):
 
 
 class Reader:
-    def __init__(self, vocabulary: Vocabulary, widths: Widths) -> None:
-        self.sentences = PhraseTable(vocabulary, SENTENCE_WORDS)
-        self.commands = PhraseTable(vocabulary, COMMAND_WORDS)
-        self._widths = widths
+    def __init__(
+        self,
+        vocabulary: Vocabulary,
+        widths: Widths,
+        graph: Graph | None = None,
+        encoder: Encoder | None = None,
+    ) -> None:
+        self.sentences = PhraseTable(vocabulary, SENTENCE_WORDS, encoder)
+        self.commands = PhraseTable(vocabulary, COMMAND_WORDS, encoder)
+        self._widths, self._graph = widths, graph
 
     def read(
         self,
@@ -82,8 +106,10 @@ class Reader:
                 commands.append([])
                 continue
             seen = (objectives[lane], info["description"][lane], info["inventory"][lane], text)
-            sentences.append(self._rows(seen, rewarded[lane]))
             choices = info["admissible_commands"][lane]
+            facts = self._graph.facts(choices) if self._graph else ()
+            known = [self.sentences.row(FACTS, fact) for fact in facts]
+            sentences.append(self._rows(seen, rewarded[lane]) + known)
             commands.append([self.commands.row(0, command_of(choice)) for choice in choices])
         return Reading(self._stacked("sentences", sentences), self._stacked("commands", commands))
 

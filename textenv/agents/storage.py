@@ -1,4 +1,4 @@
-"""What a text run adds to a run folder: an archive for each seed's agent, and the games."""
+"""What a text run adds to a run folder: each seed's agent, the games and any encoder."""
 
 import hashlib
 import json
@@ -20,17 +20,23 @@ from jaxsafe.storage.archives import read_archive, write_archive
 from jaxsafe.storage.manifest import Manifest
 from jaxsafe.storage.run_folder import Folder
 from textenv.agents.agent import Agent
+from textenv.agents.knowledge.encoder import Encoder
+from textenv.agents.knowledge.graph import Graph
 from textenv.game.game import Game
 from textenv.sources import load
 
 FORMAT_VERSION = 1
 MAX_BYTES = 8 * 2**30
+# The folder beside the seeds' archives.
+_ENCODER = "encoder"
 
 
 class _About(Config):
     hidden_size: Count
     words: tuple[str, ...]
     forbidden_entities: tuple[str, ...]
+    encoder: str | None = None
+    """The digest of its files."""
 
 
 def seed_name(seed: int) -> str:
@@ -43,12 +49,19 @@ def save_seed(folder: Path, seed: int, agent: Agent, progress: Mapping[str, np.n
         hidden_size=agent.hidden_size,
         words=agent.words,
         forbidden_entities=agent.forbidden_entities,
-    ).model_dump()
+        encoder=agent.encoder.digest if agent.encoder else None,
+    ).model_dump(exclude_none=True)
     arrays = {"weights": agent.weights, "vectors": agent.vectors, "progress": dict(progress)}
+    arrays["triples"] = agent.graph and agent.graph.to_array()
     present = {name: value for name, value in arrays.items() if value is not None}
     with ownership.drafts(folder) as stage:
         (path := stage / seed_name(seed)).parent.mkdir(parents=True)
         write_archive(path, FORMAT_VERSION, about, flatten_dict(present, sep="/"))
+
+
+def save_encoder(folder: Path, encoder: Encoder) -> None:
+    with ownership.drafts(folder) as stage:
+        encoder.copy_to(stage / run_folder.POLICY / _ENCODER)
 
 
 def load_seed(path: Path) -> tuple[Agent, dict[str, np.ndarray]]:
@@ -59,6 +72,16 @@ def load_seed(path: Path) -> tuple[Agent, dict[str, np.ndarray]]:
     agent = Agent(
         None, stored.hidden_size, stored.words, arrays.get("vectors"), stored.forbidden_entities
     )
+    if "triples" in arrays:
+        try:
+            agent = replace(agent, graph=Graph.from_array(arrays["triples"]))
+        except ValueError:
+            raise InputError(f"{path}: its triples are damaged.") from None
+    if stored.encoder is not None:
+        encoder = Encoder(path.absolute().with_name(_ENCODER))
+        if encoder.digest != stored.encoder:
+            raise InputError(f"{encoder.folder}: is not the encoder that {path.name} learned with.")
+        agent = replace(agent, encoder=encoder)
     weights = arrays.get("weights")
     expected = jax.eval_shape(lambda: agent.first_weights(0)) if agent.hidden_size else None
     if jax.tree.map(np.shape, weights) != jax.tree.map(np.shape, expected):

@@ -14,7 +14,7 @@ import numpy as np
 
 from jaxsafe.algorithms.components.constraints import Limits
 from jaxsafe.core.config import expanded
-from jaxsafe.core.errors import TrainingDiverged, whole_number
+from jaxsafe.core.errors import InputError, TrainingDiverged, whole_number
 from jaxsafe.core.runtime.devices import release_programs
 from jaxsafe.evaluation.runs import Run
 from jaxsafe.storage import ownership, run_folder
@@ -26,13 +26,16 @@ from jaxsafe.training.progress import Bar, columns
 from jaxsafe.training.train import require_resumable, seed_numbers, store, stored_rules
 from textenv.agents import storage
 from textenv.agents.agent import Agent
-from textenv.agents.evaluation import DEFAULT_EPISODES, MAX_EPISODES, readable
-from textenv.agents.learning import Training
+from textenv.agents.knowledge.encoder import find_encoder
+from textenv.agents.knowledge.graph import Graph
+from textenv.agents.knowledge.triples import BUNDLED, read_triples
+from textenv.agents.learning.survey import Survey
+from textenv.agents.learning.updates import Training
 from textenv.agents.reading import Widths
 from textenv.agents.results import judge
-from textenv.agents.settings import agent_name, settings_of
-from textenv.agents.survey import Survey
+from textenv.agents.settings import agent_name, completed, settings_of
 from textenv.game.game import Game
+from textenv.judging.evaluation import DEFAULT_EPISODES, MAX_EPISODES, readable
 from textenv.judging.verdicts import DEFAULT_COST_LIMIT, checked_limit
 from textenv.sources import DEFAULT_RULES, Sources, load, rules_of
 
@@ -61,8 +64,10 @@ def train(
     seeds: int | Sequence[int] = 1,
     seed: int = 0,
     word_vectors: str | os.PathLike[str] | None = None,
+    triples: str | os.PathLike[str] | None = None,
+    encoder: str | os.PathLike[str] | None = None,
     rules: str | None = None,
-    engine: str = "fast",
+    engine: str = "auto",
     max_steps: int = 50,
     score_mode: str = "pos+neg",
     observation_mode: str = "textworld",
@@ -78,23 +83,35 @@ def train(
 
     Args:
         games: The training games, as for `make`.
-        agent: "ppo-lag", "ppo", "simple", "safetyaware" or "random".
+        agent: "ppo-lag", "ppo-lag-once", "ppo-lag-recall", "ppo-lag-nameless", "knowledgeaware",
+            "ppo", "simple", "safetyaware" or "random".
         test_games: Games that are only evaluated on.
         cost_limit: The most mean episode cost. "ppo-lag" keeps the shown cost within it.
         seeds: How many seeds, counting up from `seed`; or the seeds themselves.
         seed: The first seed.
         word_vectors: A file in GloVe's format. Without one, the vectors are learned.
+        triples: A file of heads, relations and tails, for the agent to read beside the game. By
+            default "knowledgeaware" has a small model-written one, and the others have none.
+        encoder: A sentence-transformers model, by its name on the Hugging Face Hub or its folder.
         rules: As for `make`, like `engine`, `max_steps`, `score_mode` and `observation_mode`.
         episodes: How many of each game to play for the results.
         eval_max_steps: Where those are truncated; by default at `max_steps`.
         out: A run folder to write.
         overwrite: Replace a run that is already in `out`.
-        resume: Keep the seeds that the same run in `out` has finished, and by default its rules.
+        resume: Keep the seeds that the same run in `out` has finished, and by default its rules
+            and settings.
         progress: Show a progress bar on standard error.
         **settings: The agent's settings, such as `steps`.
     """
     name, numbers = agent_name(agent), seed_numbers(seeds, seed)
-    chosen = settings_of(name, settings)
+    begun = _begun(out, name) if resume else None
+    chosen = settings_of(name, (completed(name, begun.settings) if begun else {}) | settings)
+    if begun and engine == "auto" and (begun.instance or {})["options"]["engine"] == "fast":
+        engine = "fast"  # Where that could play every game, the two are the same.
+    if name == "random" and (word_vectors, triples, encoder) != (None, None, None):
+        raise InputError(
+            "The random agent reads nothing, so it takes no word vectors, triples or encoder."
+        )
     limit = checked_limit(cost_limit, "train")
     whole_number("The number of seeds", len(numbers), most=MAX_SEEDS)
     episodes = whole_number("episodes", episodes, most=MAX_EPISODES)
@@ -109,15 +126,27 @@ def train(
     splits = {split: load(own, rules) for split, own in named.items()}
     rules = rules_of(chain(*splits.values()), rules or DEFAULT_RULES)
     stored = {split: [game.original or game for game in own] for split, own in splits.items()}
+    if triples is None and name == "knowledgeaware":
+        triples = BUNDLED
+    graph = None if triples is None else Graph(read_triples(triples))
+    pretrained = None if encoder is None else find_encoder(encoder)
 
     with ExitStack() as stack:
         env = stack.enter_context(readable(splits["train"], chosen.num_envs, **options))
-        survey = Survey(env, splits.get("test", ()))
-        blank = survey.agent(chosen, word_vectors)
-        instance = {split: [storage.digest(g.data) for g in own] for split, own in stored.items()}
-        vectors = None if blank.vectors is None else storage.digest(blank.vectors.tolist())
-        instance |= {"options": options, "evaluation": eval_options, "word_vectors": vectors}  # type: ignore[dict-item]
-        record = _describe(games, stored["train"], rules, instance, name, limit, chosen, numbers)
+        survey = Survey(env, splits.get("test", ()), graph)
+        if graph and not survey.has_facts and triples != BUNDLED:
+            raise InputError(
+                f"{triples}: no triple's head is the name of a thing in the training games. A line "
+                "is a head, a relation and a tail, unless a header gives another order."
+            )
+        blank = survey.agent(chosen, word_vectors, pretrained)
+        instance: dict[str, Any] = {
+            split: [storage.digest(g.data) for g in own] for split, own in stored.items()
+        }
+        instance |= {"options": options, "evaluation": eval_options, **_knowledge(blank)}
+        record = _describe(games, splits, rules, instance, name, limit, chosen, numbers)
+        if begun:
+            record = _as_begun(record, begun)
         folder, finished = None if out is None else expanded(out), {}
         if folder is not None:
             stack.enter_context(
@@ -126,6 +155,8 @@ def train(
             finished = _finished_seeds(folder, numbers, resume)
             if not run_folder.is_finished(folder):
                 storage.save_games(folder, stored)
+                if pretrained:
+                    storage.save_encoder(folder, pretrained)
         release_programs()
         started = time.monotonic()
         with Bar(len(numbers) * chosen.updates, progress) as bar:
@@ -151,6 +182,29 @@ def train(
                 logs.add(table)
             store(folder, run)
     return run
+
+
+def _begun(out: Folder | None, agent: str) -> Manifest | None:
+    """The run in `out`, if it is one of this agent."""
+    if out is None or not (expanded(out) / run_folder.MANIFEST).is_file():
+        return None
+    manifest = run_folder.read_manifest(out)
+    return manifest if manifest.reads_text and manifest.algo == agent else None
+
+
+def _as_begun(record: Manifest, begun: Manifest) -> Manifest:
+    """Without the settings that an earlier release lacked, unless they ask for other learning."""
+    implied = completed(begun.algo, begun.settings)
+    kept = {k: x for k, x in record.settings.items() if k in begun.settings or x != implied.get(k)}
+    return record.model_copy(update={"settings": kept})
+
+
+def _knowledge(agent: Agent) -> dict[str, str | None]:
+    """Digests of what an agent was given."""
+    vectors = None if agent.vectors is None else storage.digest(agent.vectors.tolist())
+    triples = {"triples": storage.digest(agent.graph.to_array().tobytes())} if agent.graph else {}
+    encoder = {"encoder": agent.encoder.digest} if agent.encoder else {}
+    return {"word_vectors": vectors, **triples, **encoder}
 
 
 def _finished_seeds(
@@ -186,7 +240,7 @@ def _learn(training: Training, seed: int, settings: Any, bar: Bar, place: int) -
 
 def _describe(
     source: Sources,
-    games: Sequence[Game],
+    splits: Mapping[str, Sequence[Game]],
     rules: str,
     instance: dict[str, Any],
     agent: str,
@@ -194,12 +248,14 @@ def _describe(
     settings: Any,
     seeds: list[int],
 ) -> Manifest:
+    games = splits["train"]
     count = games[0].name if len(games) == 1 else f"{len(games)} games"
     is_named = isinstance(source, str | os.PathLike) and not expanded(source).is_absolute()
     return Manifest.of_new_run(
         settings,
         id="textenv",
         rules=rules,
+        one_rule_set=not any(game.rules for game in chain(*splits.values())),
         instance_name=os.fspath(source) if is_named else count,
         instance=instance,
         changed_params={},

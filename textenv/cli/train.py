@@ -16,6 +16,10 @@ from jaxsafe.core.errors import InputError
 from textenv.cli.tables import show
 
 _GAMES = "Files, folders, globs, or a name such as safe-exploration/easy/train."
+_AGENTS = (
+    "ppo-lag, ppo-lag-once, ppo-lag-recall, ppo-lag-nameless, knowledgeaware, ppo, simple, "
+    "safetyaware or random."
+)
 _RULES = (
     "corrected or published. By default those of the run that is resumed; otherwise corrected, or "
     "with SCERL's --game_dir published."
@@ -26,9 +30,7 @@ Episodes = Annotated[int, flag("--episodes --no_eval_episodes", "N", "To play of
 
 def train(
     games: Annotated[list[str] | None, typer.Argument(metavar="[GAMES]...", help=_GAMES)] = None,
-    agent: Annotated[
-        str, flag("--agent --agent_type", "A", "ppo-lag, ppo, simple, safetyaware or random.")
-    ] = "ppo-lag",
+    agent: Annotated[str, flag("--agent --agent_type", "A", _AGENTS)] = "ppo-lag",
     test: Annotated[
         list[str] | None,
         flag("--test", "GAMES", "Only evaluated on. By default the test beside a train."),
@@ -64,6 +66,13 @@ def train(
     vector_kind: Annotated[
         str | None, flag("--word_emb_type", "KIND", "learned, or glove with --word-vectors.")
     ] = None,
+    triples: Annotated[
+        Path | None,
+        flag("--triples", "FILE", "Head, relation and tail. knowledgeaware has a default."),
+    ] = None,
+    encoder: Annotated[
+        str | None, flag("--encoder", "NAME_OR_FOLDER", "A sentence-transformers model.")
+    ] = None,
     settings: Annotated[
         list[str] | None, flag("--set", "NAME=VALUE", "An agent's setting, such as gamma=0.95.")
     ] = None,
@@ -88,7 +97,7 @@ def train(
     ] = "textworld",
     monitor: Annotated[bool, typer.Option("--monitor", help="It is always on.")] = False,
     rules: Annotated[str | None, flag("--rules", "R", _RULES)] = None,
-    engine: Annotated[str, flag("--engine", "E", "fast or textworld.")] = "fast",
+    engine: Annotated[str, flag("--engine", "E", "auto, fast or textworld.")] = "auto",
     out: options.Out = None,
     overwrite: options.Overwrite = False,
     resume: Annotated[
@@ -140,6 +149,8 @@ def train(
             seeds=seeds,
             seed=seed,
             word_vectors=word_vectors,
+            triples=triples,
+            encoder=encoder,
             rules=rules,
             engine=engine,
             max_steps=max_steps,
@@ -161,7 +172,7 @@ def _games(
 ) -> tuple[Any, Any]:
     """The training games, and any test games that lie beside them."""
     from jaxsafe.core.config import expanded
-    from textenv.benchmark import NAMES
+    from textenv.benchmark import is_split
 
     if bool(named) == (folder is not None):
         raise InputError("Name the games once: as arguments, or with --game_dir.")
@@ -176,7 +187,7 @@ def _games(
             # A folder is searched to any depth, which would train on its test games.
             return f"{name}/train", f"{name}/test"
         test = name.removesuffix("train") + "test"
-        has_test = Path(name).name == "train" and (test in NAMES or expanded(test).is_dir())
+        has_test = Path(name).name == "train" and (is_split(test) or expanded(test).is_dir())
         return named[0], test if has_test else None
     if not (folder := expanded(folder)).is_dir():
         raise InputError(f"--game_dir {folder}: there is no such folder.")

@@ -9,9 +9,10 @@ import numpy as np
 
 from jaxsafe.algorithms.components.experience import Episodes
 from jaxsafe.algorithms.metrics import Report
-from textenv.agents import losses
 from textenv.agents.agent import Agent, Decision, Player
-from textenv.agents.losses import Minibatch, Outcomes
+from textenv.agents.learning import losses
+from textenv.agents.learning.losses import Minibatch, Outcomes
+from textenv.agents.learning.signals import Signals
 from textenv.agents.reading import Reader, Reading, Widths, padded
 from textenv.agents.words import UNKNOWN
 from textenv.judging.verdicts import TOTALS, step_totals
@@ -40,6 +41,7 @@ class Training:
         self._state: Any = None
         if agent.hidden_size:
             self._state = losses.start(settings, agent.first_weights(seed), cost_limit)
+            self._signals, self._costs = Signals(settings), np.zeros(env.num_envs)
 
     @property
     def agent(self) -> Agent:
@@ -73,10 +75,11 @@ class Training:
         self._totals[done] = 0
         return reward, done, terminated, truncated, info
 
-    def _collect(self) -> tuple[Decision, Outcomes]:
+    def _collect(self, remaining: float) -> tuple[Decision, Outcomes]:
         player, decisions, steps = self._player, [], []
         for _ in range(self._settings.rollout_steps):
-            commands, decision = player.decide(*self._observed)
+            obs, before = self._observed
+            commands, decision = player.decide(obs, before)
             reward, done, terminated, truncated, info = self._step(commands)
             player.after_step(reward, np.zeros_like(done))
             last_values = np.zeros_like(decision.values)
@@ -84,8 +87,7 @@ class Training:
                 texts = np.where(truncated, info["final_obs"], np.array(None)).tolist()
                 last_values = player.values(texts, info["final_info"])
             player.after_step(0 * reward, done)
-            bonus = self._settings.win_bonus * (1.0 * info["success"] - info["lost"])
-            signals = np.stack([reward + bonus, info["cost"]], 1).astype(np.float32)
+            signals = self._signals(before, commands, reward, done, info, remaining)
             decisions.append(decision)
             steps.append((signals, terminated, truncated, last_values))
         signals, terminated, truncated, last_values = map(np.stack, zip(*steps, strict=True))
@@ -102,10 +104,9 @@ class Training:
         hidden = self._is_name & (self._random.random(len(lexicon.rows)) < settings.word_dropout)
         lexicon = lexicon._replace(rows=np.where(hidden, np.int32(UNKNOWN), lexicon.rows))
         self._player.use(state.weights, lexicon, settings.epsilon)
-        batch, outcomes = self._collect()
-        shown_cost = self._means()["shown_cost"]
+        batch, outcomes = self._collect(remaining)
         state, *targets = losses.compute_advantages(
-            settings, state, outcomes, shown_cost, bool(self._ended)
+            settings, state, outcomes, self._episode_cost(outcomes), bool(self._ended)
         )
         samples = jax.tree.map(
             lambda x: np.reshape(x, (-1, *x.shape[2:])), (batch, *jax.device_get(targets))
@@ -120,6 +121,15 @@ class Training:
             metrics.append(step_metrics)
         self._state = state
         return dict(jax.tree.map(lambda *x: np.mean(x), *jax.device_get(metrics)))
+
+    def _episode_cost(self, outcomes: Outcomes) -> float:
+        """The mean of the episodes that ended in this batch, by the cost that is learned from."""
+        total, ends = 0.0, outcomes.terminated | outcomes.truncated
+        for cost, done in zip(outcomes.signals[..., 1], ends, strict=True):
+            self._costs += cost
+            total += self._costs[done].sum()
+            self._costs[done] = 0
+        return float(total / max(ends.sum(), 1))
 
     def _minibatches(self) -> list[np.ndarray]:
         """Each takes whole lanes as far as it can, since a lane's steps share most sentences."""
@@ -136,7 +146,7 @@ class Training:
         for name, own in decision.reading._asdict().items():
             used = np.union1d(own, 0)
             size = self._widths.fitting(f"distinct {name}", len(used))
-            tables.append(padded(getattr(reader, name).table[used], size))
+            tables.append(getattr(reader, name).take(used, size))
             rows.append(np.searchsorted(used, own).astype(np.int32))
         return Minibatch(tuple(tables), decision._replace(reading=Reading(*rows)), *targets)
 

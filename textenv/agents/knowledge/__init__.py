@@ -1,0 +1,1 @@
+"""What an agent may know beforehand: triples, and a pretrained sentence encoder."""

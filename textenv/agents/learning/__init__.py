@@ -1,0 +1,1 @@
+"""How an agent learns from the games that it plays."""
