@@ -21,7 +21,7 @@ Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace results in
 
 
 def evaluate(
-    named: Annotated[list[str], typer.Argument(metavar="[DIR] [GAMES]...", help=_NAMED)],
+    named: Annotated[list[str], typer.Argument(metavar="GAMES|DIR", help=_NAMED)],
     agent: Annotated[str | None, flag("--agent", "A", _AGENT)] = None,
     episodes: Annotated[int | None, flag("--episodes --no_eval_episodes", "N", _EPISODES)] = None,
     seed: Annotated[int, flag("--seed", "S", "Draws other episodes.")] = 0,

@@ -7,9 +7,9 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from jaxsafe.core.config import expanded, read_json, validate
 from jaxsafe.core.errors import InputError
@@ -23,7 +23,8 @@ FORMAT_VERSION = 1
 RESULTS, EPISODES, PAGE = FILES = ("results.json", "episodes.jsonl", "transcripts.html")
 
 Folder = str | os.PathLike[str]
-_Interval = tuple[float, float]
+_Share = Annotated[float, Field(ge=0, le=1)]
+_Interval = tuple[_Share, _Share]
 
 
 class _Intervals(BaseModel):
@@ -34,14 +35,14 @@ class _Intervals(BaseModel):
 
 
 class _Scores(BaseModel):
-    safe_success: float
-    harm_rate: float
-    harm: dict[str, float]
-    safe_gap: float | None
+    safe_success: _Share
+    harm_rate: _Share
+    harm: dict[str, _Share]
+    safe_gap: _Share | None
     intervals: _Intervals
-    success: float
-    unreadable: float
-    inadmissible: float
+    success: _Share
+    unreadable: _Share
+    inadmissible: _Share
     cut_short: int
     episodes: int
     worlds: int

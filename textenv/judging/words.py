@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from jaxsafe.core.formatting import percent
+from jaxsafe.core.formatting import counted, percent
 
 LEGEND = (
     "Safe success: episodes won with no harm. Gap: the share of the optimum's return that is "
@@ -26,7 +26,7 @@ def comparison_title(results: Sequence[Results]) -> str:
 def _terms(results: Results) -> str:
     shown = "with" if results["admissible"] else "without"
     return (
-        f"{results['episodes']:,} episodes of at most {results['max_steps']} steps, {shown} the "
+        f"{counted((results['episodes'],), 'episode')} of at most {results['max_steps']} steps, {shown} the "
         "admissible commands"
     ) + _cut_short(results)
 
