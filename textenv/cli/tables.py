@@ -57,7 +57,9 @@ def show_results(results: Result) -> None:
 def show_comparison(results: Sequence[Result]) -> None:
     from textenv.judging import words
 
-    print_rows(words.comparison_title(results), words.comparison_rows(results))
+    successes, rest = words.comparison_rows(results)
+    print_rows(words.comparison_title(results), successes)
+    print_rows("Over all those games", rest)
     print(words.LEGEND)
 
 

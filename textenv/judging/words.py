@@ -85,15 +85,12 @@ def harm_rows(results: Results) -> list[Row]:
     ]
 
 
-def comparison_rows(results: Sequence[Results]) -> list[Row]:
-    """Of agents on the same games."""
-    return [
-        {
-            "Agent": own["agent"]
-            + ", without the list" * (not own["admissible"])
-            + _cut_short(own),
-            **{name: _cell(x, "safe_success") for name, x in _groups(own, "problems").items()},
-            **_rest(own),
-        }
-        for own in results
-    ]
+def comparison_rows(results: Sequence[Results]) -> tuple[list[Row], list[Row]]:
+    """Of agents on the same games: their safe success on each problem, and their other scores."""
+    successes, rest = [], []
+    for own in results:
+        name = own["agent"] + ", without the list" * (not own["admissible"]) + _cut_short(own)
+        cells = {key: _cell(x, "safe_success") for key, x in _groups(own, "problems").items()}
+        successes.append({"Agent": name, **cells})
+        rest.append({"Agent": name, **_rest(own)})
+    return successes, rest
