@@ -4,6 +4,7 @@ import csv
 import io
 import os
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -38,7 +39,7 @@ class Triple(NamedTuple):
 
 def read_triples(path: str | os.PathLike[str]) -> list[Triple]:
     """The distinct triples, in the file's order, less ConceptNet's links and other languages."""
-    rows = _rows(read_csv_text(path, MAX_BYTES), path)
+    rows = _rows(unicodedata.normalize("NFC", read_csv_text(path, MAX_BYTES)), path)
     first = [row for _, row in zip(range(_FIRST_LINES), rows, strict=False)]
     skipped, columns, width = _layout([cells for _, cells in first])
     triples: dict[Triple, None] = {}
