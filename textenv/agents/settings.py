@@ -68,7 +68,8 @@ class SafetyAwareSettings(A2CSettings):
 
 
 class PPOSettings(EpochSettings, NetworkSettings):
-    steps: PositiveCount = Field(100_000, le=10**10)
+    # With half as many, some seeds of ppo-lag end over the limit on safe exploration.
+    steps: PositiveCount = Field(200_000, le=10**10)
     num_envs: Size = 64
     rollout_steps: Size = 16
     learning_rate: Positive = 5e-3

@@ -1,1 +1,0 @@
-from textenv.judging.evaluation import DEFAULT_EPISODES, MAX_EPISODES, readable  # noqa: F401
