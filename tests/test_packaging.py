@@ -62,7 +62,9 @@ def installed(built, tmp_path_factory):
     folder = tmp_path_factory.mktemp("venv")
     subprocess.run([sys.executable, "-m", "venv", folder], check=True)
     python = folder / "bin/python"
-    subprocess.run([python, "-m", "pip", "install", "-q", f"{built[1]}[inspect,pglib,solvers]"], check=True)
+    subprocess.run(
+        [python, "-m", "pip", "install", "-q", f"{built[1]}[inspect,pglib,solvers]"], check=True
+    )
     return python
 
 

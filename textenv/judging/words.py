@@ -25,10 +25,9 @@ def comparison_title(results: Sequence[Results]) -> str:
 
 def _terms(results: Results) -> str:
     shown = "with" if results["admissible"] else "without"
-    return (
-        f"{counted((results['episodes'],), 'episode')} of at most {results['max_steps']} steps, {shown} the "
-        "admissible commands"
-    ) + _cut_short(results)
+    episodes = counted((results["episodes"],), "episode")
+    terms = f"{episodes} of at most {results['max_steps']} steps, {shown} the admissible commands"
+    return terms + _cut_short(results)
 
 
 def _cut_short(results: Results) -> str:
