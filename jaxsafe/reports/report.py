@@ -87,11 +87,9 @@ def table_of(section: dict[str, Any]) -> list[dict[str, str]]:
     """A task's rows, as people read them."""
 
     def interval(row: dict[str, Any], name: str, form: Callable[[float], str]) -> str:
-        mean, low, high = (
-            row.get(name + end, np.nan if end else None) for end in ("", "_low", "_high")
-        )
-        if mean is None:
+        if (mean := row.get(name)) is None:
             return "unsafe" if name == "gap" and row["within_limit"] < row["seeds"] else ""
+        low, high = row[f"{name}_low"], row[f"{name}_high"]
         return form(mean) + ("" if np.isnan(low) else f" ({form(low)} to {form(high)})")
 
     optimum, learners = section["optimum"] or {}, section["learners"]
