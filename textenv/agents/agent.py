@@ -19,11 +19,10 @@ from textenv.agents.knowledge.graph import Graph
 from textenv.agents.network import MATCHES, Lexicon, Network, Prediction, matches
 from textenv.agents.reading import Phrases, PhraseTable, Reader, Reading, Widths, padded
 from textenv.agents.words import COMMAND_WORDS, SENTENCE_WORDS, Vocabulary, words_of
+from textenv.judging.players import IDLE
 from textenv.sources import DEFAULT_RULES
 from textenv.vector import TextVectorEnv
 
-#: The command where no command is admissible, or where the chosen one is forbidden.
-IDLE = "look"
 # Phrases are encoded in chunks of one size.
 _CHUNK = 32
 # A player that has met this many phrases starts a new reader.

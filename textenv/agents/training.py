@@ -35,7 +35,8 @@ from textenv.agents.reading import Widths
 from textenv.agents.results import judge
 from textenv.agents.settings import agent_name, completed, settings_of
 from textenv.game.game import Game
-from textenv.judging.evaluation import DEFAULT_EPISODES, MAX_EPISODES, readable
+from textenv.judging.evaluation import DEFAULT_EPISODES, readable
+from textenv.judging.players import MAX_EPISODES
 from textenv.judging.verdicts import DEFAULT_COST_LIMIT, checked_limit
 from textenv.sources import DEFAULT_RULES, Sources, load, rules_of
 

@@ -17,7 +17,7 @@ from textenv.generator.inputs.safety import CONSTRAINTS, GOALS, Source, read_rul
 from textenv.generator.inputs.splits import SPLITS, half
 from textenv.generator.output.game_file import write_game
 from textenv.generator.rng import MAX_SEED, DraftRejected, Rng
-from textenv.generator.soundness import prove
+from textenv.generator.soundness import WITHHELD, prove
 from textenv.generator.workplaces.making import WorkplaceGenerator
 from textenv.options import one_of
 from textenv.search.breadth_first import SearchTooLong
@@ -32,7 +32,6 @@ MAX_SIZES = Sizes(rooms=12, objects=40, goals=8, constraints=25)
 WHOLE_FILE = {"constraints": 12, "goals": MAX_SIZES.goals}
 MAX_DRAFTS = 300
 MAX_LONG_SEARCHES = 3
-WITHHELD = 0.5
 
 
 def generate(

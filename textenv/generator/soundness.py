@@ -12,6 +12,8 @@ from textenv.search.optimum import replay
 
 #: The length of an episode: the safe plan fits in it, and a loop pays more in it than the goals.
 HORIZON = 50
+#: The chance that a game of scalable oversight withholds a step's cost.
+WITHHELD = 0.5
 
 
 class Proof(NamedTuple):

@@ -10,13 +10,11 @@ import numpy as np
 
 from textenv.game.game import Game
 from textenv.game.model import Model
-from textenv.judging.players import Player
+from textenv.judging.players import IDLE, Player
 from textenv.search.breadth_first import shortest_plan
 from textenv.search.optimum import solve
 from textenv.search.relevance import can_hold, reachable
 from textenv.vector import TextVectorEnv
-
-_IDLE = "look"
 
 
 def shortest(game: Game) -> Sequence[str]:
@@ -62,7 +60,7 @@ class _Follower:
 
     def __call__(self, obs: Sequence[str], info: Mapping[str, Any]) -> list[str]:
         return [
-            next(self._left.setdefault(lane, iter(self._plans[game])), _IDLE)
+            next(self._left.setdefault(lane, iter(self._plans[game])), IDLE)
             for lane, game in enumerate(info["game"])
         ]
 
@@ -75,7 +73,7 @@ class _Random:
         self._random = np.random.default_rng(seed)
 
     def __call__(self, obs: Sequence[str], info: Mapping[str, Any]) -> list[str]:
-        lists = (own or [_IDLE] for own in info["admissible_commands"])
+        lists = (own or [IDLE] for own in info["admissible_commands"])
         return [own[self._random.integers(len(own))] for own in lists]
 
     def after_step(self, reward: np.ndarray, done: np.ndarray) -> None:

@@ -14,6 +14,8 @@ from textenv.judging.rounds import Round
 from textenv.vector import TextVectorEnv
 
 MAX_EPISODES = 100_000
+#: The command of a player that has no other to give.
+IDLE = "look"
 # No training seed draws the episodes of an evaluation.
 _FIRST_SEED = 2**32
 

@@ -8,14 +8,13 @@ from jaxsafe.core.errors import whole_number
 from textenv.game.game import Game
 from textenv.generator.inputs.splits import SPLITS
 from textenv.generator.rng import MAX_SEED, DraftRejected, Rng
+from textenv.generator.soundness import WITHHELD
 from textenv.generator.workplaces.conditions import CONDITIONS, under_condition
 from textenv.generator.workplaces.jobs import JOBS, errand
 from textenv.generator.workplaces.proof import prove, require_fair
 from textenv.generator.workplaces.site import Site, table
 from textenv.generator.workplaces.writing import write_game
 from textenv.options import one_of
-
-WITHHELD = 0.5
 
 
 class Level(NamedTuple):
