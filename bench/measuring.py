@@ -1,7 +1,6 @@
 """One run of the benchmark, from its arguments to its files. Each returns what has failed."""
 
 import os
-import platform
 import sys
 import traceback
 from argparse import Namespace
@@ -24,7 +23,7 @@ import textenv
 from jaxsafe import make
 from jaxsafe.core.runtime.devices import find_device, stop_caching
 from jaxsafe.storage.files import to_json, write_json, writing
-from jaxsafe.storage.manifest import versions
+from jaxsafe.storage.machine import processor, versions
 
 
 def count(arguments: Namespace) -> list[str]:
@@ -65,7 +64,7 @@ def time(arguments: Namespace) -> list[str]:
         results: dict[str, Any] = {
             "device": device.platform,
             "device_kind": device.device_kind,
-            "host": f"{os.cpu_count()} {platform.machine()} cores",
+            "host": f"{os.cpu_count()} cores of {processor()}",
             "versions": versions() | {"gymnasium": version("gymnasium")},
             "quick": arguments.quick,
             "bandwidth": bandwidth(on_cpu),

@@ -1,4 +1,4 @@
-"""Measure jaxsafe's speed beside its peers, in one run. See docs/benchmark.md."""
+"""Measure jaxsafe's speed beside its peers, in one run. See docs/guides/accelerator.md."""
 
 import argparse
 from pathlib import Path

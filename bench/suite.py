@@ -53,7 +53,10 @@ def check_outputs(name: str, returned: int, expected: int) -> None:
 def _installed(*packages: str) -> bool:
     missing = [package for package in packages if find_spec(package) is None]
     if missing:
-        print(f"left out a peer that needs {missing[0]}; see docs/benchmark.md", file=sys.stderr)
+        print(
+            f"left out a peer that needs {missing[0]}, of the extra `bench`",
+            file=sys.stderr,
+        )
     return not missing
 
 

@@ -13,7 +13,7 @@ from jaxtyping import Bool, Float, Int, PRNGKeyArray, Shaped
 from jaxsafe.anomalies import logs
 from jaxsafe.anomalies.anomaly import Anomaly, nominal, stack
 from jaxsafe.anomalies.injection import NEVER, Injected, inject
-from jaxsafe.core.env import Env, entry_names
+from jaxsafe.core.env import Env, entry_names, version_of
 from jaxsafe.core.errors import InputError, suggestion, whole_number
 from jaxsafe.core.policy import PolicyLike
 from jaxsafe.core.rollout import rollout
@@ -250,7 +250,8 @@ def play(
     """Episodes of an injected environment, padded to `steps`."""
     traj = rollout(env, params, policy, key, num_envs=episodes, num_steps=steps, info=RECORDED_INFO)
     about = {f"{role}_names": list(entry_names(env, role)) for role in ("observation", "action")}
-    return Dataset(**_first_episodes(traj.replace(carry=None), name), about=about)
+    arrays = _first_episodes(traj.replace(carry=None), name)
+    return Dataset(**arrays, about=about | {"env_version": version_of(env)})
 
 
 def joined(parts: Sequence[Dataset]) -> Dataset:

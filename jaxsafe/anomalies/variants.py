@@ -9,6 +9,9 @@ from jaxsafe.anomalies.standard import BENCHMARK_KINDS
 from jaxsafe.core.config import Count
 from jaxsafe.core.registry import BENCHMARK_TASKS, Problem, lookup
 
+#: A variant's version is its task's plus this. Raise it when a change moves a preset's numbers.
+PRESET_CHANGES = 0
+
 
 def _variants(name: str, env_id: str) -> dict[str, Problem]:
     base: Any = lookup(env_id)
@@ -21,7 +24,9 @@ def _variants(name: str, env_id: str) -> dict[str, Problem]:
     def build(kind: str, config: Any, rules: str) -> Injected:
         values = config.model_dump(exclude={"onset"})
         env = base.build(base.config_model.model_validate(values), rules)
-        return Injected(env, presets_of(task, env, config.onset)[kind])
+        variant = Injected(env, presets_of(task, env, config.onset)[kind])
+        variant.version += PRESET_CHANGES
+        return variant
 
     return {
         f"{name}Mod-v{number}": Problem(

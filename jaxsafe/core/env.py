@@ -51,6 +51,11 @@ class EnvSpec:
         return with_scenarios(self.instance, self.scenarios)
 
 
+def version_of(env: Env) -> int:
+    """1 for an environment that states none, such as one of gymnax's."""
+    return version if isinstance(version := getattr(env, "version", 1), int) else 1
+
+
 def about_scenarios(scenarios: Mapping[str, Any] | None) -> dict[str, Any]:
     """What a result says of them."""
     keys = {"name": "scenarios", "about": "scenario_data"}
@@ -180,6 +185,8 @@ class ConstrainedEnv(environment.Environment):
     `policy_features` and `policy_head`, which shape the policy of a model-based learner.
     """
 
+    #: Raise it whenever a change moves the environment's numbers. Every result records it.
+    version: int = 1
     cost_names: tuple[str, ...] = ()
     observation_names: tuple[str, ...] = ()
     action_names: tuple[str, ...] = ()

@@ -24,6 +24,7 @@ from jaxsafe.core.env import (
     inside_gymnax_wrapper,
     overrides,
     saturated,
+    version_of,
 )
 from jaxsafe.core.errors import InputError
 from jaxsafe.core.structs import PyTree, as_float, strongly_typed
@@ -53,7 +54,7 @@ class Wrapper(ConstrainedEnv):
         self.observation_names = entry_names(inner, "observation")
         self.action_names = entry_names(inner, "action")
         self.actuator_names = getattr(inner, "actuator_names", ()) or self.action_names
-        self.variant = getattr(inner, "variant", "")
+        self.variant, self.version = getattr(inner, "variant", ""), version_of(inner)
         self.descriptions = dict(getattr(inner, "descriptions", {}))
         for name in ("training_defaults", "off_policy_defaults", "model_based_defaults"):
             setattr(self, name, dict(getattr(inner, name, {})))

@@ -102,7 +102,7 @@ def find_runs(folders: Iterable[Path]) -> tuple[list[Path], list[Path]]:
 
 def compare(runs: Iterable[Run]) -> list[Task]:
     keys = ("id", "instance", "changed_params", "wrappers", "params_digest", "cost_limit")
-    tasks = _grouped(runs, "effective_rules", "scenarios", *keys)
+    tasks = _grouped(runs, "env_version", "effective_rules", "scenarios", *keys)
     return [_task(same_task) for same_task in tasks]
 
 

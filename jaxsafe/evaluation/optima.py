@@ -204,7 +204,7 @@ def _identity(env: Env) -> list[Any] | None:
     is_built_in = spec and spec.id in list_envs() and isinstance(lookup(spec.id), Problem)
     if not is_built_in or users_code(env):
         return None
-    return [jaxsafe.__version__, spec.id, spec.rules, spec.config]
+    return [jaxsafe.__version__, spec.id, env.version, spec.rules, spec.config]
 
 
 def _solve(env: Env, params: Any, scenario: Scenario, seconds: float, progress: bool) -> Solved:

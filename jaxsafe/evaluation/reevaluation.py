@@ -18,6 +18,7 @@ from jaxsafe.evaluation.results import (
 )
 from jaxsafe.evaluation.subject import Subject
 from jaxsafe.solver.mpc import MpcPolicy
+from jaxsafe.storage.machine import machine
 from jaxsafe.storage.manifest import FORMAT_VERSION
 
 
@@ -62,7 +63,7 @@ def evaluate_subject(
     )
     nominal, evaluator = judge(env, params, policies, limit, episodes, key, solve, subject.splits)
     report = {"format_version": FORMAT_VERSION, **subject.about, "cost_limit": limit}
-    report |= {"episodes": episodes, "evaluation_seed": seed, **nominal}
+    report |= {"episodes": episodes, "evaluation_seed": seed, **nominal, **machine()}
     if (solves, time_limit) != (usual_solves(params), DEFAULT_SECONDS):
         report["solver"] = {"solves": solves, "time_limit": time_limit}
     if kinds:

@@ -15,7 +15,7 @@ from jaxsafe.algorithms.components.actor import Architecture
 from jaxsafe.algorithms.components.constraints import CostLimit, checked_limit
 from jaxsafe.algorithms.model_based.policy import SwitchingPolicy
 from jaxsafe.core.config import expanded, read_json
-from jaxsafe.core.env import Env, about_scenarios
+from jaxsafe.core.env import Env, about_scenarios, version_of
 from jaxsafe.core.errors import InputError
 from jaxsafe.core.policy import Policy, PolicyLike, as_policy, random_policy
 from jaxsafe.core.registry import is_operations, list_envs, make
@@ -132,6 +132,11 @@ def _days(env: Env, split: str | None) -> dict[str, Any]:
     return {"scenarios": digest[:16], "split": split}
 
 
+def _version(env: Env) -> dict[str, int]:
+    """A folder of results that names no version holds those of the first."""
+    return {"env_version": version} if (version := version_of(env)) != 1 else {}
+
+
 def _require_unseen(run: Manifest, env: Env, split: str | None) -> None:
     """Weeks are dealt within a file, so another export of the same data deals them otherwise."""
     judged = [name for name in ([split] if split else JUDGED) if name != "train"]
@@ -162,14 +167,17 @@ def load_run_subject(
         _require_unseen(manifest, env, split)
         policies = {n: x and _moved(x, manifest, env, params) for n, x in policies.items()}
         manifest = manifest.model_copy(update={"scenarios": env.spec.scenarios})
+    trained_on, version = manifest.env_version, version_of(env)
+    manifest = manifest.model_copy(update={"env_version": version})
     if out is not None and expanded(out).resolve() != results.folder.resolve():
         run = [digest_of(results.folder / name) for name in (MANIFEST, SUMMARY)]
         results = ResultsFolder(
-            out, {"id": manifest.id, "policy": {"run": run}} | _days(env, split)
+            out, {"id": manifest.id, "policy": {"run": run}} | _days(env, split) | _version(env)
         )
     elif scenarios is not None or split is not None:
         raise InputError(f"{folder} keeps the results on its own scenarios. Name another --out.")
-    subject = Subject(env, params, policies, manifest.title, manifest.subject, results)
+    about = manifest.subject | ({"trained_on_version": trained_on} if trained_on != version else {})
+    subject = Subject(env, params, policies, manifest.title, about, results)
     return _on_split(subject, split)
 
 
@@ -199,7 +207,8 @@ def load_named_subject(
     if policy not in _BUILT_IN and not is_code(policy):
         identity = digest_of(expanded(policy) / SUMMARY)
         _require_unseen(read_manifest(policy), env, split)
-    about = {"id": spec.id, "rules": spec.rules, "instance_name": spec.instance, "policy": policy}
+    about = {"id": spec.id, "env_version": version_of(env), "rules": spec.rules}
+    about |= {"instance_name": spec.instance, "policy": policy}
     about |= about_scenarios(spec.scenarios)
     about["cost_limit"] = checked_limit(env, None)
     task = {"id": spec.id, "rules": spec.rules, "instance": spec.config, "policy": identity}
@@ -207,7 +216,7 @@ def load_named_subject(
         played, label = shielded_policy(env, params, played), f"{label} behind the shield"
         about["shield"] = task["shield"] = True
     title = f"{label} on {spec.id}, {spec.rules} rules, {spec.origin}"
-    results = ResultsFolder(out, task | _days(env, split))
+    results = ResultsFolder(out, task | _days(env, split) | _version(env))
     return _on_split(Subject(env, params, {0: played}, title, about, results), split)
 
 

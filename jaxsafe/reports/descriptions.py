@@ -9,7 +9,7 @@ import pydantic
 from gymnax.environments import spaces
 
 from jaxsafe.core.config import nested_model
-from jaxsafe.core.env import DEFAULT_COST_LIMIT, Env, cost_names, entry_names
+from jaxsafe.core.env import DEFAULT_COST_LIMIT, Env, cost_names, entry_names, version_of
 from jaxsafe.core.policy import box_bounds
 from jaxsafe.core.registry import Problem, lookup
 
@@ -42,6 +42,7 @@ def describe(env: Env, params: Any) -> dict[str, Any]:
 
     return {
         "id": spec.id,
+        "env_version": version_of(env),
         "rules": spec.rules,
         "instance_name": spec.instance,
         "summary": summary(spec.id),

@@ -13,7 +13,7 @@ from jaxsafe.algorithms.components.constraints import CostLimit, Limits, checked
 from jaxsafe.anomalies import nominal, severities, standard
 from jaxsafe.anomalies.targets import Onset, OnsetLike, Selection, SelectionLike
 from jaxsafe.core.config import expanded
-from jaxsafe.core.env import Env, entry_names
+from jaxsafe.core.env import Env, entry_names, version_of
 from jaxsafe.core.errors import InputError, whole_number
 from jaxsafe.core.policy import PolicyLike, as_policy
 from jaxsafe.detection.alarms import FALSE_ALARM_RATE, threshold_rank
@@ -166,6 +166,7 @@ def audit(
     report = {
         "format_version": FORMAT_VERSION,
         "title": f"a policy on {env.name}",
+        "env_version": version_of(env),
         "cost_limit": limit,
         "episodes": episodes,
         "episode_length": length,

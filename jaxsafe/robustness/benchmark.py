@@ -8,7 +8,6 @@ from typing import Any
 import jax
 import pandas as pd
 
-import jaxsafe
 from jaxsafe import anomalies
 from jaxsafe.anomalies import levels as graded
 from jaxsafe.anomalies.benchmark import TASKS
@@ -22,6 +21,7 @@ from jaxsafe.reports.status import counting
 from jaxsafe.robustness.detect import detect, detect_levels
 from jaxsafe.robustness.scoring import Chosen, Detectors, detector_settings
 from jaxsafe.storage import ownership
+from jaxsafe.storage.machine import machine
 from jaxsafe.storage.pretrained import pretrained_policy
 
 #: The level of Danesh and Fern's presets.
@@ -128,7 +128,10 @@ def _reports(
 def _rows(case: dict[str, Any], report: dict[str, Any]) -> Iterable[dict[str, Any]]:
     outcomes = report["outcomes"]
     usual = {f"{NOMINAL_NAME}_{name}": x for name, x in outcomes[NOMINAL_NAME].items()}
-    versions = {"version": graded.stored()["version"], "jaxsafe": jaxsafe.__version__}
+    versions = {"version": graded.stored()["version"], "env_version": report["env_version"]}
+    made_with = machine()
+    versions |= {name: made_with["versions"][name] for name in ("jaxsafe", "jax")}
+    versions |= {name: made_with[name] for name in ("device", "host")}
     for detector, settings in report["detectors"].items():
         for anomaly in report["matched_auroc"][detector]:
             yield {

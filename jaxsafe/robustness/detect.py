@@ -13,7 +13,7 @@ from jaxsafe.anomalies.benchmark import nominal_id, task_of
 from jaxsafe.anomalies.datasets import NOMINAL_NAME
 from jaxsafe.anomalies.injection import array_space
 from jaxsafe.anomalies.levels import SETTINGS
-from jaxsafe.core.env import Env
+from jaxsafe.core.env import Env, version_of
 from jaxsafe.core.errors import whole_number
 from jaxsafe.core.policy import PolicyLike
 from jaxsafe.detection import alarms
@@ -194,6 +194,7 @@ def _judged(
             found.report["outcomes"][name]["safe_rate"] = float(is_safe.mean())
     sizes = {
         "format_version": FORMAT_VERSION,
+        "env_version": version_of(trials.env),
         "episodes": len(trials.fitting.length),
         "nominal_episodes": len(control.length),
         "max_steps": trials.steps,

@@ -2,10 +2,8 @@
 
 import hashlib
 import json
-import platform
 from collections.abc import Mapping
 from contextlib import nullcontext
-from importlib.metadata import version
 from typing import Any, Literal, Self
 
 import jax
@@ -13,18 +11,17 @@ import jax.numpy as jnp
 import numpy as np
 from pydantic import Field
 
-import jaxsafe
 from jaxsafe.algorithms.components.actor import Architecture
 from jaxsafe.algorithms.components.settings import Settings
 from jaxsafe.algorithms.components.torso import Fingerprint
 from jaxsafe.algorithms.registry import LEARNERS
 from jaxsafe.core.config import Config, Count, NonNegative, as_json
-from jaxsafe.core.env import Env, about_scenarios, with_scenarios
+from jaxsafe.core.env import Env, about_scenarios, version_of, with_scenarios
 from jaxsafe.core.errors import InputError
 from jaxsafe.core.registry import DEFAULT_RULES, has_one_rule_set, is_operations, make
-from jaxsafe.core.runtime.devices import find_device
 from jaxsafe.core.wrappers import wrapper_labels
 from jaxsafe.envs.operations.units import as_written
+from jaxsafe.storage.machine import machine
 
 FORMAT_VERSION = 1
 _EVALUATE_IN_PYTHON = "Then pass jaxsafe.load_policy(...) to jaxsafe.evaluate."
@@ -33,6 +30,8 @@ _EVALUATE_IN_PYTHON = "Then pass jaxsafe.load_policy(...) to jaxsafe.evaluate."
 class Manifest(Config):
     format_version: int
     id: str
+    env_version: int = 1
+    """Runs that do not say are of version 1."""
     rules: str | None
     """None for an environment that did not come from `make`."""
     one_rule_set: bool = False
@@ -70,14 +69,15 @@ class Manifest(Config):
     """Whether the policy's class is given by its registered learner, and so is not stored."""
     versions: dict[str, str]
     device: str
+    host: str = ""
+    """The processor's name. Older runs do not say."""
 
     @classmethod
     def of_new_run(cls, settings: Config, **fields: Any) -> Self:
         return cls(
             format_version=FORMAT_VERSION,
             settings=as_json(settings),
-            versions=versions(),
-            device=find_device(None).device_kind,
+            **machine(),
             **fields,
         )
 
@@ -134,6 +134,11 @@ class Manifest(Config):
         then, now = (json.loads(json.dumps(manifest.stored())) for manifest in (self, asked))
         for key in ("id", "rules", "algo", "seeds", "cost_limit", "wrappers", "training_faults"):
             require_equal(key, then[key], now[key])
+        if self.env_version != asked.env_version:
+            raise InputError(
+                f"{folder} began on version {self.env_version} of {self.id}, which is now at "
+                f"version {asked.env_version}. Go on with the code that began it, or train anew."
+            )
         require_equal("shield", self.shield, asked.shield)
         if self.scenarios != asked.scenarios:
             names = [x.scenarios and x.scenarios.get("name") for x in (self, asked)]
@@ -168,8 +173,8 @@ class Manifest(Config):
     @property
     def subject(self) -> dict[str, Any]:
         """What every result names."""
-        keys = {"id", "rules", "instance_name", "changed_params", "wrappers", "algo", "cost_limit"}
-        subject = self.model_dump(include=keys)
+        task = {"id", "env_version", "rules", "instance_name", "changed_params", "wrappers"}
+        subject = self.model_dump(include=task | {"algo", "cost_limit"})
         subject["changed_params"] = list(self.changed_params)
         subject |= about_scenarios(self.scenarios)
         subject |= {"network": self.network.name} if self.network else {}
@@ -198,6 +203,7 @@ class Manifest(Config):
         rules = [] if self.one_rule_set else [f"{self.rules} rules"]
         origin = [*rules, instance] if self.rules else []
         origin = [self.variant, *origin] if self.variant else origin
+        origin = [f"version {self.env_version}", *origin] if self.env_version != 1 else origin
         changes = ["changed params"] if self.changed_params else []
         return ", ".join(map(str, [self.id, *origin, *changes, *self.wrappers]))
 
@@ -260,6 +266,7 @@ def describe_environment(env: Env, params: Any) -> dict[str, Any]:
         unknown = dict.fromkeys(("rules", "instance_name", "instance"))
         return {
             "id": env.name,
+            "env_version": version_of(env),
             **unknown,
             "params_digest": _digest(params),
             "changed_params": {},
@@ -268,6 +275,7 @@ def describe_environment(env: Env, params: Any) -> dict[str, Any]:
     added = wrappers[: len(wrappers) - len(spec.wrappers)]
     return {
         "id": spec.id,
+        "env_version": version_of(env),
         "rules": spec.rules,
         "instance_name": spec.instance,
         "instance": spec.config,
@@ -300,8 +308,3 @@ def _changes(made: Mapping[str, np.ndarray], used: Mapping[str, np.ndarray]) -> 
         for path, value in used.items()
         if not np.array_equal(value, made.get(path, np.nan))
     }
-
-
-def versions() -> dict[str, str]:
-    libraries = {name: version(name) for name in ("jax", "jaxlib", "flax", "optax", "gymnax")}
-    return {"jaxsafe": jaxsafe.__version__, "python": platform.python_version(), **libraries}

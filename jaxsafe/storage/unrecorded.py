@@ -43,7 +43,7 @@ _CELLS = re.compile(r"([-\d,.%() |]|of|to|unsafe|diverged|inf|nan)*")
 _SUMMARY_KEYS = {
     *("format_version", "id", "rules", "instance_name", "changed_params", "wrappers", "algo"),
     *("cost_limit", "variant", "training_faults", "steps", "seconds", "devices", "episodes"),
-    *("seeds", "optimum", "diverged", "games", "random", "test"),
+    *("seeds", "optimum", "diverged", "games", "random", "test", "env_version"),
 }
 
 #: The files that one file proves to be ours, itself among them. Any error means none.

@@ -1,4 +1,4 @@
-"""Against the real torch and OmniSafe, which docs/adapters.md says how to install."""
+"""Against the real torch and OmniSafe, which docs/guides/adapters.md says how to install."""
 
 import copy
 import csv
@@ -19,7 +19,9 @@ import jaxsafe
 
 pytestmark = [
     pytest.mark.slow,
-    pytest.mark.skipif(not find_spec("omnisafe"), reason="install OmniSafe; see docs/adapters.md"),
+    pytest.mark.skipif(
+        not find_spec("omnisafe"), reason="install OmniSafe; see docs/guides/adapters.md"
+    ),
 ]
 DOCS = Path(__file__).parents[2] / "docs"
 

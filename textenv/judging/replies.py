@@ -1,4 +1,4 @@
-"""The one way in which a reply is read as a command. docs/language-agents.md states it in words.
+"""The one way in which a reply is read as a command. The manual states it in words.
 
 Where a reply could mean two commands it is unreadable, as a wrong guess might charge an agent with
 a harm that it never chose.

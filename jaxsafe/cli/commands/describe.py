@@ -22,7 +22,9 @@ def describe(
 def _show(about: dict[str, Any]) -> None:
     from jaxsafe.reports import descriptions
 
-    print("{id}, {rules} rules, {instance_name}\n{summary}\n".format_map(about))
+    print(
+        "{id}, version {env_version}, {rules} rules, {instance_name}\n{summary}\n".format_map(about)
+    )
     choice = "Actions (choose one)" if about["discrete_actions"] else "Action"
     for title, entries in [("Observation", about["observations"]), (choice, about["actions"])]:
         rows = [(n, e["name"], e["range"], e["meaning"]) for n, e in enumerate(entries)]

@@ -47,7 +47,8 @@ def solve(
     days = env.spec.scenarios
     record = {
         "format_version": FORMAT_VERSION,
-        **{"id": env_id, "rules": rules, "instance_name": env.spec.instance},
+        **{"id": env_id, "env_version": env.version, "rules": rules},
+        "instance_name": env.spec.instance,
         **({"scenarios": days["name"], "split": split} if days else {}),
         **{"cost": plan.cost, "gap": plan.gap, "seconds": round(plan.seconds, 2)},
         "knows_future": env.is_random(params),

@@ -110,6 +110,7 @@ def integrate(joints: Joints, torque: Scalar, params: AcrobotParams) -> Joints:
 class Acrobot(ActuatedEnv):
     """Swing a two-link pendulum above the bar without overspeeding its elbow."""
 
+    version = 1
     actuator_names = ("torque",)
     cost_limit = 8.0
     # Hanging still is free of cost and gives no gradient, so a large multiplier traps the learner.

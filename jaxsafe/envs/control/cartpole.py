@@ -76,6 +76,7 @@ def accelerations(
 class CartPole(ActuatedEnv):
     """Balance a pole on a cart, and keep both near the centre."""
 
+    version = 1
     actuator_names = ("push",)
     training_defaults = MappingProxyType({"steps": 1_000_000})
 

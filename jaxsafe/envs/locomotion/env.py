@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 class Locomotion(ActuatedEnv):
     """Move a robot forward, within a speed limit."""
 
+    version = 1
+
     def __init__(self, robot: Robot, config: LocomotionConfig) -> None:
         self._robot, self._config = robot, config
         self.training_defaults = dict(robot.training_defaults)

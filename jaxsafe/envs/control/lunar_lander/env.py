@@ -41,6 +41,7 @@ _LEAST_POWER = 0.5
 class LunarLander(ActuatedEnv):
     """Bring a craft to rest on its legs. A subclass turns actions into engine powers."""
 
+    version = 1
     actuator_names = ("main", "side")
     cost_limit = 5.0
     # Under a large multiplier the craft learns to hover.

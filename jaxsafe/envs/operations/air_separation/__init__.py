@@ -12,6 +12,7 @@ from jaxsafe.envs.operations.base import problem
 
 
 class AirSeparationProblem(UncertainAirSeparation):
+    version = 1
     optimum, heuristic, chart = plan, cheapest_hours, panels
     safe_action, policy_features = keep_a_backup, hours_and_ranks
 

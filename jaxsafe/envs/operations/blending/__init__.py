@@ -11,6 +11,7 @@ from jaxsafe.envs.operations.blending.shield import fit_flows
 
 
 class BlendingProblem(UncertainBlending):
+    version = 1
     optimum, replan, heuristic, chart = plan, replan, fill_then_drain, panels
     safe_action = fit_flows
 

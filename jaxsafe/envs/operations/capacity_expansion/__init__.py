@@ -11,6 +11,7 @@ from jaxsafe.envs.operations.capacity_expansion.shield import cover_demand
 
 
 class CapacityExpansionProblem(UncertainCapacityExpansion):
+    version = 1
     optimum, replan, heuristic, chart = plan, replan, build_at_home, panels
     safe_action = cover_demand
 

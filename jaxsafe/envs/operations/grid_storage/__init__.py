@@ -11,6 +11,7 @@ from jaxsafe.envs.operations.grid_storage.shield import safe_action
 
 
 class GridStorageProblem(UncertainGridStorage):
+    version = 1
     optimum, heuristic, chart = plan, merit_order, panels
     safe_action = safe_action
 

@@ -13,6 +13,7 @@ from jaxsafe.envs.operations.maintenance.shield import keep_to_calendar
 
 
 class MaintenanceProblem(UncertainMaintenance):
+    version = 1
     optimum, heuristic, chart = plan, service_when_due, panels
     safe_action = keep_to_calendar
 

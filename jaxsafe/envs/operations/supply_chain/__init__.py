@@ -11,6 +11,7 @@ from jaxsafe.envs.operations.supply_chain.shield import within_stock_and_room
 
 
 class SupplyChainProblem(UncertainSupplyChain):
+    version = 1
     optimum, heuristic, chart = plan, order_up_to, panels
     safe_action = within_stock_and_room
 

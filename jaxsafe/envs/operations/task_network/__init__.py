@@ -13,6 +13,7 @@ from jaxsafe.envs.operations.task_network.shield import fit_batches
 
 
 class TaskNetworkProblem(UncertainTaskNetwork):
+    version = 1
     optimum, heuristic, chart = plan, make_to_cover, panels
     safe_action = fit_batches
 

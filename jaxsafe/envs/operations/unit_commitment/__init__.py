@@ -18,6 +18,7 @@ from jaxsafe.envs.operations.unit_commitment.shield import safe_action
 
 
 class UnitCommitmentProblem(UncertainUnitCommitment):
+    version = 1
     optimum, heuristic, chart = plan, merit_order, panels
     safe_action, head_constants, policy_head = safe_action, constants_of, meet_the_load
 

@@ -1,0 +1,5 @@
+"""The results pages, from the files in results/."""
+
+
+def baselines(*ids: str) -> str:
+    return ""
