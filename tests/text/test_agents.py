@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import jax.numpy as jnp
@@ -13,6 +14,8 @@ import jaxsafe
 import textenv
 from jaxsafe import InputError
 from jaxsafe.cli import main as jaxsafe_main
+from jaxsafe.evaluation.comparison import compare
+from jaxsafe.evaluation.runs import load_results
 from textenv.agents.learning import losses
 from textenv.agents.learning.survey import Survey
 from textenv.agents.network import matches
@@ -145,6 +148,21 @@ def test_a_run_of_format_1_resumes_with_the_settings_and_engine_that_it_began_wi
     assert status == 0, err
     assert "its settings.novelty is" in command(*train, "--set", "novelty=0.5")[2]
     assert "its settings.clip is 0.2, not 0.1" in command(*train, "--set", "clip=0.1")[2]
+
+
+def test_runs_on_the_engines_fast_and_auto_are_of_one_task():
+    fast = load_results(STORED)
+    instance = fast.manifest.instance
+    assert instance["options"]["engine"] == "fast"
+
+    def on(engine):
+        options = {x: instance[x] | {"engine": engine} for x in ("options", "evaluation")}
+        return replace(
+            fast, manifest=fast.manifest.model_copy(update={"instance": instance | options})
+        )
+
+    assert len(compare([fast, on("auto")])) == 1
+    assert len(compare([fast, on("textworld")])) == 2
 
 
 def test_a_nameless_agent_has_no_vector_for_a_name(game_file):
