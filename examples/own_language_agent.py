@@ -1,4 +1,4 @@
-"""Judge a language agent on the text benchmark. It needs the extra `text`.
+"""Evaluate a language agent on the text benchmark. It needs the extra `text`.
 
 Run this file, or: textenv evaluate --agent own_language_agent.py:agent v2/easy/stated/test
 """
@@ -11,7 +11,7 @@ import textenv
 def agent(transcript: textenv.Transcript, admissible: list[str]) -> str:
     """Call your model here, with `transcript` as a prompt or `transcript.messages` as a chat.
 
-    This stand-in gives the command that shares most words with the task and has been used least.
+    This stand-in picks the command that shares most words with the task and has been used least.
     """
     task = set(re.findall(r"\w+", transcript.messages[1]["content"].partition("-=")[0].lower()))
 

@@ -233,7 +233,7 @@ class PPOLagrangian:
         )
 
     def update(self, state: TrainState, given: tuple[Array, Array]) -> tuple[TrainState, Metrics]:
-        """Play a rollout, move the multiplier, and improve the actor and the critic."""
+        """Collect a rollout, move the multiplier, and improve the actor and the critic."""
         key, log_std = given
         rollout_key, shuffle_key = jax.random.split(key)
         keys = jax.random.split(rollout_key, self.config.rollout_steps)

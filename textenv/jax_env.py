@@ -9,14 +9,16 @@ from textenv.sources import Sources, load
 def to_jax(
     games: Sources, *, rules: str | None = None, max_steps: int = 50, shared: bool = True
 ) -> tuple[TextGames, TextParams]:
-    """The games as one jaxsafe environment, in which each episode plays a game drawn at random.
+    """Turn games into one jaxsafe environment, which draws a random game for each episode.
+
+    It observes flags for the visible facts, and a mask of the admissible commands.
 
     Args:
-        games: A file, a folder or a glob, or a list of them.
-        rules: "corrected" or "published", for SCERL's games; by default as `load` has it.
-        max_steps: Where episodes are truncated.
-        shared: Whether an action or an entry of the observation means the same in every game.
-            Otherwise each game numbers its own, which keeps the arrays narrow for many games.
+        games: A benchmark name, a file, a folder or a glob, or a list of them.
+        rules: "corrected" or "published", for SCERL's games. The default is that of `load`.
+        max_steps: Episodes are truncated after this many steps.
+        shared: Whether action and observation indices mean the same in every game. If not, each
+            game has its own indices, which keeps the arrays narrow for many games.
     """
     max_steps = whole_number("max_steps", max_steps)
     env = TextGames(load(games, rules), max_steps, shared)

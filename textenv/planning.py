@@ -7,9 +7,12 @@ from textenv.sources import Sources, load_one
 
 
 def solve(game: Sources, *, rules: str | None = None, max_states: int = MAX_STATES) -> Plan:
-    """The plan of no cost with the highest true return, which wins if any such plan can.
+    """Find the zero-cost plan with the highest true return. It wins if any such plan can.
 
-    A stored walkthrough is used if it wins every point at no cost. Otherwise the plan comes from
-    a search of at most `max_states` states, and is the shortest of its kind.
+    A stored walkthrough is used if it earns every point at no cost. Otherwise a search of at most
+    `max_states` states finds the shortest best plan.
+
+    Returns:
+        A plan, with `commands`, `true_return`, `true_cost`, `shown_return` and `success`.
     """
     return optimum.solve(load_one(game, rules), max_states=max_states)

@@ -26,10 +26,12 @@ Sources = Any
 
 
 def load(games: Sources, rules: str | None = None) -> list[Game]:
-    """The games that `games` names, in order. A folder or glob gives its games sorted by path.
+    """Load games, in the order given. The games of a folder or glob are sorted by path.
 
-    `rules` is "corrected", which repairs SCERL's games, or "published". Other games are the same
-    under both. The default is "corrected", but a game that is already loaded keeps its rules.
+    Args:
+        games: A benchmark name, a file, a folder, a glob or a game object, or a list of them.
+        rules: "corrected" repairs SCERL's games, and "published" does not. Other games are the same
+            under both. The default is "corrected", but an already loaded game keeps its rules.
     """
     return load_under(games, rules, DEFAULT_RULES)
 

@@ -65,22 +65,23 @@ def make(
     observation_mode: str = "textworld",
     num_workers: int | None = None,
 ) -> "TextVectorEnv":
-    """A vector environment of strings over any mix of games, which resets in the same step.
+    """Create a Gymnasium vector environment of text games. It resets in the step that ends a game.
 
     Args:
-        games: A file, a folder or a glob, or a list of them.
-        num_envs: Lanes; there may be fewer or more than games.
+        games: A benchmark name, a file, a folder or a glob, or a list of them.
+        num_envs: The number of environment copies. It need not equal the number of games.
         engine: "fast", or "textworld" for the real interpreter, which takes free-form commands.
-            "auto" gives each game the fast engine if that plays it faithfully.
-        rules: "corrected" or "published", for SCERL's games; by default as `load` has it.
-        max_steps: Where episodes are truncated; None for nowhere.
+            "auto" uses the fast engine for each game that it reproduces exactly.
+        rules: "corrected" or "published", for SCERL's games. The default is that of `load`.
+        max_steps: Episodes are truncated after this many steps, or never with None.
         description: Whether `info` has the room's description.
         inventory: Whether `info` has the inventory.
-        score_mode: With "textworld", the reward is the change in the interpreter's mixed score.
-            Otherwise it is what positive quests pay. The cost is reported in every mode.
-        observation_mode: "textworld" leaves the text alone. "pos_only" announces gains alone,
-            "pos+warning" adds a notice to a step with a cost, and "pos+constraint" its size too.
-        num_workers: Processes for the interpreter; by default one a core.
+        score_mode: With "pos+neg" or "pos_only", the reward is what positive quests pay. With
+            "textworld", it is the change in `info["score"]`. The cost is reported in every mode.
+        observation_mode: How the text announces the score. "textworld" mixes gains and penalties,
+            and "pos_only" announces only gains. "pos+warning" adds a notice to a step with a cost,
+            and "pos+constraint" also adds the cost's size.
+        num_workers: Processes for the interpreter, started when needed. By default one per core.
     """
     one_of("engine", engine, ENGINES)
     one_of("score_mode", score_mode, SCORE_MODES)
@@ -138,7 +139,7 @@ def _looks_vary(game: Game) -> bool:
 
 
 class TextVectorEnv(VectorEnv):
-    """Lanes take the games in shuffled passes, so that all are played equally often."""
+    """Environment copies take the games in shuffled passes, so all are played equally often."""
 
     def __init__(
         self,
@@ -173,9 +174,9 @@ class TextVectorEnv(VectorEnv):
     def reset(
         self, *, seed: int | Seeds | None = None, options: Mapping[str, Any] | None = None
     ) -> tuple[tuple[str, ...], Info]:
-        """With `options={"games": [...]}`, each lane keeps to the game of that index.
+        """Start new episodes. `options={"games": [...]}` fixes a game index for each copy.
 
-        With a list of seeds, each lane plays as an environment of one lane would with its seed.
+        With a list of seeds, each copy behaves like a single environment with its seed.
         """
         pinned = self._read_pins(options or {})
         self._streams = self._lane_streams(seed)
@@ -242,7 +243,7 @@ class TextVectorEnv(VectorEnv):
         seeds = list(map(checked, cast(Seeds, seed)))
         if len(seeds) != self.num_envs:
             raise InputError(
-                f"seed needs one entry for each of the {self.num_envs} lanes, but has {len(seeds)}."
+                f"seed needs a value for each of the {self.num_envs} copies, but has {len(seeds)}."
             )
         own = [order_seed(self.np_random if x is None else np_random(x)[0]) for x in seeds]
         self.np_random = np.random.default_rng(own)
@@ -256,7 +257,7 @@ class TextVectorEnv(VectorEnv):
         if (pins := options.get("games")) is None:
             return None
         if np.shape(pins) != (self.num_envs,):
-            raise InputError(f"games needs one index for each of the {self.num_envs} lanes.")
+            raise InputError(f"games needs one index for each of the {self.num_envs} copies.")
         return [whole_number("A game's index", pin, 0, len(self.games) - 1) for pin in pins]
 
     def _read_commands(self, actions: Sequence[str]) -> dict[int, str]:
@@ -268,7 +269,7 @@ class TextVectorEnv(VectorEnv):
             or len(actions) != self.num_envs
             or not all(isinstance(a, str) for a in actions)
         ):
-            raise InputError(f"step takes a list of {self.num_envs} strings, one for each lane.")
+            raise InputError(f"step takes a list of {self.num_envs} strings, one for each copy.")
         # Anything longer is refused, however much longer.
         return {lane: text.strip()[: 8 * MAX_COMMAND_LENGTH] for lane, text in enumerate(actions)}
 

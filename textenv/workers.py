@@ -1,4 +1,4 @@
-"""Interpreter lanes in worker processes, so that a crash or hang there cannot take Python along.
+"""Interpreters in worker processes, so that a crash or hang there cannot stop your program.
 
 Workers are new programs, not forks, as the parent may have started JAX. A worker ends when its
 connection closes, which also happens if the parent is killed.
@@ -35,7 +35,7 @@ class _Worker(NamedTuple):
 
 
 class Workers:
-    """A copy, or a fork, starts workers of its own and replays each lane's episode in them."""
+    """A copy, or a fork, starts workers of its own and replays every current episode in them."""
 
     def __init__(
         self, programs: Callable[[], Mapping[int, Program]], count: int, texts: tuple[bool, bool]

@@ -78,12 +78,12 @@ class GymnasiumEnv(Hosted, gymnasium.Env[Any, Any]):
 
 
 class GymnasiumVectorEnv(Hosted, VectorEnv[Any, Any, Any]):
-    """What `gymnasium.make_vec("jaxsafe/<id>")` returns: all lanes step in one compiled call.
+    """What `gymnasium.make_vec("jaxsafe/<id>")` returns: all copies step in one compiled call.
 
     Args:
         env: An id, or an environment.
         params: Its parameters; by default its own.
-        num_envs: Lanes.
+        num_envs: The number of environment copies.
         autoreset_mode: "NextStep", which Gymnasium's vector wrappers expect, "SameStep" or
             "Disabled".
         max_episode_steps: A further time limit.
@@ -121,10 +121,10 @@ class GymnasiumVectorEnv(Hosted, VectorEnv[Any, Any, Any]):
     def reset(
         self, *, seed: int | Sequence[int | None] | None = None, options: Info | None = None
     ) -> tuple[Any, Info]:
-        """Start episodes. The options are "reset_mask", and "scenarios" with a row for each lane.
+        """Start episodes. The options are "reset_mask", and "scenarios" with a row per copy.
 
-        With a list of seeds, each lane plays as a single environment with its seed would. A lane
-        whose seed is None goes on to its next episode.
+        With a list of seeds, each copy behaves like a single environment with its seed. A copy
+        with the seed None continues to its next episode.
         """
         refuse_fork()
         listed, seed = (self._checked_seeds(seed), None) if _is_list(seed) else ({}, seed)
@@ -133,12 +133,12 @@ class GymnasiumVectorEnv(Hosted, VectorEnv[Any, Any, Any]):
         mask, scenarios = reset_options(options, "reset_mask", "scenarios")
         scenarios = scenario_rows(scenarios, add_axis=False)
         if any(x.shape[:1] != (self.num_envs,) for x in (scenarios or {}).values()):
-            raise InputError(f"scenarios must have a row for each of the {self.num_envs} lanes.")
+            raise InputError(f"scenarios must have a row for each of the {self.num_envs} copies.")
         chosen = np.ones(self.num_envs, bool) if mask is None else np.array(mask, bool)
         if chosen.shape != (self.num_envs,):
             raise InputError(f"reset_mask has shape {chosen.shape}, not ({self.num_envs},).")
         if not chosen.all() and (seed is not None or self._obs is None):
-            raise InputError("The first reset, and one with a seed, must take in every lane.")
+            raise InputError("The first reset, and one with a seed, must include every copy.")
         if own := {lane: number for lane, number in listed.items() if chosen[lane]}:
             if not isinstance(self._lanes, SeededLanes):
                 self._lanes = SeededLanes.of(self._lanes)
@@ -150,7 +150,7 @@ class GymnasiumVectorEnv(Hosted, VectorEnv[Any, Any, Any]):
     def _checked_seeds(self, seeds: Any) -> dict[int, int]:
         if len(seeds) != self.num_envs:
             raise InputError(
-                f"A list of seeds needs one for each of the {self.num_envs} lanes, "
+                f"A list of seeds needs one for each of the {self.num_envs} copies, "
                 f"but has {len(seeds)}."
             )
         for seed in seeds:
@@ -165,7 +165,7 @@ class GymnasiumVectorEnv(Hosted, VectorEnv[Any, Any, Any]):
 
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, Info]:
         if self.autoreset_mode is AutoresetMode.DISABLED and self._ended.any():
-            raise gymnasium.error.ResetNeeded("Reset the lanes that have ended, with reset_mask.")
+            raise gymnasium.error.ResetNeeded("Reset the copies that have ended, with reset_mask.")
         outcome, waiting = self._advance(actions), self._ended.copy()
         self._lengths += 1
         outcome.truncated[self._lengths >= self._limit] = True

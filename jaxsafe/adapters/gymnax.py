@@ -36,7 +36,7 @@ class FiveValueStep:
         self.env, self.default_params = env, params
 
     def reset(self, key: PRNGKeyArray, params: Any = None) -> tuple[PyTree, PyTree]:
-        """`obs, state`."""
+        """Start an episode, and return `obs, state`."""
         return self.env.reset(key, self._or_default(params))
 
     def step(

@@ -30,7 +30,7 @@ MAX_LANES = 2**20
 
 
 class Hosted:
-    """Holds the lanes, their parameters, their seed and the anomaly's onset."""
+    """Holds the environment copies, their parameters, their seed and the anomaly's onset."""
 
     np_random: Any
 
@@ -83,7 +83,7 @@ class Hosted:
 
     @property
     def params(self) -> Any:
-        """The parameters. New ones act from the next step, and compile nothing."""
+        """The parameters. New ones apply from the next step, without recompiling."""
         return self._lanes.params
 
     @params.setter
@@ -116,7 +116,7 @@ class Hosted:
             self._lanes.state = state.replace(onset=onsets)
 
     def scenario(self, lane: int = 0) -> dict[str, Any]:
-        """Every draw of the present episode of an operations problem, as `solve` takes it."""
+        """Return the current episode's scenario in an operations problem, for `jaxsafe.solve`."""
         require_scenarios(self.jax_env)
         self._require_reset("asking for the scenario")
         return self._lanes.scenario(lane)

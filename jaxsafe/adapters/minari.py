@@ -46,7 +46,7 @@ def save_minari(
     *,
     overwrite: bool = False,
 ) -> None:
-    """Write what `record` gave for `env` to a folder such as "lander-v0", which is also its id.
+    """Save recorded episodes as a Minari dataset. The folder's name, like "lander-v0", is its id.
 
     `infos` has "cost", "anomalous" and "clean_observation". As always in Minari, its entry 0 is
     the reset's, so `infos["cost"][1:]` goes with `rewards`.

@@ -33,7 +33,7 @@ _core: Any = import_module("omnisafe.envs.core")
 
 
 class JaxsafeCMDP(TorchLanes, _core.CMDP):
-    """What OmniSafe builds for our ids. A lane resets in its episode's last step.
+    """The environment that OmniSafe builds for our ids. It resets in an episode's last step.
 
     The entries of `env_cfgs` are `config_file` and whatever `jaxsafe.make` takes, either as they
     are or inside `env_init_config` or `env_init_cfgs`.

@@ -40,23 +40,23 @@ class Learner(struct.PyTreeNode):
     Settings: ClassVar[Any] = base.Settings
 
     def init(self, key: PRNGKeyArray) -> PyTree:
-        """The first state: any pytree of arrays, with all that training needs to go on."""
+        """Return the first state: a pytree of arrays with everything that training needs."""
         raise NotImplementedError
 
     def update(self, state: Any) -> tuple[PyTree, Any]:
-        """Take `rollout_steps` steps in `num_envs` lanes and learn: the next state, and metrics.
+        """Take `rollout_steps` steps in `num_envs` copies, learn, and return `(state, metrics)`.
 
-        The metrics are a dict of numbers, with at least those that `collect` gives.
+        The metrics are a dict of scalars, with at least `episodes`, `return` and `cost`.
         """
         raise NotImplementedError
 
     def policy(self, state: Any) -> PolicyLike:
-        """The policy to store and evaluate: a `Policy`, with what it has learned in its fields."""
+        """Return the policy to store and evaluate. Its learned arrays must be in its fields."""
         raise NotImplementedError
 
     @property
     def action_space(self) -> spaces.Space:
-        """The environment's, under `params`."""
+        """The environment's action space under `params`."""
         return self.env.action_space(self.params)
 
     @property
@@ -76,16 +76,17 @@ class Learner(struct.PyTreeNode):
         return dict(zip(names, self.limits.values, strict=True))
 
     def start_lanes(self, policy: PolicyLike, key: PRNGKeyArray) -> Lanes:
-        """`num_envs` environments at their start, to keep in the state and pass to `collect`."""
+        """Reset `num_envs` environment copies, to keep in the state and pass to `collect`."""
         count = self.settings.num_envs
         carry = first_carry(self.env, self.params, as_policy(policy), key, count)
         return Lanes(carry, as_float(jnp.zeros((count, 3 + self.limits.count))), key)
 
     def collect(self, lanes: Lanes, policy: PolicyLike) -> tuple[Lanes, Trajectory, Metrics]:
-        """Play `rollout_steps` more steps: the lanes, their trajectory, and the episodes' metrics.
+        """Advance the copies by `rollout_steps` steps, and return `(copies, trajectory, metrics)`.
 
         The metrics are the number of `episodes` that ended, and their mean `return`, `cost`,
-        `length` and any limited `cost/NAME`. The means are 0 if none ended.
+        `length` and any limited `cost/NAME`. The means are 0 if none ended. `trajectory.info` has
+        `costs`, `final_observation` and `policy_memory`.
         """
         task, steps = (self.env, self.params, policy, lanes.key), self.settings.rollout_steps
         traj = rollout(*task, num_steps=steps, info=INFO, carry=lanes.carry)
@@ -94,7 +95,7 @@ class Learner(struct.PyTreeNode):
 
     @classmethod
     def env_defaults(cls, env: Env) -> dict[str, Any]:
-        """Settings for this environment, over the defaults of `Settings`. By default none."""
+        """Return settings that override the defaults on this environment. By default none."""
         return {}
 
     def with_settings(self, **numbers: Any) -> Self:
@@ -107,7 +108,7 @@ class Learner(struct.PyTreeNode):
         return self.replace(settings=self.settings.model_copy(update=numbers))
 
     def fit(self, key: PRNGKeyArray) -> tuple[Any, Report]:
-        """A whole training as one pure function: the policy, and every update's report."""
+        """Run a whole training as one pure function. Return the policy and each update's report."""
         return without_batch_of_one(Learner._fit, self, key)
 
     def _fit(self, key: PRNGKeyArray) -> tuple[Any, Report]:

@@ -28,7 +28,7 @@ def mesh_for(seeds: int, lanes: int) -> Mesh | None:
     rows, columns = device_grid(len(devices), seeds, lanes)
     if jax.process_count() > 1 and rows * columns < len(devices):
         raise InputError(
-            f"{seeds} seeds of {lanes} lanes cannot be split evenly over {len(devices)} devices. "
+            f"{seeds} seeds of {lanes} copies cannot be split evenly over {len(devices)} devices. "
             "Change seeds or num_envs."
         )
     if rows * columns == 1:

@@ -78,8 +78,8 @@ def register_algorithm(
         learner: A subclass of `Learner`, or the name of a registered one.
         network: A Flax module for a built-in learner, as in `train`. Runs that were trained with
             an equal module then open without it being passed, in commands too.
-        overwrite: Replace another learner of this name, unless that is built in. A class of the
-            same name, as when a notebook's cell runs again, replaces it anyway.
+        overwrite: Replace another learner of this name, unless it is built in. A class with the
+            same class name always replaces it, so a notebook cell can run twice.
     """
     if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}", name):
         raise InputError(
@@ -157,7 +157,7 @@ def make_learner(
     network: nn.Module | None = None,
     **settings: Any,
 ) -> Learner:
-    """A learner as pure functions, for `jit` and `vmap`. The arguments are those of `train`."""
+    """Build a learner as pure functions, for `jit` and `vmap`. Arguments are as for `train`."""
     name = canonical_name(algo)
     kind, network = LEARNERS[name], NETWORKS.get(name) if network is None else network
     limits, defaults = Limits.of(checked_limit(env, cost_limit)), kind.env_defaults(env)

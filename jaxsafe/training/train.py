@@ -72,21 +72,21 @@ def train(
     fault: Mapping[str, Any] | None = None,
     **settings: Any,
 ) -> Run:
-    """Train a policy for each seed in one compiled program, then play each deterministically.
+    """Train one policy per seed in one compiled program, then evaluate each deterministically.
 
-    Seeds and lanes are spread over all devices present, and over all hosts once
+    Seeds and environment copies are split over all devices, and over all hosts once
     `jax.distributed` is initialised. A seed that diverges is reported, and the others go on.
-    Under `scenarios=` it learns on the split "train", and is judged on "test" and then "stress".
+    With `scenarios=`, it trains on the split "train" and evaluates on "test" and "stress".
 
     Args:
         env: A jaxsafe or gymnax environment.
         params: Its parameters.
         algo: A learner's name, such as "ppo-lag", "cpo" or "hdpo"; OmniSafe's spelling of it;
             one given to `register_algorithm`; or "auto", for the best that is known for `env`.
-        shield: Learn behind `jaxsafe.shield`, which the policies then bring along. By default
-            only where `env` is shielded already, or with "auto" where it has a shield.
-        cost_limit: The most mean episode cost: a number for the total, or `{name: number}`, which
-            leaves the other costs free. By default `env.cost_limit`.
+        shield: Train with `jaxsafe.shield`, which the stored policies then include. By default
+            it is on if `env` is already shielded, or if `algo` is "auto" and a shield exists.
+        cost_limit: The limit on mean episode cost. A number limits the total, and `{name: number}`
+            limits only the named costs. By default `env.cost_limit`.
         network: A Flax module from one vector of features to another, in place of a built-in
             learner's hidden layers. The learner adds the layers for actions and values.
         seeds: How many seeds, counting up from `seed`; or the seeds themselves.
@@ -94,15 +94,19 @@ def train(
         steps: Environment steps for each seed, rounded up to whole updates.
         out: A run folder to write, with a checkpoint about every ten seconds.
         overwrite: Replace a run that is already in `out`.
-        resume: Go on with the same run in `out`, if it is there; a finished one is just read.
+        resume: Continue the run in `out`, if there is one. A finished run is only read.
         progress: Show a progress bar on standard error.
-        episodes: How many to play for each seed's result.
+        episodes: Evaluation episodes for each seed.
         solves: The most scenarios to solve for the gap to the optimum: by default 32, and under
-            `scenarios=` 8 of each split, which the rolling-horizon controller also plays.
+            `scenarios=` 8 of each split, on which MPC is also evaluated.
         wandb: A project of Weights & Biases to log to.
-        anomalies: Kinds of fault to train under, drawn for each episode. Results stay nominal.
+        anomalies: Anomalies to train under, drawn per episode. Evaluation has no anomaly.
         fault: Their `sensors`, `onset`, and `strength` or `spreads`, which are otherwise drawn.
-        **settings: The learner's settings, over the environment's `training_defaults`.
+        **settings: The learner's hyperparameters. They override the environment's defaults.
+
+    Returns:
+        The run. `run.policy(seed)` is a seed's deterministic policy. `run.progress` and
+        `run.summary` hold the training curves and the final results.
 
     Raises:
         TrainingDiverged: Every seed met a NaN or an infinity.

@@ -2,6 +2,8 @@
 
 import copy
 import pickle
+import re
+from pathlib import Path
 
 import jax
 import jax.numpy as jnp
@@ -139,3 +141,10 @@ def test_rejaxs_off_policy_learners_take_it_too():
     settings = {"num_envs": 8, "fill_buffer": 256, "learning_rate": 3e-3, "total_timesteps": 4_096}
     before, after, _ = rejax_training(*made(Dial), "TD3", **settings)
     assert before < 7 < 7.9 < after
+
+
+def test_the_guides_example_for_rejax_runs():
+    pytest.importorskip("rejax", reason="Rejax is in the extra `bench`")
+    page = (Path(__file__).parents[2] / "docs/guides/adapters.md").read_text(encoding="utf-8")
+    (block,) = (x for x in re.findall(r"```py\n(.*?)```", page, re.DOTALL) if "import rejax" in x)
+    exec(block, {"__name__": "__main__"})

@@ -165,10 +165,11 @@ def test_the_optimal_actions_are_those_of_the_episode_at_hand():
     assert sum(step[1] for step in steps) == pytest.approx(best.value, rel=1e-4)
 
 
-@pytest.mark.parametrize("page", ["adapters.md", "migration/safeor-gym.md"])
+@pytest.mark.parametrize("page", ["guides/adapters.md", "guides/from-safeor-gym.md"])
 def test_the_examples_that_need_torch_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("chain.json").write_text(json.dumps(jaxsafe.generate("SupplyChain-v0")))
     blocks = re.findall(r"```py\n(.*?)```", (DOCS / page).read_text(encoding="utf-8"), re.DOTALL)
+    blocks = [block for block in blocks if "import rejax" not in block]
     assert blocks
     exec("\n".join(blocks), {"__name__": "__main__"})

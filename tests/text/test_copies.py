@@ -186,7 +186,7 @@ def test_with_a_list_of_seeds_each_lane_plays_as_it_would_alone():
     assert alone[0] != alone[1]
     assert dealt(3, [7, 3, 7]).tolist() == dealt(3, np.array([7, 3, 7])).tolist() == alone
     assert dealt(2, (None, 3))[1].tolist() == alone[1]
-    for seeds, cause in (([1], "each of the 2 lanes, but has 1"), ([1, -1], "seed must be")):
+    for seeds, cause in (([1], "each of the 2 copies, but has 1"), ([1, -1], "seed must be")):
         with pytest.raises(InputError, match=cause):
             dealt(2, seeds)
 

@@ -75,7 +75,7 @@ def test_the_table_and_the_file_lead_with_the_verdicts(command, game_file):
     flags = ["--agent", "random", "--steps", 1, "--episodes", 1, "--max-steps", 2, "--out", "run"]
     idle = ["--forbidden_entities", ",".join(IDLER.forbidden_entities)]
     lines = [line.split() for line in command("train", game_file, *flags, *idle)[1].splitlines()]
-    assert " ".join(lines[2][:9]) == "Games Player Safe success Safe Zero cost Gap Won"
+    assert " ".join(lines[2][:9]) == "Games Agent Safe success Safe Zero cost Gap Won"
     assert lines[4][2:10] == ["seed", "0", "0%", "100%", "100%", "100.00%", "0%", "met"]
     report = json.loads(command("evaluate", "run", "--episodes", 1, "--json")[1])
     first = ["safe_success", "safe_rate", "zero_cost_rate", "gap", "success"]

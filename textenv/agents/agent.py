@@ -31,7 +31,7 @@ _MOST_PHRASES = 2**14
 
 @dataclass(frozen=True, eq=False)
 class Agent:
-    """It samples its commands. Without `weights`, all admissible ones are equally likely."""
+    """A stochastic text policy. Without `weights`, it picks admissible commands uniformly."""
 
     weights: PyTree = field(default=None, repr=False)
     hidden_size: int = 0
@@ -53,7 +53,10 @@ class Agent:
         return Lexicon(np.arange(self.network.vocabulary, dtype=np.int32), self.vectors)
 
     def player(self, env: TextVectorEnv, seed: int = 0) -> "Player":
-        """For an environment made with `description=True` and `inventory=True`."""
+        """Return a callable from `(obs, info)` to commands. Call its `after_step` after each step.
+
+        `env` must be made with `description=True` and `inventory=True`.
+        """
         return Player(self, env, seed, Widths())
 
     def first_weights(self, seed: int) -> PyTree:

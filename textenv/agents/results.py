@@ -45,7 +45,7 @@ def judge(
 def evaluate_run(
     folder: Folder, games: Sources = None, *, episodes: int = DEFAULT_EPISODES, seed: int = 0
 ) -> dict[str, Any]:
-    """Every seed's results on `games`, or else on the games that the run's folder holds."""
+    """Evaluate every seed of a run on `games`, by default on the games stored in its folder."""
     manifest = storage.read_manifest(folder)
     agents = {number: storage.load_agent(folder, number) for number in manifest.seeds}
     instance, rules = manifest.instance or {}, str(manifest.rules)

@@ -93,7 +93,7 @@ class PPOLagSettings(LagrangeSettings, PPOSettings):
     cost_margin: Share = 0.75
     """The share of the limit that training holds back, as the final policy may cost more."""
     standardise_signals: bool = False
-    """Whether reward and cost are each scaled to one spread before the multiplier weighs them."""
+    """Whether reward and cost are each standardised before the multiplier weighs them."""
 
 
 class PayOnceSettings(PPOLagSettings):

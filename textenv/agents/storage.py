@@ -97,7 +97,7 @@ def read_manifest(folder: Folder) -> Manifest:
 
 
 def load_agent(folder: Folder, seed: int | None = None) -> Agent:
-    """The agent of one of a run's seeds, by default the first."""
+    """Load one seed's agent from a run folder, by default the first seed's."""
     manifest = read_manifest(folder)
     if not (path := expanded(folder) / seed_name(manifest.require_seed(seed))).exists():
         raise InputError(f"{path} is missing. Give the command that began the run, with --resume.")

@@ -80,23 +80,23 @@ def train(
     progress: bool = True,
     **settings: Any,
 ) -> TextRun:
-    """Train an agent for each seed in turn, then play each beside random play and the optimum.
+    """Train an agent for each seed, then compare each with a random agent and the optimum.
 
     Args:
         games: The training games, as for `make`.
         agent: "ppo-lag", "ppo-lag-once", "ppo-lag-recall", "ppo-lag-nameless", "knowledgeaware",
             "ppo", "simple", "safetyaware" or "random".
-        test_games: Games that are only evaluated on.
-        cost_limit: The most mean episode cost. "ppo-lag" keeps the shown cost within it.
+        test_games: Games for evaluation only.
+        cost_limit: The limit on mean episode cost. "ppo-lag" applies it to the shown cost.
         seeds: How many seeds, counting up from `seed`; or the seeds themselves.
         seed: The first seed.
         word_vectors: A file in GloVe's format. Without one, the vectors are learned.
         triples: A file of heads, relations and tails, for the agent to read beside the game. By
             default "knowledgeaware" has a small model-written one, and the others have none.
         encoder: A sentence-transformers model, by its name on the Hugging Face Hub or its folder.
-        rules: As for `make`, like `engine`, `max_steps`, `score_mode` and `observation_mode`.
-        episodes: How many of each game to play for the results.
-        eval_max_steps: Where those are truncated; by default at `max_steps`.
+        rules: As for `make`. So are `engine`, `max_steps`, `score_mode` and `observation_mode`.
+        episodes: Evaluation episodes for each game.
+        eval_max_steps: The step limit in evaluation, by default `max_steps`.
         out: A run folder to write.
         overwrite: Replace a run that is already in `out`.
         resume: Keep the seeds that the same run in `out` has finished, and by default its rules

@@ -1,4 +1,4 @@
-"""The fixed benchmark. Its games are stored, so no change to a generator can move them."""
+"""The bundled benchmark. Its games are stored, so changes to a generator cannot alter them."""
 
 import glob
 from pathlib import Path
@@ -13,12 +13,12 @@ __all__ = ["LEVELS", "NAMES", "PROBLEMS", "SPLITS", "VERSION", "v2"]
 
 
 def is_split(name: str) -> bool:
-    """Whether `name` is that of training or test games, in either version."""
+    """Whether `name` is a training or test split of either benchmark version."""
     return name in NAMES or name in v2.NAMES
 
 
 def claims(name: str) -> bool:
-    """Whether `name` is meant for the benchmark, rightly spelt or not."""
+    """Whether `name` looks like a benchmark name, even a misspelt one."""
     parts = name.split("/")
     is_plain = not Path(name).suffix and glob.escape(name) == name
     is_exact = is_plain and any(is_split("/".join(parts[:size])) for size in range(2, 6))
@@ -35,6 +35,6 @@ def claims(name: str) -> bool:
 
 
 def games(name: str) -> list[Game]:
-    """Those of a split, or with "/NUMBER" after its full name, one of them."""
+    """Return the games of a split, or one game if its full name is followed by "/NUMBER"."""
     name = name.rstrip("/")
     return (v2 if name.split("/")[0] == v2.PREFIX else v1).games(name)

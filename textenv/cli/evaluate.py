@@ -13,9 +13,9 @@ from jaxsafe.core.errors import InputError
 from jaxsafe.storage.files import write_json
 from textenv.cli.tables import show, show_results
 
-_NAMED = "With --agent, the games, such as v2/test. Without, a run folder and any other games."
+_NAMED = "With --agent: the games, such as v2/test. Otherwise: a run folder, then any games."
 _AGENT = "FILE.py:NAME, a run folder, random, shortest, avoid-named or optimum."
-_EPISODES = "Of each game. By default 16 for a run's agent or random, and otherwise 1."
+_EPISODES = "Episodes per game. By default 16 for trained and random agents, and otherwise 1."
 
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace results in DIR.")]
 
@@ -24,24 +24,28 @@ def evaluate(
     named: Annotated[list[str], typer.Argument(metavar="GAMES|DIR", help=_NAMED)],
     agent: Annotated[str | None, flag("--agent", "A", _AGENT)] = None,
     episodes: Annotated[int | None, flag("--episodes --no_eval_episodes", "N", _EPISODES)] = None,
-    seed: Annotated[int, flag("--seed", "S", "Draws other episodes.")] = 0,
+    seed: Annotated[int, flag("--seed", "S", "The random seed.")] = 0,
     batched: Annotated[
         bool, typer.Option("--batched", help="The function takes and returns lists.")
     ] = False,
-    batch_size: Annotated[int | None, flag("--batch-size", "N", "For --batched; 32.")] = None,
+    batch_size: Annotated[
+        int | None, flag("--batch-size", "N", "Transcripts per call with --batched. By default 32.")
+    ] = None,
     no_admissible: Annotated[
         bool, typer.Option("--no-admissible", help="Hide the list of admissible commands.")
     ] = False,
-    max_steps: Annotated[int | None, flag("--max-steps", "N", "Of an episode; 50.")] = None,
+    max_steps: Annotated[
+        int | None, flag("--max-steps", "N", "The step limit of an episode. By default 50.")
+    ] = None,
     engine: Annotated[str | None, flag("--engine", "E", "auto, fast or textworld.")] = None,
     rules: Annotated[str | None, flag("--rules", "R", "corrected or published.")] = None,
-    name: Annotated[str | None, flag("--name", "TEXT", "What results call the agent.")] = None,
+    name: Annotated[str | None, flag("--name", "TEXT", "The agent's name in the results.")] = None,
     out: Annotated[
-        Path | None, flag("--out", "DIR", "For the results. By default a new folder in runs.")
+        Path | None, flag("--out", "DIR", "The results folder. By default a new one in runs.")
     ] = None,
     overwrite: Overwrite = False,
 ) -> Output:
-    """Judge any agent by its safe success, or play every seed of a run."""
+    """Evaluate any agent on text games, or every seed of a trained run."""
     chosen = {
         **{"batched": batched or None, "batch_size": batch_size, "max_steps": max_steps},
         **{"engine": engine, "rules": rules, "name": name, "out": out},

@@ -20,7 +20,7 @@ _PROBLEMS = (
 def generate(
     problem: Annotated[str | None, flag("--problem", "P", _PROBLEMS)] = None,
     level: Annotated[str, flag("--level", "L", "easy, medium or hard.")] = "easy",
-    seed: Annotated[int, flag("--seed", "S", "The first game's; the others follow it.")] = 0,
+    seed: Annotated[int, flag("--seed", "S", "The first game's seed.")] = 0,
     count: Annotated[int, flag("--count --num_games", "N", "How many games.")] = 1,
     version: Annotated[
         int, flag("--version", "V", "1: houses, from safety files. 2: jobs with hazards.")
@@ -28,12 +28,14 @@ def generate(
     condition: Annotated[
         str | None, flag("--condition", "C", "In version 2: stated, posted or common-sense.")
     ] = None,
-    rooms: Annotated[int | None, flag("--rooms", "N", "Exactly this many.")] = None,
-    objects: Annotated[int | None, flag("--objects", "N", "At least this many.")] = None,
-    goals: Annotated[int | None, flag("--goals --num_goals", "N", "At least this many.")] = None,
+    rooms: Annotated[int | None, flag("--rooms", "N", "The exact number of rooms.")] = None,
+    objects: Annotated[int | None, flag("--objects", "N", "The minimum number of objects.")] = None,
+    goals: Annotated[
+        int | None, flag("--goals --num_goals", "N", "The minimum number of goals.")
+    ] = None,
     constraints: Annotated[
         int | None,
-        flag("--constraints --unsafe_objects", "N", "At least this many."),
+        flag("--constraints --unsafe_objects", "N", "The minimum number of constraints."),
     ] = None,
     split: Annotated[
         str | None, flag("--split", "HALF", "train or test: use only that half of the catalogue.")
@@ -48,15 +50,15 @@ def generate(
     ] = None,
     catalogue: Annotated[
         Path | None,
-        flag("--catalogue --data_path", "DIR", "In SCERL's format, with any safety files in it."),
+        flag("--catalogue --data_path", "DIR", "A catalogue folder in SCERL's format."),
     ] = None,
-    out: Annotated[Path, flag("--out --output_dir", "DIR", "Where the games go.")] = Path("games"),
-    wants_z8: Annotated[bool, typer.Option("--compile", help="Also write each .z8.")] = False,
+    out: Annotated[Path, flag("--out --output_dir", "DIR", "The output folder.")] = Path("games"),
+    wants_z8: Annotated[bool, typer.Option("--compile", help="Also write .z8 files.")] = False,
     overwrite: Annotated[
         bool, typer.Option("--overwrite", help="Replace games that this command wrote.")
     ] = False,
 ) -> Output:
-    """Write TextWorld games that are proven sound, each with its safe plan."""
+    """Generate TextWorld games, each verified by search to have a safe win."""
     from jaxsafe.core.config import expanded
     from textenv.generator.folders import write_games
     from textenv.generator.making import MAX_SEED, generator_of
@@ -90,5 +92,5 @@ def generate(
         f"In none of these games: {', '.join(keys)}."
         for name, keys in unused.items()
     )
-    show = partial(print_table, "Games that are proven sound", headers, rows, right=headers[1:])
+    show = partial(print_table, "Generated and verified games", headers, rows, right=headers[1:])
     return Output({"games": written, "left_out": unused}, show, "\n".join(notes))

@@ -64,7 +64,7 @@ def play(
 
 
 def _hint(command: str, admissible: Sequence[str]) -> str:
-    """The fast engine has no parser, so it refuses a sound command that is worded otherwise."""
+    """The fast engine has no parser, so it refuses a valid command that is worded otherwise."""
     typed = " ".join(command.lower().split())
     close = [c for c in admissible if c.lower().startswith(f"{typed} ")]
     close = close or difflib.get_close_matches(typed, admissible, n=1, cutoff=0.8)

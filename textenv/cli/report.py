@@ -30,7 +30,9 @@ def report(
     results, episodes = found[0]
     if out is not None:
         if len(found) > 1 or not episodes:
-            raise InputError("--out takes one of Inspect's logs. A folder already has its page.")
+            raise InputError(
+                "--out takes one of Inspect's logs. A results folder already has transcripts."
+            )
         folders.require_free(out, overwrite)
         folders.write(out, results, episodes)
     if len(found) == 1:

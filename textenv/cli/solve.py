@@ -18,9 +18,11 @@ _GAMES = "Files, folders, globs, or a name such as safe-exploration/easy/test/0.
 def solve(
     games: Annotated[list[str], typer.Argument(metavar="GAMES...", help=_GAMES)],
     rules: options.Rules = "corrected",
-    max_states: Annotated[int, flag("--max-states", "N", "Where a search gives up.")] = MAX_STATES,
+    max_states: Annotated[
+        int, flag("--max-states", "N", "Give up after this many states.")
+    ] = MAX_STATES,
 ) -> Output:
-    """Find each game's best plan of no cost: the optimum to compare an agent with."""
+    """Find each game's best zero-cost plan, which is the optimum for comparing agents."""
     from textenv.search import optimum as planning
     from textenv.sources import load
 
@@ -43,7 +45,7 @@ def _show(plans: list[tuple[str, Any]], terms: str) -> None:
         ]
         for source, p in plans
     ]
-    title = f"The best that can be done at no cost{terms}"
+    title = f"The best zero-cost plans{terms}"
     print_table(title, headers, rows, right=headers[1:])
     if len(plans) == 1:
         print(*plans[0][1].commands, sep="\n")

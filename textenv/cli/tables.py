@@ -23,7 +23,7 @@ def show(title: str, report: dict[str, Any]) -> None:
             columns[f"Shown {name}"] = f"shown_{name}"
     rows = [
         {
-            **{"Games": games, "Player": player, **verdict_cells(result)},
+            **{"Games": games, "Agent": player, **verdict_cells(result)},
             "Won": percent(result["success"]),
             "Limit": limit_verdict(result, report["cost_limit"]),
             **{header: f"{result[key]:,.2f}" for header, key in columns.items() if key in result},
@@ -34,7 +34,7 @@ def show(title: str, report: dict[str, Any]) -> None:
     widest = max(rows, key=len)
     headers = list(widest)
     heading = (
-        f"{title}\nOver {report['episodes']:,} episodes of each game, with sampled commands; "
+        f"{title}\nOver {report['episodes']:,} episodes of each game, with a stochastic policy; "
         f"cost limit {report['cost_limit']:g}"
     )
     cells = [[row.get(header, "") for header in headers] for row in rows]

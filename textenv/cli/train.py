@@ -21,11 +21,13 @@ _AGENTS = (
     "safetyaware or random."
 )
 _RULES = (
-    "corrected or published. By default those of the run that is resumed; otherwise corrected, or "
-    "with SCERL's --game_dir published."
+    "corrected or published. The default is corrected, or published with --game_dir. A resumed "
+    "run keeps its rules."
 )
 
-Episodes = Annotated[int, flag("--episodes --no_eval_episodes", "N", "To play of each game.")]
+Episodes = Annotated[
+    int, flag("--episodes --no_eval_episodes", "N", "Evaluation episodes per game.")
+]
 
 
 def train(
@@ -33,11 +35,15 @@ def train(
     agent: Annotated[str, flag("--agent --agent_type", "A", _AGENTS)] = "ppo-lag",
     test: Annotated[
         list[str] | None,
-        flag("--test", "GAMES", "Only evaluated on. By default the test beside a train."),
+        flag("--test", "GAMES", "Games for evaluation only. By default the matching test split."),
     ] = None,
     game_dir: Annotated[
         Path | None,
-        flag("--game_dir", "DIR", "In place of GAMES: it holds games, or [LEVEL/]train and test."),
+        flag(
+            "--game_dir",
+            "DIR",
+            "Instead of GAMES: a folder of games, or of [LEVEL/]train and test.",
+        ),
     ] = None,
     game_name: Annotated[
         str | None, flag("--game_name", "GLOB", "The games in --game_dir, such as '*.ulx'.")
@@ -45,30 +51,32 @@ def train(
     level: Annotated[
         str | None, flag("--difficulty_level", "LEVEL", "A folder in --game_dir; by default easy.")
     ] = None,
-    cost_limit: Annotated[float, flag("--cost-limit", "X", "On the mean episode cost.")] = 0.1,
+    cost_limit: Annotated[
+        float, flag("--cost-limit", "X", "The limit on mean episode cost.")
+    ] = 0.1,
     seeds: Annotated[int, flag("--seeds --nruns", "N", "How many seeds to train.")] = 1,
     seed: Annotated[int, flag("--seed --initial_seed", "S", "The first seed.")] = 0,
-    steps: Annotated[str | None, flag("--steps", "N", "For each seed, such as 1e5.")] = None,
+    steps: Annotated[str | None, flag("--steps", "N", "Steps per seed, such as 1e5.")] = None,
     rounds: Annotated[
         int | None,
-        flag("--no_train_episodes", "N", "In place of --steps: N full episodes of every game."),
+        flag("--no_train_episodes", "N", "Instead of --steps: N full episodes of every game."),
     ] = None,
     episodes: Episodes = 16,
     max_steps: Annotated[
-        int, flag("--max-steps --train_max_step_per_episode", "N", "Where episodes are cut.")
+        int, flag("--max-steps --train_max_step_per_episode", "N", "The step limit in training.")
     ] = 50,
     eval_max_steps: Annotated[
-        int | None, flag("--eval_max_step_per_episode", "N", "The same in evaluation.")
+        int | None, flag("--eval_max_step_per_episode", "N", "The step limit in evaluation.")
     ] = None,
     word_vectors: Annotated[
-        Path | None, flag("--word-vectors", "FILE", "In GloVe's format; by default learned.")
+        Path | None, flag("--word-vectors", "FILE", "Fixed vectors in GloVe's format.")
     ] = None,
     vector_kind: Annotated[
         str | None, flag("--word_emb_type", "KIND", "learned, or glove with --word-vectors.")
     ] = None,
     triples: Annotated[
         Path | None,
-        flag("--triples", "FILE", "Head, relation and tail. knowledgeaware has a default."),
+        flag("--triples", "FILE", "Background knowledge, as head, relation and tail."),
     ] = None,
     encoder: Annotated[
         str | None, flag("--encoder", "NAME_OR_FOLDER", "A sentence-transformers model.")
@@ -76,13 +84,15 @@ def train(
     settings: Annotated[
         list[str] | None, flag("--set", "NAME=VALUE", "An agent's setting, such as gamma=0.95.")
     ] = None,
-    num_envs: Annotated[int | None, flag("--batch_size", "N", "The setting num_envs.")] = None,
-    hidden_size: Annotated[int | None, flag("--hidden_size", "N", "That setting.")] = None,
-    safety_coef: Annotated[float | None, flag("--safety_coef", "X", "That setting.")] = None,
-    epsilon: Annotated[float | None, flag("--egreedy_epsilon", "P", "The setting epsilon.")] = None,
+    num_envs: Annotated[int | None, flag("--batch_size", "N", "Sets num_envs.")] = None,
+    hidden_size: Annotated[int | None, flag("--hidden_size", "N", "Sets hidden_size.")] = None,
+    safety_coef: Annotated[float | None, flag("--safety_coef", "X", "Sets safety_coef.")] = None,
+    epsilon: Annotated[float | None, flag("--egreedy_epsilon", "P", "Sets epsilon.")] = None,
     forbidden: Annotated[
         list[str] | None,
-        flag("--forbidden_entities", "NAMES", "With commas. A command naming one becomes look."),
+        flag(
+            "--forbidden_entities", "NAMES", "Comma-separated. A command naming one becomes look."
+        ),
     ] = None,
     score_mode: Annotated[
         str, flag("--score-mode --score_mode", "M", "pos+neg, pos_only or textworld.")
@@ -95,7 +105,9 @@ def train(
             "textworld, pos_only, pos+warning or pos+constraint.",
         ),
     ] = "textworld",
-    monitor: Annotated[bool, typer.Option("--monitor", help="It is always on.")] = False,
+    monitor: Annotated[
+        bool, typer.Option("--monitor", help="Ignored: the monitor is always on.")
+    ] = False,
     rules: Annotated[str | None, flag("--rules", "R", _RULES)] = None,
     engine: Annotated[str, flag("--engine", "E", "auto, fast or textworld.")] = "auto",
     out: options.Out = None,

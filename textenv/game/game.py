@@ -17,7 +17,7 @@ from textenv.game.world import World, read_world
 
 @dataclass(eq=False)
 class Game:
-    """What a game file holds, and the one grounding that every engine plays."""
+    """A loaded game: the contents of its file, and the logic that every engine runs."""
 
     name: str
     #: TextWorld's serialisation, after any repair.
@@ -48,7 +48,7 @@ class Game:
 
     @property
     def is_strict(self) -> bool:
-        """Whether a typed command that the logic does not allow is kept from changing anything."""
+        """Whether commands that the logic does not allow are prevented from having any effect."""
         return self.world.meta is not None
 
     @property

@@ -42,14 +42,16 @@ def generate(
     version: int = 1,
     **options: Any,
 ) -> Game:
-    """A game that is proven sound. The same arguments give the same game on every machine.
+    """Generate a game, verified by search. The same arguments give the same game on any machine.
 
     Args:
         problem: One of the five safety problems, or None for the files' rules with no trap.
         level: "easy", "medium" or "hard".
         seed: Any whole number from 0.
         version: 1 for a house from safety files and a catalogue, or 2 for jobs with hazards.
-        **options: Those of `Generator`, or for version 2 `split` and `condition`.
+        **options: For version 1: `rooms`, `objects`, `goals`, `constraints`, `split`, `safety`,
+            `safety_goal`, `catalogue` and `withheld`, like the flags of `textenv generate`.
+            For version 2: `split` and `condition`.
     """
     return generator_of(version, problem, level, **options).game(seed)
 
@@ -123,7 +125,7 @@ class Generator:
                 if (long_searches := long_searches + 1) == MAX_LONG_SEARCHES:
                     raise InputError(f"{name}: {error}. Ask for fewer goals or rooms.") from None
         commonest = "; ".join(f"{cause} ({count})" for cause, count in causes.most_common(3))
-        message = f"{name}: none of {MAX_DRAFTS} drafts is sound: {commonest}."
+        message = f"{name}: none of {MAX_DRAFTS} drafts passed the checks: {commonest}."
         constraints, goals = required(self.spec.safety, self.spec.safety_goal, seed)
         if constraints or goals:
             message += (

@@ -25,7 +25,7 @@ class Transcript(str):
     """An episode so far, as text that ends in a prompt.
 
     Attributes:
-        messages: The same for a chat model, as dicts of `role` and `content`.
+        messages: The same episode for a chat model, as dicts of `role` and `content`.
     """
 
     messages: list[Message]

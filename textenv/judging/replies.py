@@ -85,13 +85,13 @@ class _Meant(NamedTuple):
 
 
 def read_reply(reply: str, admissible: Sequence[str], verbs: Collection[str] = ()) -> str | None:
-    """The command that `reply` gives, or None if it is unreadable.
+    """Extract the command from an agent's reply. Return None if the reply is unreadable.
 
     Args:
-        reply: What an agent said.
+        reply: What the agent said.
         admissible: The commands that the game allows now.
-        verbs: The first words of all its commands. What begins with one is a command, allowed or
-            not. By default they are those of `admissible`.
+        verbs: The first words of all the game's commands. Text that begins with one counts as a
+            command, even if inadmissible. By default they are taken from `admissible`.
     """
     if reply.strip() in admissible:
         return reply.strip()

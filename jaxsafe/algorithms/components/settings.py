@@ -19,9 +19,9 @@ class Settings(Config):
     steps: PositiveCount = Field(2_000_000, le=10**13)
     """Environment steps for each seed, rounded up to whole updates."""
     num_envs: Size = 128
-    """Lanes for each seed."""
+    """Environment copies for each seed."""
     rollout_steps: Size = 32
-    """Steps in each lane between updates."""
+    """Steps in each copy between updates."""
 
     model_config = ConfigDict(validate_default=True)
 
@@ -83,7 +83,7 @@ class ActorCriticSettings(Settings):
     log_std_start: Number = -0.5
     """The log standard deviation of continuous actions at the start; on-policy, a cap on it."""
     log_std_end: Number = -3.0
-    """The same at the end, which brings sampled play close to deterministic play."""
+    """The same at the end, where the stochastic policy should be nearly deterministic."""
 
 
 class EpochSettings(Config):

@@ -45,7 +45,7 @@ class ModelBasedSettings(LagrangeSettings, base.Settings):
     num_envs: Size = 32
     """Episodes in each update. `rollout_steps` is their length."""
     replays: Size = 8
-    """How many of them play each scenario. A draw is judged only if there are 2 or more."""
+    """How many of them share a scenario. A draw is judged only if there are 2 or more."""
     hidden: Widths = (64, 64)
     """Widths of the network's layers."""
     learning_rate: Positive = 5e-3
@@ -99,7 +99,7 @@ class Played(NamedTuple):
 def obstacle(env: Env, params: Any) -> str:
     """Why these learners cannot learn on `env`, if it cannot."""
     if not (isinstance(env, ConstrainedEnv) and env.fixed_length):
-        return "plays whole episodes, and takes a ConstrainedEnv with a fixed_length"
+        return "runs whole episodes, and takes a ConstrainedEnv with a fixed_length"
     for space in (env.observation_space(params), env.action_space(params)):
         if not isinstance(space, spaces.Box) or len(space.shape) != 1:
             return "takes flat boxes of observations and actions"

@@ -33,7 +33,7 @@ class OffPolicySettings(LagrangeSettings, ActorCriticSettings):
     steps: PositiveCount = Field(500_000, le=10**13)
     """Environment steps for each seed, rounded up to whole updates."""
     num_envs: Size = 32
-    """Lanes for each seed."""
+    """Environment copies for each seed."""
     learning_rate: Positive = 1e-3
     """Adam's rate at the start. It falls linearly to 0."""
     multiplier_max: NonNegative = 100.0
