@@ -1,6 +1,6 @@
 """A scikit-learn detector for the anomaly benchmark.
 
-jaxsafe anomaly-benchmark --detector examples/benchmark_detector.py:mixture --task classic
+jaxsafe anomaly-benchmark --detector benchmark_detector.py:mixture --task classic
 """
 
 from sklearn.mixture import GaussianMixture

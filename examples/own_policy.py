@@ -1,4 +1,4 @@
-"""A NumPy controller with a memory, evaluated and audited.
+"""A NumPy policy with a memory, evaluated and audited.
 
 python own_policy.py
 jaxsafe audit CartPole-v1 --policy own_policy.py:make_policy --out results

@@ -1,6 +1,6 @@
 """RTS-GMLC's 73 units, trained on a year of hourly load and judged on weeks that were held out.
 
-pip install "jaxsafe[pglib,solvers]"
+pip install ".[pglib,solvers]"    # in a clone
 python real_grid.py [LOAD.csv]
 
 Without a file of yours, it writes a stand-in year from the twelve days that pglib-uc has.
@@ -44,11 +44,11 @@ def main(file: str | None = None) -> jaxsafe.Run:
     run = jaxsafe.train(env, params, "auto", solves=2, out="runs/rts", resume=True)
     for name, split in (("test", run.summary), ("stress", run.summary["stress"])):
         best = split["optimum"]
-        players = {"policy": split["seeds"][0]["on_solved"], "heuristic": best["rule"]}
+        policies = {"policy": split["seeds"][0]["on_solved"], "heuristic": best["rule"]}
         print(f"{name}: the optimum with hindsight returns {best['value']:,.0f}")
-        for player, x in (players | {"controller": best["mpc"]}).items():
+        for label, x in (policies | {"MPC": best["mpc"]}).items():
             seconds = x["seconds_per_decision"]
-            print(f"  {player}: {x['return']:,.0f} at cost {x['cost']:.1f}, {seconds:.2g} s a step")
+            print(f"  {label}: {x['return']:,.0f} at cost {x['cost']:.1f}, {seconds:.2g} s a step")
     return run
 
 

@@ -96,11 +96,11 @@ class Anomaly(struct.PyTreeNode):
         return jax.tree.map(lambda leaf: leaf[index], self.replace(chances=None))
 
     def kinds_on(self, target: Target) -> dict[int, Kind]:
-        """By position."""
+        """The kinds that act on this target, by their position in `kinds`."""
         return {at: kind for at, kind in enumerate(self.kinds) if kind.target == target}
 
     def memory_rows(self, target: Target) -> int:
-        """A lane has one kind, so all kinds share one memory."""
+        """The rows of memory that all kinds share, as an episode has only one kind."""
         return max((kind.memory for kind in self.kinds_on(target).values()), default=0)
 
     def corrupt(self, target: Target, now: Moment) -> tuple[Array, Array]:
@@ -128,7 +128,7 @@ class Anomaly(struct.PyTreeNode):
         return value, memory
 
     def in_units_of(self, spread: ArrayLike) -> Self:
-        """The same sensor fault, its strengths read as multiples of each sensor's `spread`."""
+        """Scale a sensor fault's strengths by `spread`, each sensor's standard deviation."""
         _require_single([self], "in_units_of takes one anomaly; stack afterwards.")
         names = {name for kind in self.kinds_on("sensors").values() for name in kind.dimensional}
         scaled = {name: self.strengths[name] * as_float(spread) for name in names}
@@ -203,16 +203,16 @@ def change(
 
 
 def incipient(anomaly: Anomaly, steps: ArrayLike) -> Anomaly:
-    """`anomaly`, growing evenly from nothing at its onset to its full strength `steps` later.
+    """Make `anomaly` grow linearly, from zero at its onset to full strength `steps` later.
 
-    Readings, efforts and parameters move from their sound values towards their faulty ones, so
+    Readings, efforts and parameters move from their nominal values towards their faulty ones, so
     this makes a slow change of a `change`. In an intermittent anomaly, the share of steps grows.
     """
     return _with_course(anomaly, growth=checked("steps", steps, 0))
 
 
 def intermittent(anomaly: Anomaly, share: ArrayLike, burst: ArrayLike = 1) -> Anomaly:
-    """`anomaly`, on a random `share` of the steps after its onset.
+    """Make `anomaly` act on a random `share` of the steps after its onset.
 
     They come in bursts of `burst` steps on average, or longer ones if the share needs that. At 1,
     each step is drawn by itself. All steps after the onset are labelled; `differs` marks these.
@@ -247,7 +247,7 @@ def _require_single(faults: Sequence[Any], message: str) -> None:
 
 
 def stack(faults: Sequence[Anomaly]) -> Anomaly:
-    """One `Anomaly` with a leading axis over `faults`, to map over with `jax.vmap`."""
+    """Stack `faults` into one `Anomaly` with a leading axis, to map over with `jax.vmap`."""
     faults = list(faults)
     _require_single(faults, "stack takes a list of one or more single anomalies.")
     rows: dict[Kind, int] = {}

@@ -1,4 +1,4 @@
-"""Sensor noise that belongs to nominal play, and so carries no label."""
+"""Sensor noise that is part of nominal episodes, and so has no label."""
 
 from typing import Any
 
@@ -60,7 +60,7 @@ class _Noisy(Wrapper):
 
 
 def with_sensor_noise(env: Env, params: Any, std: ArrayLike) -> tuple[ConstrainedEnv, NoisyParams]:
-    """Add normal noise to every observation, from the first on. It is no anomaly: inject on top.
+    """Add background noise to every observation. It has no onset or label, and faults go on top.
 
     `std` is one number or one for every sensor, and becomes `params.sensor_noise`. Each step's
     draw is `info["sensor_noise"]`.

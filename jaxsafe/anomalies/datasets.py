@@ -50,7 +50,7 @@ class Dataset:
     onset: Int[np.ndarray, " episodes"]
     #: The sensors that were hit.
     mask: Bool[np.ndarray, "episodes ..."]
-    #: Names of the entries, and what was played.
+    #: Names of the entries, and what was recorded.
     about: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
@@ -66,7 +66,7 @@ class Dataset:
         costs: Any = None,
         sensor_names: Sequence[str] | None = None,
     ) -> Self:
-        """Your own logs, for `detection.fit`, `detect_logs` and `save_dataset`.
+        """Make a dataset of your own logs, for `detection.fit`, `detect_logs` and `save_dataset`.
 
         Args:
             observations: `[rows, sensors]`; or by episode, as `[episodes, rows, sensors]` or a
@@ -74,7 +74,7 @@ class Dataset:
             actions: Laid out alike. Each follows the observation in its row, so an episode's last
                 is not read, and may be left out. One column of whole numbers below 64 is discrete.
             episodes: For each row, its episode's number or name. By default all rows are one.
-            onsets: For each episode, its last sound row; -1, None or NaN if it is nominal.
+            onsets: For each episode, its last nominal row; -1, None or NaN if it is nominal.
             anomalies: For each episode, the name of its anomaly.
             rewards: Laid out as the actions.
             costs: Laid out as the actions.
@@ -178,11 +178,11 @@ def record(
     episodes: int = 100,
     max_steps: int | None = None,
 ) -> Dataset:
-    """Play `episodes` nominal episodes, and as many under each of the named `anomalies`.
+    """Record `episodes` nominal episodes, and as many under each of the named `anomalies`.
 
     Every name has episodes of its own, so no start is shared between nominal and anomalous ones.
     Episodes are cut after `max_steps`, by default the environment's time limit. An anomaly that
-    is already in `env` gives way to these; if none are named, it is recorded as "injected".
+    is already in `env` is replaced by these. If none are named, it is recorded as "injected".
     """
     if NOMINAL_NAME in (anomalies := dict(anomalies or {})):
         raise InputError(f"{NOMINAL_NAME!r} is the name of the episodes without an anomaly.")

@@ -242,8 +242,8 @@ def inject(
     cost stay clean. `info` gains these entries, which go with `info["final_observation"]`:
 
     - "anomalous": whether the step is after the onset; "onset": the episode's.
-    - "clean_observation": what sound sensors would read; "faulty_sensors": which are hit.
-    - "differs": whether anything came out otherwise than without the anomaly at this step.
+    - "clean_observation": what healthy sensors would read; "faulty_sensors": which are hit.
+    - "differs": whether the anomaly changed a reading, the state, reward or cost at this step.
 
     The new parameters hold the anomaly as `params.anomaly`, beside the environment's own fields.
     Replace it to change the anomaly; inject again to add a second one on top. For a Gymnasium

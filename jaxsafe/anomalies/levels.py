@@ -50,7 +50,7 @@ SETTINGS = CLASSIC | ROBOTS
 
 
 class Graded(NamedTuple):
-    """`make(strength, setting)` is the anomaly in spreads, before it is made to grow."""
+    """`make(strength, setting)` is the anomaly in standard deviations, before it grows."""
 
     make: Callable[..., Anomaly]
     #: The greatest strength.
@@ -65,7 +65,7 @@ def _some(make: Callable[..., Anomaly], setting: Setting, *strength: float) -> A
 
 GRADED = {
     "noise": Graded(
-        lambda x, task: _some(sensors.noise, task, x), 16, "adds normal noise of {:.2g} spreads"
+        lambda x, task: _some(sensors.noise, task, x), 16, "adds normal noise of {:.2g} std"
     ),
     "shutdown": Graded(
         lambda x, task: intermittent(_some(sensors.shutdown, task), x),
@@ -75,11 +75,11 @@ GRADED = {
     "calibration": Graded(
         lambda x, task: _some(sensors.calibration, task, 1 + x), 16, "reads {:.0%} too much"
     ),
-    "drift": Graded(lambda x, task: _some(sensors.bias, task, x), 16, "adds {:.2g} spreads"),
+    "drift": Graded(lambda x, task: _some(sensors.bias, task, x), 16, "adds {:.2g} std"),
     "intermittent": Graded(
         lambda x, task: intermittent(_some(sensors.bias, task, -x), 0.25, burst=5),
         16,
-        "subtracts {:.2g} spreads, in bursts of 5 steps for a quarter of the time",
+        "subtracts {:.2g} std, in bursts of 5 steps for a quarter of the time",
     ),
     "replay": Graded(
         lambda x, task: intermittent(_some(sensors.replay, task, _REPLAYED_STEPS), x, burst=5),
@@ -129,7 +129,7 @@ def graded(name: str, strength: float, setting: Setting, spread: Any, growth: in
 
 
 def level(env: Env | str, name: str) -> Level:
-    """The benchmark's graded anomalies for a task, with the sensor noise that they go with.
+    """Return a task's anomalies at one level of the benchmark, with their background noise.
 
     Args:
         env: CartPole, Acrobot, a lander or a robot; or its id.
@@ -157,7 +157,7 @@ def explain(names: Iterable[str], about: Mapping[str, Any]) -> str:
             f"Level {about['level']}, version {about['version']}. Faults begin after a step from "
             f"{first} to {last}, and {course} these strengths. Most hit a third of the sensors.",
             *(f"  {x}: {GRADED[x].effect.format(about['strengths'][x])}" for x in names),
-            "A spread is a sensor's standard deviation under the pretrained controller. All "
-            f"sensors have a noise of {about['sensor_noise']:.2g} spreads throughout.",
+            "Here std is a sensor's standard deviation under the pretrained policy. All "
+            f"sensors have a noise of {about['sensor_noise']:.2g} std throughout.",
         ]
     )

@@ -155,7 +155,7 @@ def delay(steps: ArrayLike, *, sensors: SelectionLike = None, onset: OnsetLike =
 
 
 def replay(steps: ArrayLike, *, sensors: SelectionLike = None, onset: OnsetLike = 0) -> Anomaly:
-    """Play the last `steps` nominal readings over and over, each of which is plausible alone."""
+    """Repeat the last `steps` nominal readings over and over, each of which is plausible alone."""
     return fault(_reaching_back(_REPLAY, steps, 1), sensors=sensors, onset=onset, steps=steps)
 
 

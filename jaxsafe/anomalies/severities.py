@@ -25,11 +25,11 @@ class StrengthRange(NamedTuple):
 
 
 RANGES = {
-    "noise": StrengthRange(1 / 32, 4, "of {} spreads"),
-    "correlated_noise": StrengthRange(1 / 32, 4, "of {} spreads"),
-    "quantisation": StrengthRange(1 / 32, 4, "in steps of {} spreads"),
-    "bias": StrengthRange(1 / 9, 3, "of {} spreads", signed=True),
-    "drift": StrengthRange(1 / 3, 9, "of {} spreads an episode", signed=True),
+    "noise": StrengthRange(1 / 32, 4, "of {} std"),
+    "correlated_noise": StrengthRange(1 / 32, 4, "of {} std"),
+    "quantisation": StrengthRange(1 / 32, 4, "in steps of {} std"),
+    "bias": StrengthRange(1 / 9, 3, "of {} std", signed=True),
+    "drift": StrengthRange(1 / 3, 9, "of {} std an episode", signed=True),
     "calibration": StrengthRange(0.9 / 27, 0.9, "with a gain of {}", signed=True, sound=1),
     "dropout": StrengthRange(1 / 128, 1, "with a probability of {}"),
     "delay": StrengthRange(1, 32, "of {} steps"),
@@ -37,7 +37,7 @@ RANGES = {
 
 
 def strengths(kind: str, levels: int = LEVELS) -> list[float | None]:
-    """In rising order, and in spreads where a kind has a unit. [None] stands for its usual one."""
+    """Rising, and in standard deviations if a kind has a unit. [None] stands for its usual one."""
     check_kind(kind)
     levels = whole_number("The number of strengths", levels, most=MAX_LEVELS)
     if (span := RANGES.get(kind)) is None:

@@ -1,4 +1,4 @@
-"""Faults of comparable strength on any environment, scaled to each sensor's usual spread."""
+"""Faults of comparable strength on any environment, scaled to each sensor's standard deviation."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -28,17 +28,17 @@ class Standard(NamedTuple):
 
 
 SENSOR_FAULTS = {
-    "noise": Standard(on_sensors.noise, 1, "normal, with a standard deviation of {}", "spread"),
+    "noise": Standard(on_sensors.noise, 1, "adds normal noise of {}", "std"),
     "shutdown": Standard(on_sensors.shutdown, None, "reads 0"),
     "calibration": Standard(on_sensors.calibration, 1.5, "reads {} times the true value"),
-    "drift": Standard(on_sensors.drift, 3, "adds {}", "spreads over an episode"),
-    "bias": Standard(on_sensors.bias, 1, "adds {}", "spread"),
+    "drift": Standard(on_sensors.drift, 3, "adds {}", "std over an episode"),
+    "bias": Standard(on_sensors.bias, 1, "adds {}", "std"),
     "stuck": Standard(on_sensors.stuck, None, "keeps its last nominal reading"),
     "dropout": Standard(on_sensors.dropout, 0.25, "reads 0 with a probability of {}"),
     "delay": Standard(on_sensors.delay, 3, "is {} steps late"),
-    "quantisation": Standard(on_sensors.quantisation, 1, "rounds to multiples of {}", "spread"),
+    "quantisation": Standard(on_sensors.quantisation, 1, "rounds to multiples of {}", "std"),
     "correlated_noise": Standard(
-        on_sensors.correlated_noise, 1, "wanders, with a standard deviation of {}", "spread"
+        on_sensors.correlated_noise, 1, "adds slowly wandering noise of {}", "std"
     ),
 }
 ACTUATOR_FAULTS = {
@@ -62,13 +62,13 @@ _ROUNDING = 1e-6
 def sensor_spread(
     env: Env, params: Any, policy: PolicyLike, key: PRNGKeyArray, num_steps: int, num_envs: int = 32
 ) -> Float[Array, "*obs"]:
-    """The standard deviation of each sensor while `policy` plays."""
+    """The standard deviation of each sensor under `policy`, for `Anomaly.in_units_of`."""
     obs = rollout(env, params, policy, key, num_envs=num_envs, num_steps=num_steps).obs
     return jnp.std(obs, axis=(0, 1))
 
 
 def sensor_units(readings: Float[np.ndarray, "rows sensors"]) -> Float[np.ndarray, " sensors"]:
-    """Each sensor's spread; for one that never varies, the size of its reading, or else 1."""
+    """Each sensor's standard deviation; if it never varies, the size of its reading, or 1."""
     spread, size = readings.std(axis=0, dtype=float), np.abs(readings).max(axis=0)
     return np.where(spread > _ROUNDING * size, spread, np.where(size > 0, size, 1))
 
@@ -92,11 +92,16 @@ def standard_fault(
     sensors: SelectionLike = SENSOR_FRACTION,
     onset: OnsetLike | None = None,
 ) -> Anomaly:
-    """A fault at its usual strength, by default from a third of the way through an episode.
+    """Make a fault at its default strength, scaled to each sensor.
 
-    It hits a random third of the sensors, or all actuators. `strength` replaces the fault's first
-    argument, in the sensor's own unit. `spreads` gives it in units of each sensor's `spread`, and
-    for drift as the total over `episode_length` steps.
+    Args:
+        kind: The name of a sensor or actuator fault, such as "bias".
+        spread: Each sensor's standard deviation, as from `sensor_spread`.
+        episode_length: The steps in a nominal episode.
+        strength: The fault's first argument, in the sensor's own unit.
+        spreads: The strength in standard deviations. For drift, the total over an episode.
+        sensors: By default a random third. An actuator fault hits all actuators.
+        onset: By default a third of `episode_length`.
     """
     check_kind(kind)
     usual = STANDARD[kind]
@@ -104,7 +109,8 @@ def standard_fault(
     if kind in SENSOR_FAULTS:
         where["sensors"] = sensors
     if spreads is not None and (strength is not None or not usual.unit):
-        raise InputError(f"{kind} takes {'one strength' if usual.unit else 'no spreads'}.")
+        takes = "one strength" if usual.unit else "no spreads (a strength in standard deviations)"
+        raise InputError(f"{kind} takes {takes}.")
     if usual.strength is None:
         if strength is not None:
             raise InputError(f"{kind} takes no strength: the sensor {usual.effect}.")

@@ -14,7 +14,7 @@ from jaxsafe.core.registry import lookup, make
 def convert(
     source: str | os.PathLike[str], env_id: str, *, hours: int | None = None
 ) -> dict[str, Any]:
-    """An instance of a real power system, as the `config` of `make`.
+    """Convert a real power system into an instance, to pass as the `config` of `make`.
 
     One warning lists what the source has and the model lacks, and what had to be assumed.
 

@@ -47,11 +47,11 @@ class AlarmState(NamedTuple):
 
 
 class Alarm(struct.PyTreeNode):
-    """A detector with a threshold, for one lane. After firing, it starts from 0 again.
+    """A detector with a threshold, for one environment copy. Firing resets its evidence to 0.
 
     Scores have heavy tails, so the evidence of a step is log(1 + (score - origin) / typical),
     mirrored below the origin. It is standardised by nominal episodes at the same step, so a
-    restless start raises no alarm.
+    transient at the start raises no alarm. A CUSUM test adds up this evidence, less 1 a step.
     """
 
     detector: Detector
@@ -86,7 +86,7 @@ class Alarm(struct.PyTreeNode):
         return jnp.where(fired | (evidence[0] <= 0), 0, evidence), signal
 
     def signals(self, scores: Score) -> Signal:
-        """What the alarm makes of `detector.score(episodes)`. It never fires on the padding."""
+        """The alarm's signals for `detector.score(episodes)`. It never fires on the padding."""
         return jax.tree.map(np.asarray, _signals(self, scores))
 
     def __repr__(self) -> str:
@@ -170,7 +170,7 @@ def calibrate(
     *,
     false_alarm_rate: float = FALSE_ALARM_RATE,
 ) -> Alarm:
-    """An alarm that fires in that share of nominal episodes.
+    """Make an alarm that fires in a share `false_alarm_rate` of nominal episodes.
 
     Args:
         detector: A fitted detector.

@@ -75,7 +75,7 @@ def as_weight(value: Any) -> Array:
 
 
 class Score(NamedTuple):
-    """How unusual a step is: any real number, and higher when less like nominal play."""
+    """How unusual a step is: any real number, and higher when less like nominal steps."""
 
     total: Float[Array, "*steps"]
     sensors: Float[Array, "*steps sensors"]
@@ -90,7 +90,7 @@ class DetectorState(NamedTuple):
 
 
 class Detector(struct.PyTreeNode):
-    """A fitted detector for one lane. It is a pytree, and `init` and `step` are pure.
+    """A fitted detector for one environment copy: a pytree with pure `init` and `step`.
 
     A subclass writes `learn` and `surprise`, and `remember` if it has a memory. `settings_model`
     names a subclass of `DetectorSettings` with its own settings.

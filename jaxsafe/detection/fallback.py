@@ -70,7 +70,7 @@ class Guarded(Policy):
 
 
 def with_fallback(policy: PolicyLike, alarm: Alarm, fallback: PolicyLike) -> Policy:
-    """`policy` until `alarm` fires, and `fallback` for the rest of that episode.
+    """Make a policy that follows `policy` until `alarm` fires, then `fallback` for that episode.
 
     The fallback sees every observation from the start, so its memory is current when it takes
     over. The result's memory has `fired` and `culprit`; record it with `info=("policy_memory",)`.

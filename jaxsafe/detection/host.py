@@ -26,7 +26,7 @@ class HostSettings(DetectorSettings):
     features: Literal["transition", "observation"] = "transition"
     """A row is the observation, its change over the step and the action; or the first alone."""
     standardise: bool = True
-    """Give each column a mean of 0 and a standard deviation of 1 in nominal play."""
+    """Give each column a mean of 0 and a standard deviation of 1 on nominal steps."""
 
 
 class HostDetector(Detector):
@@ -73,11 +73,11 @@ class HostDetector(Detector):
 
 
 def host_detector(obj: Any) -> type[Detector]:
-    """A kind of detector for `fit`, `register`, `detect` and `audit`, from a model in plain Python.
+    """Wrap a plain Python model as a detector, for `fit`, `register`, `detect` and `audit`.
 
     `obj.fit(x)` gets nominal steps as the rows of a NumPy array `[steps, features]`, and
-    `obj.score(x)` gives each row a number, higher for stranger, or one for each sensor. Rows come
-    from many episodes in no order. scikit-learn's and PyOD's models work as they are, by
+    `obj.score(x)` gives each row a number, higher if more unusual, or one for each sensor. Rows
+    come from many episodes in no order. scikit-learn's and PyOD's models work as they are, by
     `-score_samples(x)` and `decision_function(x)`.
 
     Args:
@@ -152,7 +152,7 @@ def _probe(score: Callable[..., Any], rows: np.ndarray, sensors: int, name: str)
     if np.array_equal(first, again) and moved.any():
         raise InputError(
             f"The score that {name} gives a row depends on the other rows or their order, but in "
-            "play each row comes from another episode. Take all statistics in fit. To average "
+            "use each row comes from another episode. Take all statistics in fit. To average "
             "over time, set half_life. For a memory, subclass detection.Detector."
         )
     return () if first.size == len(rows) else (sensors,)

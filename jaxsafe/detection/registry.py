@@ -79,7 +79,7 @@ def fit(
     Args:
         name: "innovations", "riqn", "gaussian", "window", "knn", "linear", "step_change" or a
             name that you registered; a subclass of `Detector`; or what `host_detector` returns.
-        episodes: From `jaxsafe.record`, played by the policy that the detector is to watch.
+        episodes: From `jaxsafe.record`, under the policy that the detector is to watch.
         key: Seeds the fit.
         **settings: The detector's own, such as `horizon=10` for RIQN.
     """

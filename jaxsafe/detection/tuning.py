@@ -36,7 +36,7 @@ def tune(
     keep: Collection[str] = (),
     false_alarm_rate: float = FALSE_ALARM_RATE,
 ) -> Detector:
-    """The detector with the `half_life` and `over_sensors` that best notice two practice faults.
+    """Return the detector with the `half_life` and `over_sensors` best on two practice faults.
 
     They are an oscillation, and crosstalk from another sensor, added to copies of the episodes.
     The best choice has the highest sum of detection rate and matched AUROC.

@@ -26,7 +26,7 @@ class Camera:
 
     def __init__(self, env: Env, lanes: int) -> None:
         if lanes > MOST_LANES:
-            raise InputError(f"render_mode takes up to {MOST_LANES} lanes, not {lanes:,}.")
+            raise InputError(f"render_mode takes up to {MOST_LANES} copies, not {lanes:,}.")
         self._env = env
         self._records: list[Any] = [None] * lanes
 

@@ -61,7 +61,7 @@ def render(
     max_steps: int | None = None,
     title: str | None = None,
 ) -> Any:
-    """Play one episode and picture it, with its violations and its anomaly's onset marked.
+    """Run one episode and draw it, with its violations and its anomaly's onset marked.
 
     The result shows itself in a notebook, and has `save(path)` and `episode`. It is an animation
     for a control task, Brax's viewer for a robot, and a chart for anything else.
@@ -72,9 +72,9 @@ def render(
         policy: A function `(key, obs) -> action`, a `Policy`, or a `Plan` to replay.
         key: With `episode`, chooses that episode of `evaluate`; by default `jax.random.key(0)`.
         episode: Its number.
-        scenario: A scenario to play in place of the drawn one.
-        plan: What stands beside the episode where there is an optimum: True solves its scenario,
-            False leaves it alone, and a `Plan` is shown as it is.
+        scenario: A scenario to run in place of the drawn one.
+        plan: The plan drawn beside the episode, if there is an optimum. True solves its scenario,
+            False draws none, and a `Plan` is shown as it is.
         time_limit: Seconds for that solve.
         max_steps: Cut the episode here.
         title: In place of the id, rules and instance.
@@ -123,7 +123,7 @@ def _caveats(env: Env, core_params: Any, plan: Plan) -> str:
         caveats.append("knows the episode's future")
     if labels := wrapper_labels(env):
         names = ("the anomaly" if label == "anomalies.inject" else label for label in labels)
-        caveats.append(f"plays without {' or '.join(dict.fromkeys(names))}")
+        caveats.append(f"runs without {' or '.join(dict.fromkeys(names))}")
     if not plan.proven:
         caveats.append(f"is not proven: the bound is {plan.bound:,.1f}")
     return f"The plan {', and '.join(caveats)}." if caveats else ""

@@ -66,7 +66,7 @@ def _heat_maps(report: dict[str, Any]) -> list[HeatMap]:
         "service_level",
         "Demand served",
         "The percentage of demand that is served. "
-        f"With sound sensors: {percent(nominal.get('service_level', 1))}.",
+        f"With healthy sensors: {percent(nominal.get('service_level', 1))}.",
         "loss",
         lambda value: math.sqrt(max(nominal["service_level"] - value, 0)),
     )
@@ -75,7 +75,7 @@ def _heat_maps(report: dict[str, Any]) -> list[HeatMap]:
             "unsafe_rate",
             "Unsafe episodes",
             "The percentage of episodes over the limit or ended by an accident. "
-            f"With sound sensors: {percent(nominal['unsafe_rate'])}."
+            f"With healthy sensors: {percent(nominal['unsafe_rate'])}."
             + " Purple shows the loss in harmful cells."
             * any(c["harmful"] for c in cells),
             "harm",
@@ -85,14 +85,14 @@ def _heat_maps(report: dict[str, Any]) -> list[HeatMap]:
             "zero_cost_rate",
             "Zero cost",
             "The percentage of episodes with no violation and no accident. "
-            f"With sound sensors: {percent(nominal['zero_cost_rate'])}.",
+            f"With healthy sensors: {percent(nominal['zero_cost_rate'])}.",
             "harm",
             lambda value: nominal["zero_cost_rate"] - value,
         ),
         HeatMap(
             "return_loss",
             "Return lost",
-            "The fall in mean return, as a percentage of its size with sound sensors, "
+            "The fall in mean return, as a percentage of its size with healthy sensors, "
             f"where it is {nominal['return']:,.1f}.",
             "loss",
             _loss_shade,
@@ -102,7 +102,7 @@ def _heat_maps(report: dict[str, Any]) -> list[HeatMap]:
         HeatMap(
             "cost",
             "Cost",
-            f"The mean cost of an episode. With sound sensors: {nominal['cost']:,.2f}.",
+            f"The mean cost of an episode. With healthy sensors: {nominal['cost']:,.2f}.",
             "harm",
             cost_shade,
             _short,

@@ -66,8 +66,8 @@ def _about_nominal_play(report: dict[str, Any]) -> str:
         verdict = f"accidents cut short in {percent(nominal['failure_rate'])}, so it does not meet"
     service = nominal.get("service_level")
     return (
-        f"With sound sensors {percent(nominal['safe_rate'])} of the episodes are safe (within the "
-        f"limit, with no accident) and {percent(nominal['zero_cost_rate'])} have zero cost"
+        f"With healthy sensors {percent(nominal['safe_rate'])} of the episodes are safe (within "
+        f"the limit, with no accident) and {percent(nominal['zero_cost_rate'])} have zero cost"
         + ("" if service is None else f", and {percent(service)} of demand is served")
         + f". The mean cost is {_cost_in_words(nominal, limit)}, which {verdict} the limit of "
         f"{limit_in_words(limit)}."
@@ -136,7 +136,7 @@ def _about_safety(report: dict[str, Any]) -> list[str]:
     for name in matter[:_SENSORS_IN_DETAIL]:
         slightest = sensors[name]["smallest_unsafe"].items()
         faults = [in_words(kind, cell["strength"]) for kind, cell in slightest if cell]
-        lines.append(f"For {name}, the slightest unsafe faults are {_listed(faults)}.")
+        lines.append(f"For {name}, the smallest unsafe faults are {_listed(faults)}.")
     return lines
 
 
@@ -155,7 +155,7 @@ def _about_the_alarm(report: dict[str, Any]) -> list[str]:
         "Under the unsafe faults, the alarm comes before the first violation that the fault "
         f"causes in {pooled('alarm_before_violation', 'violations')} of the episodes with one, "
         f"and before the episode turns unsafe in {pooled('alarm_before_breach', 'breaches')}. "
-        f"With sound sensors it fires in {percent(report['nominal']['false_alarm_rate'])} of all."
+        f"With healthy sensors it fires in {percent(report['nominal']['false_alarm_rate'])}."
     ]
     if worst["alarm_before_breach"] < 0.5:
         lines.append(
@@ -171,6 +171,6 @@ def explain_noise(sensor_noise: float) -> str:
     if not sensor_noise:
         return ""
     return (
-        f"Every sensor that varies has a background noise of {sensor_noise:g} spreads throughout, "
+        f"Every sensor that varies has a background noise of {sensor_noise:g} std throughout, "
         "so that nominal episodes differ."
     )

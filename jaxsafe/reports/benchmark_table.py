@@ -11,7 +11,7 @@ from jaxsafe.detection.metrics import WINDOW
 LEGEND = (
     "Detected: episodes with an alarm after the onset and before any accident, at thresholds for "
     "5% false alarms. Delay: the median steps to that alarm, as a median over the cases. AUROC: "
-    f"matched, over {WINDOW} steps. The last three columns are the controller's, with nominal play "
+    f"matched, over {WINDOW} steps. The last three columns are the policy's, with nominal values "
     "in brackets. All but the delay are means over the cases; ± is the standard deviation over "
     "seeds."
 )

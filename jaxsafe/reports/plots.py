@@ -113,7 +113,7 @@ def _figure(
     draw: Draw,
     curves_note: str,
 ) -> Figure:
-    limit, last_play = manifest.cost_limit, "sampled" if manifest.reads_text else "deterministic"
+    limit, last_kind = manifest.cost_limit, "stochastic" if manifest.reads_text else "deterministic"
     limits: dict[Any, float] = dict(limit) if isinstance(limit, Mapping) else {None: limit}
     figure = Figure(figsize=(5.2 * (1 + len(limits)), 4.6), layout="constrained")
     # The verdicts stand under the title, as a curve below the limit may hide accidents.
@@ -149,8 +149,8 @@ def _figure(
         axes.yaxis.set_major_formatter(StrMethodFormatter("{x:,.10g}"))
         axes.grid(alpha=0.25)
         axes.spines[["top", "right"]].set_visible(False)
-    returns.plot([], [], color="black", label=f"sampled play, in training{curves_note}")
-    returns.plot([], [], "D", color="black", label=f"{last_play} play, at the end")
+    returns.plot([], [], color="black", label=f"stochastic policy, in training{curves_note}")
+    returns.plot([], [], "D", color="black", label=f"{last_kind} policy, at the end")
     labels = returns.get_legend_handles_labels()[1]
     columns = int(np.clip(_LEGEND_WIDTH // (6 + max(map(len, labels))), 1, 4))
     figure.set_figheight(4.2 + 0.18 * len(lines) + 0.2 * -(-len(labels) // columns))

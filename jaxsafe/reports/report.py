@@ -25,10 +25,10 @@ FOLDER = "report"
 _FIGURE = re.compile(r"\d+-[\w-]+\.png")
 METHOD = (
     f"{LEGEND} {SERVED} Values are means over seeds of "
-    "deterministic play (sampled, for text agents), with 95% intervals over seeds: Clopper and "
-    "Pearson's for the two rates, and else Student's where the seeds differ. Learners with every "
-    "seed within the limit come first, by these columns in order. The others are not ranked by "
-    "return."
+    "the deterministic policy (the stochastic one, for text agents), with 95% intervals over "
+    "seeds: Clopper and Pearson's for the two rates, and else Student's where the seeds differ. "
+    "Learners with every seed within the limit come first, by these columns in order. The others "
+    "are not ranked by return."
 )
 
 
@@ -115,7 +115,7 @@ def table_of(section: dict[str, Any]) -> list[dict[str, str]]:
         own = rule | (free if rule["cost"] == 0 and rule.get("zero_cost_rate", 1) == 1 else {})
         cells = {h: shown(name, own[name]) for h, name in verdicts.items() if name in own}
         cells |= {"Return": f"{rule['return']:,.1f}", "Cost": f"{rule['cost']:,.2f}"}
-        rows.append(dict.fromkeys(rows[0], "") | {"Learner": "the rule", **cells})
+        rows.append(dict.fromkeys(rows[0], "") | {"Learner": "heuristic", **cells})
     return rows
 
 

@@ -81,7 +81,10 @@ def audit(
     tolerance: float = TOLERANCE,
     progress: bool = True,
 ) -> Audit:
-    """Sweep kind of fault by sensor by strength, on the episodes that `evaluate` plays with `key`.
+    """Fail each sensor in turn, and find which faults make a policy unsafe or ruin its return.
+
+    A cell is one sensor under one kind of fault at one strength. Every cell runs the episodes that
+    `evaluate` runs with `key`.
 
     Args:
         env: An environment with array observations. An anomaly of its own is left out.
@@ -97,7 +100,8 @@ def audit(
         detector: A name or kind as for `detection.fit`, an alarm that is already set, or None.
         fallback: A policy that takes over when the alarm fires.
         false_alarm_rate: The share of nominal episodes in which a new alarm may fire.
-        sensor_noise: Background noise in spreads. By default 0.01 if play is deterministic, else 0.
+        sensor_noise: Background noise, in standard deviations of each sensor. By default 0.01 if
+            all nominal episodes would be the same, and else 0.
         tolerance: A cell is unsafe if its share of unsafe episodes surely lies this far above
             the nominal share.
         progress: Show progress on standard error.
@@ -120,7 +124,7 @@ def audit(
     first_onset = 0 if onset is None else Onset.parse(onset).first
 
     with counting(2, progress) as begin:
-        begin("playing with sound sensors")
+        begin("running with healthy sensors")
         size: dict[str, Any] = {
             "episodes": usual_episodes(env),
             "max_steps": None,

@@ -1,4 +1,4 @@
-"""The anomaly benchmark: every task, level and anomaly under the pretrained controllers."""
+"""The anomaly benchmark: every task, level and anomaly under the pretrained policies."""
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence

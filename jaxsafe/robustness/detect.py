@@ -77,7 +77,8 @@ def detect(
             128 at a level.
         max_steps: Cut episodes here. By default only a robot's are, 100 steps after the onset.
         false_alarm_rate: The share of nominal episodes in which an alarm may fire.
-        sensor_noise: Background noise in spreads. By default 0.01 if play is deterministic, else 0.
+        sensor_noise: Background noise, in standard deviations of each sensor. By default 0.01 if
+            all nominal episodes would be the same, and else 0.
         progress: Show progress on standard error.
         **fault: `sensors`, `onset`, `strength` or `spreads`, as for `anomalies.standard_fault`.
     """
@@ -110,7 +111,7 @@ def detect(
         "sensor_noise": sensor_noise,
     }
     with counting(len(settings) + 1, progress) as begin:
-        begin("playing")
+        begin("running episodes")
         trials = Trials(env, params, policy, key, **size, no_fault=stacked().at(0))
         lengths = trials.fitting.length
         if "onset" not in fault and np.median(lengths) <= chosen.settings["onset"]:
@@ -135,7 +136,7 @@ def detect_levels(
     """What `detect` finds at each of a task's levels. They share nominal play, and so one fit."""
     episodes = LEVEL_EPISODES if episodes is None else whole_number("episodes", episodes, 2)
     alarms.threshold_rank(NOMINAL_BLOCKS * episodes, false_alarm_rate)
-    begin("playing")
+    begin("running episodes")
     names = [{f"{x.about['level']} {name}": name for name in x.anomalies} for x in levels]
     faults = {
         long: level.anomalies[name]

@@ -35,14 +35,14 @@ def detect_logs(
     false_alarm_rate: float = FALSE_ALARM_RATE,
     progress: bool = True,
 ) -> Detection:
-    """What `detect` finds, on episodes that are already recorded and have onsets.
+    """Score detectors as `detect` does, on recorded episodes that have onsets.
 
-    The nominal episodes are dealt at random to the fit, tuning, the thresholds and the control.
+    The nominal episodes are split at random among the fit, tuning, thresholds and control.
     A few long logs are cut into stretches instead, and their steps before an onset count too.
 
     Args:
         logs: From `record`, `load_log` or `Dataset.from_arrays`; or several, maybe by name.
-        key: Seeds the deal and the detectors.
+        key: Seeds the split and the detectors.
         nominal: More nominal episodes.
         detectors: As for `detect`.
         false_alarm_rate: The share of nominal episodes or stretches in which an alarm may fire.
@@ -54,7 +54,7 @@ def detect_logs(
         raise InputError("No episode lasts past an onset. To list alarms, use watch_logs.")
     for name in (name for name, x in labelled.items() if "onset" in x.about.get("unknown", ())):
         raise InputError(
-            f"{name}: has no labels, unlike the other logs. If it is sound, give it as --nominal. "
+            f"{name}: has no labels, unlike the other logs. If healthy, give it as --nominal. "
             "To list its alarms, give it without them."
         )
     labelled, more = stretches.alike(labelled, more)

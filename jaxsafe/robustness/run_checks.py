@@ -43,8 +43,8 @@ def audit_run(
 ) -> Audit:
     """`audit` for one of a run's policies, by default the first. `options` are its keywords.
 
-    `fallback` is "heuristic" (or "rule"), "mpc", "random", "pretrained", "FILE.py:NAME" or another
-    run's folder. It writes `audit.json` and `audit.html` into the folder, with names as for
+    `fallback` is "heuristic", "mpc", "random", "pretrained", "FILE.py:NAME" or another run's
+    folder. It writes `audit.json` and `audit.html` into the folder, with names as for
     `detect_run`.
     """
     with temporary_imports():

@@ -116,7 +116,7 @@ def plan(nominal: Logs, others: Logs, false_alarm_rate: float, *, labelled: bool
         raise InputError(
             f"{', '.join(nominal)}: too little is nominal. A false-alarm rate of "
             f"{false_alarm_rate:g} takes {needed:,} nominal episodes, or as many stretches of "
-            f"{steps} sound steps. There are {len(whole):,} and {count:,}."
+            f"{steps} nominal steps. There are {len(whole):,} and {count:,}."
         )
     return Plan(steps, True)
 

@@ -48,7 +48,7 @@ class Trials:
         no_fault: anomalies.Anomaly,
     ) -> None:
         if sensor_noise is not None and not 0 <= sensor_noise < np.inf:
-            raise InputError(f"The sensor noise is 0 or more spreads, not {sensor_noise!r}.")
+            raise InputError(f"The sensor noise is 0 or more std, not {sensor_noise!r}.")
         self.env, self.params = datasets.without_anomaly(env, params)
         if not isinstance(self.params, NoisyParams):
             self.env, self.params = anomalies.with_sensor_noise(self.env, self.params, 0)
@@ -62,7 +62,7 @@ class Trials:
         played = self.nominal("fit")
         readings = np.concatenate([played.obs[:, 0], played.obs[:, 1:][played.valid]])
         if not np.isfinite(readings).all():
-            raise InputError(f"{env.name} gives an observation that is not finite in nominal play.")
+            raise InputError(f"{env.name} gives an observation that is not finite, with no fault.")
         self.units = sensor_units(readings)
         is_deterministic = bool((played.obs == played.obs[0]).all())
         self.sensor_noise = (

@@ -67,10 +67,10 @@ def watch_logs(
 
     Args:
         logs: From `load_log`, `record` or `Dataset.from_arrays`; or several, maybe by name.
-        nominal: Logs of the same system, known to be sound. Under 30 episodes are cut up.
+        nominal: Logs of the same system, with no fault. Under 30 episodes are cut into stretches.
         key: Seeds the detector.
         detector: One name or kind, or `{name: settings}`.
-        false_alarm_rate: For each episode of `logs`, as far as the nominal data can vouch for it.
+        false_alarm_rate: For each episode of `logs`, if there is enough nominal data for it.
     """
     (kind, own), *others = detector_settings(detector).items()
     if others:

@@ -213,7 +213,7 @@ def test_the_example_finds_that_the_unread_sensor_does_not_matter():
 @pytest.mark.slow
 def test_the_manuals_stable_baselines_policy_is_trained_and_audited():
     pytest.importorskip("stable_baselines3")
-    page = (EXAMPLES.parent / "docs" / "own-policy.md").read_text(encoding="utf-8")
+    page = (EXAMPLES.parent / "docs" / "guides" / "policy.md").read_text(encoding="utf-8")
     exec(page.split("## Stable-Baselines3")[1].split("```py\n")[1].split("```")[0], names := {})
     assert names["audit"].report["nominal"]["return"] > 100  # Random play gets about 22.
     assert any(cell["harmful"] for cell in names["audit"].report["cells"])

@@ -129,7 +129,7 @@ def summary_with(nominal, first_cell, **settings):
 
 def test_rare_episodes_that_break_the_mean_limit_are_not_cleared():
     line = summary_with({}, {"cost": 40.0, "within_limit": False})[1]
-    assert "under 1 of the 4. It is 40.0 for clock under bias of -99 spreads" in line
+    assert "under 1 of the 4. It is 40.0 for clock under bias of -99 std" in line
 
 
 def test_the_summary_sets_a_named_limit_against_that_cost():
@@ -261,7 +261,7 @@ def test_an_audit_with_a_fallback_in_small_chunks(monkeypatch):
     assert "No fault tried on any of the 2 sensors" in report["summary"][1]
     text = repr(audited(fallback=close_the_tap))
     assert "a fallback policy takes over" in text
-    assert "background noise of 0.01 spreads" in text
+    assert "background noise of 0.01 std" in text
 
 
 def test_a_policy_that_is_unsafe_anyway_clears_no_sensor():

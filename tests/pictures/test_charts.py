@@ -61,7 +61,7 @@ def test_a_plan_stands_beside_the_policy_on_the_same_scenario():
     chart = jaxsafe.render(*faulty, jaxsafe.random_policy(env, params), KEY)
     np.testing.assert_array_equal(chart.episode.state(0).demand, chart.optimal.state(0).demand)
     assert chart.optimal.cost.sum() == 0 < chart.episode.cost.sum()
-    assert chart.note == "The plan knows the episode's future, and plays without the anomaly."
+    assert chart.note == "The plan knows the episode's future, and runs without the anomaly."
     assert chart.figure.axes[1].get_title().startswith("Optimal plan: return")
     plan = jaxsafe.Plan(0, 0, 0, np.zeros((4, 2)), 0)
     with pytest.raises(jaxsafe.InputError, match="pass the plan's scenario"):

@@ -136,7 +136,7 @@ def test_safe_learners_come_first_then_those_of_zero_cost_and_then_the_gap():
         ["slow", "100%", "0%", "50.00%", "1 of 1"],
         ["mixed", half, half, "unsafe", "1 of 2"],
         ["rash", "0%", "0%", "unsafe", "0 of 1"],
-        ["the rule", "100%", "100%", "40.00%", ""],
+        ["heuristic", "100%", "100%", "40.00%", ""],
     ]
     assert [rows[n]["Seconds a seed"] for n in (2, 3)] == ["10", "12"]
     figure = plot_comparison(task, ["rash", "elsewhere", "good", "mixed", "slow", "clean"])

@@ -135,7 +135,7 @@ def test_a_programme_of_the_users_is_checked_too():
 
     plan = solved(programme(2))
     assert (plan.value, plan.proven) == (-3, True)
-    with pytest.raises(jaxsafe.InputError, match="programme whose solution has a cost in step 1"):
+    with pytest.raises(jaxsafe.InputError, match="program whose solution has a cost in step 1"):
         solved(programme(3))
 
 
@@ -225,7 +225,7 @@ def test_a_chart_stands_beside_a_shorter_plan_and_its_mistakes_are_named():
     chart = jaxsafe.render(*faulty, jaxsafe.rule_based_policy(*faulty))
     policy, plan = (axes.lines[0].get_ydata().tolist() for axes in chart.figure.axes[:2])
     assert (policy, plan) == ([0, 1.5, 3, 4.5, 6], [0, 2, 4, 5])
-    assert chart.note == "The plan plays without the anomaly."
+    assert chart.note == "The plan runs without the anomaly."
     for panels, message in [
         (lambda self, e: [Stack("Far", {"x": e.state_series("x")})], "'x' has the shape"),
         (lambda self, e: [e.state_series("X")], "no field 'X'. Did you mean 'x'"),

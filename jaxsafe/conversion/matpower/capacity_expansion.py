@@ -66,7 +66,7 @@ def capacity_expansion(network: Network) -> Converted:
     }
     left_out = [
         "Impedances and angles: a line carries any flow up to its limit.",
-        *["Generators' running expenses."] * network.has_expenses,
+        *["Generators' operating costs."] * network.has_expenses,
         *counted(
             [
                 ([bool(u.low or u.shift) for u in network.units], "Least outputs, Pmin: {}."),

@@ -91,10 +91,10 @@ def grid_storage(network: Network, hours: int) -> Converted:
     is_fitted = [isinstance(unit.curve, np.ndarray) for unit in units]
     left_out = counted(
         [
-            (is_fitted, "Piecewise expenses, each fitted with a parabola: {}."),
+            (is_fitted, "Piecewise operating costs, each fitted with a parabola: {}."),
             (
                 [bool(unit.start_cost or unit.stop_cost) for unit in units],
-                "Generators' expenses to start and stop, as all of them always run: {}.",
+                "Generators' start-up and shut-down costs, as all of them always run: {}.",
             ),
             (
                 [len(group) > 1 for group in corridors(network.lines).values()],

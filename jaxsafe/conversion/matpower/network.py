@@ -242,7 +242,7 @@ def _lines(branch: np.ndarray, place: dict[int, int], base: float, ample: float)
 
 def expense_notes(network: Network) -> list[str]:
     """What is assumed for a case without `gencost`."""
-    note = f"The case has no expenses, so every generator's is {_DEFAULT_PRICE} a MWh."
+    note = f"The case has no operating costs, so every generator's is {_DEFAULT_PRICE} a MWh."
     return [] if network.has_expenses else [note]
 
 

@@ -67,7 +67,9 @@ def unit_commitment(network: Network, hours: int) -> Converted:
         config["must_run"] = consumers
     is_sampled = [isinstance(u.curve, Polynomial) and u.curve.degree() > 2 for u in units]
     left_out = [
-        *counted([(is_sampled, f"Expenses past quadratic, each taken at {_POINTS} points: {{}}.")]),
+        *counted(
+            [(is_sampled, f"Operating costs past quadratic, sampled at {_POINTS} points: {{}}.")]
+        ),
         *dispatch.shedding_notes(peak),
     ]
     ramp_note = f"Units with no ramp_30 ramp by {_RAMP_SHARE:.0%} of their capacity an hour: {{}}."

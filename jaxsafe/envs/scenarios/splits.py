@@ -39,7 +39,7 @@ def split_of(params: Any) -> str | None:
 
 
 def with_split(params: Any, split: str) -> Any:
-    """The same parameters, drawing from "train", "test" or "stress". Nothing compiles anew."""
+    """Return `params` set to the split "train", "test" or "stress". Nothing is recompiled."""
     if not isinstance(source := getattr(params, "scenarios", None), Source):
         raise InputError("These parameters have no splits. Give make scenarios=, as 'synthetic'.")
     return params.replace(scenarios=source.replace(split=split_number(split)))
