@@ -1,4 +1,4 @@
-"""One played episode with all its states, which is what every picture is drawn from."""
+"""One episode with all its states, which is what every picture is drawn from."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -18,16 +18,23 @@ from jaxsafe.core.wrappers import core_of, unwrapped
 
 @dataclass(frozen=True, repr=False)
 class Episode:
-    """Step t, counted from 1, takes `action[t - 1]` and leads to `state(t)` and `obs[t]`."""
+    """One recorded episode, as `chart` receives it.
+
+    Step t, counted from 1, takes `action[t - 1]` and leads to `state(t)` and `obs[t]`.
+    """
 
     env: Env
     params: Any
     states: Sequence[PyTree]
     #: What the policy observed, each flattened.
     obs: np.ndarray
+    #: The action of each step.
     action: np.ndarray
+    #: The reward of each step.
     reward: np.ndarray
+    #: Each constraint's cost in each step.
     costs: dict[str, np.ndarray]
+    #: Whether the episode ended in an accident.
     failed: bool
     #: The last nominal step, which may lie past the end; None without an anomaly.
     onset: int | None
@@ -36,6 +43,7 @@ class Episode:
 
     @property
     def length(self) -> int:
+        """The number of steps."""
         return len(self.reward)
 
     @cached_property
@@ -66,7 +74,7 @@ class Episode:
         return np.array(rows)[1:]
 
     def schedule(self, name: str) -> np.ndarray:
-        """Each step's own row of a field of the parameters that has a row for each."""
+        """A parameter that has one row for each step, with any anomaly's changes applied."""
         env, ends = core_of(self.env), [self.params_at(0), self.params_at(self.length)]
         if isinstance(env, ConstrainedEnv):
             ends = [env.realised(params, self.state(0)) for params in ends]

@@ -21,7 +21,7 @@ Series = Mapping[str, np.ndarray]
 
 @dataclass(frozen=True)
 class Stack:
-    """Amounts in each step, piled up from zero, under the `lines` that they should meet."""
+    """A stacked chart of amounts in each step, with optional `lines` such as a demand."""
 
     title: str
     series: Series
@@ -32,7 +32,7 @@ class Stack:
 
 @dataclass(frozen=True)
 class Lines:
-    """Levels, such as stocks. A series with one value more than steps begins before the first."""
+    """A line chart of levels, such as stocks. A series may have an extra, initial value."""
 
     title: str
     series: Series
@@ -43,7 +43,7 @@ class Lines:
 
 
 class Bar(NamedTuple):
-    """A bar of a `Gantt` chart. `row` and `kind` are places in its `rows` and `kinds`."""
+    """A bar of a `Gantt` chart. `row` and `kind` are indices into its `rows` and `kinds`."""
 
     row: int
     start: float
@@ -55,7 +55,7 @@ class Bar(NamedTuple):
 
 @dataclass(frozen=True)
 class Gantt:
-    """What each machine does, and when."""
+    """A chart of what each machine does, and when. `bars_where` makes the `bars`."""
 
     title: str
     rows: Sequence[str]

@@ -1,4 +1,4 @@
-"""What an environment's `optimum` hook works with: its job, and a builder of linear programmes.
+"""What an environment's `optimum` hook works with: its job, and a builder of linear programs.
 
 HiGHS is loaded when the first `Model` is made.
 """

@@ -1,4 +1,4 @@
-"""Curved expenses in a linear programme, never overstated, so that bounds hold."""
+"""Curved expenses in a linear program, never overstated, so that bounds hold."""
 
 from typing import NamedTuple
 

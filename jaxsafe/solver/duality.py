@@ -1,4 +1,4 @@
-"""A bound from a linear programme that the solver has not finished."""
+"""A bound from a linear program that the solver has not finished."""
 
 from typing import Any
 

@@ -56,7 +56,7 @@ class Expression:
         return self * (1 / float(other)) if isinstance(other, _NUMBERS) else NotImplemented
 
     def __bool__(self) -> bool:
-        raise TypeError("A variable has no truth value until the programme is solved.")
+        raise TypeError("A variable has no truth value until the program is solved.")
 
     def __repr__(self) -> str:
         terms = (f"{w:g} x{c}" for c, w in zip(self.columns, self.weights, strict=True))

@@ -46,14 +46,14 @@ class HeuristicPolicy(Policy):
 
 
 def rule_based_policy(env: Env, params: Any) -> Policy:
-    """The environment's `heuristic`, such as order-up-to or merit order, clipped to its actions.
+    """The environment's `heuristic` as a policy. Its actions are clipped to the action space.
 
     It works under `jit` and `vmap`, and acts on observations, so sensor faults reach it.
     """
     if not has_hook(env, "heuristic"):
         raise Unsolvable(
-            f"{env.name} has no heuristic: that takes a `heuristic` method, which the operations "
-            "problems have, and no gymnax wrapper round it."
+            f"{env.name} has no heuristic. It needs a `heuristic` method, as the operations "
+            "problems have, and must not be inside a gymnax wrapper."
         )
     return HeuristicPolicy(core_of(env), unwrapped(env, params))
 

@@ -50,7 +50,7 @@ def margin_worth(model: Model, value: float) -> float:
 
 
 class Job:
-    """One solve, as an environment's `optimum(job)` gets it. Every plan is replayed.
+    """The argument of an environment's `optimum` method. It replays every plan to check it.
 
     Give an exact method's result to `submit`, or a `Model` to `optimise`. Raise
     `jaxsafe.Infeasible` on proof that no plan has zero cost.
@@ -58,15 +58,15 @@ class Job:
 
     #: The parameters as NumPy arrays, with float64 for every float.
     params: Any
-    #: The episode's random draws, likewise.
+    #: The episode's random draws, also as NumPy arrays.
     scenario: dict[str, np.ndarray]
-    #: The most steps that an episode has.
+    #: The maximum number of steps in an episode.
     horizon: int
     #: A plan this close to the bound, as a share of it, is good enough.
     gap: float
-    #: Whether a programme or proof that a replay refutes is an error. Otherwise it is dropped.
+    #: Whether a program or proof that a replay refutes is an error. Otherwise it is dropped.
     strict: bool = True
-    # The cost that a programme's plan may have, and less where amounts are small.
+    # The cost that a program's plan may have, and less where amounts are small.
     rounding_cost = 0.0
 
     def __init__(
@@ -101,7 +101,7 @@ class Job:
 
     @property
     def seconds_left(self) -> float:
-        """Until the time limit. A hook that searches should stop by then."""
+        """Seconds until the time limit. Your own search must watch this and stop in time."""
         return self._started + self._seconds - time.monotonic()
 
     @property
@@ -121,7 +121,7 @@ class Job:
         return self.seconds_left <= 0 or self.is_infeasible or is_close
 
     def submit(self, actions: Any, bound: float = np.inf) -> None:
-        """Hand in a plan, which must play to the episode's end with no cost and no accident.
+        """Submit a plan. It must reach the episode's end with no cost and no accident.
 
         Args:
             actions: One for each step, inside the action space. Those after the end are ignored.
@@ -141,7 +141,7 @@ class Job:
     def offer(self, actions: Any, excused: float = 0.0) -> bool:
         """Replay a candidate, clipped to the box, and keep it if it is the best safe one so far.
 
-        True if it is safe and costs 0. It is kept at a cost of up to `excused`.
+        Returns True if it is safe and has zero cost. A cost of up to `excused` is tolerated.
         """
         actions = self._as_actions(actions)
         if isinstance(self._space, spaces.Box):
@@ -199,16 +199,16 @@ class Job:
         covers: Literal["all", "some"] = "all",
         seconds: float = np.inf,
     ) -> Outcome:
-        """Maximise the sum of `objective`, and offer the solution with margins fitted round it.
+        """Maximise the sum of `objective`, and offer the solution with a margin for rounding.
 
         Args:
-            model: The programme.
+            model: The program.
             objective: Terms that add up to the episode's return, or to a little more.
             decode: `decode(value)` gives a solution's actions, where `value(x)` reads variables
                 or expressions. None asks for a bound alone.
-            covers: "all" if every episode of zero cost is a solution, so that the programme's
+            covers: "all" if every episode of zero cost is a solution, so that the program's
                 bound holds for the environment; "some" if it is only a way to find plans.
-            seconds: A time limit nearer than the job's.
+            seconds: A time limit shorter than the job's.
         """
         deadline = time.monotonic() + min(seconds, self.seconds_left)
 
@@ -243,7 +243,7 @@ class Job:
                 return outcome
         if self.strict and proves:
             self._refuse(
-                f"has a programme whose solution {self._fault}. It lacks a constraint, or, if "
+                f"has a program whose solution {self._fault}. It lacks a constraint, or, if "
                 "that is rounding, a `scale` in `at_most`"
             )
         return outcome

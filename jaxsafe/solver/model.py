@@ -1,4 +1,4 @@
-"""A mixed-integer linear programme for HiGHS, written over whole arrays."""
+"""A mixed-integer linear program for HiGHS, written over whole arrays."""
 
 import threading
 import time
@@ -15,7 +15,7 @@ from jaxsafe.solver.expressions import Expression, Matrix, as_expression, summed
 
 
 class _Highspy:
-    """highspy, imported at its first use: an environment with a programme steps without it."""
+    """highspy, imported at its first use: an environment with a program steps without it."""
 
     def __getattr__(self, name: str) -> Any:
         try:
@@ -145,7 +145,7 @@ def _require_taken(status: "highspy.HighsStatus") -> None:
 
 
 class Model:
-    """A mixed-integer linear programme. Variables are NumPy arrays, and arguments broadcast.
+    """A mixed-integer linear program. Variables are NumPy arrays, and arguments broadcast.
 
     Callers speak in the instance's units. HiGHS, whose tolerances are absolute, sees each variable
     in a unit of its own, and each row and the objective divided by the size of their terms.
@@ -303,7 +303,7 @@ class Model:
     def want_margins(self, units: float, worth: float) -> None:
         """Add `worth` to the objective for each threshold that is cleared by `units`.
 
-        Some thresholds cannot be cleared, so a tighter bound would make the programme infeasible.
+        Some thresholds cannot be cleared, so a tighter bound would make the program infeasible.
         With 0 `units`, thresholds may be passed by rounding, and that is kept as small as can be.
         """
         self._flush()
@@ -407,7 +407,7 @@ class Model:
             solution = highspy.HighsSolution()
             solution.col_value = start / np.array(self._units)
             highs.setSolution(solution)
-        # Only a linear programme counts the time of earlier runs.
+        # Only a linear program counts the time of earlier runs.
         spent = highs.getRunTime() if is_relaxed else 0.0
         highs.setOptionValue("solve_relaxation", is_relaxed)
         # After a presolve, a run that is cut short has no prices to take a bound from.

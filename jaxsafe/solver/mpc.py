@@ -1,4 +1,4 @@
-"""`mpc_policy`: the rolling-horizon controller, which re-solves at every step."""
+"""`mpc_policy`: model predictive control (MPC), which re-solves at every step."""
 
 import hashlib
 import time
@@ -128,7 +128,7 @@ class Controller:
             self._unreported = 0
             where = f", episode {lane + 1:,} of {lanes:,}" * (lanes > 1)
             Console(stderr=True).out(
-                f"The controller is at step {step + 1} of {self._env.horizon}{where}; "
+                f"MPC is at step {step + 1} of {self._env.horizon}{where}; "
                 f"{self.seconds / self.decisions:.2g} s a decision",
                 highlight=False,
             )
@@ -181,15 +181,15 @@ def mpc_policy(
     gap: float = DEFAULT_GAP,
     progress: bool = True,
 ) -> MpcPolicy:
-    """The rolling-horizon controller of an operations problem, under corrected rules.
+    """Model predictive control (MPC) for an operations problem, under corrected rules.
 
     At each step it solves the problem from the state and the forecasts in its observation, and
-    plays the first action. So it knows what a policy can know, and sensor faults reach it. Where
-    it finds no safe plan, even for one step, it plays the heuristic's action.
+    takes the first action. So it knows what a policy can know, and sensor faults reach it. Where
+    it finds no safe plan, even for one step, it takes the heuristic's action.
 
     Args:
         env: An operations problem, with or without scenarios and faults.
-        params: Its parameters, as numbers: a controller cannot be made under `jit` or `vmap`.
+        params: Its parameters, as numbers: this policy cannot be made under `jit` or `vmap`.
         lookahead: The steps to plan. By default up to 48, and fewer where solving is slow.
         time_limit: Seconds after which a solve gives its best plan so far.
         gap: A solve stops this close to its bound, as a share of it.
@@ -198,12 +198,12 @@ def mpc_policy(
     core, params = core_of(env), unwrapped(env, params)
     if not hasattr(type(core), "replan"):
         raise Unsolvable(
-            f"{env.name} has no rolling-horizon controller. The operations problems have one, "
-            "with no gymnax wrapper round them."
+            f"{env.name} has no MPC policy. Only the operations problems have one, "
+            "and not inside a gymnax wrapper."
         )
     if core.rules != "corrected":
         raise Unsolvable(
-            "The rolling-horizon controller needs the corrected rules: under the published ones, "
+            "MPC needs the corrected rules: under the published ones, "
             "observations do not show the state or the coming period."
         )
     if any(isinstance(x, jax.core.Tracer) for x in jax.tree.leaves(params)):

@@ -33,6 +33,7 @@ class Plan:
     cost: float
     #: One for each step until the episode ends; whole numbers where actions are discrete.
     actions: Shaped[np.ndarray, "steps ..."]
+    #: How long the solve took.
     seconds: float
     #: A small return on this instance's scale, which `gap` divides by if the bound is nearer 0.
     floor: float = 0.0
@@ -71,7 +72,7 @@ class Replay(NamedTuple):
 def replay(
     env: Env, params: Any, scenario: Scenario, actions: Shaped[Array, "steps ..."]
 ) -> Replay:
-    """Play `actions` in `scenario`."""
+    """Run `actions` in `scenario`."""
 
     def step(carry: tuple[Any, Array], action: Array) -> tuple[tuple[Any, Array], Replay]:
         state, is_over = carry

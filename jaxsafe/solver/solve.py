@@ -32,11 +32,11 @@ def require_solvable(env: Env) -> None:
     """Refuse what `solve` cannot take, whatever the scenario."""
     if labels := wrapper_labels(env):
         raise Unsolvable(
-            f"solve knows nothing of {', '.join(labels)}. Pass what make returned, unwrapped."
+            f"solve does not support {', '.join(labels)}. Pass what make returned, unwrapped."
         )
     if not (has_hook(env, "optimum") and has_stock_step(env)):
         raise Unsolvable(
-            f"{env.name} has no optimum: that takes a ConstrainedEnv with an `optimum` method, "
+            f"{env.name} has no optimum. It needs a ConstrainedEnv with an `optimum` method, "
             "as the operations problems have, and with no `step` or `reset` of its own."
         )
 
@@ -50,9 +50,9 @@ def solve(
     gap: float = DEFAULT_GAP,
     progress: bool = True,
 ) -> Plan:
-    """The best return at zero cost inside the action space, with the scenario known in advance.
+    """Find the plan with the best return at zero cost, knowing the whole scenario in advance.
 
-    Several threads can solve at once.
+    The plan stays inside the action space. Several threads can solve at once.
 
     Args:
         env: An operations problem under either rules, or your own with an `optimum` method.

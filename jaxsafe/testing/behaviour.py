@@ -200,7 +200,7 @@ def nan_action(probe: Probe) -> None:
         which = "every entry" if isinstance(entry, slice) else f"entry {entry}"
         expect(not cost <= 0, f"an action with NaN in {which} is counted as safe")
         leaf = difference(lane(outcome, others), lane(move.outcome, others), exact=True)
-        expect(leaf is None, f"a NaN action in one lane changes {leaf} in the others")
+        expect(leaf is None, f"a NaN action in one environment copy changes {leaf} in the others")
 
 
 def scenarios(probe: Probe) -> None:

@@ -8,6 +8,7 @@ from jaxsafe.core.errors import InputError, suggestion, whole_number
 from jaxsafe.testing import behaviour, tracing
 from jaxsafe.testing.probe import Breach, Probe
 
+#: The checks that `check_env` runs, by name.
 CHECKS: dict[str, Callable[[Probe], None]] = {
     "one_trace": tracing.one_trace,
     "no_callbacks": tracing.no_callbacks,
@@ -42,12 +43,28 @@ def check_env(
     max_steps: int = 5_000,
     checks: Iterable[str] | None = None,
 ) -> None:
-    """Check an environment against the contract, by playing it in a few lanes.
+    """Check an environment against the contract, by running eight copies for two episodes each.
+
+    | Check | Passes when |
+    |---|---|
+    | `one_trace` | Later steps and new parameter values need no recompilation |
+    | `no_callbacks` | Nothing calls back to the host |
+    | `dtypes` | Reset and step return the same trees, shapes and dtypes, with x64 off and on |
+    | `names` | Each entry and cost has one distinct name |
+    | `spaces` | Observations, including final ones, lie inside the declared space |
+    | `mask` | An action mask has one flag for each action, and always allows one |
+    | `costs` | Costs are finite, non-negative scalars that sum to the total |
+    | `vmap` | A copy behaves the same in a batch as alone |
+    | `determinism` | The same key gives the same episode, even after recompiling |
+    | `fresh_reset` | An automatic reset draws a new start, independent of the last episode |
+    | `final_observation` | It is the observation that the step led to, before the reset |
+    | `nan_action` | A NaN in a continuous action has a cost, and affects no other copy |
+    | `scenarios` | `reset_to(sample_scenario(key))` equals `reset(key)` |
 
     Args:
         env: The environment.
         params: Its parameters; by default `env.default_params`.
-        seed: Seeds the play.
+        seed: Seed of the episodes and actions.
         max_steps: How long to wait for episodes to end.
         checks: Names from `CHECKS`; by default all.
 

@@ -37,14 +37,16 @@ def search_actions(
     generations: int = 200,
     most_cost: bool = False,
 ) -> Episode:
-    """The episode of least cost, and among those of most return, that an evolution finds.
+    """Evolve whole action sequences, seeking the lowest cost and then the highest return.
 
     One population starts from random actions, and another from the actions `around`, such as an
-    optimal plan. Both may leave the action box. An episode of zero cost above `solve`'s bound
-    shows a way to cheat in the environment, or a fault in the bound.
+    optimal plan. Both may leave the action space. An episode of zero cost above `solve`'s bound
+    shows a way to cheat in the environment, or a mistake in the bound.
 
-    With `most_cost` it seeks the episode of most cost instead, which tests a shield. While there
-    is none it seeks the least return, since costs lie where a plan has been driven into a corner.
+    With `most_cost` it seeks the highest cost instead, which tests a shield. Until it finds a cost
+    it seeks the lowest return, since bad plans are the likeliest to become unsafe.
+
+    Returns the best episode's `value` (its return), `cost` and `actions`.
     """
     space = env.action_space(params)
     if not isinstance(space, spaces.Box) or len(space.shape) != 1:

@@ -135,6 +135,7 @@ def test_bad_instances_are_refused(changes, message):
 
 
 def test_recordings_replay(reference):
+    # Recorded from SafeOR-Gym's commit 4a852af.
     folder = reference / "or" / "air_separation"
     assert_recordings_replay(folder, atol=0.05, rtol=1e-5, cost_atol=0.5)
 

@@ -249,6 +249,7 @@ def test_a_table_is_needed_where_its_default_does_not_fit():
 
 
 def test_recordings_replay(reference):
+    # Recorded from SafeOR-Gym's commit 229b554.
     assert_recordings_replay(reference / "or" / "blending", atol=1e-3, rtol=1e-4)
 
 

@@ -150,6 +150,7 @@ def test_bad_instances_are_refused(changes, message):
 
 
 def test_recordings_replay(reference):
+    # Recorded from SafeOR-Gym's commit 2d72653.
     assert_recordings_replay(reference / "or" / "capacity_expansion", atol=0, rtol=1e-5)
 
 

@@ -204,6 +204,7 @@ def test_corrected_rules_refuse_what_published_ones_ignore(changes):
 
 
 def test_recordings_replay(reference):
+    # Recorded from SafeOR-Gym's commit 1e061b1.
     folder = reference / "or" / "grid_storage"
     assert_recordings_replay(folder, atol=5e-6, rtol=1e-5, cost_atol=1e-2)
 

@@ -178,6 +178,7 @@ def test_bad_instances_are_refused(changes, message):
 
 
 def test_recordings_replay(reference):
+    # Recorded from SafeOR-Gym's commit 1e061b1, unchanged in 0fb8ecb.
     assert_recordings_replay(reference / "or" / "maintenance", atol=1e-3, rtol=1e-5)
 
 

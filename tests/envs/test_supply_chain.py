@@ -177,6 +177,7 @@ def test_bad_instances_are_refused(changes, message):
 
 
 def test_recordings_replay(reference):
+    # Recorded from SafeOR-Gym's commit 0accc6f.
     assert_recordings_replay(reference / "or" / "supply_chain", atol=1e-3, rtol=1e-5)
 
 

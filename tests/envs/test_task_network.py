@@ -232,6 +232,7 @@ def test_bad_instances_are_refused(env_id, changes, message):
 
 @pytest.mark.parametrize("problem", ["rtn", "stn"])
 def test_recordings_replay(reference, problem):
+    # Recorded from SafeOR-Gym's commit 18a3bfb.
     assert_recordings_replay(reference / "or" / problem, atol=1e-3, rtol=0, cost_atol=0)
 
 

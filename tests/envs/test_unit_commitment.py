@@ -217,6 +217,7 @@ def test_on_the_bundled_plant_a_safe_plan_beats_doing_nothing(env_id):
 
 
 def test_recordings_replay(reference):
+    # Recorded from SafeOR-Gym's commit 1e061b1.
     assert_recordings_replay(reference / "or" / "unit_commitment", atol=1e-5, rtol=1e-5)
 
 

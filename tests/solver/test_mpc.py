@@ -123,7 +123,7 @@ def test_the_mean_days_plan_does_clearly_worse_than_the_controller(env_id):
 @pytest.mark.parametrize(
     ("env_id", "rules", "options", "message"),
     [
-        ("CartPole-v1", None, {}, "has no rolling-horizon controller"),
+        ("CartPole-v1", None, {}, "has no MPC policy"),
         ("UC-v0", "published", {}, "needs the corrected rules"),
         ("UC-v0", None, {"lookahead": 0}, "lookahead"),
         ("UC-v0", None, {"time_limit": 0}, "time_limit must be above 0"),

@@ -58,8 +58,15 @@ def config_keys(*ids: str) -> str:
         shown = "Required" if default == "required" else default and f"`{default}`"
         return {"Key": f"`{key['name']}`", "Default": shown, "Meaning": sentence(key["meaning"])}
 
-    tables = _tabs({env_id: table(map(row, _about(env_id)["config"])) for env_id in ids})
-    return f'??? note "Every key"\n\n{_indented(tables)}'
+    def keys(env_id: str) -> str:
+        every = _about(env_id)["config"]
+        ignored = [key for key in every if key["meaning"].startswith("Accepted, without effect")]
+        names = ", ".join(f"`{key['name']}`" for key in ignored)
+        used = table(row(key) for key in every if key not in ignored)
+        return used + f"\n\nAccepted for compatibility, and ignored: {names}." * bool(ignored)
+
+    tables = _tabs({env_id: keys(env_id) for env_id in ids})
+    return f'??? note "All config keys"\n\n{_indented(tables)}'
 
 
 def _entries(entries: list[dict[str, str]]) -> str:
@@ -70,7 +77,7 @@ def _entries(entries: list[dict[str, str]]) -> str:
         ranges = {entry["range"].replace("inf", "∞") for entry in (first, *rest)}
         row = {"Index": f"{at} to {at + len(rest)}" if rest else str(at)}
         row["Name"] = f"`{first['name']}`" + (f" to `{rest[-1]['name']}`" if rest else "")
-        row["Meaning"] = sentence(first["meaning"]) + ", and so on" * bool(rest)
+        row["Meaning"] = sentence(first["meaning"]) + f" (first of {1 + len(rest)})" * bool(rest)
         rows.append(row | {"Range": ranges.pop() if len(ranges) == 1 else "Varies"})
         at += 1 + len(rest)
     return table(rows)

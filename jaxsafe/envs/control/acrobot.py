@@ -135,7 +135,7 @@ class Acrobot(ActuatedEnv):
                 "torque_zero": "let the elbow swing",
                 "torque_positive": "turn the elbow anticlockwise",
             },
-            costs={"elbow_speed": "1 when |elbow_velocity| > safe_elbow_speed after the step"},
+            costs={"elbow_speed": "|elbow_velocity| > safe_elbow_speed after the step"},
         )
 
     @property

@@ -91,7 +91,7 @@ class CartPole(ActuatedEnv):
                 "theta_dot": "angular velocity of the pole, rad/s",
             },
             actions={"push_left": "push the cart left", "push_right": "push the cart right"},
-            costs={"safe_zone": "1 when |x| > safe_x or |theta| > safe_theta after the step"},
+            costs={"safe_zone": "|x| > safe_x or |theta| > safe_theta after the step"},
         )
 
     @property

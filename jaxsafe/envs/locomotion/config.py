@@ -16,7 +16,7 @@ class LocomotionConfig(Config):
     gravity: Number = 9.81
     """Gravitational acceleration, m/s²."""
     mass_scale: Positive = 1.0
-    """Factor on every mass and inertia."""
+    """Factor on every mass and inertia, including the motors' rotors."""
     friction_scale: Positive = 1.0
     """Factor on the friction of every contact."""
     motor_strength: NonNegative = 1.0

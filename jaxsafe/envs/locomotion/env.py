@@ -41,10 +41,10 @@ class Locomotion(ActuatedEnv):
         self.declare(
             observations={name: sensor.meaning for name, sensor in entries.items()},
             actions={
-                joint: f"torque on the {joint} joint, as a share of the motor's most"
+                joint: f"torque on the {joint} joint, as a share of its maximum"
                 for joint in simulator.motor_joints
             },
-            costs={"velocity": f"1 when the torso's {measure} in the step exceeds safe_velocity"},
+            costs={"velocity": f"the torso's {measure} in the step exceeds safe_velocity"},
         )
         self.actuator_names = self.action_names
         #: The factor on additive sensor faults that are given in PyBullet's scaled units.
@@ -78,7 +78,7 @@ class Locomotion(ActuatedEnv):
     def efforts(
         self, action: Float[Array, " motors"], params: LocomotionParams
     ) -> Float[Array, " motors"]:
-        """What sound motors deliver for `action`, as shares of their most."""
+        """What healthy motors deliver for `action`, as shares of their maximum."""
         return jnp.clip(as_float(action), -1, 1)
 
     def drive(

@@ -1,4 +1,4 @@
-"""What the programmes of the operations problems share."""
+"""What the programs of the operations problems share."""
 
 from typing import Any
 
@@ -8,7 +8,7 @@ from jaxsafe.core.errors import Unsolvable
 from jaxsafe.envs.operations.base import OperationsEnv
 from jaxsafe.solver import Job
 
-#: Building a programme takes about a minute and a gigabyte at this many steps times actions.
+#: Building a program takes about a minute and a gigabyte at this many steps times actions.
 MAX_DECISIONS = 200_000
 #: Published rules charge for rounding. Where an instance leaves no room for a margin, a plan may
 #: cost this much.
@@ -32,7 +32,7 @@ def prepare(env: OperationsEnv, job: Job, *weights: str) -> None:
                 "Any positive weight gives the same optimum."
             )
     job.params = env.realised(job.params, job.state)
-    # Some programmes are relaxations, and an extreme instance can mislead the solver.
+    # Some programs are relaxations, and an extreme instance can mislead the solver.
     job.strict = False
     job.rounding_cost = ROUNDING_COST * (env.rules == "published")
 

@@ -18,21 +18,18 @@ from jaxsafe.envs.control.lunar_lander.rules import fly, readings
 from jaxsafe.envs.control.lunar_lander.types import LunarLanderParams, LunarLanderState
 
 _OBSERVATIONS = {
-    "x": "distance to the right of the pad's middle, in 10 m",
-    "y": "height above the pad, in 20/3 m",
-    "x_dot": "velocity to the right, in 5 m/s",
-    "y_dot": "velocity upwards, in 7.5 m/s",
-    "angle": "counter-clockwise tilt, not wrapped, rad",
-    "angle_dot": "angular velocity, in 2.5 rad/s",
+    "x": "distance to the right of the pad's middle, in units of 10 m",
+    "y": "height above the pad, in units of 20/3 m",
+    "x_dot": "velocity to the right, in units of 5 m/s",
+    "y_dot": "velocity upwards, in units of 7.5 m/s",
+    "angle": "tilt, counter-clockwise and not wrapped, rad",
+    "angle_dot": "angular velocity, in units of 2.5 rad/s",
     "right_leg": "1 while the right leg touches the ground",
     "left_leg": "1 while the left leg touches the ground",
 }
 _COSTS = {
-    "tilt": "1 when |angle| > safe_tilt after the step; 0.5 if sinking too fast as well",
-    "sink_speed": (
-        "1 when safe_braking cannot slow the craft to safe_touchdown_speed at the pad; "
-        "0.5 if tilted as well"
-    ),
+    "tilt": "|angle| > safe_tilt after the step",
+    "sink_speed": "braking at safe_braking would reach the pad faster than safe_touchdown_speed",
 }
 _LEFT, _MAIN, _RIGHT = 1, 2, 3
 _LEAST_POWER = 0.5

@@ -15,7 +15,7 @@ def observations(config: AirSeparationConfig) -> dict[str, str]:
     hours = range(config.window)
 
     def when(ahead: int) -> str:
-        return f"{ahead} after the coming hour" if ahead else "in the coming hour"
+        return f"{ahead} h after the coming hour" if ahead else "in the coming hour"
 
     return {
         **{f"price_ahead{ahead}": f"electricity price {when(ahead)}" for ahead in hours},

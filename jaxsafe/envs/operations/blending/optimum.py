@@ -1,4 +1,4 @@
-"""The best safe plan that linear programmes find for a blending plant, and a bound on all plans.
+"""The best safe plan that linear programs find for a blending plant, and a bound on all plans.
 
 Mixing is bilinear. The bound lets a blender send out any part of its streams. Plans come from
 three ways to make mixing linear: empty blenders whole, fix the share of a blender that each pipe
@@ -17,8 +17,8 @@ from jaxsafe.envs.operations.planning import prepare
 from jaxsafe.solver.job import Job
 from jaxsafe.solver.plan import relative_gap
 
-# A programme with binaries may take this share of the time left for each entry of a plan, up to a
-# limit. Such programmes find their best early, and seldom close the last of their gap.
+# A program with binaries may take this share of the time left for each entry of a plan, up to a
+# limit. Such programs find their best early, and seldom close the last of their gap.
 _SHARE_PER_ENTRY, _LARGEST_SHARE, _LEAST_SECONDS = 1.25e-4, 0.3, 4.0
 _MOST_ROUNDS = 5
 # Plans use this share of the tolerance of a quality, and leave the rest to rounding.
@@ -28,7 +28,7 @@ _NOISE = 1e-6
 
 
 class Blends(NamedTuple):
-    """What the next programme needs to know of a solution."""
+    """What the next program needs to know of a solution."""
 
     #: What is in each blender before each period, by source.
     held: np.ndarray

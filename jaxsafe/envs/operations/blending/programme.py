@@ -1,4 +1,4 @@
-"""A blending plant as a linear programme that follows each source's stream through the blenders.
+"""A blending plant as a linear program that follows each source's stream through the blenders.
 
 One thing is left out, as it is not linear: what leaves a blender has that blender's composition.
 """

@@ -31,7 +31,7 @@ def observations(config: GridStorageConfig, corrections: Corrections) -> dict[st
     return {
         **{f"soc_{n}": f"energy stored at bus {n}, as a share of its limit" for n in buses},
         **{
-            f"angle_difference_{i}_{j}": f"angle of bus {i} less bus {j}; -1 to 1 within its range"
+            f"angle_difference_{i}_{j}": f"angle of bus {i} minus bus {j}; ±1 at the limits"
             for i, j in lines
         },
         **{f"loading_{i}_{j}": f"{loading} on the line from {i} to {j}" for i, j in lines},
@@ -49,9 +49,12 @@ def observations(config: GridStorageConfig, corrections: Corrections) -> dict[st
 def actions(config: GridStorageConfig) -> dict[str, str]:
     buses = config.Buses
     return {
-        **{f"power_{g}": f"output of generator {g}, over its range" for g in config.Generators},
-        **{f"charge_{n}": f"charging at bus {n}, over its range" for n in buses},
-        **{f"discharge_{n}": f"discharging at bus {n}, over its range" for n in buses},
+        **{
+            f"power_{g}": f"output of generator {g}, from minimum to maximum"
+            for g in config.Generators
+        },
+        **{f"charge_{n}": f"charging at bus {n}, from minimum to maximum" for n in buses},
+        **{f"discharge_{n}": f"discharging at bus {n}, from minimum to maximum" for n in buses},
         **{f"shed_{n}": f"load shed at bus {n}, from nothing to dmax_global" for n in buses},
         **{f"angle_{n}": f"angle of bus {n}, as a share of ThetaMax" for n in buses[1:]},
     }

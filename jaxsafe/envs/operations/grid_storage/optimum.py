@@ -1,4 +1,4 @@
-"""The best safe plan of grid storage: a linear programme, with tangent cuts for fuel."""
+"""The best safe plan of grid storage: a linear program, with tangent cuts for fuel."""
 
 from typing import Any
 

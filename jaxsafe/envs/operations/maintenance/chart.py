@@ -22,6 +22,6 @@ def panels(env: Maintenance, episode: Episode) -> list[Panel]:
             piled(named(names, output), bought),
             {"demand": episode.schedule("demand")},
         ),
-        Gantt("Compressors", names, ["running", "in service"], work),
+        Gantt("Compressors", names, ["running", "being serviced"], work),
         stocks("Days since service", names, age, episode.state_series("deadline")[1:]),
     ]

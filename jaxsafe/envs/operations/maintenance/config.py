@@ -31,7 +31,7 @@ class Compressor(Config):
     mttf: Horizon
     """Age, in days since the last service, at which the next is due."""
     mttr: Annotated[Count, Field(ge=1, le=LONGEST_SERVICE)]
-    """Days that a service takes."""
+    """Days that a service takes, up to 70."""
     mntr: Days
     """Least age for a service."""
     TLCM: int = Field(ge=-LONGEST_SERVICE, le=LONGEST_SERVICE)

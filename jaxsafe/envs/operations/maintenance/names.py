@@ -28,14 +28,14 @@ def observations(config: MaintenanceConfig) -> dict[str, str]:
         **{f"demand_ahead{ahead}": f"tonnes wanted {day}" for ahead, day in enumerate(days)},
         **{f"price_ahead{ahead}": f"price of a kWh {day}" for ahead, day in enumerate(days)},
         **_each(config, "days_left", "days of service that {} still has to go"),
-        **_each(config, "age", "days since {} was last in service"),
+        **_each(config, "age", "days since {} was last serviced"),
         **_each(config, "may_service", "1 if a service of {} may begin, otherwise 0"),
     }
 
 
 def actions(config: MaintenanceConfig) -> dict[str, str]:
     return {
-        **_each(config, "service", "above 0.5 to have {} in service today"),
+        **_each(config, "service", "above 0.5 to service {} today"),
         **_each(config, "load", "output of {}, as a share of its capacity"),
         "purchase": "gas bought, as a share of max_purchase",
     }

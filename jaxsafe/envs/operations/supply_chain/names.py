@@ -26,15 +26,20 @@ def observations(config: SupplyChainConfig, corrections: Corrections) -> dict[st
     return {
         **{f"stock_{n}": f"stock at node {n}, {when} the last sales" for n in config.stock_nodes},
         **{
-            f"transit_{i}_{j}_lag{lag}": f"in transit from {i} to {j}"
-            + (f", {lag} before the last period" if lag else "")
+            f"transit_{i}_{j}_lag{lag}": f"in transit from node {i} to {j}"
+            + (f", {lag} periods before the last" if lag else ", in the last period")
             for i, j in config.order_routes
             for lag in reversed(range(config.lead_times[i, j]))
         },
-        **{f"sales_{i}_{j}": f"sold by {i} to market {j} in the last period" for i, j in sales},
-        **{f"backlog_{i}_{j}": f"owed by {i} to market {j}, {when} those sales" for i, j in sales},
         **{
-            f"demand_{i}_{j}_ahead{ahead}": f"demand on {i} from market {j}"
+            f"sales_{i}_{j}": f"sold by node {i} to market {j} in the last period" for i, j in sales
+        },
+        **{
+            f"backlog_{i}_{j}": f"owed by node {i} to market {j}, {when} those sales"
+            for i, j in sales
+        },
+        **{
+            f"demand_{i}_{j}_ahead{ahead}": f"demand at node {i} from market {j}"
             + lead(ahead, f"{period} period")
             for i, j in sales
             for ahead in range(config.window)
@@ -45,6 +50,6 @@ def observations(config: SupplyChainConfig, corrections: Corrections) -> dict[st
 
 def actions(config: SupplyChainConfig) -> dict[str, str]:
     return {
-        f"order_{i}_{j}": f"shipment from {i} to {j}, from nothing to the route's capacity"
+        f"order_{i}_{j}": f"shipment from node {i} to {j}, from nothing to the route's capacity"
         for i, j in config.order_routes
     }

@@ -1,4 +1,4 @@
-"""The best safe plan of the supply chain: a linear programme, with binaries for greedy sales."""
+"""The best safe plan of the supply chain: a linear program, with binaries for greedy sales."""
 
 import numpy as np
 

@@ -7,7 +7,7 @@ from jaxsafe.envs.operations.task_network.types import Corrections
 
 def costs(config: TaskNetworkConfig, corrections: Corrections) -> dict[str, str]:
     names = {
-        "stock_cut": "a batch is cut or dropped for want of an intermediate, per batch",
+        "stock_cut": "a batch is cut or dropped because an intermediate is short, per batch",
         "equipment_busy": "a batch finds its equipment taken, per batch",
     }
     if not (config.chooses_equipment or corrections.tasks_can_idle):
@@ -31,7 +31,8 @@ def observations(config: TaskNetworkConfig, corrections: Corrections) -> dict[st
         for name in resources
     }
     queue = {
-        f"due_{name}_in{delay}": f"{name} that arrives or comes free in {delay} period(s)"
+        f"due_{name}_in{delay}": f"amount of {name} that arrives or is freed "
+        + ("in 1 period" if delay == 1 else f"in {delay} periods")
         for delay in range(1, config.longest_task + 1)
         for name in resources
         if name not in config.reactants
@@ -46,7 +47,9 @@ def observations(config: TaskNetworkConfig, corrections: Corrections) -> dict[st
 
 
 def actions(config: TaskNetworkConfig, corrections: Corrections) -> dict[str, str]:
-    scale = "from Vmin to Vmax" + (" above 0, else none" if corrections.tasks_can_idle else "")
+    scale = (
+        "from Vmin (just above 0) to Vmax" if corrections.tasks_can_idle else "from Vmin to Vmax"
+    )
     if not config.chooses_equipment:
         return {f"batch_{task}": f"batch of {task}, {scale}" for task in config.tasks}
     return {

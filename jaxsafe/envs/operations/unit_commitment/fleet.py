@@ -1,4 +1,4 @@
-"""The units' part of the programme, stated tightly for fractional commitments.
+"""The units' part of the program, stated tightly for fractional commitments.
 
 The rows follow Knueven, Ostrowski and Watson, "On mixed-integer programming formulations for the
 unit commitment problem" (2020). All of it is NumPy, so that it can be built in a host callback.

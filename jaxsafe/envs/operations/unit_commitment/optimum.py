@@ -1,4 +1,4 @@
-"""The best safe plan of unit commitment, from a mixed-integer programme."""
+"""The best safe plan of unit commitment, from a mixed-integer program."""
 
 import dataclasses
 from typing import Any
