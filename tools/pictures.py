@@ -59,13 +59,14 @@ def faulty_episode(path: Path) -> None:
     env, params = jaxsafe.make("UC-v0")
     fault = anomalies.calibration(0.6, onset=8)
     env, params = anomalies.inject(env, params, fault)
-    _save(jaxsafe.render(env, params, jaxsafe.rule_based_policy(env, params)).figure, path, dpi=100)
+    figure = jaxsafe.render(env, params, jaxsafe.rule_based_policy(env, params)).figure
+    _save(figure, path, dpi=100, colours=200)  # With fewer, the pale red turns grey.
 
 
-def _save(figure: Figure, path: Path, dpi: int) -> None:
+def _save(figure: Figure, path: Path, dpi: int, colours: int = _COLOURS) -> None:
     figure.savefig(drawn := io.BytesIO(), format="png", dpi=dpi)
     image = Image.open(drawn).convert("RGB")
-    image.quantize(_COLOURS, Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE).save(
+    image.quantize(colours, Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE).save(
         path, optimize=True
     )
 
