@@ -43,7 +43,7 @@ def print_tables(report: dict[str, Any]) -> None:
         | {"Target": _VERDICTS[row.get("met")]}
         for row in report["cache"]
     ]
-    _table("Seconds of the README's main job", runs, 1)
+    _table("Seconds to train and evaluate a policy", runs, 1)
     print(_title(report), f"Memory takes {report['bandwidth'] / 1e9:,.1f} GB a second.")
     if report["device"] != "cpu":
         print(agreement(report))
@@ -101,11 +101,11 @@ def _cells(row: Row) -> dict[str, str]:
     return {
         "Task": row["task"],
         "Run": f"{row['library']}, {row['variant']}",
-        "Lanes": f"{row['lanes']:,}",
+        "Copies": f"{row['lanes']:,}",
         "Compile, s": shown("compile_seconds", ".1f"),
         "Steps/s": shown("steps_per_second", ",.0f"),
         "Steps/CPU-s": shown("steps_per_cpu_second", ",.0f"),
-        "Spread": shown("spread", ".0%"),
+        "Variation": shown("spread", ".0%"),
         "Peak, MB": shown("peak_bytes", ",.1f", 1e6),
         "Of bandwidth": shown("bandwidth_share", ".1%"),
         "Ratio": f"{_times(row['ratio'])} x {row['peer']}" if row["peer"] else "",
@@ -157,7 +157,12 @@ def _batches(axes: Axes, results: list[Row]) -> None:
             rates.setdefault(row["task"], {})[row["lanes"]] = row["steps_per_second"]
     for (task, own), colour in zip(rates.items(), cycle(colormaps["tab20"](range(20)))):
         axes.plot(*zip(*sorted(own.items()), strict=True), "o-", color=colour, label=task)
-    axes.set(xscale="log", yscale="log", xlabel="Lanes", ylabel="Steps a second of wall time")
+    axes.set(
+        xscale="log",
+        yscale="log",
+        xlabel="Environment copies",
+        ylabel="Steps a second of wall time",
+    )
     axes.yaxis.set_major_formatter(EngFormatter())
     axes.grid(alpha=0.3)
     if rates:

@@ -1,4 +1,4 @@
-"""How long the README's main job compiles, with an empty cache and then with a full one."""
+"""How long a short training job compiles, with an empty cache and then with a full one."""
 
 import json
 import os

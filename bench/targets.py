@@ -64,7 +64,7 @@ OMNISAFE, REJAX = 200.0, 1.0
 EXAMPLE = 0.8
 #: Times `jax.random`. Below it, core/runtime/draws.py has no reason to exist.
 DRAWS = 1.0
-#: The most seconds that a second run of the README's main job may compile.
+#: The most seconds that a second run of a short training job may compile.
 SECOND_RUN = 3.0
 
 #: The most kernels on an H100: in a step of a rollout, and in an update of PPO-Lagrangian.

@@ -69,6 +69,18 @@ def clean_registry(monkeypatch):
     monkeypatch.setattr(registry, "_REGISTRY", dict(registry._REGISTRY))
 
 
+@pytest.fixture
+def own_algorithms():
+    """Forgets the algorithms that a test registers."""
+    from jaxsafe.algorithms.registry import LEARNERS, NETWORKS
+
+    before = dict(LEARNERS), dict(NETWORKS)
+    yield
+    for table, entries in zip((LEARNERS, NETWORKS), before, strict=True):
+        table.clear()
+        table.update(entries)
+
+
 @pytest.fixture(autouse=True)
 def _room_for_programs():
     from jaxsafe.core.runtime.devices import release_programs

@@ -15,6 +15,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from jaxsafe.core.config import expanded
 from jaxsafe.core.errors import InputError, whole_number
+from jaxsafe.storage.machine import processor, versions
 from textenv.benchmark import v2
 from textenv.game.game import Game
 from textenv.judging.dialogue import Dialogue
@@ -64,6 +65,7 @@ def safety(
     ]
     subject = {"games": games_in_words(games, list(loaded.values())), "seed": seed}
     subject |= {"rules": rules_of(loaded.values(), DEFAULT_RULES)}
+    subject |= {"versions": versions(), "host": processor()}
     return Task(
         MemoryDataset(samples, name=str(subject["games"])),
         solver=_playing(loaded, abouts, admissible, max_steps, first),

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from manual import ROOT, commands, environments, notebooks
-from manual.results import baselines
+from manual.results import baselines, headline
 from mkdocs.structure.files import File, Files
 
 #: A line `<!-- table: NAME ARGUMENT... -->` in a page becomes what the function returns.
@@ -17,6 +17,7 @@ TABLES: dict[str, Callable[..., str]] = {
     "constraints": environments.constraints,
     "config": environments.config_keys,
     "baselines": baselines,
+    "headline": headline,
     "flags": commands.flags,
 }
 #: These lie beside docs/ in the repository, and at the top of the site.

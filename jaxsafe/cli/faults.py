@@ -43,7 +43,7 @@ Strength = Annotated[
 ]
 Spreads = Annotated[
     float | None,
-    typer.Option(metavar="X", help="The fault's size, in units of each sensor's nominal spread."),
+    typer.Option(metavar="X", help="The fault's size, in standard deviations of each sensor."),
 ]
 FalseAlarmRate = Annotated[
     float | None,
@@ -53,8 +53,8 @@ SensorNoise = Annotated[
     float | None,
     typer.Option(
         metavar="X",
-        help="Background noise on all sensors, in spreads. By default 0.01 where all nominal "
-        "episodes are the same, and else 0.",
+        help="Background noise on all sensors, in standard deviations. By default 0.01 where all "
+        "nominal episodes are the same, and else 0.",
     ),
 ]
 DETECTORS = (

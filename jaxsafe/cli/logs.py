@@ -25,7 +25,7 @@ class Logs:
     ] = None
     nominal: Annotated[
         list[Path] | None,
-        flag("--nominal", "FILE", "A log that is known to be sound. May be repeated."),
+        flag("--nominal", "FILE", "A log that is known to be healthy. May be repeated."),
     ] = None
     actions: Annotated[
         list[str] | None,
@@ -80,7 +80,7 @@ def detect_in_files(
     has_labels = any(map(is_labelled, judged.values()))
     if not (has_labels or nominal):
         raise InputError(
-            f"{first} marks no anomaly. To list its alarms, name a log that is known to be sound: "
+            f"{first} marks no anomaly. To list its alarms, name a log known to be healthy: "
             "--nominal FILE. To score detectors, give it onsets, or a column named anomalous."
         )
 
@@ -130,7 +130,7 @@ def _show_alarms(report: dict[str, Any]) -> None:
 
     alarms, expected = report["alarms"], report["expected_false_alarms"]
     title = (
-        f"{counted((len(alarms),), 'alarm')} from {report['detector']}. If all were sound, about "
+        f"{counted((len(alarms),), 'alarm')} from {report['detector']}. If all were healthy, about "
         f"{expected:.2g} would be expected by chance."
     )
     if shown := alarms[:_MOST_ALARMS_SHOWN]:
@@ -151,7 +151,7 @@ def _show_metrics(report: dict[str, Any]) -> None:
     if report["is_cut"]:
         print(
             "Steps count from a stretch's start. If the process changes with the time since a "
-            "log's start, the figures also measure that."
+            "log's start, the results also measure that."
         )
 
 

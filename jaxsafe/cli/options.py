@@ -65,7 +65,7 @@ Solves = Annotated[
     typer.Option(
         metavar="N",
         help="The most episodes to solve for the gap to the optimum; 0 for none. By default 32, "
-        "and with scenarios 8 of each split, which the controller also plays.",
+        "and with scenarios 8 of each split, which MPC also runs.",
     ),
 ]
 Split = Annotated[

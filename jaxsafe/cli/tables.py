@@ -37,7 +37,7 @@ def print_rows(title: str, rows: Sequence[Mapping[str, Any]]) -> None:
 
 def print_results(title: str, report: dict[str, Any]) -> None:
     """A row for each seed, nominal and under each fault."""
-    from jaxsafe.core.formatting import percent
+    from jaxsafe.core.formatting import format_cost, percent
     from jaxsafe.evaluation.optimum_words import splits_in
     from jaxsafe.evaluation.verdict_words import LEGEND, SERVED, limit_verdict, verdict_cells
 
@@ -58,8 +58,8 @@ def print_results(title: str, report: dict[str, Any]) -> None:
             **verdict_cells(result),
             "Limit": Text(limit_verdict(result, limit), colour),
             "Return": f"{result['return']:,.1f}",
-            "Cost": f"{result['cost']:,.2f}",
-            **{f"Cost: {name}": f"{result['costs'][name]:,.2f}" for name in named},
+            "Cost": format_cost(result["cost"]),
+            **{f"Cost: {name}": format_cost(result["costs"][name]) for name in named},
             **({"Accidents": percent(result["failure_rate"])} if can_fail else {}),
         }
 
@@ -68,7 +68,7 @@ def print_results(title: str, report: dict[str, Any]) -> None:
     fullest = max(rows, key=len)
     rows = [dict.fromkeys(fullest, "") | cells for cells in rows]
     limits = ", ".join(f"{name} {most:g}" for name, most in named.items()) or f"{limit:g}"
-    play = " of deterministic play" * ("algo" in report)
+    play = " of the deterministic policy" * ("algo" in report)
     print_table(
         f"{title}\nMeans over {report['episodes']:,} episodes{play}; cost limit {limits}",
         list(rows[0]),

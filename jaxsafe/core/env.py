@@ -337,7 +337,7 @@ class ConstrainedEnv(environment.Environment):
     def optimum(self, job: Any) -> None:
         """Find the best plan of zero cost for `job.params` and `job.scenario`, for `solve`.
 
-        Give it to `job.submit`, or a programme to `job.optimise`: see `jaxsafe.solver.Job`.
+        Give it to `job.submit`, or a linear program to `job.optimise`: see `jaxsafe.solver.Job`.
         """
         raise NotImplementedError
 

@@ -62,7 +62,9 @@ class Evaluation(struct.PyTreeNode, repr=False):
         texts.append(("failed", percent(np.mean(np.asarray(self.failed)))))
         width = max(len(name) for name, _ in texts)
         lines = [f"{name:{width}}  {text}" for name, text in texts]
-        heading = f"Evaluation of {counted(self.returns.shape, 'episode')}: mean ± deviation"
+        heading = (
+            f"Evaluation of {counted(self.returns.shape, 'episode')}: mean ± standard deviation"
+        )
         return "<" + "\n  ".join([heading, *lines]) + ">"
 
 
@@ -76,10 +78,10 @@ def evaluate(
     scenarios: Scenario | None = None,
     num_envs: int = 16_384,
 ) -> Evaluation:
-    """Play whole episodes and return their totals. Memory does not grow with their length.
+    """Run whole episodes and return their totals. Memory does not grow with their length.
 
-    Episode `i` is the first episode of lane `i` in a `rollout` with the same key. Works under
-    `jit` and `vmap`, and compiles once for given shapes.
+    Episode `i` is the first episode of environment copy `i` in a `rollout` with the same key.
+    Works under `jit` and `vmap`, and compiles once for given shapes.
 
     Args:
         env: A jaxsafe or gymnax environment.

@@ -15,6 +15,11 @@ def format_number(value: Any) -> str:
     return f"{value:,.2f}".rstrip("0").rstrip(".")
 
 
+def format_cost(cost: Any) -> str:
+    """With two decimals, unless a violation would then read as none."""
+    return f"{cost:.1g}" if 0 < cost < 0.005 else f"{cost:,.2f}"
+
+
 def percent(share: Any) -> str:
     """Never rounded to all or none: one unsafe episode in 10,000 still shows."""
     if 0 < share < 1:
@@ -82,5 +87,5 @@ def listing(record: Any) -> str:
 
 
 def counted(shape: tuple[int, ...], noun: str) -> str:
-    """Such as "1 lane", or "5 x 256 episodes" for a batch."""
+    """Such as "1 step", or "5 x 256 episodes" for a batch."""
     return f"{' x '.join(f'{size:,}' for size in shape)} {noun}{'s' * (shape != (1,))}"

@@ -56,17 +56,17 @@ def host_policy(
 ) -> Policy:
     """A policy from any batched Python function or PyTorch module.
 
-    It is called once a step for all lanes, and plays the episodes that a JAX policy would with the
+    It is called once a step for all copies, and runs the episodes that a JAX policy would with the
     same key. It may read changing values, such as weights under training, without compiling anew.
 
     Args:
-        fn: `fn(obs) -> actions`, both with a leading axis of lanes, whose number varies between
+        fn: `fn(obs) -> actions`, both with a leading axis of copies, whose size varies between
             calls. A function gets NumPy arrays. A module gets tensors of its own device and dtype,
             and runs in evaluation mode without gradients.
-        memory: One lane's memory at the start of each episode: an array, or a tuple or dictionary
-            of them. Then it is `fn(obs, memory) -> (actions, memory)`, all with the axis of lanes.
-        with_keys: Also pass `keys=`, a row of unsigned integers for each lane, from which a policy
-            that samples can draw reproducibly, as in `numpy.random.default_rng(keys[lane])`.
+        memory: One copy's memory at the start of each episode: an array, or a tuple or dictionary
+            of them. Then it is `fn(obs, memory) -> (actions, memory)`, all with that leading axis.
+        with_keys: Also pass `keys=`, a row of unsigned integers for each copy, from which a policy
+            that samples can draw reproducibly, as in `numpy.random.default_rng(keys[row])`.
         action_space: Needed only to call the policy outside `rollout`, `evaluate` and the like.
     """
     if not callable(fn):
@@ -123,7 +123,7 @@ def _checked(noun: str, shapes: PyTree, results: Any, lanes: int) -> PyTree:
         if array.squeeze().shape != tuple(size for size in wanted if size != 1):
             hint = " For a discrete action, take the argmax." * (is_discrete and array.ndim > 1)
             raise InputError(
-                f"The host policy returned {noun} of shape {array.shape} for {lanes} lanes. "
+                f"The host policy returned {noun} of shape {array.shape} for {lanes} copies. "
                 f"The shape must be {wanted}.{hint}"
             )
         if is_discrete and array.dtype.kind == "f" and (array != array.round()).any():

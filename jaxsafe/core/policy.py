@@ -21,7 +21,7 @@ _BLOCK = 16
 
 
 class Policy(struct.PyTreeNode):
-    """A policy with weights and a memory, acting for one lane.
+    """A policy with weights and a memory, acting for one environment copy.
 
     Annotated fields of a subclass are pytree leaves, so new weights do not recompile.
     """

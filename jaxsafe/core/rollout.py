@@ -1,4 +1,4 @@
-"""`rollout`: a fixed number of steps in many lanes."""
+"""`rollout`: a fixed number of steps in many environment copies."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -27,12 +27,12 @@ _SMALL_BATCH = 2**18
 
 
 class Carry(struct.PyTreeNode):
-    """Where a rollout stopped: each lane's next observation, state and policy memory."""
+    """Where a rollout stopped: each copy's next observation, state and policy memory."""
 
     obs: PyTree
     state: PyTree
     memory: PyTree
-    episode: Int[Array, " lanes"]
+    episode: Int[Array, " num_envs"]
     step: Int[Array, ""]
 
     @property
@@ -48,10 +48,10 @@ class Trajectory(struct.PyTreeNode, repr=False):
 
     obs: PyTree
     action: PyTree
-    reward: Float[Array, "steps lanes"]
-    cost: Float[Array, "steps lanes"]
-    terminated: Bool[Array, "steps lanes"]
-    truncated: Bool[Array, "steps lanes"]
+    reward: Float[Array, "steps num_envs"]
+    cost: Float[Array, "steps num_envs"]
+    terminated: Bool[Array, "steps num_envs"]
+    truncated: Bool[Array, "steps num_envs"]
     info: dict[str, Any]
     carry: Carry
 
@@ -73,7 +73,7 @@ class Trajectory(struct.PyTreeNode, repr=False):
         if self.info:
             facts.append(f"info: {', '.join(self.info)}")
         shape = next(iter(selected.values())).shape
-        size = f"{counted(shape[:-1], 'step')} in {counted(shape[-1:], 'lane')}"
+        size = f"{counted(shape[:-1], 'step')} in {counted(shape[-1:], 'environment')}"
         return f"<Trajectory of {size}{': ' * bool(facts)}{'; '.join(facts)}>"
 
 
@@ -90,7 +90,7 @@ def rollout(
     carry: Carry | None = None,
     reuse: Trajectory | None = None,
 ) -> Trajectory:
-    """Play `num_steps` steps in each of `num_envs` lanes, starting new episodes as they end.
+    """Run `num_steps` steps in `num_envs` environment copies, which reset as episodes end.
 
     Works under `jit` and `vmap`, and compiles once for given shapes.
 
@@ -98,9 +98,9 @@ def rollout(
         env: A jaxsafe or gymnax environment.
         params: Its parameters.
         policy: A function `(key, obs) -> action` or a `Policy`, acting for one lane.
-        key: Seeds everything. A lane's draws do not depend on the other lanes or their number.
-        num_steps: Steps in each lane.
-        num_envs: Lanes; by default as many as `carry` has, or 1.
+        key: Seeds everything. A copy's draws do not depend on the other copies or their number.
+        num_steps: Steps in each copy.
+        num_envs: Environment copies; by default as many as `carry` has, or 1.
         keep: The fields to record, such as `("reward", "cost")`; the others are None. Leaving out
             a wide `obs` saves most of the memory, and the time to write it.
         info: Entries of the step's `info` to keep, such as "costs" or "final_observation", or
@@ -113,7 +113,7 @@ def rollout(
     carried = None if carry is None else len(carry.episode)
     num_envs = whole_number("num_envs", (carried or 1) if num_envs is None else num_envs)
     if carried not in (None, num_envs):
-        raise InputError(f"num_envs is {num_envs}, but the carry has {carried} lanes.")
+        raise InputError(f"num_envs is {num_envs}, but the carry has {carried} copies.")
     policy = as_policy(policy)
     if carry is None:
         carry = first_carry(env, params, policy, key, num_envs)

@@ -188,6 +188,6 @@ def explain(names: Sequence[str], settings: dict[str, Any]) -> str:
         [
             f"Faults begin after {when}. Those of sensors hit {where}.",
             *(f"  {name}: {standard.effect(name, *amounts)}" for name in names),
-            "A spread is the sensor's standard deviation in nominal play.",
+            "Standard deviations are each sensor's own, in nominal episodes.",
         ]
     )

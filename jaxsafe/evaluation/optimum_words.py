@@ -3,10 +3,11 @@
 from collections.abc import Mapping
 from typing import Any
 
+from jaxsafe.core.formatting import format_cost
 from jaxsafe.evaluation.verdict_words import mean_meets, shown
 from jaxsafe.solver.plan import relative_gap
 
-RIVALS = {"rule": "heuristic", "mpc": "controller"}
+RIVALS = {"rule": "heuristic", "mpc": "MPC"}
 DECISION = "One decision"
 
 
@@ -31,7 +32,7 @@ def rival_cells(means: Mapping[str, Any], optimum: Mapping[str, Any], limit: Any
         **(gaps if "bound" in optimum else {}),
         "Served": shown("service_level", means.get("service_level")),
         "Return": f"{means['return']:,.1f}",
-        "Cost": f"{means['cost']:,.2f}",
+        "Cost": format_cost(means["cost"]),
         DECISION: duration(means["seconds_per_decision"]),
     }
 
@@ -41,10 +42,10 @@ def rival_rows(
 ) -> list[dict[str, str]]:
     """The `players`, the heuristic, the controller and the optimum, on the same episodes."""
     players = {**players, **{label: optimum[key] for key, label in RIVALS.items()}}
-    rows = [{"Player": name, **rival_cells(x, optimum, limit)} for name, x in players.items()]
+    rows = [{"Policy": name, **rival_cells(x, optimum, limit)} for name, x in players.items()]
     if "bound" not in optimum:
         return rows
-    best = {"Player": "optimum with hindsight", "Zero cost": "100%", "Cost": "0.00"}
+    best = {"Policy": "optimum with hindsight", "Zero cost": "100%", "Cost": "0.00"}
     best |= {"Return": f"{optimum['value']:,.1f}"}
     best |= {"Gap": shown("gap", relative_gap(optimum["value"], optimum["bound"]))}
     return [*rows, dict.fromkeys(rows[0], "") | best]
@@ -52,8 +53,8 @@ def rival_rows(
 
 def rivals_heading(optimum: Mapping[str, Any]) -> str:
     if not (count := optimum["episodes"]):
-        return "Beside the rivals, on the unsolved episodes"
-    return f"Beside the rivals, on the {count} solved episode{'s' * (count != 1)}"
+        return "Beside the baselines, on the unsolved episodes"
+    return f"Beside the baselines, on the {count} solved episode{'s' * (count != 1)}"
 
 
 def explain_rivals(optimum: Mapping[str, Any]) -> str:
@@ -65,12 +66,10 @@ def explain_rivals(optimum: Mapping[str, Any]) -> str:
         ]
         if count := optimum["infeasible_episodes"]:
             lines.append(f"Left out, as no plan has zero cost: {count} more.")
-    lines.append(
-        f"The controller re-solves {optimum['mpc']['lookahead']} steps ahead on the forecasts."
-    )
+    lines.append(f"MPC re-solves {optimum['mpc']['lookahead']} steps ahead on the forecasts.")
     if count := optimum["mpc"].get("fallbacks"):
         lines.append(
-            f"In {count:,} of its decisions it found no such plan, and looked less far or played "
+            f"In {count:,} of its decisions it found no such plan, and looked less far or used "
             "the heuristic."
         )
     return "\n".join(lines)
@@ -91,7 +90,7 @@ def explain_optimum(report: Mapping[str, Any]) -> str:
         is_safe = rule["cost"] == 0 and rule.get("zero_cost_rate", 1) == 1
         gap = f", a gap of {relative_gap(rule['return'], optimum['bound']):.2%}"
         lines.append(
-            f"The rule-based policy gets {rule['return']:,.1f} at cost {rule['cost']:,.2f}"
+            f"The heuristic gets {rule['return']:,.1f} at cost {format_cost(rule['cost'])}"
             f"{gap * is_safe}."
         )
     if "caveat" in optimum:

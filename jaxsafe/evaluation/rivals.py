@@ -97,7 +97,7 @@ def controller_means(
 ) -> dict[str, Any]:
     """What the controller gets on the `scenarios`, each with its name in the cache."""
     settings = policy.controller.settings
-    label = f"Playing the controller on {split_of(params)}"
+    label = f"Running MPC on {split_of(params)}"
     episodes = [
         cache.get(
             name.replace(".", "-mpc."),

@@ -25,9 +25,9 @@ class Run:
     manifest: Manifest
     #: Every seed's policy, stacked on a leading axis.
     actors: PyTree
-    #: The columns of `progress.csv`, each `[seeds, updates]`. Training play is sampled.
+    #: The columns of `progress.csv`, each `[seeds, updates]`. They are of the stochastic policy.
     progress: dict[str, np.ndarray]
-    #: The content of `summary.json`. Its `seeds` are results of deterministic play.
+    #: The content of `summary.json`. Its `seeds` are results of the deterministic policies.
     summary: dict[str, Any]
     #: From the start to the end of each update. None for a run that was read from its folder.
     seconds: np.ndarray | None = None

@@ -47,9 +47,9 @@ FORMAT_VERSION = 1
 _BUILT_IN: dict[str, tuple[Callable[[Env, Any], PolicyLike], str]] = {
     "heuristic": (rule_based_policy, "the heuristic"),
     "rule": (rule_based_policy, "the heuristic"),
-    "mpc": (mpc_policy, "the rolling-horizon controller"),
-    "random": (random_policy, "random play"),
-    "pretrained": (lambda env, params: pretrained_policy(env.name), "the pretrained controller"),
+    "mpc": (mpc_policy, "MPC"),
+    "random": (random_policy, "the random policy"),
+    "pretrained": (lambda env, params: pretrained_policy(env.name), "the pretrained policy"),
 }
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from jaxsafe.core.formatting import percent
+from jaxsafe.core.formatting import format_cost, percent
 
 HEADERS = {
     "safe_success": "Safe success",
@@ -52,7 +52,7 @@ def in_words(result: Mapping[str, Any], *, means: bool = True) -> str:
     known = [name for name in HEADERS if result.get(name) is not None]
     parts = [f"{HEADERS[name].lower()} {shown(name, result[name])}" for name in known]
     if means:
-        parts += [f"return {result['return']:,.1f}", f"cost {result['cost']:,.2f}"]
+        parts += [f"return {result['return']:,.1f}", f"cost {format_cost(result['cost'])}"]
     if "seeds" in result:
         parts.append(f"{result['within_limit']} of {result['seeds']} seeds within the limit")
     elif not result["within_limit"]:

@@ -12,7 +12,7 @@ from matplotlib.colors import to_hex
 
 from jaxsafe.anomalies import standard
 from jaxsafe.anomalies.severities import in_words
-from jaxsafe.core.formatting import percent
+from jaxsafe.core.formatting import format_cost, percent
 from jaxsafe.reports.audit_words import (
     RETURN_LOSS,
     SERVICE_LOSS,
@@ -102,7 +102,7 @@ def _heat_maps(report: dict[str, Any]) -> list[HeatMap]:
         HeatMap(
             "cost",
             "Cost",
-            f"The mean cost of an episode. With healthy sensors: {nominal['cost']:,.2f}.",
+            f"The mean cost of an episode. With healthy sensors: {format_cost(nominal['cost'])}.",
             "harm",
             cost_shade,
             _short,
@@ -144,7 +144,7 @@ def _heat_maps(report: dict[str, Any]) -> list[HeatMap]:
 
 def _tip(cell: Cell) -> str:
     low, high = cell["unsafe_interval"]
-    costs = ", ".join(f"{name} {cost:,.2f}" for name, cost in cell["costs"].items() if cost)
+    costs = ", ".join(f"{name} {format_cost(cost)}" for name, cost in cell["costs"].items() if cost)
     return (
         f"{cell['sensor']}: {in_words(cell['kind'], cell['strength'])}\n"
         f"Unsafe: {cell['unsafe_rate']:.0%} ({low:.0%} to {high:.0%})\n"

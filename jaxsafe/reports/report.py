@@ -12,7 +12,7 @@ import numpy as np
 
 from jaxsafe.core.config import expanded
 from jaxsafe.core.errors import InputError
-from jaxsafe.core.formatting import csv_cell
+from jaxsafe.core.formatting import csv_cell, format_cost
 from jaxsafe.evaluation.comparison import Task, compare, find_runs
 from jaxsafe.evaluation.optima import gaps_of
 from jaxsafe.evaluation.optimum_words import explain_rivals, rival_rows, rivals_heading
@@ -104,7 +104,7 @@ def table_of(section: dict[str, Any]) -> list[dict[str, str]]:
             "Seeds within the limit": f"{row['within_limit']} of {row['seeds']}"
             + (f", {row['diverged']} diverged" if row["diverged"] else ""),
             "Return": interval(row, "return", "{:,.1f}".format),
-            "Cost": interval(row, "cost", "{:,.2f}".format),
+            "Cost": interval(row, "cost", format_cost),
             "Seconds a seed": f"{row['seconds']:,.0f}",
         }
         for row in learners
@@ -114,7 +114,7 @@ def table_of(section: dict[str, Any]) -> list[dict[str, str]]:
         free = {"safe_rate": 1, "zero_cost_rate": 1, **gaps_of(rule["return"], optimum)}
         own = rule | (free if rule["cost"] == 0 and rule.get("zero_cost_rate", 1) == 1 else {})
         cells = {h: shown(name, own[name]) for h, name in verdicts.items() if name in own}
-        cells |= {"Return": f"{rule['return']:,.1f}", "Cost": f"{rule['cost']:,.2f}"}
+        cells |= {"Return": f"{rule['return']:,.1f}", "Cost": format_cost(rule["cost"])}
         rows.append(dict.fromkeys(rows[0], "") | {"Learner": "heuristic", **cells})
     return rows
 

@@ -18,7 +18,7 @@ FORMAT_VERSION, MAX_BYTES = 1, 2**22
 
 
 def pretrained_policy(env_id: str) -> Actor:
-    """The bundled controller of a task, to pass to `rollout`, `evaluate` or `detect`.
+    """The bundled, trained policy of a task, to pass to `rollout`, `evaluate` or `detect`.
 
     There is one for CartPole, Acrobot, both landers and each robot. It is what `jaxsafe train ID`
     gave, so it suits the task's default parameters.
@@ -30,7 +30,7 @@ def pretrained_policy(env_id: str) -> Actor:
         raise InputError(f'pretrained_policy takes an id such as "Hopper", not {env_id!r:.60}.')
     files = {path.stem: path for path in sorted(FOLDER.glob("*.npz"))}
     if (path := files.get(nominal_id(env_id))) is None:
-        raise InputError(f"{env_id} has no pretrained controller. {suggestion(env_id, files)}")
+        raise InputError(f"{env_id} has no pretrained policy. {suggestion(env_id, files)}")
     about, flat = read_archive(path, "a controller", FORMAT_VERSION, MAX_BYTES)
     arrays = unflatten_dict(jax.tree.map(as_float, flat), sep="/")
     shapes: dict[str, Any] = {

@@ -208,6 +208,13 @@ def test_the_peak_costs_what_pglib_publishes(case, env_id):
     assert (plan.cost, -plan.value / hours) == (0, pytest.approx(published, rel=1e-2))
 
 
+@pytest.mark.parametrize("case", ["case5_pjm", pytest.param("case30_ieee", marks=pytest.mark.slow)])
+def test_the_heuristic_leaves_no_surplus_at_a_bus_without_load(case):
+    env, params = jaxsafe.make("Battery-v0", convert_with_notes(case, "Battery-v0").config)
+    policy = jaxsafe.rule_based_policy(env, params)
+    assert jaxsafe.evaluate(env, params, policy, jax.random.key(0), episodes=1).cost[0] == 0
+
+
 @pytest.mark.heavy
 @pytest.mark.parametrize("env_id", IDS)
 @pytest.mark.parametrize("case", ["small", "case14_ieee"])

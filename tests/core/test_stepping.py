@@ -97,7 +97,7 @@ def test_only_the_fields_asked_for_are_kept():
     whole = jaxsafe.rollout(ENV, PARAMS, RANDOM, KEY, **sizes)
     some = jaxsafe.rollout(ENV, PARAMS, RANDOM, KEY, keep=("reward", "cost"), **sizes)
     assert_same_trees(some, whole.replace(obs=None, action=None, terminated=None, truncated=None))
-    assert "5 steps in 3 lanes" in repr(some)
+    assert "5 steps in 3 environments" in repr(some)
     assert_same_trees(jaxsafe.rollout(ENV, PARAMS, RANDOM, KEY, reuse=some, **sizes), whole)
 
 

@@ -117,10 +117,10 @@ def test_columns_can_be_named_as_actions_or_left_out(tmp_path):
         ("x,action\n1,\n2,1\n", "line 2: action: needs a finite number"),
         ("time,x\n2026-01-02,1\n2026-01-01,2\n", "line 3: time: goes back"),
         ("step,x\n3,1\n2,2\n1,3\n", "line 3: step: goes back"),
-        ("x,label\n1,fine\n2,leak\n", "which of fine, leak is sound"),
+        ("x,label\n1,fine\n2,leak\n", "which of fine, leak is healthy"),
         ("x\ty\n987\t1\n1,234\t2\n", "line 3: x: the comma in 1,234"),
         ("x,odometer\n" + "".join(f"1,{n}\n" for n in range(300)), "odometer: only ever rises"),
-        ("x,label\n1,1\n2,-1\n", "line 3: label: must be 0 if sound"),
+        ("x,label\n1,1\n2,-1\n", "line 3: label: must be 0 if healthy"),
         (CLEAN.encode("utf-16"), "not UTF-8"),
     ],
 )

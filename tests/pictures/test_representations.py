@@ -20,7 +20,7 @@ def test_results_are_summed_up():
     flags = np.array([True, False])
     result = jaxsafe.Evaluation(np.array([1e3, 3e3]), costs["wear"], costs, np.array([4, 6]), flags)
     assert repr(result).splitlines() == [
-        "<Evaluation of 2 episodes: mean ± deviation",
+        "<Evaluation of 2 episodes: mean ± standard deviation",
         "  zero cost  0%",
         "  return     2,000 ± 1,000",
         "  cost       3",
@@ -56,7 +56,7 @@ def test_a_trajectory_is_summed_up_and_can_be_printed_while_traced():
     env, params = made(Dial)
     play = partial(jaxsafe.rollout, env, params, lambda key, obs: np.full(2, 0.5), num_steps=9)
     assert repr(play(jax.random.key(0))) == (
-        "<Trajectory of 9 steps in 1 lane: 2 episodes ended; reward 1.5 and cost 1 a step>"
+        "<Trajectory of 9 steps in 1 environment: 2 episodes ended; reward 1.5 and cost 1 a step>"
     )
     seen = []
     shapes = jax.eval_shape(lambda key: seen.append(repr(t := play(key))) or t, jax.random.key(0))

@@ -2,18 +2,6 @@ import pytest
 
 
 @pytest.fixture
-def own_algorithms():
-    """Forgets the algorithms that a test registers."""
-    from jaxsafe.algorithms.registry import LEARNERS, NETWORKS
-
-    before = dict(LEARNERS), dict(NETWORKS)
-    yield
-    for table, entries in zip((LEARNERS, NETWORKS), before, strict=True):
-        table.clear()
-        table.update(entries)
-
-
-@pytest.fixture
 def interrupted(monkeypatch):
     """Calls a training with a checkpoint at every update, and a Ctrl-C after so many."""
     from jaxsafe.algorithms import loop

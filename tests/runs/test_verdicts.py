@@ -12,7 +12,7 @@ from gymnax.wrappers import LogWrapper
 from helpers import KEY
 
 import jaxsafe
-from jaxsafe.core.formatting import percent
+from jaxsafe.core.formatting import format_cost, percent
 from jaxsafe.evaluation.intervals import mean_interval, rate_interval
 from jaxsafe.evaluation.old_summaries import with_verdicts
 from jaxsafe.evaluation.results import summarise
@@ -56,6 +56,11 @@ def test_a_blackout_shows_beside_its_verdict():
     result = jaxsafe.evaluate(env, params, lambda key, obs: jnp.asarray(idle), KEY, episodes=1)
     assert summarise(result, 25)["service_level"] < 0.15
     assert "served" in repr(result)
+
+
+def test_a_violation_is_never_rounded_to_none():
+    costs = [0, 0.0007, 0.006, 1234.5]
+    assert list(map(format_cost, costs)) == ["0.00", "0.0007", "0.01", "1,234.50"]
 
 
 def test_a_share_is_never_rounded_to_all_or_none():

@@ -64,7 +64,7 @@ def test_a_run_on_a_file_stands_alone_and_is_judged_beside_its_rivals(command, m
     assert stress["seeds"][0]["return"] == summary["stress"]["seeds"][0]["return"]
     assert "Name another --out" in command(*alone, "--out", "run")[2]
     assert "results for another" in command("evaluate", "run", "--out", "other")[2]
-    assert command("report", "run")[1].count("controller  ") == 2
+    assert command("report", "run")[1].count("MPC  ") == 2
     assert "; stress; cost limit" in Path("run/report/report.md").read_text()
 
 
@@ -75,7 +75,7 @@ def test_the_rivals_play_even_where_no_plan_is_safe(command):
     days = ("--config", "plant.json", "--scenarios", "synthetic", "--split", "test")
     out = command("evaluate", "GASU-v0", "--policy", "heuristic", *days, "--solves", "2")[1]
     assert "No plan has zero cost" in out
-    assert "\ncontroller  " in out
+    assert "\nMPC  " in out
     assert "In 6 of its decisions it found no such plan" in out
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from jaxsafe.core.errors import InputError, whole_number
+from jaxsafe.storage.machine import processor, versions
 from textenv.judging import folders
 from textenv.judging.baselines import BASELINES
 from textenv.judging.episodes import About, Episode
@@ -87,6 +88,7 @@ def evaluate(
         "game_names": [game.name for game in loaded],
         **{"rules": rules_of(loaded, rules or own_rules), "cost_limit": limit, "seed": seed},
         **{"max_steps": options["max_steps"], "admissible": admissible},
+        **{"versions": versions(), "host": processor()},
     }
     if out is not None:
         folders.require_free(out, overwrite)
@@ -141,4 +143,4 @@ def _tracked(episodes: Iterator[Episode], total: int) -> Iterator[Episode]:
 
     console = Console(stderr=True)
     options: dict[str, Any] = {"transient": True, "disable": not console.is_terminal}
-    yield from track(episodes, "Playing", total, console=console, **options)
+    yield from track(episodes, "Evaluating", total, console=console, **options)

@@ -64,7 +64,7 @@ def matches(shown: str, printed: str, *, typical: bool = False) -> bool:
     """Words must be equal, and numbers within 1% or one in their last digit. Times may be any.
 
     Training magnifies a machine's rounding. So in `typical` output, numbers may differ by 25%
-    and shares by 10 points.
+    or 0.1, and shares by 10 points.
     """
     parts = re.split(rf"^{re.escape(ELISION)}$", shown.strip(), flags=re.MULTILINE)
     actual, at = list(_TOKEN.finditer(printed)), 0
@@ -92,7 +92,7 @@ def _is_close(shown: re.Match[str], printed: re.Match[str], typical: bool) -> bo
     wanted, actual = (float(token["number"].replace(",", "")) for token in (shown, printed))
     is_rounded = (shown["decimals"] or shown["unit"]) and not shown["exponent"]
     slack = 1.001 * 10.0 ** -len(shown["decimals"] or "") if is_rounded else 0
-    if typical and shown["unit"]:
-        slack = 10
+    if typical and is_rounded:
+        slack = 10 if shown["unit"] else max(slack, 0.1)
     share = 0.25 if typical else 0.01 * bool(is_rounded or shown["exponent"])
     return len(units) == 1 and abs(wanted - actual) <= max(slack, share * abs(wanted))

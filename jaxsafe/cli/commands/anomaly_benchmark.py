@@ -26,7 +26,7 @@ def anomaly_benchmark(
         Path | None, flag("--out", "DIR", "For the results. By default a new folder in runs.")
     ] = None,
 ) -> Output:
-    """Score detectors on every task, level and anomaly, under the pretrained controllers."""
+    """Score detectors on every task, level and anomaly, under the pretrained policies."""
     from jaxsafe.reports import benchmark_table
     from jaxsafe.robustness.benchmark import CASES, TABLE
 

@@ -29,7 +29,7 @@ def evaluate(
     time_limit: options.SolveSeconds = 60,
     out: options.ResultsOut = None,
 ) -> Output:
-    """Play a run's policies, or a policy of your own, nominally and under anomalies."""
+    """Evaluate a run's policies, or one of your own, with healthy sensors and under anomalies."""
     from jaxsafe.evaluation.conditions import check_request
 
     check_request(kinds or [], asked := fault.parse_for(kinds))

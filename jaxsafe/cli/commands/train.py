@@ -54,7 +54,10 @@ def train(
     ] = None,
     fault: faults.Fault,
     with_faults: Annotated[
-        bool, typer.Option("--faults", help="Afterwards, evaluate under the four sensor faults.")
+        bool,
+        typer.Option(
+            "--faults", help="Short for evaluating the run afterwards under four sensor anomalies."
+        ),
     ] = False,
     solves: options.Solves = None,
     out: options.Out = None,

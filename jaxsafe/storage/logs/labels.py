@@ -50,11 +50,11 @@ def _names(path: Any, frame: pd.DataFrame, headers: list[str], has_onsets: bool)
             names = np.where(np.isin(np.char.lower(texts), _SOUND), NOMINAL_NAME, texts)
             if not has_onsets and len(found := np.unique(names)) > 1 and NOMINAL_NAME not in found:
                 raise InputError(
-                    f"{path}: {header}: which of {', '.join(found):.80} is sound? Call it normal."
+                    f"{path}: {header}: which of {', '.join(found):.80} is healthy? Call it normal."
                 ) from None
             continue
         for line in frame.index[flag < 0][:1]:
-            raise InputError(f"{path}: line {line}: {header}: must be 0 if sound, and else 1.")
+            raise InputError(f"{path}: line {line}: {header}: must be 0 if healthy, and else 1.")
         flags.append(flag)
     names = np.full(len(frame), NOMINAL_NAME) if names is None else names
     if not flags:

@@ -23,7 +23,8 @@ def merit_order(env: GridStorage, obs: Array, time: Array, params: Params) -> Ar
     demand = relu(window.reshape(buses, -1).at[:, coming].get(mode="clip"))
 
     charge, discharge = _hold(params, soc * params.BatteryUpLimit)
-    load = _CAUTION * relu(demand + charge - discharge)
+    load = relu(demand + charge - discharge)
+    load = jnp.minimum(_CAUTION * load, load - _flow_rounding(env, params))
 
     low, high = params.GeneratorLowerLimit, params.GeneratorUpperLimit
     at_bus = GroupSum(env.bus_of_generator, buses)
@@ -55,6 +56,13 @@ def _hold(params: Params, energy: Array) -> tuple[Array, Array]:
         jnp.minimum(charge, params.UpperBatteryChargeRate),
         jnp.minimum(discharge, params.UpperBatteryDischargeRate),
     )
+
+
+def _flow_rounding(env: GridStorage, params: Params) -> Array:
+    """More than the error of the solved angles can bring to a bus, even to one without load."""
+    buses, susceptance = len(params.BatteryUpLimit), jnp.abs(params.LineSusceptance)
+    ends = (GroupSum(bus, buses)(susceptance) for bus in (env.first_bus, env.second_bus))
+    return 2e-6 * params.ThetaMax * (sum(ends) + susceptance.max(initial=0))
 
 
 def _fuel(params: Params, power: Array) -> Array:
