@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from manual import ROOT, commands, environments, notebooks
+from manual import ROOT, api, commands, environments, notebooks
 from manual.results import baselines, headline
 from mkdocs.structure.files import File, Files
 
@@ -18,6 +18,7 @@ TABLES: dict[str, Callable[..., str]] = {
     "config": environments.config_keys,
     "baselines": baselines,
     "headline": headline,
+    "api": api.members,
     "flags": commands.flags,
 }
 #: These lie beside docs/ in the repository, and at the top of the site.

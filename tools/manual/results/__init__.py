@@ -6,6 +6,7 @@ from pathlib import Path
 
 import jinja2
 
+from jaxsafe.core.registry import is_operations
 from manual import DOCS, ROOT
 from manual.results import anomalies, operations, speed, store, text
 from manual.results.cells import Machines
@@ -34,12 +35,15 @@ def baselines(*ids: str) -> str:
     if ids == ("textenv",):
         rows, anchor = list(text.players(store.records("text"))), "text-games"
         about = "On the easy test games, with the rules stated"
-    elif own := [x for x in store.records("operations") if x["id"] in ids]:
+    elif is_operations(ids[0]):
+        own = [x for x in store.records("operations") if x["id"] in ids]
         rows, anchor = list(operations.on_test(own)), "operations"
         about = "On unseen `test` episodes of synthetic scenarios"
     else:
         own = [x for x in store.records("control") if x["id"] in ids]
         rows, anchor, about = list(operations.control(own)), "control-tasks", "On fresh episodes"
+    if not rows:
+        raise LookupError(f"results/ has nothing for {', '.join(ids)}.")
     if len(ids) == 1:
         rows = [{key: x for key, x in row.items() if key != "Environment"} for row in rows]
     link = f"[method](../results.md#{anchor})"

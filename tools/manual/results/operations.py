@@ -5,8 +5,10 @@ from itertools import groupby
 from statistics import fmean
 from typing import Any
 
+import numpy as np
+
 from jaxsafe.core.formatting import percent
-from jaxsafe.detection.metrics import share_interval
+from jaxsafe.detection.metrics import proportion
 from jaxsafe.evaluation.comparison import metrics_of
 from jaxsafe.evaluation.optimum_words import RIVALS, duration
 from jaxsafe.solver.plan import relative_gap
@@ -138,7 +140,8 @@ def _rate(record: Record, name: str) -> str:
     metrics = metrics_of(record["seeds"])
     if len(record["seeds"]) > 1:
         return metric(metrics, name)
-    return estimate(metrics[name], *share_interval(metrics[name], record["episodes"]))
+    count = record["episodes"]
+    return estimate(*proportion(np.arange(count) < round(metrics[name] * count)))
 
 
 def _on_solved(split: Record) -> dict[str, float]:
