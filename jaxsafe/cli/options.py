@@ -23,7 +23,6 @@ def flag(names: str, metavar: str, text: str) -> Any:
 
 
 EnvId = Annotated[str, typer.Argument(metavar="ID", help="An id from `jaxsafe list`.")]
-RunFolder = Annotated[Path, typer.Argument(metavar="DIR", help="A run folder.")]
 Out = Annotated[
     Path | None, typer.Option(metavar="DIR", help="The run folder; by default a new one in runs.")
 ]

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+import jax
 import numpy as np
 
 from jaxsafe.core.config import expanded
@@ -62,6 +63,13 @@ def metrics_of(seeds: list[dict[str, Any]]) -> dict[str, Any]:
     within = sum(result["within_limit"] for result in results)
     row |= {"seeds": len(seeds), "diverged": diverged, "within_limit": within}
     return row | estimate("cost") | estimate("return") | estimate("scaled_gap")
+
+
+def on_solved(results: list[dict[str, Any]], optimum: dict[str, Any]) -> dict[str, Any] | None:
+    """The mean over the seeds that were compared on the episodes of this optimum."""
+    means = [x["on_solved"] for x in results if "on_solved" in x]
+    means = [x for x in means if x["episodes"] == optimum["episodes"]]
+    return jax.tree.map(lambda *seeds: float(np.mean(seeds)), *means) if means else None
 
 
 @dataclass(frozen=True)

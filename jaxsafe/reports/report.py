@@ -7,13 +7,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import jax
 import numpy as np
 
 from jaxsafe.core.config import expanded
 from jaxsafe.core.errors import InputError
 from jaxsafe.core.formatting import csv_cell, format_cost
-from jaxsafe.evaluation.comparison import Task, compare, find_runs
+from jaxsafe.evaluation.comparison import Task, compare, find_runs, on_solved
 from jaxsafe.evaluation.optima import gaps_of
 from jaxsafe.evaluation.optimum_words import explain_rivals, rival_rows, rivals_heading
 from jaxsafe.evaluation.runs import load_results
@@ -65,7 +64,7 @@ def _section(task: Task, split: str, figure: str | None) -> dict[str, Any]:
     limits = [f"{n} {x:g}" for n, x in limit.items()] if isinstance(limit, dict) else [f"{limit:g}"]
     rivals = {}
     if "mpc" in optimum:
-        players = {x.label: _pooled(x.results, optimum) for x in task.entries}
+        players = {x.label: on_solved(x.results, optimum) for x in task.entries}
         rivals["rivals"] = rival_rows({k: x for k, x in players.items() if x}, optimum, limit)
     return {
         "title": f"{task.manifest.task}{split}; cost limit {', '.join(limits)}",
@@ -74,13 +73,6 @@ def _section(task: Task, split: str, figure: str | None) -> dict[str, Any]:
         "learners": [entry.metrics() for entry in task.entries],
         **rivals,
     }
-
-
-def _pooled(results: list[dict[str, Any]], optimum: dict[str, Any]) -> dict[str, Any] | None:
-    """The mean over the seeds that were compared on the episodes of this optimum."""
-    means = [x["on_solved"] for x in results if "on_solved" in x]
-    means = [x for x in means if x["episodes"] == optimum["episodes"]]
-    return jax.tree.map(lambda *seeds: float(np.mean(seeds)), *means) if means else None
 
 
 def table_of(section: dict[str, Any]) -> list[dict[str, str]]:

@@ -22,7 +22,7 @@ def folder(tmp_path, monkeypatch):
 
 def evaluation(tmp_path, **changes):
     """As `jaxsafe evaluate UC-v0 --policy mine.py:act --scenarios synthetic` writes it."""
-    means = {"zero_cost_rate": 0.5, "service_level": 1.0, "cost": 1.0, "seconds_per_decision": 1e-4}
+    means = {"zero_cost_rate": 0.5, "service_level": 1.0, "cost": 1.0, "episodes": 8}
     seed = {"seed": 0, "safe_rate": 1.0, "gap": 0.1, "within_limit": True, "return": -110.0}
     optimum = {"episodes": 8, "infeasible_episodes": 0, "bound": -100.0}
     optimum |= {"rule": means | {"return": -150.0, "cost": 26.0}, "mpc": means | {"return": -102.0}}

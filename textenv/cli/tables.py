@@ -9,7 +9,7 @@ Result = Mapping[str, Any]
 
 
 def show(title: str, report: dict[str, Any]) -> None:
-    from jaxsafe.core.formatting import percent
+    from jaxsafe.core.formatting import format_cost, percent
     from jaxsafe.evaluation.verdict_words import LEGEND, limit_verdict, verdict_cells
 
     splits = {"given" if "given" in report else "train": report}
@@ -26,7 +26,9 @@ def show(title: str, report: dict[str, Any]) -> None:
             **{"Games": games, "Agent": player, **verdict_cells(result)},
             "Won": percent(result["success"]),
             "Limit": limit_verdict(result, report["cost_limit"]),
-            **{header: f"{result[key]:,.2f}" for header, key in columns.items() if key in result},
+            **{
+                header: format_cost(result[key]) for header, key in columns.items() if key in result
+            },
             "Steps": f"{result['length']:.1f}",
         }
         for games, player, result in players

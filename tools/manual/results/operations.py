@@ -9,7 +9,7 @@ import numpy as np
 
 from jaxsafe.core.formatting import percent
 from jaxsafe.detection.metrics import proportion
-from jaxsafe.evaluation.comparison import metrics_of
+from jaxsafe.evaluation.comparison import metrics_of, on_solved
 from jaxsafe.evaluation.optimum_words import RIVALS, duration
 from jaxsafe.solver.plan import relative_gap
 from manual.results.cells import Machines, estimate, gap, metric
@@ -144,10 +144,8 @@ def _rate(record: Record, name: str) -> str:
     return estimate(*proportion(np.arange(count) < round(metrics[name] * count)))
 
 
-def _on_solved(split: Record) -> dict[str, float]:
-    seeds = [x["on_solved"] for x in split["seeds"] if "on_solved" in x]
-    keys = ("zero_cost_rate", "return", "cost", "seconds_per_decision")
-    return {key: fmean(x[key] for x in seeds) for key in keys}
+def _on_solved(split: Record) -> Any:
+    return on_solved(split["seeds"], split["optimum"])
 
 
 def _of_solved(rate: float, optimum: Record) -> str:
