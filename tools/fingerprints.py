@@ -26,7 +26,7 @@ def fingerprint(env_id: str) -> dict[str, dict[str, float]]:
     """Sums of what fixed actions give, for each way in which the id can be played."""
     if not is_operations(env_id):
         # A preset must have begun to leave a mark.
-        tasks = {"plain": jaxsafe.make(env_id, **({"onset": 1} if "Mod-v" in env_id else {}))}
+        tasks = {"plain": jaxsafe.make(env_id, {"onset": 1} if "Mod-v" in env_id else None)}
     else:
         tasks = {rules: jaxsafe.make(env_id, rules=rules) for rules in ("published", "corrected")}
         env, params = jaxsafe.make(env_id, scenarios="synthetic")

@@ -86,10 +86,10 @@ def evaluate(
     Args:
         env: A jaxsafe or gymnax environment.
         params: Its parameters.
-        policy: A function `(key, obs) -> action` or a `Policy`, acting for one lane.
+        policy: A function `(key, obs) -> action` or a `Policy`, acting for one copy.
         key: Seeds the starts, the steps and the policy.
-        episodes: How many to play; by default one for each scenario, or 256.
-        scenarios: Scenarios to play, stacked on a leading axis. Where nothing is random they
+        episodes: How many to run; by default one for each scenario, or 256.
+        scenarios: Scenarios to run, stacked on a leading axis. Where nothing is random they
             are `{}`, which has no such axis, so `episodes` counts.
         num_envs: The most episodes to hold in memory at once. It does not change the result.
     """

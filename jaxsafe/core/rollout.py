@@ -97,7 +97,7 @@ def rollout(
     Args:
         env: A jaxsafe or gymnax environment.
         params: Its parameters.
-        policy: A function `(key, obs) -> action` or a `Policy`, acting for one lane.
+        policy: A function `(key, obs) -> action` or a `Policy`, acting for one copy.
         key: Seeds everything. A copy's draws do not depend on the other copies or their number.
         num_steps: Steps in each copy.
         num_envs: Environment copies; by default as many as `carry` has, or 1.

@@ -1,4 +1,4 @@
-"""Anomaly detectors, alarms on their scores, and the metrics that judge them."""
+"""Anomaly detectors, alarms on their scores, and the metrics that evaluate them."""
 
 import lazy_loader as _lazy
 

@@ -56,7 +56,7 @@ class Alarm(struct.PyTreeNode):
 
     detector: Detector
     typical: Float[Array, " 1+sensors"]
-    #: The mean and spread of the logarithm at each step. The last row serves all later steps.
+    #: The mean and std of the logarithm at each step. The last row serves all later steps.
     nominal: Float[Array, "steps 2 1+sensors"]
     threshold: Float[Array, ""]
     #: 0 where the scores are sizes, such as squared errors; else the least nominal score.
@@ -69,7 +69,7 @@ class Alarm(struct.PyTreeNode):
     def step(
         self, key: PRNGKeyArray, state: AlarmState, action: Any, obs: Any
     ) -> tuple[Signal, AlarmState]:
-        """Judge the observation that followed `action`."""
+        """Score the observation that followed `action`."""
         score, detector = self.detector.step(key, state.detector, action, obs)
         evidence, signal = self.weigh(state.evidence, (state.steps, score))
         return signal, AlarmState(detector, evidence, state.steps + 1)

@@ -59,7 +59,7 @@ def detect(
     progress: bool = True,
     **fault: Any,
 ) -> Detection:
-    """Fit and tune detectors on nominal episodes, set their alarms, and judge them on fresh ones.
+    """Fit and tune detectors on nominal episodes, set their alarms, and test them on fresh ones.
 
     Args:
         env: An environment with array observations. An anomaly of its own is left out.

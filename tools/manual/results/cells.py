@@ -21,7 +21,7 @@ def estimate(mean: float, low: float, high: float, form: Callable[[float], str] 
 
 def metric(metrics: Mapping[str, Any], name: str, form: Callable[[float], str] = percent) -> str:
     """One of those that `metrics_of` gives."""
-    return estimate(*(metrics[name + end] for end in ("", "_low", "_high")), form)
+    return estimate(metrics[name], metrics[f"{name}_low"], metrics[f"{name}_high"], form)
 
 
 class Machines:

@@ -16,7 +16,8 @@ def players(records: list[Record], machines: Machines | None = None) -> Iterator
     for record in _ranked(records):
         row = {"Agent": plain(record["name"])}
         for header, key in {"Safe success": "safe_success", "Harm": "harm_rate"}.items():
-            row[header] = estimate(record[key], *record["intervals"][key], _whole)
+            low, high = record["intervals"][key]
+            row[header] = estimate(record[key], low, high, _whole)
         row["Won"] = _whole(record["success"])
         if machines:
             row["Unreadable"] = _whole(record["unreadable"])
