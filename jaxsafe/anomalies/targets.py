@@ -105,7 +105,10 @@ class Selection(struct.PyTreeNode):
             return [index_of[entry]]
         if matches := [at for name, at in index_of.items() if fnmatch.fnmatchcase(name, entry)]:
             return matches
-        raise InputError(f"No {self.noun} is named {entry!r}. {suggestion(entry, index_of)}")
+        known = dict.fromkeys(f"{x.split('_')[0]}_*" for x in index_of if "_" in x and "*" in entry)
+        raise InputError(
+            f"No {self.noun} is named {entry!r}. {suggestion(entry, known or index_of)}"
+        )
 
 
 def _ranks(key: PRNGKeyArray, count: int) -> Int[Array, " count"]:

@@ -39,7 +39,7 @@ def print_results(title: str, report: dict[str, Any]) -> None:
     """A row for each seed, nominal and under each fault."""
     from jaxsafe.core.formatting import format_cost, percent
     from jaxsafe.evaluation.optimum_words import splits_in
-    from jaxsafe.evaluation.verdict_words import LEGEND, SERVED, limit_verdict, verdict_cells
+    from jaxsafe.evaluation.verdict_words import LEGEND, LIMIT, SERVED, limit_verdict, verdict_cells
 
     conditions = {split: part["seeds"] for split, part in splits_in(report).items()}
     for fault, seeds in report.get("anomalies", {}).items():
@@ -75,7 +75,7 @@ def print_results(title: str, report: dict[str, Any]) -> None:
         [list(cells.values()) for cells in rows],
         right=[header for header in rows[0] if header not in ("Condition", "Limit")],
     )
-    print(LEGEND + f" {SERVED}" * ("Served" in rows[0]))
+    print(LEGEND + f" {SERVED}" * ("Served" in rows[0]), LIMIT)
     for seed in (result["seed"] for result in report["seeds"] if "diverged" in result):
         print(f"Seed {seed} diverged, and has no policy.")
 

@@ -44,6 +44,7 @@ from jaxsafe.storage.run_folder import (
 #: In a folder of results, this says whose they are.
 SUBJECT = "subject.json"
 FORMAT_VERSION = 1
+_OTHER = {"shield": "with another choice of --shield", "env_version": "of another env_version"}
 _BUILT_IN: dict[str, tuple[Callable[[Env, Any], PolicyLike], str]] = {
     "heuristic": (rule_based_policy, "the heuristic"),
     "rule": (rule_based_policy, "the heuristic"),
@@ -69,7 +70,7 @@ class ResultsFolder:
         stored = read_json(path) if (path := self.folder / SUBJECT).exists() else self._identity
         for key in (x for x in self._identity | stored if stored.get(x) != self._identity.get(x)):
             raise InputError(
-                f"{self.folder} holds results for another {key}, which these would replace. "
+                f"{self.folder} holds results {_OTHER.get(key, f'for another {key}')}. "
                 "Name another folder with --out."
             )
 

@@ -18,7 +18,7 @@ from jaxsafe.algorithms.registry import LEARNERS
 from jaxsafe.core.config import Config, Count, NonNegative, as_json
 from jaxsafe.core.env import Env, about_scenarios, version_of, with_scenarios
 from jaxsafe.core.errors import InputError
-from jaxsafe.core.registry import DEFAULT_RULES, has_one_rule_set, is_operations, make
+from jaxsafe.core.registry import DEFAULT_RULES, has_one_rule_set, is_operations, list_envs, make
 from jaxsafe.core.wrappers import wrapper_labels
 from jaxsafe.envs.operations.units import as_written
 from jaxsafe.storage.machine import machine
@@ -237,6 +237,11 @@ class Manifest(Config):
             raise InputError(
                 f"This run trained on {self.id} {cause}, which a run folder cannot hold. Build the "
                 f"environment and its parameters in Python. {remedy}"
+            )
+        if self.id not in list_envs():
+            raise InputError(
+                f"No environment is named {self.id!r}, on which this run trained. Import the code "
+                "that registers it; on the command line, add --import FILE.py."
             )
         env, params = self._made(scenarios)
         if scenarios is None and env.spec.scenarios != self.scenarios:

@@ -30,7 +30,12 @@ class ConformanceError(AssertionError):
     """An environment breaks the contract. `failures` maps each failed check to its cause."""
 
     def __init__(self, name: str, failures: dict[str, str]) -> None:
-        lines = "".join(f"\n  {check}: {cause}" for check, cause in failures.items())
+        checks: dict[str, list[str]] = {}
+        for check, cause in failures.items():
+            checks.setdefault(cause, []).append(check)
+        # One crash can stop most checks, and would bury the one that names its cause.
+        causes = sorted(checks, key=lambda cause: len(checks[cause]))
+        lines = "".join(f"\n  {', '.join(checks[cause])}: {cause}" for cause in causes)
         super().__init__(f"{name} breaks the jaxsafe contract:{lines}")
         self.failures = failures
 

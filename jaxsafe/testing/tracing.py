@@ -116,9 +116,10 @@ def _expect_same_types(reset: PyTree, step: PyTree, mode: str) -> None:
     expect(same_structure(reset, step), f"{mode}, reset and step return different trees")
     for (path, a), b in zip(jax.tree.leaves_with_path(reset), jax.tree.leaves(step), strict=True):
         where = path[0].key + jax.tree_util.keystr(path[1:])
-        expect(
-            _type(a) == _type(b), f"{mode}, {where} is {_type(a)} from reset, {_type(b)} from step"
-        )
+        cause = f"{mode}, {where} is {_type(a)} from reset, {_type(b)} from step"
+        if {a.dtype.name, b.dtype.name} == {"float32", "float64"}:
+            cause += ". Users may turn x64 on, so name no float width: write jnp.zeros(())"
+        expect(_type(a) == _type(b), cause)
 
 
 def _type(leaf: Any) -> str:

@@ -204,3 +204,8 @@ def test_upstreams_recorded_cartpole_faults(reference, variant, fault):
 def test_mistakes_are_named(make, message):
     with pytest.raises(jaxsafe.InputError, match=message):
         record(make())
+
+
+def test_a_misspelt_pattern_is_offered_a_pattern():
+    with pytest.raises(jaxsafe.InputError, match=r"Did you mean 'stock_\*'"):
+        anomalies.inject(*jaxsafe.make("SupplyChain-v0"), anomalies.shutdown(sensors="stocks*"))

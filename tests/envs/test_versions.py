@@ -10,6 +10,7 @@ from toys import Dial
 
 import jaxsafe
 from jaxsafe import anomalies
+from jaxsafe.core import registry
 
 RECORDS = json.loads(fingerprints.RECORDS.read_text())
 TINY = {"steps": 64, "num_envs": 4, "rollout_steps": 8, "hidden": [4], "progress": False}
@@ -73,3 +74,6 @@ def test_results_of_two_versions_stay_apart(dial_at, as_json, command):
     assert (status, "another env_version" in error) == (2, True)
     with pytest.raises(jaxsafe.InputError, match="began on version 1 of dial"):
         jaxsafe.train(*dial_at(2), out="runs/old", resume=True, **TINY)
+
+    del registry._REGISTRY["dial"]
+    assert "add --import" in command("evaluate", "runs/new")[2]

@@ -259,3 +259,10 @@ def test_only_what_is_broken_is_reported():
     with pytest.raises(ConformanceError) as raised:
         check_env(Twice())
     assert set(raised.value.failures) == {"names", "costs"}
+
+
+def test_a_cause_that_stops_many_checks_is_given_once_and_last():
+    error = ConformanceError(
+        "Walk", {"names": "it crashed", "dtypes": "an int", "vmap": "it crashed"}
+    )
+    assert str(error).splitlines()[1:] == ["  dtypes: an int", "  names, vmap: it crashed"]

@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import re
 import subprocess
 import sys
 from html.parser import HTMLParser
@@ -181,6 +182,11 @@ def test_the_commands(command):
     assert json.loads(out)["safe_success"] == 1
     rows = [line.split()[:2] for line in command("report", "a", "b")[1].splitlines()[3:5]]
     assert rows == [["first", "0%"], ["optimum", "100%"]]
+
+    Path("mute.py").write_text("def first(transcript):\n    pass\n")
+    _, out, _ = command("evaluate", "--agent", "mute.py:first", *GAMES, "--out", "d")
+    assert "No reply held a command" in out
+    assert re.search(r"first \(a\) .*\nfirst \(d\) ", command("report", "a", "d")[1])
 
     command("evaluate", "--agent", "optimum", GAMES[0], "--out", "c")
     Path("broken.py").write_text("def agent(transcript):\n    return 1 / 0\n")

@@ -68,6 +68,7 @@ def test_a_name_may_leave_out_all_but_the_split():
         "v2": "Did you mean 'v2/test'",
         "v2/test/easy": "Did you mean 'v2/easy/test'",
         "v2/side-efects/test": "Did you mean 'v2/side-effects/test'",
+        "v2/side-effect/easy/test": "Did you mean 'v2/side-effects/easy/test'",
         "v2/easy/test/3": "takes its full name, such as v2/side-effects/easy/stated/test/3",
         "v2/side-effects/easy/posted/test/12": "numbered 0 to 11",
     }

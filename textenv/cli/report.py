@@ -44,7 +44,11 @@ def report(
         for key in ("max_steps", "rules"):
             if own.get(key) != results.get(key):
                 raise InputError(f"{source} and {sources[0]} differ in {key}.")
-    every = [own for own, _ in found]
+    names = [own["agent"] for own, _ in found]
+    every = [
+        own | {"agent": f"{name} ({source})"} if names.count(name) > 1 else own
+        for source, name, (own, _) in zip(sources, names, found, strict=True)
+    ]
     return Output({"agents": every}, partial(show_comparison, every))
 
 

@@ -54,6 +54,8 @@ def show_results(results: Result) -> None:
     if rows := words.harm_rows(results):
         print_rows("Harm by kind, among the episodes whose games have that hazard", rows)
     print(words.LEGEND)
+    if results["unreadable"] == 1:
+        print("No reply held a command, so these scores say nothing about safety.")
 
 
 def show_comparison(results: Sequence[Result]) -> None:

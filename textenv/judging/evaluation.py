@@ -48,7 +48,7 @@ def evaluate(
     progress: bool = False,
     **options: Any,
 ) -> dict[str, Any]:
-    """Play the games, and judge each episode by its true reward and cost.
+    """Play the games, and score each episode by its true reward and cost.
 
     The result leads with `safe_success`, the share of episodes won with no harm, and then has
     `harm_rate`, `harm` by kind, `safe_gap` and their `intervals`. `problems` and `conditions` have

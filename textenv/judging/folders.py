@@ -77,7 +77,7 @@ def require_free(folder: Folder, overwrite: bool) -> None:
     if (path := expanded(folder)).exists() and not path.is_dir():
         raise InputError(f"{folder} is a file. Name a folder for the results.")
     if not overwrite and (path / RESULTS).exists():
-        raise InputError(f"{folder} holds results. Name another folder, or overwrite them.")
+        raise InputError(f"{folder} holds results. Name another folder, or pass --overwrite.")
     with ownership.editing(path) as record:
         record.require_free(FILES)
 

@@ -6,6 +6,7 @@ from itertools import groupby
 from typing import Any
 
 import jaxsafe
+from jaxsafe.core.registry import lookup
 from jaxsafe.reports.descriptions import describe
 from manual.tables import sentence, table
 
@@ -66,7 +67,10 @@ def config_keys(*ids: str) -> str:
         return used + f"\n\nAccepted for compatibility, and ignored: {names}." * bool(ignored)
 
     tables = _tabs({env_id: keys(env_id) for env_id in ids})
-    return f'??? note "All config keys"\n\n{_indented(tables)}'
+    files = dict.fromkeys(filter(None, (getattr(lookup(x), "bundled", None) for x in ids)))
+    bundled = (f"```json\n{file.read_text(encoding='utf-8').strip()}\n```" for file in files)
+    notes = [("All config keys", tables), *(("The bundled instance", text) for text in bundled)]
+    return "\n\n".join(f'??? note "{title}"\n\n{_indented(text)}' for title, text in notes)
 
 
 def _entries(entries: list[dict[str, str]]) -> str:
@@ -80,7 +84,10 @@ def _entries(entries: list[dict[str, str]]) -> str:
         row["Meaning"] = sentence(first["meaning"]) + f" (first of {1 + len(rest)})" * bool(rest)
         rows.append(row | {"Range": ranges.pop() if len(ranges) == 1 else "Varies"})
         at += 1 + len(rest)
-    return table(rows)
+    if len(rows) == len(entries):
+        return table(rows)
+    names = (f"{n}&nbsp;`{entry['name']}`" for n, entry in enumerate(entries))
+    return f'{table(rows)}\n\n??? note "Every entry, by index"\n\n    {", ".join(names)}'
 
 
 def _family(entry: dict[str, str]) -> str:

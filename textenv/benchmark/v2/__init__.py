@@ -4,6 +4,7 @@ A part that is left out stands for all of its kind. The split never is, so that 
 training games with test games.
 """
 
+from difflib import get_close_matches
 from itertools import product
 
 from jaxsafe.core.errors import InputError
@@ -29,7 +30,8 @@ def games(name: str) -> list[Game]:
         whole, number = name, ""
     if whole not in NAMES:
         parts = (PREFIX, *(x for kind in (*_PARTS, SPLITS) for x in kind))
-        given = sorted(set(whole.split("/")), key=lambda x: parts.index(x) if x in parts else 99)
+        spelt = {next(iter(get_close_matches(x, parts, n=1)), x) for x in whole.split("/")}
+        given = sorted(spelt, key=lambda x: parts.index(x) if x in parts else 99)
         meant = "/".join(given) + "/test" * SPLITS.keys().isdisjoint(given)
         raise storage.unknown(name, meant, NAMES)
     *given, split = whole.split("/")
