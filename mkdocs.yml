@@ -55,7 +55,8 @@ plugins:
         python:
           paths: [.]
           options:
-            extensions: [griffe_sphinx]
+            extensions: [griffe_sphinx, tools/manual/api.py]
+            group_by_category: false
             docstring_section_style: list
             docstring_options: {warn_missing_types: false}
             filters: ["!^_", "^__call__$"]

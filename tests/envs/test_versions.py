@@ -38,7 +38,7 @@ def test_an_id_plays_the_numbers_of_its_version(env_id):
 @pytest.mark.parametrize("change", [{"force_mag": 10.1}, {"safe_theta": 0.1}])
 def test_a_slight_change_shows(change, monkeypatch):
     changed = jaxsafe.make("CartPole-v1", **change)
-    monkeypatch.setattr(jaxsafe, "make", lambda env_id: changed)
+    monkeypatch.setattr(jaxsafe, "make", lambda *_: changed)
     assert not same(fingerprints.fingerprint("CartPole-v1"), RECORDS["CartPole-v1"]["1"])
 
 

@@ -92,7 +92,9 @@ def _is_close(shown: re.Match[str], printed: re.Match[str], typical: bool) -> bo
     wanted, actual = (float(token["number"].replace(",", "")) for token in (shown, printed))
     is_rounded = (shown["decimals"] or shown["unit"]) and not shown["exponent"]
     slack = 1.001 * 10.0 ** -len(shown["decimals"] or "") if is_rounded else 0
+    if typical and shown["unit"]:
+        return len(units) == 1 and abs(wanted - actual) <= 10
     if typical and is_rounded:
-        slack = 10 if shown["unit"] else max(slack, 0.1)
+        slack = max(slack, 0.1)
     share = 0.25 if typical else 0.01 * bool(is_rounded or shown["exponent"])
     return len(units) == 1 and abs(wanted - actual) <= max(slack, share * abs(wanted))
