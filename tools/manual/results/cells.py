@@ -34,7 +34,7 @@ class Machines:
         device, versions = record.get("device", "cpu"), record.get("versions", {})
         hardware = record["host"] if device == "cpu" else f"{device}, with {record['host']}"
         row = {"Hardware": plain(hardware)}
-        for name in ("jaxsafe", "jax", "flax", "python"):
+        for name in ("jaxsafe", "jax"):
             row[name] = plain(versions.get(name, "not recorded"))
         if row not in self._known:
             self._known.append(row)

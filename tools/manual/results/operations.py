@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxsafe.core.formatting import percent
+from jaxsafe.core.formatting import format_cost, percent
 from jaxsafe.detection.metrics import proportion
 from jaxsafe.evaluation.comparison import metrics_of, on_solved
 from jaxsafe.evaluation.optimum_words import RIVALS, duration
@@ -81,7 +81,7 @@ def control(records: list[Record], machines: Machines | None = None) -> Iterator
             "Zero cost": _rate(record, "zero_cost_rate"),
             "Accidents": percent(fmean(x.get("failure_rate", 0) for x in record["seeds"])),
             "Return": metric(metrics, "return", "{:,.0f}".format),
-            "Cost": metric(metrics, "cost", "{:,.1f}".format),
+            "Cost": metric(metrics, "cost", format_cost),
         }
         if machines:
             row |= {"Version": str(record["env_version"]), "Seeds": seeds_of(record)}

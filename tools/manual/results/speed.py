@@ -36,7 +36,7 @@ def ratios(record: Record, part: str, rate_of: str | None = None) -> list[Row]:
         cells = tasks.setdefault(row["task"], {"Task": _task(row)})
         if row["variant"] == rate_of:
             cells["Steps"] = rounded(rate) if (rate := row[_rate(record)]) else ""
-        cells[plain(row["variant"][0].upper() + row["variant"][1:])] = rounded(row["ratio"])
+        cells[plain(row["variant"].removeprefix("corrected, "))] = rounded(row["ratio"])
     return list(tasks.values())
 
 
