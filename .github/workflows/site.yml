@@ -28,7 +28,9 @@ jobs:
           cache: pip
           cache-dependency-path: pyproject.toml
       - run: pip install -e ".[docs]"
+      - run: python tools/build_site.py
       - run: |
           git config user.name "github-actions[bot]"
           git config user.email "41898282+github-actions[bot]@users.noreply.github.com"
-          mkdocs gh-deploy --strict --force
+          pip install ghp-import
+          ghp-import --no-jekyll --no-history --push site

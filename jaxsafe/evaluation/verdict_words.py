@@ -17,7 +17,7 @@ LEGEND = (
     "Safe: episodes within the cost limit, with no accident. "
     "Zero cost: those with no violation at all."
 )
-LIMIT = "Limit: whether the mean cost meets it."
+LIMIT = "Limit: met if the mean cost is within it, with no accident."
 SERVED = "Served: the share of demand that was met."
 
 

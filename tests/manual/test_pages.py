@@ -4,6 +4,7 @@ import re
 import shlex
 from pathlib import Path
 
+import build_site
 import pytest
 from manual import DOCS, ROOT, outputs
 from manual.blocks import blocks
@@ -91,6 +92,12 @@ def test_links_lead_somewhere_in_the_repository():
     for page in PAGES:
         for target in re.findall(r"\]\((?!https?:)([^)#]+)", text_of(page)):
             assert (page.parent / target).exists(), f"{page.name} links to {target}"
+
+
+def test_every_page_is_in_the_navigation():
+    listed = re.findall(r"[\w/-]+\.md", text_of(ROOT / "zensical.yml"))
+    pages = [page.relative_to(DOCS).as_posix() for page in DOCS.rglob("*.md")]
+    assert sorted(listed) == sorted([*pages, *build_site.PAGES])
 
 
 def test_every_environment_has_a_page_and_all_are_alike():

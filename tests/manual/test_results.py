@@ -49,7 +49,7 @@ def test_an_outsider_adds_a_row(folder, tmp_path):
     mine, heuristic, mpc = operations.on_test(store.records("operations"))
     assert mine["Policy"] == "&lt;b&gt;Mine&lt;/b&gt; &#91;x&#93;(y)"
     # 128 of 256 episodes: 0.5 ± 1.96 * sqrt(0.25 / 256) is 43.9% to 56.1%.
-    assert (mine["Zero cost"], mine["Gap"]) == ("50% (43.9 to 56.1)", "10.0%")
+    assert (mine["Zero cost"], mine["Gap"]) == ("50% (43.9\xa0to\xa056.1)", "10.0%")
     assert (heuristic["Gap"], mpc["Gap"], mpc["Zero cost"]) == ("unsafe", "2.0%", "4 of 8")
     with pytest.raises(jaxsafe.InputError, match="exists"):
         store.add(tmp_path, "<b>Mine</b> [x](y)", None, overwrite=False)

@@ -7,6 +7,9 @@ from typing import Any
 from jaxsafe.core.formatting import percent
 from manual.tables import plain, table
 
+#: An interval stays on one line of a narrow column.
+_TO = "\N{NO-BREAK SPACE}to\N{NO-BREAK SPACE}"
+
 
 def gap(share: float) -> str:
     return f"{share:.1%}".replace("-0.0%", "0.0%")
@@ -16,7 +19,8 @@ def estimate(mean: float, low: float, high: float, form: Callable[[float], str] 
     """The mean with its interval, if it has one."""
     if math.isnan(low):
         return form(mean)
-    return f"{form(mean)} ({form(low).removesuffix('%')} to {form(high).removesuffix('%')})"
+    ends = (form(end).removesuffix("%") for end in (low, high))
+    return f"{form(mean)} ({_TO.join(ends)})"
 
 
 def metric(metrics: Mapping[str, Any], name: str, form: Callable[[float], str] = percent) -> str:

@@ -1,20 +1,16 @@
+# `python tools/build_site.py` fills build/docs from docs/, and builds the site with this.
+docs_dir: build/docs
 site_name: jaxsafe
 site_description: Fast, checked environments for safe reinforcement learning, in JAX
 # The workflow that publishes the site sets both.
 site_url: !ENV [SITE_URL, null]
 repo_url: !ENV [REPO_URL, null]
 edit_uri: ""
-strict: true
 validation:
-  omitted_files: warn
-  absolute_links: warn
-  unrecognized_links: warn
-  anchors: warn
-hooks: [tools/site_hooks.py]
-watch: [jaxsafe, textenv, examples, results]
+  invalid_links: true
+  invalid_link_anchors: true
 
 theme:
-  name: material
   font: false
   icon:
     logo: material/shield-check
@@ -43,7 +39,7 @@ markdown_extensions:
   - admonition
   - pymdownx.details
   - pymdownx.highlight
-  - pymdownx.snippets: {base_path: !relative $config_dir, check_paths: true}
+  - pymdownx.snippets: {check_paths: true}
   - pymdownx.superfences
   - pymdownx.tabbed: {alternate_style: true}
   - toc: {permalink: true, toc_depth: 3}
