@@ -44,7 +44,11 @@ def write_report(folders: Sequence[Path], out: Path | None = None) -> dict[str, 
         (stage / "report.md").write_text(
             "\n\n".join(["# Results", METHOD, *map(_markdown, sections)]) + "\n", "utf-8"
         )
-        rows = [{"task": part["title"], **row} for part in sections for row in part["learners"]]
+        rows = [
+            {"task": part["title"], **row, "env_version": part["env_version"]}
+            for part in sections
+            for row in part["learners"]
+        ]
         with (stage / "report.csv").open("w", newline="", encoding="utf-8") as file:
             csv.writer(file).writerows([list(rows[0]), *(map(csv_cell, r.values()) for r in rows)])
     return {"out": str(out), "tasks": sections, "unfinished": list(map(str, unfinished))}
@@ -68,6 +72,7 @@ def _section(task: Task, split: str, figure: str | None) -> dict[str, Any]:
         rivals["rivals"] = rival_rows({k: x for k, x in players.items() if x}, optimum, limit)
     return {
         "title": f"{task.manifest.task}{split}; cost limit {', '.join(limits)}",
+        "env_version": task.manifest.env_version,
         "figure": figure,
         "optimum": task.optimum,
         "learners": [entry.metrics() for entry in task.entries],

@@ -66,8 +66,8 @@ def test_results_of_two_versions_stay_apart(dial_at, as_json, command):
     assert (old.summary["env_version"], new.summary["env_version"]) == (1, 2)
     assert json.loads(Path("runs/new/run.json").read_text())["env_version"] == 2
 
-    titles = [task["title"] for task in as_json("report", "runs")["tasks"]]
-    assert sorted("version 2" in title for title in titles) == [False, True]
+    tasks = as_json("report", "runs")["tasks"]
+    assert {(x["env_version"], "version 2" in x["title"]) for x in tasks} == {(1, False), (2, True)}
     again = as_json("evaluate", "runs/old")
     assert (again["env_version"], again["trained_on_version"]) == (2, 1)
     status, _, error = command("evaluate", "dial", "--policy", "random", "--out", "random")

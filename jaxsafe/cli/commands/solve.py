@@ -33,6 +33,7 @@ def solve(
     """Find the best return at zero cost, with the scenario known in advance."""
     import jax
 
+    from jaxsafe.core.env import version_of
     from jaxsafe.evaluation.optima import FORMAT_VERSION, plan_record
     from jaxsafe.solver.solve import require_solvable
 
@@ -47,7 +48,7 @@ def solve(
     days = env.spec.scenarios
     record = {
         "format_version": FORMAT_VERSION,
-        **{"id": env_id, "env_version": env.version, "rules": rules},
+        **{"id": env_id, "env_version": version_of(env), "rules": rules},
         "instance_name": env.spec.instance,
         **({"scenarios": days["name"], "split": split} if days else {}),
         **{"cost": plan.cost, "gap": plan.gap, "seconds": round(plan.seconds, 2)},
