@@ -13,7 +13,7 @@ from jaxsafe.evaluation.comparison import metrics_of, on_solved
 from jaxsafe.evaluation.optimum_words import RIVALS, duration
 from jaxsafe.solver.plan import relative_gap
 from manual.results.cells import Machines, estimate, gap, metric
-from manual.results.store import Record
+from manual.results.store import AUTO, Record
 from manual.tables import plain
 
 Row = dict[str, str]
@@ -91,7 +91,7 @@ def control(records: list[Record], machines: Machines | None = None) -> Iterator
 
 def headline(records: list[Record]) -> dict[str, Any]:
     """Of `auto`'s learners with the shield and without, over all ids."""
-    ours = [x for x in records if x["name"].startswith("auto")]
+    ours = [x for x in records if x["name"].startswith(AUTO)]
     shielded, bare = ([x for x in ours if x.get("shield", False) is flag] for flag in (True, False))
     gaps = [metrics_of(x["seeds"])["gap"] for x in shielded]
     mpc = [relative_gap(x["optimum"]["mpc"]["return"], x["optimum"]["bound"]) for x in shielded]
@@ -107,7 +107,6 @@ def headline(records: list[Record]) -> dict[str, Any]:
         "gaps": f"{gap(min(gaps))} to {gap(max(gaps))}",
         "mpc_gaps": f"{gap(min(mpc))} to {gap(max(mpc))}",
         "under_stress": stress.count(1),
-        "worst_under_stress": f"{min(stress):.0%}",
     }
 
 

@@ -9,6 +9,7 @@ from typing import Any
 import pandas as pd
 
 import jaxsafe
+from jaxsafe.algorithms.auto import choose
 from jaxsafe.anomalies import levels
 from jaxsafe.core.config import read_json
 from jaxsafe.core.errors import InputError
@@ -17,6 +18,7 @@ from jaxsafe.core.registry import is_operations
 from jaxsafe.evaluation.optima import usual_solves
 from jaxsafe.robustness.benchmark import CASES, SEEDS
 from jaxsafe.storage.files import write_json
+from jaxsafe.storage.manifest import Manifest
 from jaxsafe.storage.run_folder import read_manifest, require_finished
 from manual import ROOT
 
@@ -24,6 +26,8 @@ FOLDER = ROOT / "results"
 TEXT_TASK = {"games": "v2/easy/stated/test", "max_steps": 20, "rules": "corrected", "seed": 0}
 #: Of every task, level and anomaly of the anomaly benchmark.
 ALL_CASES = 263
+#: How the names of the headline's rows begin.
+AUTO = "auto ("
 
 Record = dict[str, Any]
 
@@ -72,7 +76,7 @@ def _read(source: Path) -> tuple[str, Record]:
         run = read_manifest(source)
         kept = {"env_version", "settings", "versions", "device", "host"}
         record = read_json(source / "summary.json") | run.model_dump(include=kept)
-        return _section(run.id), record | {"name": run.learner}
+        return _section(run.id), record | {"name": _learner(run)}
     if (path := source / "evaluation.json").is_file():
         record = read_json(path)
         name = record.get("policy", record.get("algo")) + " + shield" * record.get("shield", False)
@@ -89,6 +93,14 @@ def _read(source: Path) -> tuple[str, Record]:
     raise InputError(
         f"{source} holds no result with default options. See docs/guides/add-a-result.md."
     )
+
+
+def _learner(run: Manifest) -> str:
+    """What `auto` would have picked is named after it."""
+    is_plain = is_operations(run.id) and not (run.network or run.training_faults)
+    if is_plain and choose(_task(run.id)[0], "auto", run.shield, None)[0] == run.algo:
+        return f"{AUTO}{run.algo})" + " + shield" * run.shield
+    return run.learner
 
 
 def _section(env_id: str) -> str:
