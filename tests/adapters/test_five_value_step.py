@@ -143,6 +143,7 @@ def test_rejaxs_off_policy_learners_take_it_too():
     assert before < 7 < 7.9 < after
 
 
+@pytest.mark.slow
 def test_the_guides_example_for_rejax_runs():
     pytest.importorskip("rejax", reason="Rejax is in the extra `bench`")
     page = (Path(__file__).parents[2] / "docs/guides/adapters.md").read_text(encoding="utf-8")

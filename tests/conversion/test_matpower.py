@@ -122,7 +122,7 @@ def test_only_what_the_case_has_is_reported(converted):
         "Shunt": 1,
         "DC lines": 1,
         "Piecewise": 1,
-        "start and stop": 1,
+        "start-up and shut-down": 1,
         "parallel": 1,
     }.items():
         assert re.search(rf"{subject}.*: {count}\.", notes)

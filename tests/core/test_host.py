@@ -110,8 +110,8 @@ def test_mistakes_name_their_cause_and_log_nothing(pole, caplog):
     current = []
     policy = jaxsafe.host_policy(lambda obs: current[0](obs))
     for fn, kind, cause in [
-        (lambda obs: obs[:, :2], InputError, r"shape \(3, 2\) for 3 lanes.*\(3,\).*argmax"),
-        (lambda obs: 1, InputError, r"shape \(\) for 3 lanes"),
+        (lambda obs: obs[:, :2], InputError, r"shape \(3, 2\) for 3 copies.*\(3,\).*argmax"),
+        (lambda obs: 1, InputError, r"shape \(\) for 3 copies"),
         (lambda obs: obs[:, 0], InputError, "whole numbers"),
         (lambda obs: (tilt(obs), None), InputError, "not as this tuple"),
         (lambda obs: [0, -1, 1], InputError, "action -1, but they run from 0 to 1"),

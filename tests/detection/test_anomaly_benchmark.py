@@ -58,7 +58,7 @@ def test_mistakes_are_named_before_any_work(command):
     Path("old/cases.csv").write_text("mine")
     cart = ["detect", "CartPole-v1", "--policy", "pretrained", "--level"]
     for arguments, message in [
-        (["detect", "UC-v0", "--policy", "pretrained"], "has no pretrained controller"),
+        (["detect", "UC-v0", "--policy", "pretrained"], "has no pretrained policy"),
         (["detect", "UC-v0", "--policy", "random", "--level", "easy"], "no levels for UC-v0"),
         ([*cart, "herd"], "Did you mean 'hard'"),
         ([*cart, "hard", "--onset", 5], "takes no onset"),

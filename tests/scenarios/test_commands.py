@@ -32,7 +32,7 @@ def test_a_run_on_a_file_stands_alone_and_is_judged_beside_its_rivals(command, m
     assert status == 0
     assert out.index("solved episodes of test") < out.index("solved episodes of stress")
     assert "In load.csv, demand is 'Last (MW)' times 5. Different windows: 14 for train" in out
-    for player in ("policy", "heuristic", "controller", "optimum with hindsight"):
+    for player in ("policy", "heuristic", "MPC", "optimum with hindsight"):
         assert out.count(f"\n{player}  ") == 2
     summary = jaxsafe.load_run("run").summary
     assert (summary["scenarios"], summary["split"]) == ("load.csv", "test")

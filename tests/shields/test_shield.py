@@ -168,7 +168,7 @@ def test_a_named_policy_goes_behind_the_shield(kettle, as_json, command):
     assert as_json(*random, "--shield", "--out", "safe")["seeds"][0]["zero_cost_rate"] == 1
     status, _, error = command(*random, "--shield", "--out", "bare")
     assert status == 2
-    assert "another shield" in error
+    assert "another choice of --shield" in error
 
 
 @pytest.mark.heavy

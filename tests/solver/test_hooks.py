@@ -209,7 +209,7 @@ def test_only_a_built_in_problem_as_it_was_made_is_cached():
     jaxsafe.register("Mine-v0", lambda: jaxsafe.make("GASU-v0"))
     (ours, _), (patched, _) = jaxsafe.make("GASU-v0"), jaxsafe.make("GASU-v0")
     patched.optimum = infeasible
-    assert optima._identity(ours)[1:3] == ["GASU-v0", "corrected"]
+    assert optima._identity(ours)[1:4] == ["GASU-v0", 1, "corrected"]
     assert optima._identity(patched) is optima._identity(jaxsafe.make("Mine-v0")[0]) is None
 
 
