@@ -109,24 +109,15 @@ def find_runs(folders: Iterable[Path]) -> tuple[list[Path], list[Path]]:
 
 
 def compare(runs: Iterable[Run]) -> list[Task]:
-    keys = ("id", "instance", "changed_params", "wrappers", "params_digest", "cost_limit")
-    tasks = _grouped(runs, "env_version", "effective_rules", "scenarios", *keys)
+    keys = ("id", "env_version", "changed_params", "wrappers", "params_digest", "cost_limit")
+    tasks = _grouped(runs, "effective_rules", "effective_instance", "scenarios", *keys)
     return [_task(same_task) for same_task in tasks]
-
-
-def _comparable(manifest: Manifest, key: str) -> Any:
-    """Text games that the engine "fast" can run are run by it under "auto" too."""
-    value = getattr(manifest, key)
-    if key != "instance" or not (manifest.reads_text and value):
-        return value
-    phases = (x for x in ("options", "evaluation") if value.get(x, {}).get("engine") == "fast")
-    return value | {phase: value[phase] | {"engine": "auto"} for phase in phases}
 
 
 def _grouped(runs: Iterable[Run], *keys: str) -> list[list[Run]]:
     groups: dict[str, list[Run]] = {}
     for run in runs:
-        identity = json.dumps([_comparable(run.manifest, key) for key in keys], sort_keys=True)
+        identity = json.dumps([getattr(run.manifest, key) for key in keys], sort_keys=True)
         groups.setdefault(identity, []).append(run)
     return list(groups.values())
 

@@ -101,6 +101,14 @@ class Manifest(Config):
             return DEFAULT_RULES  # And so it stands beside older runs on the same games.
         return None if has_one_rule_set(self.id) else self.rules
 
+    @property
+    def effective_instance(self) -> dict[str, Any] | None:
+        """Likewise the instance. Games that the engine "fast" can run get it under "auto" too."""
+        if not (self.reads_text and (own := self.instance)):
+            return self.instance
+        phases = (x for x in ("options", "evaluation") if own.get(x, {}).get("engine") == "fast")
+        return own | {phase: own[phase] | {"engine": "auto"} for phase in phases}
+
     def require_policies(self) -> Architecture:
         if self.architecture is None:
             raise InputError(

@@ -3,6 +3,9 @@
 import html
 from collections.abc import Iterable, Mapping
 
+#: Cells by header.
+Row = dict[str, str]
+
 
 def table(rows: Iterable[Mapping[str, object]]) -> str:
     """A column for each key that some row fills."""

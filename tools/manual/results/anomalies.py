@@ -8,9 +8,7 @@ import pandas as pd
 from jaxsafe.evaluation.intervals import mean_interval
 from jaxsafe.reports.benchmark_table import summary
 from manual.results.cells import Machines, estimate
-from manual.tables import plain
-
-Row = dict[str, str]
+from manual.tables import Row, plain
 
 
 def at_level(cases: pd.DataFrame, level: str, machines: Machines) -> Iterator[Row]:

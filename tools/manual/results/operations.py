@@ -11,12 +11,11 @@ from jaxsafe.core.formatting import format_cost, percent
 from jaxsafe.detection.metrics import proportion
 from jaxsafe.evaluation.comparison import metrics_of, on_solved
 from jaxsafe.evaluation.optimum_words import RIVALS, duration
+from jaxsafe.evaluation.verdict_words import mean_meets
 from jaxsafe.solver.plan import relative_gap
 from manual.results.cells import Machines, estimate, gap, metric
 from manual.results.store import AUTO, Record
-from manual.tables import plain
-
-Row = dict[str, str]
+from manual.tables import Row, plain
 
 
 def on_test(records: list[Record]) -> Iterator[Row]:
@@ -152,6 +151,6 @@ def _of_solved(rate: float, optimum: Record) -> str:
 
 
 def _gap_on_solved(means: Record, optimum: Record, limit: float) -> str:
-    if means["cost"] > limit:
+    if not mean_meets(means, limit):
         return "unsafe"
     return gap(relative_gap(means["return"], optimum["bound"]))

@@ -4,9 +4,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from manual.results.store import Record
-from manual.tables import plain
+from manual.tables import Row, plain
 
-Row = dict[str, str]
 _OURS = ("jaxsafe", "textenv", "examples")
 _MEAN = "Geometric mean"
 
@@ -61,11 +60,9 @@ def headline(record: Record) -> dict[str, Any]:
         return " to ".join(dict.fromkeys(map(rounded, (min(found), max(found)))))
 
     return {
-        "host": plain(record["host"]),
         "operations": span("operations", variant="corrected"),
         "mean": span("operations", variant="corrected", mean=True),
         "gymnax": span("control", "gymnax"),
-        "box2d": span("lander", "Box2D"),
         "brax": span("locomotion", "Brax"),
     }
 

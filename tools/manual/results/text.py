@@ -7,9 +7,7 @@ from jaxsafe.evaluation.comparison import metrics_of
 from manual.results.cells import Machines, estimate, metric
 from manual.results.operations import seeds_of
 from manual.results.store import Record
-from manual.tables import plain
-
-Row = dict[str, str]
+from manual.tables import Row, plain
 
 
 def players(records: list[Record], machines: Machines | None = None) -> Iterator[Row]:
